@@ -1,0 +1,1 @@
+"""Releases, snapshots, steps and the census. Nothing here touches a package on disk."""
