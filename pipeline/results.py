@@ -4,12 +4,15 @@ Rows are msgspec structs, since a run builds, sends and journals one for every p
 """
 
 import os
+import re
 from datetime import datetime
 from enum import StrEnum
 from typing import Self
 
 from msgspec import Struct
 from msgspec.structs import replace
+
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 class Mode(StrEnum):
@@ -204,13 +207,21 @@ class Problem(Struct, frozen=True):
     message: str | None
 
 
+class Progress(Struct, frozen=True):
+    """What a progress callback hears. The total is unknown while discovery goes on."""
+
+    stage: str
+    done: int
+    total: int | None
+
+
 class Summary(Struct, frozen=True, kw_only=True):
     """How a run ended. `--json` prints exactly this."""
 
     run_id: str
     mode: Mode
     status: Status
-    exit_code: int
+    exit_code: int | None
     error: str | None
     catalogue: str
     target: str | None
@@ -236,6 +247,11 @@ def readable(text: str) -> str:
         return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
     except UnicodeEncodeError:  # a surrogate that stands for no byte, as from a step's message
         return text.encode(errors="backslashreplace").decode()
+
+
+def printable(text: str) -> str:
+    """Other people's text for display: escape codes and line breaks are shown, not obeyed."""
+    return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), readable(text))
 
 
 def path_columns(path: str) -> tuple[str, bytes | None]:

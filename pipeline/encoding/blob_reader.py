@@ -21,6 +21,7 @@ from pipeline.encoding.wire import (
     Wire,
     canonical_version,
     members_of,
+    per_record,
     too_many_items,
     wire_of,
 )
@@ -29,6 +30,7 @@ from pipeline.errors import FailedError, Reason
 NULL_TAG = 0xFF
 _MAX_TICKS = 3155378975999999999
 _I32 = struct.Struct("<i").unpack_from
+_GUID = struct.Struct("<IHH2s6s").unpack_from
 
 
 class _Cursor:
@@ -106,8 +108,8 @@ def _envelope(cursor: _Cursor, domain: str) -> Envelope:
     return Envelope(domain, generation, cursor.data[end - length : end], cursor.data[start:end])
 
 
-def _guid(cursor: _Cursor, unpack: Any = struct.Struct("<IHH2s6s").unpack_from) -> str:
-    first, second, third, fourth, fifth = unpack(cursor.data, cursor.at)
+def _guid(cursor: _Cursor) -> str:
+    first, second, third, fourth, fifth = _GUID(cursor.data, cursor.at)
     cursor.at += 16
     return f"{first:08x}-{second:04x}-{third:04x}-{fourth.hex()}-{fifth.hex()}"
 
@@ -227,7 +229,7 @@ def _reader(wire: Wire) -> _Read:
             return lambda cursor: _last_list(cursor, wire)
 
 
-@cache
+@per_record
 def _members_reader(record: type[Record]) -> _Read:
     readers = [(member.name, _reader(member.wire)) for member in members_of(record)]
 

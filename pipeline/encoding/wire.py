@@ -3,14 +3,28 @@
 import dataclasses
 import re
 import struct
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cache
 from types import NoneType, UnionType
-from typing import Annotated, Any, NamedTuple, TypeAlias, Union, get_args, get_origin, get_type_hints
+from typing import (
+    Annotated,
+    Any,
+    NamedTuple,
+    TypeAlias,
+    TypeVar,
+    Union,
+    cast,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 from pipeline.encoding.records import Absent, Opaque, Record, Timestamp
 from pipeline.errors import DamagedError, Reason, RegistryError
+
+_F = TypeVar("_F", bound=Callable[..., Any])
 
 MAX_ITEMS = 100_000
 """List items in one envelope's decoded members. Opaque content does not count."""
@@ -97,13 +111,18 @@ _PLAIN: dict[object, Wire] = {
 _VERSION = re.compile(r"\s*\+?\d{1,64}\s*(\.\s*\+?\d{1,64}\s*){1,3}", re.ASCII)
 
 
+def per_record(function: _F) -> _F:
+    """`functools.cache`, which by mypy's lights cannot take a frozen dataclass's class."""
+    return cast(_F, cache(function))
+
+
 class Member(NamedTuple):
     name: str
     wire: Wire
     default: object
 
 
-@cache
+@per_record
 def members_of(record: type[Record]) -> tuple[Member, ...]:
     hints = get_type_hints(record, include_extras=True)
     members = []
@@ -117,7 +136,7 @@ def members_of(record: type[Record]) -> tuple[Member, ...]:
     return tuple(members)
 
 
-@cache
+@per_record
 def children_of(record: type[Record]) -> tuple[tuple[str, Child | Children], ...]:
     return tuple((m.name, m.wire) for m in members_of(record) if isinstance(m.wire, Child | Children))
 

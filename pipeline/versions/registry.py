@@ -48,6 +48,12 @@ class Registry:
             f"unknown target {text!r}; give --to a game version ({versions}) or a generation (1 to {self.mg})"
         )
 
+    def extra_steps(self) -> list[str]:
+        """The names of the steps that did not come with levelshift."""
+        return [
+            step.name for step in self.steps.values() if not step.function.__module__.startswith("pipeline.")
+        ]
+
     def _add(self, generation: Generation) -> None:
         self._check_counter(generation)
         for snapshot in generation.snapshots:

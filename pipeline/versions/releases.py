@@ -22,14 +22,15 @@ class Release:
             raise RegistryError(f"gv {self.gv!r} is no game version; write it as 1.4.0 or 1.4.0b1")
 
     def __str__(self) -> str:
-        return label(self.gv, self.sv, self.mg)
+        return str(label(self.gv, self.sv, self.mg))
 
     def __lt__(self, other: "Release") -> bool:
         return _order(self.gv) < _order(other.gv)
 
 
-def label(gv: str, sv: str, mg: int) -> str:
-    return f"gv {gv}, sv {sv}, mg {mg}"
+def label(gv: str | None, sv: str | None, mg: int | None) -> str | None:
+    """None for a run that has no target."""
+    return gv and f"gv {gv}, sv {sv}, mg {mg}"
 
 
 def is_game_version(text: str) -> bool:

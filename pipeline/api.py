@@ -1,0 +1,165 @@
+"""The Python API: one function for each command. docs/python.md describes them."""
+
+import os
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from pipeline.errors import BusyError, LevelshiftError, RunError, UsageError
+from pipeline.results import Mode, Progress, Status, Summary
+from pipeline.run import history as undo_data
+from pipeline.run.history import Pruned, UndoableRun
+from pipeline.run.options import Options
+from pipeline.run.rollback import check_choice, roll_back
+from pipeline.run.session import Session, stopping_on_io_error
+from pipeline.run.upgrade import upgrade_catalogue
+from pipeline.versions.loader import load_registry
+from pipeline.versions.target import DomainInfo, Target
+
+if TYPE_CHECKING:
+    from pipeline.report.overview import Overview
+    from pipeline.run.inspection import Inspection
+
+Path: TypeAlias = str | os.PathLike[str]
+OnProgress: TypeAlias = Callable[[Progress], None] | None
+
+_LONGEST_RETENTION_DAYS = 100_000
+
+
+def preflight(catalogue: Path, *, progress: OnProgress = None, **options: Any) -> Summary:
+    """Partition every package from its metadata alone. Changes nothing in the catalogue."""
+    return _measured(catalogue, Mode.PREFLIGHT, Options(**options), progress)
+
+
+def upgrade(catalogue: Path, *, progress: OnProgress = None, **options: Any) -> Summary:
+    """Preflight, then migrate. Unless `dry_run` is set, `to` is required."""
+    chosen = Options(**options)
+    return _measured(catalogue, Mode.DRY_RUN if chosen.dry_run else Mode.UPGRADE, chosen, progress)
+
+
+def rollback(catalogue: Path, *, progress: OnProgress = None, **options: Any) -> Summary:
+    """Restore what the run `run` replaced, or what `since` and all later runs did."""
+    root, chosen = _catalogue(catalogue), replace(Options(**options), to=None, limit=None)
+    session = Session(root, Mode.ROLLBACK, chosen, progress)
+    with stopping_on_io_error("cannot read the undo data"):
+        check_choice(root, chosen)
+    return session.run(roll_back)
+
+
+def history(catalogue: Path) -> list[UndoableRun]:
+    """The runs that have undo data, oldest first."""
+    with stopping_on_io_error("cannot read the undo data"):
+        return [
+            undo_data.describe_folder(folder) for folder in undo_data.upgrade_folders(_catalogue(catalogue))
+        ]
+
+
+def prune(
+    catalogue: Path,
+    *,
+    undo_older_than: float | None = None,
+    reports_older_than: float | None = None,
+    reports: Path = "reports",
+    dry_run: bool = False,
+) -> Pruned:
+    """Delete this catalogue's undo data and reports that are older than so many days."""
+    ages = [days for days in (undo_older_than, reports_older_than) if days is not None]
+    if not ages or not all(0 <= days <= _LONGEST_RETENTION_DAYS for days in ages):
+        raise UsageError("say what to delete: --undo-older-than DAYS, --reports-older-than DAYS, or both")
+    if reports_older_than is not None and not os.path.isdir(reports):
+        raise UsageError(f"{reports} is not a folder; give --reports the folder that the runs wrote")
+    with stopping_on_io_error("cannot prune"):
+        root = _catalogue(catalogue)
+        return undo_data.prune(root, os.path.realpath(reports), undo_older_than, reports_older_than, dry_run)
+
+
+def inspect(path: Path, *, to: int | str | None = None, migrations: Path | None = None) -> "Inspection":
+    """Explain one package. Changes nothing."""
+    from pipeline.run.inspection import inspect_package
+
+    with stopping_on_io_error("cannot inspect"):
+        return inspect_package(os.fspath(path), target(to, migrations))
+
+
+def summarise(reports: Path = "reports", *, run: str | None = None, html: Path | None = None) -> "Overview":
+    """The `report` command: the latest run, or `run`, against the full run before it."""
+    from pipeline.report.overview import overview_of
+
+    if html is not None and (
+        os.path.isdir(html) or not os.path.isdir(os.path.dirname(os.path.abspath(html)))
+    ):
+        raise UsageError(f"cannot write {html}; give --html a file in a folder that exists")
+    with stopping_on_io_error("cannot make the report"):
+        overview = overview_of(os.fspath(reports), run)
+        if html is not None:
+            from pipeline.report.html import write_page
+
+            write_page(overview, os.fspath(html))
+    return overview
+
+
+def domains(*, to: int | str | None = None, migrations: Path | None = None) -> list[DomainInfo]:
+    """Every domain, with its ceiling and its chain at the target."""
+    return target(to, migrations).domains()
+
+
+def target(to: int | str | None = None, migrations: Path | None = None) -> Target:
+    return Target(load_registry(os.fspath(migrations) if migrations else None), to)
+
+
+def write_sample(folder: Path, *, packages: int = 200, seed: int = 0) -> int:
+    """The `sample` command: write a synthetic catalogue into a new or empty folder. Returns its bytes."""
+    from pipeline.sample.catalogue import write_catalogue
+
+    with stopping_on_io_error("cannot write the sample"):
+        if os.path.lexists(folder) and (not os.path.isdir(folder) or os.listdir(folder)):
+            raise UsageError(f"{folder} exists already; give a new or empty folder")
+        return write_catalogue(os.fspath(folder), packages, seed)
+
+
+def _catalogue(path: Path) -> str:
+    if not os.path.isdir(path):
+        hint = (
+            "for one package, use 'levelshift inspect'"
+            if os.path.exists(path)
+            else "give the catalogue's folder"
+        )
+        raise UsageError(f"{os.fspath(path)!r} is not a folder; {hint}")
+    return os.path.realpath(path)
+
+
+def _measured(catalogue: Path, mode: Mode, options: Options, progress: OnProgress) -> Summary:
+    """Run, and write the metrics however it ends, unless another run holds the catalogue."""
+    started, summary, exit_code = time.monotonic(), None, 1
+    try:
+        root = _catalogue(catalogue)
+        if mode is Mode.UPGRADE and options.to is None:
+            newest = target(None, options.migrations).release.gv
+            raise UsageError(
+                f"an upgrade needs the game version that is out: add --to {newest}, or --dry-run"
+            )
+        summary = Session(root, mode, options, progress).run(upgrade_catalogue)
+        exit_code = summary.exit_code or 0
+        return summary
+    except LevelshiftError as error:
+        exit_code = error.exit_code
+        raise
+    finally:
+        if options.metrics and exit_code != BusyError.exit_code:
+            from pipeline.report.metrics import write_metrics
+
+            try:
+                write_metrics(
+                    options.metrics,
+                    os.path.realpath(catalogue),
+                    mode,
+                    counts=summary.counts if summary else {},
+                    seconds=time.monotonic() - started,
+                    exit_code=exit_code,
+                    finished=summary is not None and summary.status is Status.FINISHED,
+                )
+            except OSError as error:
+                if summary:  # otherwise the run's own error says more
+                    message = f"run {summary.run_id} is reported, but {options.metrics} cannot be written"
+                    raise RunError(f"{message}: {error.strerror}") from None

@@ -1,0 +1,31 @@
+"""The command line. It imports the rest only once a command runs, so that `--help` is quick."""
+
+import sys
+
+import click
+
+from pipeline.cli.commands import levelshift
+from pipeline.errors import LevelshiftError
+
+
+def main() -> None:
+    """Every mistake ends in one line that says what to type."""
+    try:
+        sys.exit(levelshift.main(prog_name="levelshift", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "levelshift"
+        _die(f"{error.format_message()} See '{command} --help'.", error.exit_code)
+    except LevelshiftError as error:
+        _die(str(error), error.exit_code)
+    except click.Abort:
+        _die("stopped by SIGINT", 130)
+
+
+def _die(message: str, exit_code: int) -> None:
+    from pipeline.results import printable
+
+    click.echo(f"levelshift: {printable(message)}", err=True)
+    sys.exit(exit_code)

@@ -1,0 +1,101 @@
+"""The four tables. Columns are only ever added, at the end: stored reports must stay readable."""
+
+import orjson
+import pyarrow as pa
+
+SCHEMA_VERSION = 1
+
+_TEXT, _INT, _BIG, _BOOL = pa.string(), pa.int32(), pa.int64(), pa.bool_()
+_TIME = pa.timestamp("us", tz="UTC")
+_PANDAS_TYPES = {
+    _TEXT: ("unicode", "object"),
+    _INT: ("int32", "Int32"),
+    _BIG: ("int64", "Int64"),
+    _BOOL: ("bool", "bool"),
+    _TIME: ("datetimetz", "datetime64[us]"),
+    pa.float64(): ("float64", "float64"),
+    pa.binary(): ("bytes", "object"),
+    pa.list_(_TEXT): ("list[unicode]", "object"),
+}
+
+
+def _schema(**own: pa.DataType) -> pa.Schema:
+    """With pandas' metadata, without which it reads a nullable integer as a float."""
+    columns = {"run_id": _TEXT, "started_at": _TIME, "mode": _TEXT} | own
+    described = [
+        {
+            "name": name,
+            "field_name": name,
+            "pandas_type": _PANDAS_TYPES[kind][0],
+            "numpy_type": _PANDAS_TYPES[kind][1],
+            "metadata": {"timezone": "UTC"} if kind == _TIME else None,
+        }
+        for name, kind in columns.items()
+    ]
+    pandas = {"index_columns": [], "column_indexes": [], "columns": described, "pandas_version": "2.2.0"}
+    return pa.schema(columns, metadata={"pandas": orjson.dumps(pandas)})
+
+
+# In the order of publishing: a run exists once its row of `runs` does.
+SCHEMAS: dict[str, pa.Schema] = {
+    "packages": _schema(
+        path=_TEXT,
+        path_bytes=pa.binary(),
+        kind=_TEXT,
+        container=_TEXT,
+        level_id=_TEXT,
+        title=_TEXT,
+        authors=pa.list_(_TEXT),
+        level_version=_TEXT,
+        min_generation=_INT,
+        min_generation_after=_INT,
+        preflight=_TEXT,
+        outcome=_TEXT,
+        reason=_TEXT,
+        message=_TEXT,
+        notes=pa.list_(_TEXT),
+        bytes_written=_BIG,
+        seconds=pa.float64(),
+    ),
+    "outcomes": _schema(
+        path=_TEXT,
+        domain=_TEXT,
+        encoding=_TEXT,
+        from_generation=_INT,
+        to_generation=_INT,
+        envelopes=_INT,
+        domain_outcome=_TEXT,
+        basis=_TEXT,
+    ),
+    "losses": _schema(
+        path=_TEXT,
+        domain=_TEXT,
+        from_generation=_INT,
+        to_generation=_INT,
+        kind=_TEXT,
+        location=_TEXT,
+        old_value=_TEXT,
+        new_value=_TEXT,
+        applied=_BOOL,
+        document=_TEXT,
+        envelope=_TEXT,
+    ),
+    "runs": _schema(
+        status=_TEXT,
+        exit_code=_INT,
+        finished_at=_TIME,
+        host=_TEXT,
+        catalogue=_TEXT,
+        target_generation=_INT,
+        target_gv=_TEXT,
+        target_sv=_TEXT,
+        full_scan=_BOOL,
+        deep=_BOOL,
+        options=_TEXT,
+        tool_version=_TEXT,
+        schema_version=_INT,
+        packages=_BIG,
+        migrations=_TEXT,
+        summary=_TEXT,
+    ),
+}

@@ -1,0 +1,1 @@
+"""Driving a run: its session, its batches, and the workers that run them."""

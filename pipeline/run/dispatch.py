@@ -1,0 +1,110 @@
+"""Keeping a pool busy with a bounded number of batches, and bringing them home when the run stops."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from itertools import count, islice
+
+from pipeline.errors import Reason, RunError
+from pipeline.results import Outcome
+from pipeline.run.batches import Batch, Reply, unfinished, untouched
+from pipeline.run.session import Session
+from pipeline.stages.discover import Found
+from pipeline.stages.restore import Undo
+from pipeline.stages.survey import Candidate
+from pipeline.storage.lock import FencedError
+
+_GRACE_SECONDS = 3.0
+_LARGEST_GROUP = 32
+
+
+def dispatch(
+    session: Session, next_batch: Callable[[], Batch | None], receive: Callable[[Batch, Reply], None]
+) -> None:
+    """Run batches until there are none and none is running. A reply may make more available."""
+    pool = session.pool
+    running: dict[Future[Reply], Batch] = {}
+    lost: list[Batch] = []
+    deadline = None
+    while True:
+        try:
+            if not session.stopping:
+                pool.check()
+            while not session.stopping and len(running) < 2 * pool.width and (batch := next_batch()):
+                running[pool.submit(batch)] = batch
+        except RunError as error:
+            session.fail(error)
+        if session.stopping and deadline is None:
+            session.close_fence()
+            deadline = time.monotonic() + _GRACE_SECONDS
+        if not running or (deadline and time.monotonic() > deadline):
+            break
+        for future in wait(running, 0.1, FIRST_COMPLETED).done:
+            batch = running.pop(future)
+            try:
+                reply = future.result()
+            except Exception as error:
+                lost.append(batch)
+                if not (isinstance(error, FencedError) and session.stopping):
+                    session.fail(error)
+            else:
+                session.absorb(reply)
+                receive(batch, reply)
+    if lost := [batch for batch in (*lost, *running.values()) if not isinstance(batch.items[0], Found)]:
+        session.dismiss_workers()
+        session.untidy = True
+        for batch in lost:
+            session.record(unfinished(session.job, batch))
+
+
+def work_through(session: Session, stage: str, items: Iterable[Candidate | Undo], total: int) -> None:
+    """Migrate or roll back these packages. Each gets one row, whether or not the run reaches it."""
+    feed = _Feed(session, iter(items), total)
+
+    def receive(batch: Batch, reply: Reply) -> None:
+        feed.done += len(batch.items)
+        if batch.segment is not None:
+            # A package that was refused or failed gives its place under --limit to the next one.
+            feed.reserved -= sum(
+                result.outcome is not Outcome.MIGRATED and result.reason != Reason.PARTLY_WRITTEN
+                for result in reply.results
+            )
+            feed.writing -= 1
+        session.tell(stage, feed.done, total)
+
+    session.tell(stage, 0, total)
+    dispatch(session, feed.next_batch, receive)
+    while rest := [untouched(item) for item in islice(feed.items, 1024)]:
+        session.record(rest)
+
+
+class _Feed:
+    def __init__(self, session: Session, items: Iterator[Candidate | Undo], total: int) -> None:
+        self.items, self.done, self.reserved, self.writing = items, 0, 0, 0
+        self._session, self._left, self._segments = session, total, count(1)
+
+    def next_batch(self) -> Batch | None:
+        session, limit = self._session, self._session.options.limit
+        # Smaller towards the end, so that the workers finish together.
+        size = max(1, min(_LARGEST_GROUP, self._left // (3 * session.pool.width)))
+        if not session.job.writes:
+            return self._take(size, None)
+        if limit is None or self.reserved < limit:
+            batch = self._take(
+                size if limit is None else min(size, limit - self.reserved), next(self._segments)
+            )
+            self.reserved += len(batch.items) if batch else 0
+            self.writing += bool(batch)
+            return batch
+        if self.writing:
+            return None
+        while batch := self._take(size, None):  # past the limit, only look at what preflight could not decide
+            session.record([item.result for item in batch.items if not item.must_open])
+            if undecided := [item for item in batch.items if item.must_open]:
+                return Batch(undecided)
+        return None
+
+    def _take(self, size: int, segment: int | None) -> Batch | None:
+        items = list(islice(self.items, size))
+        self._left -= len(items)
+        return Batch(items, segment) if items else None

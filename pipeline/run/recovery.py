@@ -1,0 +1,43 @@
+"""Closing the runs that were killed: their leftovers go, and what they changed is reported."""
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+from pipeline.report.tally import Tally
+from pipeline.report.writer import ReportWriter, table_file
+from pipeline.results import Outcome, Status, readable
+from pipeline.stages.recover import settle, tidy
+from pipeline.storage import disk
+from pipeline.storage.undo import RunFolder, finish_discarding, run_folders
+from pipeline.versions.releases import Release
+
+
+def recover_dead_runs(root: str, reports: str, releases: Sequence[Release]) -> None:
+    """For the catalogue's holder, before its own work."""
+    finish_discarding(root)
+    for folder in run_folders(root):
+        if folder.closing() is None:
+            _recover(folder, reports, releases)
+
+
+def _recover(folder: RunFolder, reports: str, releases: Sequence[Release]) -> None:
+    info = folder.info()
+    tally, report = Tally(info), None
+    tidy(folder)
+    with ExitStack() as stack:
+        if not os.path.exists(table_file(reports, "runs", info.run_id)):
+            report = ReportWriter(reports, info)
+            stack.callback(report.abandon)
+        for _, reading in folder.readings():
+            for damage in reading.damage:
+                disk.log.warning("the journal is damaged: %s", damage)
+            results = list(settle(folder.root, (entry for _, entry in reading.entries)).values())
+            tally.add(results)
+            if report:
+                report.add(results)
+        if report:
+            summary = tally.summary(Status.INTERRUPTED, None, reports=readable(reports), releases=releases)
+            report.publish(summary, None, full_scan=False)
+            disk.log.warning("run %s was interrupted; what it did is now in the report", info.run_id)
+    folder.close(Status.INTERRUPTED, tally.counts[Outcome.MIGRATED] + tally.partly_written)

@@ -1,0 +1,82 @@
+"""A preflight or an upgrade, top to bottom: discover, preflight, migrate and commit. The session reports."""
+
+import os
+import pickle
+from collections.abc import Iterator
+from itertools import islice
+from tempfile import SpooledTemporaryFile
+from typing import IO
+
+from pipeline.errors import RunError
+from pipeline.results import Container, Mode
+from pipeline.run.batches import Batch, Reply
+from pipeline.run.dispatch import dispatch, work_through
+from pipeline.run.session import Session
+from pipeline.stages.discover import ROOT, Form, Found, search
+from pipeline.stages.findings import Findings
+from pipeline.stages.survey import Candidate
+
+_SURVEY_BATCH = 512
+_STAGES = {Mode.PREFLIGHT: "census", Mode.DRY_RUN: "dry run", Mode.UPGRADE: "upgrade"}
+
+
+def upgrade_catalogue(session: Session) -> None:
+    with SpooledTemporaryFile(1 << 20) as spool:
+        survey = _Survey(session, spool)
+        dispatch(session, survey.next_batch, survey.receive)
+        if not session.stopping:
+            _check_count(session, survey.selected, survey.selected + survey.unselected)
+        if survey.candidates:
+            work_through(session, _STAGES[session.job.mode], survey.read_back(), survey.candidates)
+
+
+class _Survey:
+    """Discovery and preflight of the whole catalogue. The migrate set waits in a file, not in memory."""
+
+    def __init__(self, session: Session, spool: IO[bytes]) -> None:
+        self.selected = self.unselected = self.candidates = 0
+        self._session, self._spool, self._size = session, spool, 8
+        self._reports = os.path.relpath(session.options.reports, session.job.root)
+        self._searches: list[Iterator[Found]] = [iter([Found(ROOT, Form.FOLDER)])]
+
+    def next_batch(self) -> Batch | None:
+        items: list[Found] = []
+        while self._searches and len(items) < self._size:
+            items += islice(self._searches[-1], self._size - len(items))
+            if len(items) < self._size:
+                self._searches.pop()
+        if len(items) == self._size:  # small at first, so that a small catalogue uses every worker too
+            self._size = min(2 * self._size, _SURVEY_BATCH)
+        return Batch(items) if items else None
+
+    def receive(self, batch: Batch, reply: Reply) -> None:
+        self._searches += map(self._search, reply.folders)
+        self.selected += len(reply.results) + len(reply.candidates)
+        self.unselected += reply.unselected
+        if reply.candidates:
+            self.candidates += len(reply.candidates)
+            pickle.dump(reply.candidates, self._spool)
+        self._session.tell("preflight", self.selected, None)
+
+    def read_back(self) -> Iterator[Candidate]:
+        end = self._spool.tell()
+        self._spool.seek(0)
+        while self._spool.tell() < end:
+            yield from pickle.load(self._spool)
+
+    def _search(self, folder: Found) -> Iterator[Found]:
+        try:
+            yield from search(self._session.job.root, folder, self._reports, self._session.temporaries)
+        except OSError as error:
+            findings = Findings(folder.path)
+            findings.container = Container.FOLDER
+            self._session.record([findings.failure(error)])
+
+
+def _check_count(session: Session, selected: int, found: int) -> None:
+    least, root = session.options.min_packages, session.job.root
+    if found < least:
+        count = f"{found:,} packages, fewer than --min-packages {least:,}" if found else "no packages"
+        session.fail(RunError(f"{root} holds {count}; is it the right folder, and is it mounted?"))
+    elif least and not selected:
+        session.fail(RunError("no package matches --only; give a path relative to the catalogue, or a glob"))

@@ -1,0 +1,1 @@
+"""Synthetic catalogues, for trying levelshift out and for testing and timing it."""

@@ -1,0 +1,1 @@
+"""Discover, preflight, migrate, commit, restore and recover. Each works on one package or one batch."""

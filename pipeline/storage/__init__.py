@@ -1,0 +1,1 @@
+"""Folders and archives behind one protocol, durable replacement, the journal and the lock."""

@@ -1,0 +1,106 @@
+"""The catalogue lock, and the fence that keeps an earlier run's workers from committing."""
+
+import fcntl
+import os
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from pipeline.errors import BusyError, RunError, UsageError
+from pipeline.storage import disk
+
+STATE = ".levelshift"
+
+_FENCE_BYTES = 64
+_COMMIT_WAIT = 30.0
+
+
+class FencedError(Exception):
+    """This worker's run is over, or is stopping."""
+
+
+def check_not_beneath_a_catalogue(root: str) -> None:
+    for parent in Path(root).parents:
+        if os.path.isdir(parent / STATE):
+            relative = os.path.relpath(root, parent)
+            raise UsageError(
+                f"{root} is inside the catalogue {parent}; run on {parent} with --only '{relative}'"
+            )
+
+
+class Hold:
+    """The right to change a catalogue. It ends with the process, however that ends."""
+
+    def __init__(self, root: str, holder: str) -> None:
+        if os.path.islink(f"{root}/{STATE}"):
+            raise RunError(f"{root}/{STATE} is a symbolic link; it must be a folder in the catalogue")
+        disk.ensure_folder(f"{root}/{STATE}")
+        self._root = root
+        self._fds = [disk.open_like_folder(f"{root}/{STATE}/lock")]
+        try:
+            self._acquire(holder)
+            self._fds.append(disk.open_like_folder(f"{root}/{STATE}/fence"))
+            self.admit(None)
+            self.await_commits()
+        except BaseException:
+            while self._fds:
+                os.close(self._fds.pop())
+            raise
+
+    def admit(self, run_id: str | None) -> None:
+        """From now on, only the workers of this run may begin a commit."""
+        os.lseek(self._fds[1], 0, os.SEEK_SET)
+        disk.write(self._fds[1], (run_id or "").encode().ljust(_FENCE_BYTES))
+        # On a network share, other machines see a write only once some descriptor of the file is closed.
+        disk.close(os.dup(self._fds[1]))
+
+    def await_commits(self) -> None:
+        """Wait for the workers that passed the fence before it closed."""
+        deadline = time.monotonic() + _COMMIT_WAIT
+        while not _try_lock(self._fds[1]):
+            if time.monotonic() > deadline:
+                raise BusyError(f"a worker of an earlier run is still committing in {self._root}; stop it")
+            time.sleep(0.01)
+        fcntl.flock(self._fds[1], fcntl.LOCK_UN)
+
+    def release(self) -> None:
+        with suppress(OSError):
+            os.ftruncate(self._fds[0], 0)
+        while self._fds:
+            os.close(self._fds.pop())
+
+    def _acquire(self, holder: str) -> None:
+        lock = self._fds[0]
+        if not _try_lock(lock):
+            other = (
+                os.pread(lock, 1024, 0).decode(errors="replace").strip() or "another program, through flock"
+            )
+            raise BusyError(f"{self._root} is held by {other}; try again when it has finished")
+        disk.truncate(lock, 0)
+        disk.write(lock, f"{holder} (pid {os.getpid()} on {socket.gethostname()})\n".encode())
+
+
+def is_admitted(root: str, run_id: str) -> bool:
+    with suppress(FileNotFoundError), open(f"{root}/{STATE}/fence", "rb", buffering=0) as fence:
+        return fence.read(_FENCE_BYTES).strip() == run_id.encode()
+    return False
+
+
+@contextmanager
+def permit(root: str, run_id: str) -> Iterator[None]:
+    """Commit inside this. No other run begins until it ends."""
+    with open(f"{root}/{STATE}/fence", "rb", buffering=0) as fence:
+        fcntl.flock(fence, fcntl.LOCK_SH)
+        if fence.read(_FENCE_BYTES).strip() != run_id.encode():
+            raise FencedError
+        yield
+
+
+def _try_lock(fd: int) -> bool:
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
