@@ -55,10 +55,14 @@ class Document:
         object.__setattr__(self, "limit", PACKAGE_LIMITS.entry_bytes if content else METADATA_LIMIT)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class LevelFiles:
     metadata: Document | None
     level: Document | None
+
+    @property
+    def protected(self) -> bool:
+        return self.level is not None and self.level.encrypted
 
 
 @dataclass(frozen=True)
@@ -83,11 +87,17 @@ def folder_layout(names: tuple[str, ...]) -> Layout:
     return _package_layout(names, "")
 
 
+@lru_cache(maxsize=256)
+def document_stems(names: tuple[str, ...]) -> frozenset[str]:
+    """Which of metadata, level and collection these document names are."""
+    return frozenset(name.partition(".")[0].lower() for name in names)
+
+
 def archive_layout(names: Sequence[str]) -> Layout:
     if PROFILE_MANIFEST in names:
         return _profile_layout(names)
-    at_root = tuple(name for name in names if name.lower() in DOCUMENT_NAMES)
-    if at_root and not any(name.lower().startswith("collection") for name in at_root):
+    at_root = tuple([name for name in names if name.lower() in DOCUMENT_NAMES])
+    if at_root and "collection" not in document_stems(at_root):
         return folder_layout(at_root)
     folders = {name[: name.rfind("/") + 1] for name in names if _is_document(name)}
     outermost = min(folders, key=len, default=None)
@@ -142,7 +152,9 @@ def _package_layout(names: Iterable[str], prefix: str, notes: tuple[Note, ...] =
             if len(forms) > 1 and Note.SHADOWED_DOCUMENT not in notes:
                 notes += (Note.SHADOWED_DOCUMENT,)
     if "collection" not in chosen:
-        return Layout(Kind.LEVEL, (LevelFiles(chosen.get("metadata"), chosen.get("level")),), notes=notes)
+        files = LevelFiles(chosen.get("metadata"), chosen.get("level"))
+        notes += (Note.NO_METADATA,) * (files.metadata is None) + (Note.LEVEL_UNVERIFIED,) * files.protected
+        return Layout(Kind.LEVEL, (files,), notes=notes)
     if len(chosen) > 1:
         message = f"{chosen['collection'].name} stands beside a level's documents"
         raise DamagedError(Reason.SEVERAL_PACKAGES, message)
@@ -169,4 +181,4 @@ def _profile_layout(names: Sequence[str]) -> Layout:
             documents += [*filter(None, [layout.manifest]), *layout.documents]
             notes.update(layout.notes)
     manifest = Document(PROFILE_MANIFEST, "ProfileManifest")
-    return Layout(Kind.PROFILE, tuple(levels), manifest, tuple(documents), tuple(notes))
+    return Layout(Kind.PROFILE, tuple(levels), manifest, tuple(documents), tuple(sorted(notes)))

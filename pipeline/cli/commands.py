@@ -1,5 +1,6 @@
 """The commands. Each calls the API and prints what it returns."""
 
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -194,6 +195,10 @@ def _run(command: Callable[..., "pipeline.Summary"], as_json: bool, **options: A
     from pipeline.cli.text import summary_lines
     from pipeline.results import printable
 
+    if not (options["scheduler"] or options.get("migrations")):
+        # pyarrow needs neither, but imports them if it can, which takes longer than a small run.
+        for name in ("numpy", "pandas"):
+            sys.modules.setdefault(name, None)  # type: ignore[arg-type]
     with showing_progress() as progress:
         summary = command(progress=progress, **options)
     _show(summary, summary_lines, as_json)

@@ -34,29 +34,31 @@ _GUID = struct.Struct("<IHH2s6s").unpack_from
 
 
 class _Cursor:
-    __slots__ = ("at", "data", "items_left")
+    __slots__ = ("at", "data", "end", "items_left")
 
     def __init__(self, data: Buffer) -> None:
-        self.data, self.at, self.items_left = data, 0, MAX_ITEMS
+        self.data, self.at, self.end, self.items_left = data, 0, len(data), MAX_ITEMS
 
     def byte(self) -> int:
         self.at += 1
         return self.data[self.at - 1]
 
     def length(self) -> int:
-        """A length or a count, −1 for null. Checked before anything is allocated for it."""
+        """A length or a count, -1 for null. Checked before anything is allocated for it."""
         length: int = _I32(self.data, self.at)[0]
         self.at += 4
-        if not -1 <= length <= len(self.data) - self.at:
-            raise ValueError(f"a length or count of {length}, with {len(self.data) - self.at} bytes left")
+        if not -1 <= length <= self.end - self.at:
+            raise ValueError(f"a length or count of {length}, with {self.end - self.at} bytes left")
         return length
 
     def text(self) -> str | None:
-        length = self.length()
-        if length < 0:
-            return None
-        self.at += length
-        return str(self.data[self.at - length : self.at], "utf-8")
+        start = self.at + 4
+        end = start + _I32(self.data, self.at)[0]
+        if start <= end <= self.end:
+            self.at = end
+            return str(self.data[start:end], "utf-8") if end > start else ""
+        self.length()  # raises for all but null
+        return None
 
 
 _Read: TypeAlias = Callable[[_Cursor], Any]
@@ -156,7 +158,8 @@ def _family(forms: tuple[type[Record], ...]) -> _Read:
     readers = {form.__tag__: _members_reader(form) for form in forms}
 
     def read(cursor: _Cursor) -> Any:
-        tag = cursor.byte()
+        tag = cursor.data[cursor.at]
+        cursor.at += 1
         if tag in readers:
             return readers[tag](cursor)
         if tag != NULL_TAG:
@@ -207,6 +210,8 @@ def _reader(wire: Wire) -> _Read:
     match wire:
         case Scalar():
             return _SCALARS[wire]
+        case Integer("B"):
+            return _Cursor.byte
         case Integer(code):
             return _number(code)
         case ListOf(item):
@@ -231,11 +236,12 @@ def _reader(wire: Wire) -> _Read:
 
 @per_record
 def _members_reader(record: type[Record]) -> _Read:
+    new = object.__new__
     readers = [(member.name, _reader(member.wire)) for member in members_of(record)]
 
     def read(cursor: _Cursor) -> Record:
         # A frozen dataclass's __init__ costs more than reading the members does.
-        value = object.__new__(record)
+        value = new(record)
         members = value.__dict__
         for name, read_member in readers:
             members[name] = read_member(cursor)

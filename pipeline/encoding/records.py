@@ -1,6 +1,6 @@
 """The values that both codecs read and write."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from enum import Enum, auto
 from typing import ClassVar, Final, NamedTuple, TypeAlias, dataclass_transform
 
@@ -21,8 +21,23 @@ ABSENT: Final = Absent.ABSENT
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
 class _Frozen:
+    """A frozen dataclass. Every process defines some eighty, so they share what can be shared."""
+
     def __init_subclass__(cls) -> None:
-        dataclass(frozen=True, kw_only=True)(cls)
+        cls.__doc__ = cls.__doc__ or cls.__name__  # or dataclass derives one from the signature
+        dataclass(frozen=True, kw_only=True, repr=False, eq=False)(cls)
+
+    def _values(self) -> dict[str, object]:
+        return {member.name: getattr(self, member.name) for member in fields(self)}  # type: ignore[arg-type]
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and self._values() == other._values()
+
+    def __hash__(self) -> int:
+        return hash(tuple(self._values().values()))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self._values().items())})"
 
 
 class Record(_Frozen):

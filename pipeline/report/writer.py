@@ -3,21 +3,23 @@
 import fcntl
 import io
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
-from typing import Any
+from operator import attrgetter
+from types import SimpleNamespace
 
 import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
-from msgspec.structs import asdict, astuple
+from msgspec.structs import asdict
 
 from pipeline.report.schemas import SCHEMA_VERSION, SCHEMAS
-from pipeline.results import Result, RunInfo, Summary
+from pipeline.results import Loss, Result, RunInfo, Summary
 from pipeline.storage import disk
 from pipeline.storage.undo import run_time
 
+_RUN_COLUMNS = ("run_id", "started_at", "mode")
 _GROUP_ROWS = 8192
 _GROUP_TEXT = 16 << 20
 
@@ -56,7 +58,8 @@ class ReportWriter:
     def __init__(self, reports: str, info: RunInfo) -> None:
         self._reports, self._info = reports, info
         self._tables: dict[str, _Table] = {}
-        self._rows: dict[str, list[tuple[Any, ...]]] = {"packages": [], "outcomes": [], "losses": []}
+        self._results: list[Result] = []
+        self._losses: list[Loss] = []
         self._text = 0
         try:
             for name in SCHEMAS:
@@ -66,13 +69,11 @@ class ReportWriter:
             raise
 
     def add(self, results: Sequence[Result]) -> None:
-        rows = self._rows
-        rows["packages"] += map(astuple, results)
-        rows["outcomes"] += [(result.path, *astuple(row)) for result in results for row in result.domains]
-        losses = [(result.path, *astuple(loss)) for result in results for loss in result.losses]
-        rows["losses"] += losses
-        self._text += sum(len(loss[6]) for loss in losses) + sum(len(r.title or "") for r in results)
-        if max(len(rows["packages"]), len(rows["losses"])) >= _GROUP_ROWS or self._text > _GROUP_TEXT:
+        self._results += results
+        self._losses += [loss for result in results for loss in result.losses]
+        self._text += sum([len(loss.old_value) for result in results for loss in result.losses])
+        self._text += sum([len(result.title or "") for result in results])
+        if max(len(self._results), len(self._losses)) >= _GROUP_ROWS or self._text > _GROUP_TEXT:
             self._flush()
 
     def publish(self, summary: Summary, finished_at: datetime | None, *, full_scan: bool) -> None:
@@ -80,7 +81,7 @@ class ReportWriter:
         values = asdict(summary) | asdict(self._info)
         values |= {"finished_at": finished_at, "full_scan": full_scan, "schema_version": SCHEMA_VERSION}
         values["summary"] = msgspec.json.encode(summary).decode()
-        self._append("runs", [tuple(values[name] for name in SCHEMAS["runs"].names[3:])])
+        self._append("runs", [SimpleNamespace(**values)])
         *details, runs = tables = list(self._tables.values())
         for table in tables:
             table.finish()
@@ -106,24 +107,26 @@ class ReportWriter:
         self._tables = {}
 
     def _flush(self) -> None:
-        for name, rows in self._rows.items():
-            self._append(name, rows)
-            rows.clear()
-        self._text = 0
+        results, losses = self._results, self._losses
+        self._results, self._losses, self._text = [], [], 0
+        self._append("packages", results)
+        domains = [row for result in results for row in result.domains]
+        self._append("outcomes", domains, [result.path for result in results for _ in result.domains])
+        self._append("losses", losses, [result.path for result in results for _ in result.losses])
 
-    def _append(self, name: str, rows: Sequence[tuple[Any, ...]]) -> None:
-        if rows:
-            info, types = self._info, SCHEMAS[name].types
-            common: Iterable[object] = (info.run_id, info.started_at, info.mode.value)
-            arrays = [
-                pa.repeat(pa.scalar(value, kind), len(rows))
-                for value, kind in zip(common, types, strict=False)
-            ]
-            arrays += [
-                pa.array(column, kind)
-                for column, kind in zip(zip(*rows, strict=True), types[3:], strict=False)
-            ]
-            self._tables[name].append(arrays)
+    def _append(self, table: str, rows: Sequence[object], paths: Sequence[str] | None = None) -> None:
+        """Each column is the rows' attribute of that name, unless it is the run's or the package's."""
+        if not rows:
+            return
+        arrays = []
+        for column in SCHEMAS[table]:
+            if column.name in _RUN_COLUMNS:
+                arrays.append(pa.repeat(pa.scalar(getattr(self._info, column.name), column.type), len(rows)))
+            elif column.name == "path" and paths:
+                arrays.append(pa.array(paths, column.type))
+            else:
+                arrays.append(pa.array(list(map(attrgetter(column.name), rows)), column.type))
+        self._tables[table].append(arrays)
 
 
 def _create_locked(path: str) -> int:

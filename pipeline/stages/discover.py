@@ -67,7 +67,8 @@ class Selection:
         return self._exclude is not None and self._exclude.match(path) is not None
 
     def wants(self, path: str) -> bool:
-        return (self._only is None or self._only.match(path) is not None) and not self.excludes(path)
+        chosen = self._only is None or self._only.match(path) is not None
+        return chosen and (self._exclude is None or not self.excludes(path))
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ _OUTCOMES: dict[type[PackageError], Outcome] = {
     DamagedError: Outcome.DAMAGED,
     ChangedError: Outcome.CHANGED,
 }
+_BLANK = Card()
 _BY_ERRNO = {
     errno.ENOENT: (Outcome.CHANGED, Reason.REMOVED),
     errno.ENOTDIR: (Outcome.CHANGED, Reason.REMOVED),
@@ -67,7 +68,8 @@ def true_cause(error: Exception, store: Store | None) -> Exception:
 class Findings:
     kind = Kind.LEVEL
     container = Container.OTHER
-    card = Card()
+    card: Card | None = None
+    """None while the metadata is unread."""
     partition = Partition.UNREADABLE
     notes: tuple[Note, ...] = ()
     losses: tuple[Loss, ...] = ()
@@ -84,7 +86,7 @@ class Findings:
             self.notes += (note,)
 
     def result(self, outcome: Outcome, reason: str | None = None, message: str | None = None) -> Result:
-        card = self.card
+        card, claim = self.card or _BLANK, self.card.claim if self.card else None
         path, path_bytes = path_columns(self.path)
         return Result(
             path,
@@ -95,8 +97,8 @@ class Findings:
             card.title,
             card.authors,
             card.level_version,
-            card.claim,
-            card.claim,
+            claim,
+            claim,
             self.partition,
             outcome,
             reason,

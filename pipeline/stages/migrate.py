@@ -9,15 +9,16 @@ from msgspec.structs import replace
 
 from pipeline.errors import ChangedError, NewerGenerationError, PackageError, Reason, RefusedError
 from pipeline.packages import Document, Layout, LevelFiles
-from pipeline.results import DomainRow, Kind, Note, Outcome, Partition, Result, readable
+from pipeline.results import DomainRow, Kind, Outcome, Partition, Result, readable
 from pipeline.stages.discover import Form, Found, Scope, list_documents
 from pipeline.stages.findings import Findings, true_cause
 from pipeline.stages.opening import WHOLE, open_file, open_folder, reads_entries
 from pipeline.stages.preflight import (
     NO_CARD,
+    check_claim,
     count_envelopes,
-    declare_level,
-    judge_claim,
+    declared_row,
+    metadata_row,
     no_level,
     read_metadata,
 )
@@ -28,7 +29,6 @@ from pipeline.storage.store import Store, too_large
 from pipeline.versions.card import Card
 from pipeline.versions.census import graver
 from pipeline.versions.migration import migrate_document
-from pipeline.versions.target import NO_GENERATION
 
 
 @dataclass
@@ -50,9 +50,9 @@ def plan_migration(scope: Scope, candidate: Candidate) -> Iterator[Plan]:
     findings, store = Findings(found.path), None
     findings.started -= before.seconds
     findings.kind, findings.container, findings.notes = before.kind, before.container, before.notes
-    findings.card = Card(
-        before.level_id, before.title, before.authors, before.level_version, before.min_generation
-    )
+    if before.min_generation is not None:
+        facts = before.level_id, before.title, before.authors, before.level_version
+        findings.card = Card(*facts, before.min_generation)
     findings.partition = before.preflight or Partition.UNREADABLE
     try:
         try:
@@ -119,34 +119,29 @@ class _Planner:
 
     def level(self, files: LevelFiles) -> None:
         target, findings = self.target, self.findings
-        metadata, card, outdated = None, NO_CARD, False
-        if files.metadata is None:
-            findings.note(Note.NO_METADATA)
-        else:
-            card = Card()
-            with self.noting_problems():
-                metadata = read_metadata(self.store, files.metadata, target, findings, every_member=True)
-                card = metadata.card
-                outdated = judge_claim(files, metadata, target, findings)
-        opens_level = files.level is not None and not files.level.encrypted
+        card, outdated = None if files.metadata else NO_CARD, None
         with self.noting_problems():
-            if files.level is None:
-                assert files.metadata is not None
-                raise no_level(files.metadata)
-            if opens_level:
-                self.document(files.level)
-            else:
-                declare_level(
-                    files.level, NO_GENERATION if card.claim is None else card.claim, target, findings
+            if files.metadata:
+                data, generation, card = read_metadata(
+                    self.store, files.metadata, target, findings, every_member=True
                 )
-        if files.metadata and metadata and outdated:
-            # Nobody checked a protected level, so it keeps its claim.
-            amend = {"min_generation": target.required} if opens_level else {}
-            with self.noting_problems():
-                self.migrate(files.metadata, metadata.data, amend)
-        if self.layout.kind is Kind.LEVEL:
-            findings.card = card if metadata or not files.metadata else findings.card
-            self.claim = target.required if metadata and opens_level else card.claim
+                findings.rows.append(metadata_row(files, generation, card.claim, target))
+                check_claim(card.claim, target)
+                outdated = data if findings.rows[-1].domain_outcome is Outcome.PENDING else None
+        with self.noting_problems():
+            if files.protected:
+                findings.rows.append(declared_row(files, (card or NO_CARD).claim, target))
+            elif files.level:
+                self.document(files.level)
+            elif files.metadata:
+                raise no_level(files.metadata)
+        # Nobody checked a protected level, so it keeps its claim.
+        amend = {"min_generation": target.required} if files.metadata and not files.protected else {}
+        with self.noting_problems():
+            if files.metadata and outdated:
+                self.migrate(files.metadata, outdated, amend)
+        if card and self.layout.kind is Kind.LEVEL:
+            findings.card, self.claim = card, amend.get("min_generation", card.claim)
 
     def document(self, document: Document) -> None:
         data, census = count_envelopes(self.store, document, self.target, self.findings)

@@ -67,8 +67,8 @@ def open_file(scope: Scope, found: Found, findings: Findings, scan: Scan) -> tup
             raise DamagedError(Reason.UNSUPPORTED_ARCHIVE, "the game opens a profile only as a zip")
         layout = archive_layout(archive.names)
         _describe(layout, found, findings)
-        if layout.kind is Kind.LEVEL and (level := layout.levels[0].level) and level.encrypted:
-            raise LockedError(Reason.ENCRYPTED, f"{level.name} is encrypted, so the game cannot import it")
+        if layout.kind is Kind.LEVEL and layout.levels[0].protected:
+            raise LockedError(Reason.ENCRYPTED, "its level is encrypted, so the game cannot import it")
     except BaseException:
         archive.close()
         raise

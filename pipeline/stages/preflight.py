@@ -1,11 +1,11 @@
 """Preflight: a package's partition, from its metadata alone. Nothing here reads a level."""
 
-from typing import NamedTuple
+from functools import lru_cache
 
 from pipeline.encoding import BLOB, JSON
 from pipeline.errors import DamagedError, NewerGenerationError, PackageError, Reason, RefusedError
 from pipeline.packages import PROFILE_MANIFEST, Document, Layout, LevelFiles, worth_keeping
-from pipeline.results import Basis, DomainRow, Kind, Note, Outcome, Partition
+from pipeline.results import Basis, DomainRow, Kind, Outcome, Partition
 from pipeline.stages.findings import Findings, explain
 from pipeline.stages.opening import read
 from pipeline.storage.store import Store
@@ -14,13 +14,7 @@ from pipeline.versions.card import Card, decode_card, skim_card
 from pipeline.versions.census import Census, take_census
 from pipeline.versions.target import NO_GENERATION, Target
 
-NO_CARD = Card(claim=NO_GENERATION)
-
-
-class Metadata(NamedTuple):
-    data: bytes
-    generation: int
-    card: Card
+NO_CARD = Card()
 
 
 def metadata_scan(target: Target) -> Scan:
@@ -55,48 +49,47 @@ def preflight(store: Store, layout: Layout, target: Target, findings: Findings) 
 
 def read_metadata(
     store: Store, document: Document, target: Target, findings: Findings, *, every_member: bool
-) -> Metadata:
-    """Adds a row only where it raises: otherwise the claim has a say in the row's outcome."""
+) -> tuple[bytes, int, Card]:
+    """The bytes, generation and card. Adds a row only where it raises."""
     envelope = None
     try:
         data = read(store, document)
-        if document.codec is JSON and not every_member and (skimmed := skim_card(data, target)):
-            return Metadata(data, *skimmed)
-        envelope = document.codec.open(data, document.domain)
-        card = decode_card(data, envelope, document.codec, target)
-        assert envelope.generation is not None
-        return Metadata(data, envelope.generation, card)
+        skimmed = skim_card(data, target) if document.codec is JSON and not every_member else None
+        if skimmed:
+            generation, card = skimmed
+        else:
+            envelope = document.codec.open(data, document.domain)
+            generation, card = envelope.generation or 0, decode_card(data, envelope, document.codec, target)
+        return data, generation, card
     except PackageError as problem:
         if envelope is not None:
             findings.rows.append(row(document, target, envelope.generation, explain(problem)[0]))
         raise problem.within(document.name) from None
 
 
-def judge_claim(files: LevelFiles, metadata: Metadata, target: Target, findings: Findings) -> bool:
-    """Whether the metadata needs rewriting. Adds its row, and refuses a claim that is too high."""
-    assert files.metadata is not None and metadata.card.claim is not None
-    protected = files.level is not None and files.level.encrypted
-    claim, required = metadata.card.claim, target.required
-    outdated = metadata.generation < target.ceilings["LevelMeta"] or (claim < required and not protected)
-    outcome = Outcome.PENDING if outdated else Outcome.CURRENT
-    findings.rows.append(row(files.metadata, target, metadata.generation, outcome))
-    if claim > required:
-        raise NewerGenerationError("Level", claim, required)
-    return outdated
+def metadata_row(files: LevelFiles, generation: int, claim: int, target: Target) -> DomainRow:
+    """`pending` if the metadata needs rewriting. A protected level's claim never calls for that."""
+    assert files.metadata is not None
+    unclaimed = claim < target.required and not files.protected
+    outdated = unclaimed or generation < target.ceilings["LevelMeta"]
+    return row(files.metadata, target, generation, Outcome.PENDING if outdated else Outcome.CURRENT)
 
 
-def declare_level(level: Document | None, claim: int, target: Target, findings: Findings) -> None:
+def declared_row(files: LevelFiles, claim: int, target: Target) -> DomainRow:
     """The row of a level that is not opened: its claim stands in for its generation."""
-    required = target.required
-    if claim > required:
+    if claim > target.required:
         outcome = Outcome.REFUSED
-    elif level and level.encrypted:
+    elif files.protected:
         outcome = Outcome.LOCKED
-        findings.note(Note.LEVEL_UNVERIFIED)
     else:
-        outcome = Outcome.CURRENT if claim == required else Outcome.PENDING
-    encoding = level.codec.name if level else None
-    findings.rows.append(DomainRow("Level", encoding, claim, required, 1, outcome, Basis.DECLARED))
+        outcome = Outcome.CURRENT if claim == target.required else Outcome.PENDING
+    encoding = files.level.codec.name if files.level else None
+    return DomainRow("Level", encoding, claim, target.required, 1, outcome, Basis.DECLARED)
+
+
+def check_claim(claim: int, target: Target) -> None:
+    if claim > target.required:
+        raise NewerGenerationError("Level", claim, target.required)
 
 
 def count_envelopes(
@@ -131,18 +124,23 @@ def no_level(metadata: Document) -> DamagedError:
 def _preflight_level(store: Store, files: LevelFiles, target: Target, findings: Findings) -> None:
     if files.metadata is None:
         findings.card = NO_CARD
-        findings.note(Note.NO_METADATA)
-        findings.partition = Partition.CURRENT if files.level and files.level.encrypted else Partition.MIGRATE
-        declare_level(files.level, NO_GENERATION, target, findings)
+        findings.partition = Partition.CURRENT if files.protected else Partition.MIGRATE
+        findings.rows.append(declared_row(files, NO_GENERATION, target))
         return
-    metadata = read_metadata(store, files.metadata, target, findings, every_member=False)
-    findings.card = card = metadata.card
+    _, generation, card = read_metadata(store, files.metadata, target, findings, every_member=False)
+    findings.card = card
+    findings.partition, rows = _judge(files, generation, card.claim, target)
     has_level = files.level is not None or (isinstance(store, Tar) and not store.complete)
-    try:
-        outdated = judge_claim(files, metadata, target, findings)
-    finally:
-        if has_level and card.claim is not None:
-            declare_level(files.level, card.claim, target, findings)
-    findings.partition = Partition.MIGRATE if outdated else Partition.CURRENT
+    findings.rows += rows if has_level else rows[:1]
+    check_claim(card.claim, target)
     if not has_level:
         raise no_level(files.metadata)
+
+
+@lru_cache(maxsize=256)
+def _judge(
+    files: LevelFiles, generation: int, claim: int, target: Target
+) -> tuple[Partition, tuple[DomainRow, ...]]:
+    """Cached, because nearly all of a catalogue's packages get one of a few verdicts."""
+    rows = metadata_row(files, generation, claim, target), declared_row(files, claim, target)
+    return Partition.MIGRATE if rows[0].domain_outcome is Outcome.PENDING else Partition.CURRENT, rows

@@ -4,7 +4,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from pipeline.errors import PackageError
-from pipeline.packages import COLLECTION_FOLDERS, NOT_PLAYER_DATA, Layout, is_game_data
+from pipeline.packages import COLLECTION_FOLDERS, NOT_PLAYER_DATA, Layout, document_stems, is_game_data
 from pipeline.results import Container, Kind, Outcome, Partition, Result
 from pipeline.stages.discover import ROOT, Form, Found, Place, Scope, list_documents
 from pipeline.stages.findings import Findings
@@ -59,7 +59,7 @@ class Surveyor:
     def _visit_folder(self, found: Found, findings: Findings, wanted: bool) -> None:
         findings.container = Container.FOLDER
         documents = list_documents(self._scope.root, found.path, self.survey.temporaries)
-        stems = {name.partition(".")[0].lower() for name in documents}
+        stems = document_stems(tuple(documents))
         # A stray document must not hide the packages beneath it, so only a whole level ends the search.
         if len(stems) < 2 or self._scope.deep or found.path == ROOT:
             self.survey.folders.append(replace(found, place=self._place_inside(found, stems)))
@@ -68,7 +68,7 @@ class Surveyor:
         elif documents:
             self.survey.unselected += 1
 
-    def _place_inside(self, folder: Found, stems: set[str]) -> Place:
+    def _place_inside(self, folder: Found, stems: frozenset[str]) -> Place:
         place, prefix = folder.place, "" if folder.path == ROOT else folder.path + "/"
         if stems and prefix:
             place = replace(place, nested=True, media=place.media or len(stems) > 1 or "collection" in stems)

@@ -17,7 +17,7 @@ class Card(Struct, frozen=True, gc=False):
     title: str | None = None
     authors: tuple[str, ...] | None = None
     level_version: str | None = None
-    claim: int | None = None
+    claim: int = NO_GENERATION
 
 
 class _Translation(Struct, gc=False):

@@ -1,0 +1,89 @@
+"""The benchmark's catalogues. Run as `catalogues.py NAME FOLDER`, so that its memory is not counted."""
+
+import os
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from random import Random
+
+from pipeline.encoding import BLOB, JSON
+from pipeline.results import Container
+from pipeline.sample.catalogue import Recipe, package_files
+from pipeline.sample.containers import write_package
+
+OBJECT_BYTES = 900
+MIX = [Container.FOLDER] * 7 + [Container.ZIP] * 2 + [Container.TAR_GZ]
+
+
+def mixed_package(folder, index, current):
+    random = Random(index)
+    # One level in 97 is huge, which gives every container some.
+    level_bytes = 15e6 if index % 97 == 2 else random.uniform(0.2e6, 2e6)
+    recipe = Recipe(
+        container=MIX[index % 10],
+        generation=3 if current else random.choice((1, 2)),
+        metadata=BLOB if current and random.random() < 0.15 else JSON,
+        objects=int(level_bytes / OBJECT_BYTES),
+        audio_bytes=int(random.uniform(2e6, 8e6)),
+    )
+    write_package(folder / str(index), recipe.container, package_files(recipe, random))
+
+
+def mixed(folder, packages, current):
+    with ProcessPoolExecutor() as pool:
+        list(pool.map(mixed_package, [folder] * packages, range(packages), [current] * packages))
+
+
+def multiply(originals, folder, packages):
+    """Each copy has its own metadata file. Levels, media and archives are hard links, to fit on a disk."""
+    folder.mkdir()
+    sources = [
+        (path, list(path.iterdir()) if path.is_dir() else None) for path in sorted(originals.iterdir())
+    ]
+    for index in range(packages):
+        source, files = sources[index % len(sources)]
+        copy = folder / f"{index}{''.join(source.suffixes)}"
+        if files is None:
+            os.link(source, copy)
+            continue
+        copy.mkdir()
+        for file in files:
+            if file.stem == "metadata":
+                (copy / file.name).write_bytes(file.read_bytes())
+            else:
+                os.link(file, copy / file.name)
+
+
+def folders(folder, packages):
+    originals = folder.with_name(folder.name + "-originals")
+    for index in range(1000):
+        random = Random(index)
+        recipe = Recipe(
+            generation=random.choice((1, 2, 3)), metadata=BLOB if random.random() < 0.15 else JSON
+        )
+        write_package(originals / str(index), Container.FOLDER, package_files(recipe, random))
+    multiply(originals, folder, packages)
+
+
+def second_night(folder):
+    originals = folder.with_name(folder.name + "-originals")
+    mixed(originals, 200, current=True)
+    multiply(originals, folder, 20_000)
+
+
+def large_media(folder):
+    files = package_files(Recipe(), Random(0)) | {"audio.ogg": os.urandom(500_000_000)}
+    for container in (Container.FOLDER, Container.ZIP, Container.TAR_GZ, Container.TAR_ZST):
+        write_package(folder / "large", container, files)
+
+
+BUILDERS = {
+    "folders-10k": lambda folder: folders(folder, 10_000),
+    "folders-100k": lambda folder: folders(folder, 100_000),
+    "first-night": lambda folder: mixed(folder, 500, current=False),
+    "second-night": second_night,
+    "large-media": large_media,
+}
+
+if __name__ == "__main__":
+    BUILDERS[sys.argv[1]](Path(sys.argv[2]))
