@@ -67,8 +67,8 @@ def prune(
     ages = [days for days in (undo_older_than, reports_older_than) if days is not None]
     if not ages or not all(0 <= days <= _LONGEST_RETENTION_DAYS for days in ages):
         raise UsageError("say what to delete: --undo-older-than DAYS, --reports-older-than DAYS, or both")
-    if reports_older_than is not None and not os.path.isdir(reports):
-        raise UsageError(f"{reports} is not a folder; give --reports the folder that the runs wrote")
+    if reports_older_than is not None and not os.path.isdir(os.path.dirname(os.path.abspath(reports))):
+        raise UsageError(f"{reports} does not exist; give --reports the folder that the runs wrote")
     with stopping_on_io_error("cannot prune"):
         root = _catalogue(catalogue)
         return undo_data.prune(root, os.path.realpath(reports), undo_older_than, reports_older_than, dry_run)

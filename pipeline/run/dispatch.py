@@ -16,6 +16,7 @@ from pipeline.storage.lock import FencedError
 
 _GRACE_SECONDS = 3.0
 _LARGEST_GROUP = 32
+_BATCHES_PER_WORKER = 3
 
 
 def dispatch(
@@ -86,7 +87,7 @@ class _Feed:
     def next_batch(self) -> Batch | None:
         session, limit = self._session, self._session.options.limit
         # Smaller towards the end, so that the workers finish together.
-        size = max(1, min(_LARGEST_GROUP, self._left // (3 * session.pool.width)))
+        size = max(1, min(_LARGEST_GROUP, self._left // (_BATCHES_PER_WORKER * session.pool.width)))
         if not session.job.writes:
             return self._take(size, None)
         if limit is None or self.reserved < limit:

@@ -52,7 +52,11 @@ class Options:
                 raise UsageError(f"--{name.replace('_', '-')} is {value}; give {least} or more")
         if not 0 < self.timeout <= 86_400:
             raise UsageError(f"--timeout is {self.timeout:g}; give a number of seconds, up to 86400")
-        if self.metrics and (os.path.isdir(self.metrics) or not os.path.isdir(os.path.dirname(self.metrics))):
+        folder = os.path.realpath(os.path.dirname(self.metrics or ""))
+        if self.metrics and (
+            os.path.isdir(self.metrics)
+            or not (os.path.isdir(folder) or f"{self.reports}/".startswith(f"{folder}/"))
+        ):
             raise UsageError(f"cannot write {self.metrics}; give --metrics a file in a folder that exists")
 
 

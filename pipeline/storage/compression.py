@@ -11,7 +11,8 @@ from pipeline.storage.store import Write, bad_archive, read_at
 _FIRST_READ = 4 << 10
 _LARGEST_READ = 128 << 10
 _STORED_BLOCK = 0xFFFF
-_GZIP_LEVEL = 6
+_HARDEST = 2
+"""The gzip header's mark for level 9, which zlib-ng matches in size at 7."""
 _HAS_NAME = 0x08
 
 
@@ -68,15 +69,15 @@ class GzipUnpacker:
         start = read_at(self._fd, 0, 1024)
         name = start[10 : start.find(b"\0", 10) + 1] if start[3] == _HAS_NAME else b""
         write(start[:3] + bytes([_HAS_NAME if name else 0]) + start[4:10] + name)
-        return _GzipPacker(write)
+        return _GzipPacker(write, 7 if start[8] == _HARDEST else 6)
 
 
 class _GzipPacker:
     """One member, since the game reads no more. Media that did not compress is stored, not deflated."""
 
-    def __init__(self, write: Write) -> None:
+    def __init__(self, write: Write, level: int) -> None:
         self._write = write
-        self._deflater = zlib_ng.compressobj(_GZIP_LEVEL, wbits=-15, memLevel=9)
+        self._deflater = zlib_ng.compressobj(level, wbits=-15, memLevel=9)
         self._deflating, self._crc, self._size = False, 0, 0
 
     def write(self, data: bytes | memoryview, *, incompressible: bool = False) -> None:

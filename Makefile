@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: install demo test lint faults fuzz bench
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "levelshift needs Python 3.11 or newer: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@
+
+# The sample has packages that need a person, so exit 3 is the right result.
+demo: $(INSTALLED)
+	rm -rf build/demo
+	mkdir -p build/demo
+	cp -R sample_data build/demo/catalogue
+	$(BIN)/levelshift upgrade build/demo/catalogue --to 1.3.0 --reports build/demo/reports || [ $$? -eq 3 ]
+	@$(BIN)/python -c 'import duckdb, sys; print("\n" + sys.argv[1]); duckdb.sql(sys.argv[1]).show()' \
+		"SELECT outcome, reason, count(*) AS packages FROM 'build/demo/reports/packages/*.parquet' GROUP BY ALL ORDER BY ALL"
+
+test: $(INSTALLED)
+	$(BIN)/pytest --quiet --numprocesses auto --dist loadfile
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict pipeline
+	$(BIN)/lint-imports
+
+faults: $(INSTALLED)
+	$(BIN)/pytest --quiet --capture=no tests/faults
+
+ROUNDS ?= 50000
+SEED ?= $(shell date +%Y%m%d)
+fuzz: $(INSTALLED)
+	FUZZ_ROUNDS=$(ROUNDS) FUZZ_SEED=$(SEED) $(BIN)/pytest --quiet --numprocesses auto tests/faults/test_mutations.py
+
+bench: $(INSTALLED)
+	$(BIN)/python tests/benchmarks/run.py $(CASES)
