@@ -131,6 +131,8 @@ class ReportWriter:
 
 def _create_locked(path: str) -> int:
     """The lock tells a staged file that is in use from one whose writer was killed."""
+    if os.path.lexists(path):  # from the dead run whose report this is
+        disk.remove(path)
     while True:
         fd = disk.create_like_folder(path)
         fcntl.flock(fd, fcntl.LOCK_EX)

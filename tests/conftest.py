@@ -1,0 +1,41 @@
+import re
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import pipeline.run.session
+from tests.support.catalogue import REPOSITORY, Catalogue
+from tests.support.inline import InlinePool
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def real(tmp_path):
+    """An empty catalogue, whose runs use worker processes."""
+    return Catalogue(tmp_path)
+
+
+@pytest.fixture
+def catalogue(real, monkeypatch):
+    """The same, with its batches run in this process: quick, and open to fault injection."""
+    monkeypatch.setattr(pipeline.run.session, "open_pool", InlinePool)
+    return real
+
+
+@pytest.fixture(scope="session")
+def generation4(tmp_path_factory):
+    """A --migrations folder with the worked example of the docs."""
+    page = (REPOSITORY / "docs/adding-a-generation.md").read_text()
+    folder = tmp_path_factory.mktemp("beta")
+    (folder / "v4").mkdir()
+    (folder / "v4/__init__.py").write_text(re.search(r"<<'EOF'\n(.*?)^EOF", page, re.S | re.M)[1])
+    return str(folder)

@@ -1,0 +1,90 @@
+import json
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+
+import pytest
+
+import pipeline
+from pipeline.cli.commands import levelshift
+from pipeline.errors import Reason
+from pipeline.results import Note
+from tests.support.catalogue import ENVIRONMENT, REPOSITORY, code_blocks, shell
+
+PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+
+
+def test_every_reason_and_note_is_documented():
+    listed = re.findall(r"^\| `(\w+)` \|", (REPOSITORY / "docs/reasons.md").read_text(), re.M)
+    assert sorted(listed) == sorted([*Reason, *Note])
+
+
+def test_every_command_and_option_is_documented():
+    page = (REPOSITORY / "docs/commands.md").read_text()
+    options = {
+        p.opts[0] for command in levelshift.commands.values() for p in command.params if p.opts[0][0] == "-"
+    }
+    assert [name for name in (*levelshift.commands, *options) if f"`{name}" not in page] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            assert anchor in (
+                title.lower().replace(" ", "-") for title in re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            )
+
+
+def test_the_python_example(catalogue, monkeypatch, capsys):
+    monkeypatch.chdir(catalogue.base)
+    exec(code_blocks("docs/python.md", "python")[0], {})
+    assert re.fullmatch(r"[1-9]\d 0\n", capsys.readouterr().out)
+    assert pipeline.history("catalogue")[0].status == "rolled back"
+
+
+def test_adding_a_generation_word_for_word_from_an_installed_wheel(real, tmp_path):
+    """The wheel is built from what the Containerfile copies. Its environment borrows our dependencies."""
+    source, environment = tmp_path / "source", tmp_path / "environment"
+    source.mkdir()
+    for line in re.findall(
+        r"^COPY (.*) /src", (REPOSITORY / "jobs/kubernetes/Containerfile").read_text(), re.M
+    ):
+        for name in line.split():
+            (shutil.copytree if (REPOSITORY / name).is_dir() else shutil.copy)(
+                REPOSITORY / name, source / name
+            )
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel"],
+        cwd=source,
+        check=True,
+        capture_output=True,
+    )
+    venv.create(environment)
+    python = environment / "bin/python"
+    install = ["install", "--quiet", "--no-deps", "--no-index", *source.glob("dist/*.whl")]
+    subprocess.run(
+        [sys.executable, "-m", "pip", "--python", python, *install], check=True, capture_output=True
+    )
+    (packages,) = environment.glob("lib/*/site-packages")
+    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    shutil.rmtree(source)
+    variables = ENVIRONMENT | {"PATH": f"{python.parent}:/usr/bin:/bin"}
+    assert (
+        str(packages)
+        in shell("python -c 'import pipeline; print(pipeline.__file__)'", tmp_path, variables).stdout
+    )
+
+    output = shell("".join(code_blocks("docs/adding-a-generation.md", "sh")), tmp_path, variables).stdout
+
+    assert "At gv 1.4.0b1, sv 1.4.0, mg 4, the required generation is 4." in output and "/clrn" in output
+    _, upgrade, older, rollback = (
+        json.loads(real.rows("runs", run)[0].summary)["counts"] for run in real.run_ids()
+    )
+    assert upgrade["migrated"] == rollback["restored"] > 40 < older["refused"]
+    shell("levelshift report --html page.html", tmp_path, variables)

@@ -1,0 +1,68 @@
+"""The crash test can fail: it does, without any one of the syncs."""
+
+import os
+
+import pytest
+
+from pipeline.storage import disk as real_disk
+from tests.support.faulty_disk import FaultyDisk
+from tests.support.files import metadata_with
+from tests.support.scenes import PACKAGES
+
+UPLOAD = metadata_with(tags=["a new upload"])
+
+
+def sync_sites(scenes, phase):
+    _, disk, run = scenes.prepare(phase, watch=False)
+    with disk.installed():
+        run()
+    disk.release()
+    return disk.sync_sites
+
+
+def test_the_crash_test_fails_without_any_one_sync(scenes):
+    upgrade = sync_sites(scenes, "upgrade")
+    recovery = sync_sites(scenes, "recovery") - upgrade
+    assert sync_sites(scenes, "rollback") <= upgrade
+    assert len(upgrade) > 10 and recovery
+    for phase, sites in (("upgrade", upgrade), ("recovery", recovery)):
+        for site in sorted(sites):
+            with pytest.raises(AssertionError, match=r"crash after|report of a finished run"):
+                scenes.crash_everywhere(phase, without_sync=site)
+                pytest.fail(f"nothing is lost without the sync in {site}")
+    print(f"\nthe crash test fails without any one of {len(upgrade | recovery)} syncs")
+
+
+def crash_around_an_upload(scenes, monkeypatch, without_sync=None):
+    """An upload lands in the instant before our rename. It must survive a crash at any later operation."""
+    catalogue = scenes.new_catalogue()
+    package = catalogue.add("a", PACKAGES["both"] | {"level.json": scenes.new["both"]["level.json"]})
+    disk, exchange = FaultyDisk(catalogue.base, without_sync=without_sync, watch=False), real_disk.exchange
+
+    def upload_then_exchange(temporary, target):
+        if not disk.watch:
+            with open(package / "upload", "wb", buffering=0) as upload:
+                upload.write(UPLOAD)
+                real_disk.sync(upload.fileno())
+            os.rename(package / "upload", target)
+            real_disk.sync_folders([str(package)])
+            disk.watch = True
+        return exchange(temporary, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(real_disk, "exchange", upload_then_exchange)
+        with disk.installed():
+            assert catalogue.upgrade().counts == {"changed": 1}
+    disk.release()
+    for when, image in disk.images.values():
+        crashed = scenes.from_image(image)
+        crashed.upgrade(limit=0)
+        assert crashed.files("a")["metadata.json"] == UPLOAD, f"crash after {when}"
+        assert not crashed.temporaries()
+    return disk.sync_sites
+
+
+def test_a_displaced_upload_survives_any_crash_but_not_without_its_sync(scenes, monkeypatch):
+    (site,) = (site for site in crash_around_an_upload(scenes, monkeypatch) if "take_back" in site)
+    with pytest.raises(AssertionError, match="crash after"):
+        crash_around_an_upload(scenes, monkeypatch, without_sync=site)

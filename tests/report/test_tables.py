@@ -1,0 +1,167 @@
+"""The report, read with real DuckDB and real pandas across several runs."""
+
+import os
+import re
+from types import SimpleNamespace
+
+import duckdb
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import pipeline
+from tests.support.catalogue import REPOSITORY, code_blocks
+from tests.support.files import level_files, scaffold_files
+
+QUERIES = REPOSITORY / "jobs/queries"
+BROKEN = level_files() | {"metadata.json": b"{"}
+NEWER = level_files(level="nested-newer.json")
+
+
+@pytest.fixture
+def week(catalogue):
+    """Two dry runs, a canary, two nights, and runs that must not count: a partial one and a stopped one."""
+    for name, files in {
+        "a": scaffold_files(),
+        "b.zip": scaffold_files(),
+        "newer": NEWER,
+        "fixed": BROKEN,
+    }.items():
+        catalogue.add(name, files)
+    catalogue.add("gone.zip", level_files("typical.g3.json"))
+    runs = [catalogue.upgrade(dry_run=True), catalogue.upgrade(dry_run=True), catalogue.upgrade(only=["a"])]
+    runs.append(catalogue.upgrade())
+    catalogue.add("fixed", level_files("typical.g3.json"))
+    catalogue.add("upload")
+    catalogue.add("bad-upload", BROKEN)
+    (catalogue.root / "gone.zip").unlink()
+    runs += [catalogue.upgrade(), catalogue.preflight(only=["a"]), catalogue.upgrade(min_packages=99)]
+    return SimpleNamespace(catalogue=catalogue, ids=[run.run_id for run in runs])
+
+
+def query(catalogue, name, **variables):
+    with duckdb.connect() as database:
+        for variable, value in {"reports": str(catalogue.reports), **variables}.items():
+            database.execute(f"SET VARIABLE {variable} = ?", [value])
+        database.execute((QUERIES / "views.sql").read_text())
+        return database.sql((QUERIES / f"{name}.sql").read_text()).df()
+
+
+def rows(frame, *columns):
+    return [tuple(row) for row in frame[list(columns)].astype(object).where(frame.notna(), None).values]
+
+
+def test_every_run_adds_four_files_that_both_engines_read(week):
+    reports = week.catalogue.reports
+    for table, schema in pipeline.SCHEMAS.items():
+        assert sorted(os.listdir(reports / table)) == [f"{run_id}.parquet" for run_id in week.ids]
+        frame = pd.read_parquet(reports / table)
+        assert list(frame.columns) == schema.names
+        assert duckdb.sql(f"SELECT count(*) FROM '{reports}/{table}/*.parquet'").fetchall() == [(len(frame),)]
+        assert str(frame.started_at.dt.tz) == "UTC"
+    packages = pd.read_parquet(reports / "packages")
+    assert (str(packages.min_generation.dtype), packages.min_generation.isna().any()) == ("Int32", True)
+    runs = pd.read_parquet(reports / "runs").set_index("run_id")
+    assert runs.packages.to_dict() == packages.groupby("run_id").size().to_dict()
+    assert list(runs.full_scan) == [True, True, False, True, True, False, False]
+    assert (
+        pq.read_metadata(reports / f"packages/{week.ids[0]}.parquet").row_group(0).column(0).compression
+        == "ZSTD"
+    )
+
+
+def test_a_table_can_be_read_while_a_run_writes(week):
+    reports, seen = week.catalogue.reports, []
+
+    def read(_):
+        with_duckdb = duckdb.sql(
+            f"SELECT count(DISTINCT run_id) FROM '{reports}/outcomes/*.parquet'"
+        ).fetchall()[0]
+        seen.append((len(week.catalogue.temporaries()), *with_duckdb, len(pd.read_parquet(reports / "runs"))))
+
+    week.catalogue.preflight(progress=read)
+    assert set(seen) == {(4, 7, 7)}
+
+
+def test_outcomes_by_domain_in_sql_and_as_the_docs_show_in_pandas(week, monkeypatch):
+    frame = query(week.catalogue, "outcomes_by_domain")
+    metadata = rows(frame[frame.domain == "LevelMeta"], "from_generation", "domain_outcome", "packages")
+    assert metadata == [(1, "migrated", 1), (1, "pending", 1), (3, "current", 3)]
+    assert ("ThemeData", 4, "refused", 1) in rows(
+        frame, "domain", "from_generation", "domain_outcome", "envelopes"
+    )
+    monkeypatch.chdir(week.catalogue.base)
+    exec(code_blocks("docs/report.md", "python")[0], scope := {})
+    assert set(rows(scope["table"].reset_index(), *frame.columns)) == set(rows(frame, *frame.columns))
+
+
+def test_new_since_last_night(week):
+    assert rows(query(week.catalogue, "new_since_last_night"), "change", "path") == [
+        ("gone", "gone.zip"),
+        ("new package", "upload"),
+        ("new problem", "bad-upload"),
+        ("solved", "fixed"),
+    ]
+
+
+def test_standing_problems_and_since_when(week):
+    week.catalogue.preflight()  # sees `newer` as pending, which must not end its streak
+    week.catalogue.add("fixed", BROKEN)
+    week.catalogue.upgrade()
+    frame = query(week.catalogue, "standing_problems")
+    assert rows(frame, "path", "reason", "runs") == [
+        ("newer", "newer_generation", 5),
+        ("bad-upload", "bad_json", 3),
+        ("fixed", "bad_json", 1),
+    ]
+    assert frame.since[0] == week.catalogue.rows("runs", week.ids[0])[0].started_at
+
+
+def test_losses_count_neither_dry_runs_twice_nor_what_was_rolled_back(week):
+    def losses():
+        return rows(query(week.catalogue, "losses_by_kind"), "applied", "place", "losses")
+
+    assert losses() == [(True, "/test_audio", 2), (True, "/test_resources/*", 2)]
+    week.catalogue.rollback(run=week.ids[2])
+    week.catalogue.upgrade(dry_run=True)
+    week.catalogue.upgrade(dry_run=True)
+    assert losses() == [
+        (applied, place, 1) for applied in (True, False) for place in ("/test_audio", "/test_resources/*")
+    ]
+
+
+def test_one_levels_history(week):
+    week.catalogue.rollback(run=week.ids[2])
+    history = [
+        ("dry_run", "pending"),
+        ("upgrade", "migrated"),
+        ("upgrade", "current"),
+        ("rollback", "restored"),
+    ]
+    assert rows(query(week.catalogue, "level_history", level="a"), "mode", "outcome") == history
+    by_id = query(week.catalogue, "level_history", level="00112233-4455-4677-8899-aabbccddeeff")
+    assert set(by_id.path) == {"a", "b.zip"}
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in QUERIES.glob("*.sql") if path.stem != "views"))
+def test_a_later_column_and_another_catalogue_break_no_query(week, name):
+    catalogue = week.catalogue
+    before = query(catalogue, name, level="a")
+    for table in pipeline.SCHEMAS:
+        file = catalogue.reports / table / f"{week.ids[0]}.parquet"
+        old = pq.read_table(file)
+        pq.write_table(old.append_column("later", pa.nulls(len(old), pa.string())), file)
+    pipeline.write_sample(catalogue.base / "other", packages=10)
+    pipeline.upgrade(catalogue.base / "other", to=3, reports=catalogue.reports)
+    after = query(catalogue, name, level="a")
+    assert len(before) and rows(after[after.catalogue == str(catalogue.root)], *before) == rows(
+        before, *before
+    )
+
+
+def test_the_docs_name_every_column():
+    page = (REPOSITORY / "docs/report.md").read_text()
+    for table, schema in pipeline.SCHEMAS.items():
+        section = re.search(rf"### `{table}`.*?(?=\n##)", page, re.S)[0]
+        assert [name for name in schema.names[3:] if f"`{name}`" not in section] == []

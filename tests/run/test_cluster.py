@@ -1,0 +1,154 @@
+"""A real `dask scheduler` and two `dask worker` processes, on loopback."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+from distributed import Client
+from msgspec.structs import replace
+
+import pipeline
+from pipeline.run import cluster as cluster_module
+from tests.support.catalogue import BIN, wait_until
+from tests.support.files import CONTAINERS
+from tests.support.steps import obedient_migrations, titled
+
+LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+
+class Cluster:
+    def __init__(self, folder):
+        self.processes, self.workers, self._folder = [], [], folder
+        file = folder / "scheduler.json"
+        self._start("scheduler", "--port", "0", "--scheduler-file", file)
+        wait_until(lambda: file.exists() and file.read_text().endswith("}"), "the scheduler listens")
+        self.address = json.loads(file.read_text())["address"]
+
+    def staff(self):
+        self.workers = [worker for worker in self.workers if worker.poll() is None]
+        while len(self.workers) < 2:
+            self.workers.append(self._start("worker", self.address, "--nthreads", "1", "--no-nanny"))
+        with Client(self.address, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=90)
+
+    def _start(self, *arguments):
+        with open(self._folder / "log", "ab") as log:
+            self.processes.append(
+                subprocess.Popen([BIN / "dask", *arguments, *LOOPBACK], stderr=log, cwd=self._folder)
+            )
+        return self.processes[-1]
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    cluster = Cluster(tmp_path_factory.mktemp("dask"))
+    yield cluster
+    for process in cluster.processes:
+        process.kill()
+        process.wait()
+
+
+@pytest.fixture
+def cluster(running):
+    running.staff()
+    return running
+
+
+def parent_of(pid):
+    with open(f"/proc/{pid}/stat") as status:
+        return int(status.read().rpartition(")")[2].split()[1])
+
+
+def start_and_wait(real, cluster):
+    """An upgrade on the cluster, once one of its workers waits in a step."""
+    migrations = obedient_migrations(real.base)
+    real.add("wait", titled("wait"))
+    for number in range(40):
+        real.add(f"{number}{CONTAINERS[number % 4]}", titled("fine"))
+    original = real.contents()
+    driver = real.start(
+        "upgrade", "--to", 4, "--migrations", migrations, "--scheduler", cluster.address, "--json"
+    )
+    wait_until((migrations / "waiting").exists, "a worker waits")
+    wait_until(real.journal_bytes, "the other commits")
+    return driver, migrations, original
+
+
+def test_the_result_is_the_same_as_on_one_machine(real, cluster, tmp_path):
+    pipeline.write_sample(real.root, packages=80)
+    local = shutil.copytree(real.root, tmp_path / "local")
+    expected = pipeline.upgrade(local, to=3, reports=tmp_path / "local-reports")
+    assert real.preflight(scheduler=cluster.address).packages == 80
+    summary = real.upgrade(scheduler=cluster.address)
+    assert (summary.counts, summary.domains, summary.losses) == (
+        expected.counts,
+        expected.domains,
+        expected.losses,
+    )
+    assert subprocess.run(["diff", "-r", "-x", ".levelshift", local, real.root]).returncode == 0
+    assert [run.run_id for run in pipeline.history(real.root)] == [summary.run_id]
+    assert real.rollback(run=summary.run_id, scheduler=cluster.address).counts == {
+        "restored": summary.counts["migrated"]
+    }
+
+
+def test_a_worker_that_is_killed_in_mid_run_loses_nothing(real, cluster):
+    driver, migrations, original = start_and_wait(real, cluster)
+    (victim,) = (
+        worker for worker in cluster.workers if worker.pid == parent_of((migrations / "waiting").read_text())
+    )
+    victim.kill()
+    victim.wait()
+    (migrations / "go").touch()
+    summary = json.loads(driver.communicate()[0])
+    assert (driver.returncode, summary["counts"], len(real.packages(summary["run_id"]))) == (
+        0,
+        {"migrated": 41},
+        41,
+    )
+    assert [loss.applied for loss in real.rows("losses", summary["run_id"])] == [True] * 41
+    assert real.temporaries() == []
+    assert real.rollback(run=summary["run_id"]).counts == {"restored": 41}
+    assert real.contents() == original
+
+
+def test_workers_that_outlive_their_driver_cannot_commit_after_a_rollback(real, cluster):
+    driver, migrations, original = start_and_wait(real, cluster)
+    driver.kill()
+    driver.communicate()
+    assert real.rollback(run=pipeline.history(real.root)[0].run_id).exit_code == 0
+    (migrations / "go").touch()
+    with Client(cluster.address, set_as_default=False) as client:
+        busy = lambda dask_worker: len(dask_worker.active_threads)  # noqa: E731
+        wait_until(lambda: not any(client.run(busy).values()), "the orphaned batch ends")
+    assert (real.contents(), real.temporaries()) == (original, [])
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+@pytest.mark.parametrize("differs", ["catalogue", "registry", "version"])
+def test_workers_are_checked_before_any_work(real, cluster, monkeypatch, tmp_path, differs, dry_run):
+    """On one machine, the workers are made to differ by telling them something else."""
+    real.add("a")
+    copy, before = shutil.copytree(real.root, tmp_path / "copy"), real.state()
+    told = {"catalogue": {"root": str(copy)}, "registry": {"migrations": str(obedient_migrations(tmp_path))}}
+    monkeypatch.setattr(
+        cluster_module, "replace", lambda job, **more: replace(job, **more, **told.get(differs, {}))
+    )
+    if differs == "version":
+        monkeypatch.setattr(cluster_module, "__version__", "9.9.9")
+    summary = real.upgrade(scheduler=cluster.address, dry_run=dry_run)
+    assert (summary.exit_code, summary.packages, real.state()) == (1, 0, before)
+    words = {
+        "catalogue": "does not see the driver's catalogue",
+        "registry": "and migrations",
+        "version": "9.9.9",
+    }
+    assert "Dask worker tcp://127.0.0.1" in summary.error and words[differs] in summary.error
+
+
+def test_without_the_extra_the_message_says_what_to_install(real, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(pipeline.UsageError, match=r"\[dask\]"):
+        real.preflight(scheduler="tcp://127.0.0.1:1")

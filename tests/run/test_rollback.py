@@ -1,0 +1,128 @@
+import json
+import shutil
+
+import pytest
+
+import pipeline
+from pipeline import UsageError
+from tests.support.files import CONTAINERS, level_files, metadata_with, scaffold_files
+
+
+@pytest.fixture
+def twice(catalogue):
+    """Upgraded 1 → 2 and then 2 → 3: the two runs, and the catalogue before each."""
+    for container in CONTAINERS:
+        catalogue.add("a" + container, scaffold_files())
+    original, first = catalogue.contents(), catalogue.upgrade(to=2)
+    between, second = catalogue.contents(), catalogue.upgrade(to=3)
+    return first.run_id, second.run_id, original, between
+
+
+def test_two_upgrades_are_undone_in_turn(catalogue, twice):
+    first, second, original, between = twice
+    early = catalogue.rollback(run=first)
+    assert (early.exit_code, set(catalogue.verdicts(early).values())) == (3, {"later_run"})
+    assert second in catalogue.packages(early)["a"].message
+    assert catalogue.rollback(run=second).counts == {"restored": 4}
+    assert catalogue.contents() == between
+    assert catalogue.rollback(run=first).counts == {"restored": 4}
+    assert catalogue.contents() == original
+    assert [run.status for run in pipeline.history(catalogue.root)] == ["rolled back"] * 2
+
+
+def test_since_undoes_both_at_once_and_a_second_time_writes_nothing(catalogue, twice):
+    first, _, original, _ = twice
+    summary = catalogue.rollback(since=first)
+    assert (summary.counts, catalogue.contents()) == ({"restored": 4}, original)
+    row = catalogue.packages(summary)["a"]
+    assert (row.min_generation, row.min_generation_after, row.preflight) == (1, -1, None)
+    moves = {(r.domain, r.from_generation, r.to_generation) for r in catalogue.rows("outcomes", summary)}
+    assert {("LevelMeta", 3, 1), ("Level", 1, 0)} <= moves and len(moves) == 6
+    state, again = catalogue.state(), catalogue.rollback(since=first)
+    assert (again.exit_code, again.counts, catalogue.state()) == (0, {"current": 4}, state)
+
+
+def test_only_and_dry_run(catalogue, twice):
+    first, _, original, _ = twice
+    state = catalogue.state()
+    assert (catalogue.rollback(since=first, dry_run=True).counts, catalogue.state()) == (
+        {"pending": 4},
+        state,
+    )
+    assert catalogue.rollback(since=first, only=["typo"]).exit_code == 1
+    assert catalogue.verdicts(catalogue.rollback(since=first, only=["*.zip"])) == {"a.zip": "restored"}
+    assert [name for name, files in catalogue.contents().items() if files == original[name]] == ["a.zip"]
+
+
+def test_what_changed_after_the_upgrade_is_never_overwritten(catalogue):
+    for name in ("level", "metadata", "gone", "media.zip", "upload.zip"):
+        catalogue.add(name, scaffold_files())
+    run_id = catalogue.upgrade().run_id
+    catalogue.add("level", {"level.json": level_files()["level.json"]})
+    catalogue.add("metadata", {"metadata.json": metadata_with(3)})
+    shutil.rmtree(catalogue.root / "gone")
+    catalogue.add("media.zip", catalogue.files("media.zip") | {"audio.ogg": b"remastered"})
+    catalogue.add("upload.zip", level_files())
+    before, summary = catalogue.contents(), catalogue.rollback(run=run_id)
+    changed = dict.fromkeys(["level", "metadata", "upload.zip"], "modified")
+    assert catalogue.verdicts(summary) == changed | {"gone": "removed", "media.zip": "restored"}
+    assert catalogue.contents() == before | {"media.zip": scaffold_files() | {"audio.ogg": b"remastered"}}
+    assert (summary.exit_code, catalogue.rollback(run=run_id, tolerate=["changed"]).exit_code) == (3, 0)
+
+
+def test_an_upload_between_two_runs_is_where_a_rollback_stops(catalogue):
+    catalogue.add("a")
+    first = catalogue.upgrade()
+    catalogue.add("a", {"metadata.json": metadata_with(vrs="2.0")})
+    catalogue.upgrade()
+    row = catalogue.only_row(catalogue.rollback(since=first.run_id))
+    assert (row.outcome, row.notes) == ("restored", ["upload_kept"])
+    assert catalogue.files("a")["metadata.json"] == metadata_with(vrs="2.0")
+
+
+def test_undo_data_travels_with_the_catalogue(catalogue):
+    catalogue.add("a")
+    run_id = catalogue.upgrade().run_id
+    catalogue.root = shutil.copytree(catalogue.root, catalogue.base / "moved")
+    assert catalogue.rollback(run=run_id).counts == {"restored": 1}
+
+
+@pytest.mark.parametrize("options", [{}, {"run": "typo"}, {"since": "2026"}, {"run": "a", "since": "a"}])
+def test_it_never_guesses_which_run(catalogue, options):
+    catalogue.add("a")
+    with pytest.raises(UsageError):
+        catalogue.rollback(**options)
+    assert not (catalogue.root / ".levelshift").exists()
+
+
+def test_history_lists_only_runs_that_changed_something(catalogue, twice):
+    catalogue.upgrade()
+    runs = pipeline.history(catalogue.root)
+    assert [(run.run_id, run.target[-4:], run.packages) for run in runs] == [
+        (twice[0], "mg 2", 4),
+        (twice[1], "mg 3", 4),
+    ]
+
+
+def test_prune_deletes_only_what_is_old_and_asked_for(catalogue, twice, tmp_path):
+    first, second, *_ = twice
+    opening = catalogue.root / f".levelshift/runs/{first}/run.json"
+    description = json.loads(opening.read_bytes())
+    description["run"]["started_at"] = "2020-01-01T00:00:00Z"
+    opening.write_text(json.dumps(description))
+    shutil.copytree(catalogue.root / "a", tmp_path / "other/a")
+    other = pipeline.preflight(tmp_path / "other", reports=catalogue.reports).run_id
+    state = catalogue.state()
+
+    def prune(**options):
+        pruned = pipeline.prune(catalogue.root, reports=catalogue.reports, **options)
+        return pruned.undo, pruned.reports
+
+    assert prune(undo_older_than=0, reports_older_than=0, dry_run=True) == ([first, second], [first, second])
+    assert prune(undo_older_than=30, reports_older_than=30) == ([first], [])
+    assert prune(reports_older_than=0) == ([], [first, second])
+    assert [run.run_id for run in pipeline.history(catalogue.root)] == [second]
+    assert {path.stem for path in catalogue.reports.glob("*/*")} == {other}
+    assert catalogue.state() == state
+    with pytest.raises(UsageError):
+        prune()

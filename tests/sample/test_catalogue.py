@@ -1,0 +1,81 @@
+import json
+import re
+import shutil
+import subprocess
+from collections import Counter
+
+import duckdb
+
+import pipeline
+from tests.support.catalogue import REPOSITORY
+from tests.support.files import generation_and_claim, unpacked
+
+
+def version_of(name, data):
+    if name.endswith(".json"):
+        return json.loads(data)["v"]["vrs"]
+    return re.search(rb"logo\.png\x03\0\0\0(...)", data)[1]
+
+
+def test_the_same_seed_gives_the_same_catalogue(tmp_path):
+    for name, seed in {"a": 1, "b": 1, "c": 2}.items():
+        pipeline.write_sample(tmp_path / name, packages=40, seed=seed)
+    assert unpacked(tmp_path / "a") == unpacked(tmp_path / "b") != unpacked(tmp_path / "c")
+
+
+def test_sample_data_is_as_its_page_says(catalogue):
+    shutil.copytree(REPOSITORY / "sample_data", catalogue.root, dirs_exist_ok=True)
+    page = dict(
+        re.findall(r"^\| `(\S+)` \|.*\| `(\w+)` \|$", (catalogue.root / "README.md").read_text(), re.M)
+    )
+    assert sum(path.stat().st_size for path in catalogue.paths()) < 1_000_000
+    assert {path: row.outcome for path, row in catalogue.packages(catalogue.upgrade()).items()} == page
+
+
+def test_five_thousand_packages(real, tmp_path):
+    pipeline.write_sample(real.root, packages=5000, seed=3)
+    original = shutil.copytree(real.root, tmp_path / "original")
+    summary = real.upgrade(to="1.3.0")
+    rows, rewritten = real.packages(summary), Counter()
+    assert len(rows) == 5000 and summary.counts.keys() == {
+        "current",
+        "migrated",
+        "refused",
+        "locked",
+        "damaged",
+    }
+    for path, row in rows.items():
+        new, old = real.root / path, original / path
+        if row.outcome != "migrated":
+            assert unpacked(new) == unpacked(old) if new.is_dir() else new.read_bytes() == old.read_bytes()
+            continue
+        before, after = unpacked(old), unpacked(new)
+        (metadata,) = (name for name in after if "metadata." in name)
+        generation, claim = generation_and_claim(metadata, before[metadata])
+        expected = (3, claim if "level_unverified" in row.notes else 1)
+        assert generation_and_claim(metadata, after[metadata]) == expected
+        assert version_of(metadata, after[metadata]) == version_of(metadata, before[metadata])
+        assert list(after) == list(before)
+        assert all(after[name] == before[name] for name in after if not name.endswith((".json", ".blob")))
+        rewritten[generation, metadata.rpartition(".")[2]] += 1
+        checker = {
+            "zip": ["unzip", "-tq"],
+            "tar.gz": ["tar", "-tzf"],
+            "tar.zst": ["tar", "--zstd", "-tf"],
+        }.get(row.container)
+        if checker and shutil.which("zstd" if row.container == "tar.zst" else checker[0]):
+            subprocess.run([*checker, new], check=True, stdout=subprocess.DEVNULL)
+    reported = duckdb.sql(
+        f"SELECT from_generation, encoding, count(*) FROM '{real.reports}/outcomes/*.parquet'"
+        " WHERE domain = 'LevelMeta' AND domain_outcome = 'migrated' GROUP BY ALL"
+    ).fetchall()
+    assert {(generation, encoding): count for generation, encoding, count in reported} == rewritten
+    assert {row.container for row in rows.values() if row.outcome == "migrated"} == {
+        "folder",
+        "zip",
+        "tar.gz",
+        "tar.zst",
+    }
+    state = real.state()
+    assert real.upgrade().counts["current"] == summary.counts["current"] + summary.counts["migrated"]
+    assert real.state() == state

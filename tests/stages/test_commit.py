@@ -1,0 +1,205 @@
+import os
+import shutil
+import struct
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from pipeline import RunError
+from pipeline.storage import disk, journal
+from tests.support.catalogue import Catalogue
+from tests.support.files import level_files, metadata_with, packed, scaffold_files
+
+UPLOAD = metadata_with(tags=["a new upload"])
+NOBODY = 65534
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="changes owners and users")
+
+
+def before(monkeypatch, owner, name, action, call=1):
+    real, calls = getattr(owner, name), iter(range(1, 10**6))
+
+    def wrapper(*arguments):
+        if next(calls) == call:
+            action()
+        return real(*arguments)
+
+    monkeypatch.setattr(owner, name, wrapper)
+
+
+def rename_in(path, content):
+    path.with_name("upload").write_bytes(content)
+    path.with_name("upload").rename(path)
+
+
+def overwrite_keeping_size_and_time(path):
+    status = path.stat()
+    while path.stat().st_ctime_ns == status.st_ctime_ns:
+        path.write_bytes(path.read_bytes().replace(b"Mote", b"Moth"))
+        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+UPLOADS = {
+    "renamed": lambda package: rename_in(package / "metadata.json", UPLOAD),
+    "in place": lambda package: (package / "metadata.json").write_bytes(UPLOAD),
+    "only ctime shows": lambda package: overwrite_keeping_size_and_time(package / "metadata.json"),
+    "the level": lambda package: rename_in(
+        package / "level.json", level_files(level="nested-newer.json")["level.json"]
+    ),
+    "deleted": lambda package: (package / "metadata.json").unlink(),
+}
+
+
+@pytest.mark.parametrize("exchanges", [True, False])
+@pytest.mark.parametrize("level", ["scaffold.g0.json", "empty.g1.json"])
+@pytest.mark.parametrize("upload", UPLOADS)
+def test_an_upload_during_the_migration_survives(catalogue, monkeypatch, upload, level, exchanges):
+    package, theirs = catalogue.add("a", level_files("minimal.g1.json", level)), {}
+    if not exchanges:
+        monkeypatch.setattr(disk, "exchange", lambda *_: False)
+    before(
+        monkeypatch,
+        journal.Segment,
+        "append",
+        lambda: (UPLOADS[upload](package), theirs.update(catalogue.files("a"))),
+    )
+    summary = catalogue.upgrade()
+    assert (summary.counts, summary.exit_code) == ({"changed": 1}, 0)
+    assert catalogue.files("a") == theirs
+    assert not any(loss.applied for loss in catalogue.rows("losses", summary))
+    assert not catalogue.temporaries()
+
+
+@pytest.mark.parametrize("name", ["a", "a.zip"])
+def test_an_upload_in_the_instant_before_the_rename_survives(catalogue, monkeypatch, name):
+    path, theirs = catalogue.add(name, scaffold_files()), scaffold_files() | {"metadata.json": UPLOAD}
+    if name == "a":  # by then the level has been replaced, and must go back
+        before(monkeypatch, disk, "exchange", lambda: rename_in(path / "metadata.json", UPLOAD), call=2)
+    else:
+        before(monkeypatch, disk, "exchange", lambda: rename_in(path, packed(name, theirs)))
+    assert catalogue.verdicts(catalogue.upgrade()) == {name: "modified"}
+    assert catalogue.files(name) == theirs
+    assert not catalogue.temporaries()
+
+
+def test_a_package_that_is_removed_stays_removed(catalogue, monkeypatch):
+    package = catalogue.add("a")
+    before(monkeypatch, disk, "exchange", lambda: shutil.rmtree(package))
+    assert catalogue.verdicts(catalogue.upgrade()) == {"a": "removed"}
+    assert not package.exists()
+
+
+def test_a_file_system_without_exchange(catalogue, monkeypatch):
+    monkeypatch.setattr(disk, "exchange", lambda *_: False)
+    catalogue.add("a", scaffold_files())
+    summary = catalogue.upgrade()
+    assert (summary.counts, catalogue.rollback(run=summary.run_id).counts) == (
+        {"migrated": 1},
+        {"restored": 1},
+    )
+    assert catalogue.files("a") == scaffold_files()
+
+
+@pytest.mark.parametrize("name", ["a", "a.zip", "a.tar.gz", "a.tar.zst"])
+def test_a_write_that_does_not_read_back_is_thrown_away(catalogue, monkeypatch, name):
+    catalogue.add(name)
+    state, write = catalogue.state(), disk.write
+
+    def lossy_write(fd, data):
+        staged = ".lvs-" in os.readlink(f"/proc/self/fd/{fd}") and len(data) > 200
+        write(fd, bytes(data[:99]) + bytes([data[99] ^ 1]) + bytes(data[100:]) if staged else data)
+
+    monkeypatch.setattr(disk, "write", lossy_write)
+    assert catalogue.verdicts(catalogue.upgrade()) == {name: "verify_failed"}
+    assert {p: s for p, s in catalogue.state().items() if s[2]} == {p: s for p, s in state.items() if s[2]}
+
+
+def test_hard_linked_twins_are_each_upgraded_and_a_backup_keeps_its_bytes(catalogue, tmp_path):
+    package = catalogue.add("a")
+    for twin in (*(catalogue.root / name for name in "bcdefg"), tmp_path / "backup"):
+        shutil.copytree(package, twin, copy_function=os.link)
+    assert catalogue.upgrade().counts == {"migrated": 7}
+    assert (tmp_path / "backup/metadata.json").read_bytes() == level_files()["metadata.json"]
+
+
+def test_stray_temporary_files_are_swept_only_by_a_run_that_writes(catalogue):
+    catalogue.add("a", level_files() | {".lvs-0123.tmp": b"x"})
+    catalogue.add(".lvs-4567.tmp", packed(".zip", level_files()))
+    assert (catalogue.upgrade(dry_run=True).packages, len(catalogue.temporaries())) == (1, 2)
+    assert (catalogue.upgrade().packages, catalogue.temporaries()) == (1, [])
+
+
+@needs_root
+def test_owner_mode_and_attributes_are_kept_under_any_umask(catalogue):
+    files = [catalogue.add("a") / "metadata.json", catalogue.add("b.zip")]
+    for path in (catalogue.base, catalogue.root, *files):
+        os.chown(path, 1234, 5678)
+        path.chmod(0o444 if path in files else 0o2775)
+    for path in files:
+        os.setxattr(path, "user.origin", b"upload")
+    # A default ACL, which a new file would inherit and these never had.
+    acl = struct.pack("<I" + "HHi" * 5, 2, 1, 7, -1, 2, 7, 99, 4, 5, -1, 16, 7, -1, 32, 5, -1)
+    os.setxattr(files[0].parent, "system.posix_acl_default", acl)
+    mask = os.umask(0o077)
+    try:
+        assert catalogue.upgrade().counts == {"migrated": 2}
+    finally:
+        os.umask(mask)
+    for path in files:
+        assert (path.stat().st_uid, path.stat().st_gid, path.stat().st_mode) == (1234, 5678, 0o100444)
+        assert {name: os.getxattr(path, name) for name in os.listxattr(path)} == {"user.origin": b"upload"}
+    for path in (*catalogue.root.glob(".levelshift/**/*"), *catalogue.reports.rglob("*")):
+        mode = 0o2775 if path.is_dir() else 0o660 if path.suffix == ".journal" else 0o664
+        assert (path.stat().st_uid, path.stat().st_gid, path.stat().st_mode & 0o7777) == (1234, 5678, mode)
+
+
+@pytest.fixture
+def shared(catalogue):
+    """A catalogue that another user can reach. A first run loads the modules, which they may not read."""
+    catalogue.add("a")
+    catalogue.upgrade(tolerate=["known"])
+    with tempfile.TemporaryDirectory() as base:
+        os.chmod(base, 0o777)
+        yield Catalogue(Path(base))
+
+
+@contextmanager
+def as_nobody():
+    os.setegid(NOBODY)
+    os.seteuid(NOBODY)
+    try:
+        yield
+    finally:
+        os.seteuid(0)
+        os.setegid(0)
+
+
+@needs_root
+def test_a_dry_run_predicts_what_an_unprivileged_user_cannot_do(shared):
+    for name in ("own", "foreign", "read-only", "closed"):
+        shared.add(name)
+    for path in (shared.root, *shared.paths()):
+        os.chown(path, NOBODY, NOBODY)
+    os.chown(shared.root / "foreign/metadata.json", 0, 0)
+    (shared.root / "read-only").chmod(0o555)
+    (shared.root / "closed").chmod(0o000)
+    failures = {
+        "foreign": "attributes_not_kept",
+        "read-only": "permission_denied",
+        "closed": "permission_denied",
+    }
+    with as_nobody():
+        rehearsal, summary = shared.upgrade(dry_run=True), shared.upgrade(max_failures=0)
+    assert shared.verdicts(rehearsal) == failures | {"own": "pending"}
+    assert shared.verdicts(summary) == failures | {"own": "migrated"}
+    assert (summary.status, summary.exit_code, shared.temporaries()) == ("finished", 3, [])
+
+
+@needs_root
+def test_a_read_only_catalogue_can_be_looked_at_but_not_upgraded(shared):
+    shared.add("a")
+    with as_nobody():
+        assert shared.preflight(deep=True).counts == shared.upgrade(dry_run=True).counts == {"pending": 1}
+        with pytest.raises(RunError, match="Permission denied"):
+            shared.upgrade()

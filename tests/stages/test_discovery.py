@@ -1,0 +1,138 @@
+import gzip
+import os
+
+import pytest
+
+from pipeline import UsageError
+from tests.support.files import level_files, packed, tarred, vector, zipped
+
+METADATA = {"metadata.json": vector("metadata/typical.g1.json")}
+LEVEL = {"level.json": vector("level/empty.g1.json")}
+OPENPGP = b"\x8c\x0d\x04\x09\x03\x08" + bytes(range(99))
+
+
+def test_what_is_a_package(catalogue):
+    cases = {
+        "a/b/c/deep": (level_files(), "migrated"),
+        "wrong.png": (packed(".zip", level_files()), "migrated"),
+        "no-extension": (packed(".tar.gz", level_files()), "migrated"),
+        "really-zst.zip": (packed(".tar.zst", level_files()), "migrated"),
+        "level.zip.gpg": (OPENPGP, "encrypted"),
+        "unnamed-gpg": (OPENPGP, "encrypted"),
+        "inner-gpg.zip": (METADATA | {"level.json.gpg": OPENPGP}, "encrypted"),
+        "hand-encrypted": (LEVEL | {"metadata.json.gpg": OPENPGP, "metadata.blob": b""}, "encrypted"),
+        "seven": (b"7z\xbc\xaf\x27\x1c" + bytes(40), "unsupported_archive"),
+        "page.zip": (b"<html>404</html>", "not_an_archive"),
+        "empty.tar.gz": (b"", "not_an_archive"),
+        "plain.tar": (tarred(level_files()), "not_an_archive"),
+        "log.gz": (gzip.compress(b"text" * 500), "not_an_archive"),
+        "photos.zip": ({"a.png": b""}, "no_package"),
+        "nothing.zip": (zipped({}), "no_package"),
+        "two.tar.gz": (
+            {f"{folder}/{n}": d for folder in "ab" for n, d in level_files().items()},
+            "several_packages",
+        ),
+        "lonely": (METADATA, "no_level"),
+        "lonely.zip": (METADATA, "no_level"),
+        "lonely.tar.gz": (METADATA, "no_level"),
+        "group/inner": (level_files(), "migrated"),
+        "group/metadata.csv": (b"a,b", None),
+        "notes.txt": (b"PK is a name", None),
+        "noise.bin": (b"\xa1" + bytes(20), None),
+        "._level.zip": (b"\x00\x05\x16\x07", None),
+        "profile.zip": ({"profile.json": b"{}", "levels/a/level.json": b""}, None),
+    }
+    for name, (files, _) in cases.items():
+        catalogue.add(name, files)
+    assert catalogue.verdicts(catalogue.upgrade()) == {name: v for name, (_, v) in cases.items() if v}
+
+
+def test_links_and_pipes_are_never_followed_or_waited_on(catalogue, tmp_path):
+    (tmp_path / "outside").mkdir()
+    for name, content in (level_files() | {"z": packed(".zip", level_files())}).items():
+        (tmp_path / "outside" / name).write_bytes(content)
+    root = catalogue.root
+    (root / "folder").symlink_to(tmp_path / "outside")
+    (root / "archive").symlink_to(tmp_path / "outside/z")
+    (root / "song").symlink_to(tmp_path / "outside/audio.ogg")
+    (root / "loop.zip").symlink_to("loop.zip")
+    (catalogue.add("linked-metadata", LEVEL) / "metadata.json").symlink_to(tmp_path / "outside/metadata.json")
+    (catalogue.add("linked-level", METADATA) / "level.json").symlink_to(tmp_path / "outside/level.json")
+    os.mkfifo(catalogue.add("pipe", LEVEL) / "metadata.json")
+    os.mkfifo(root / "pipe.zip")
+    os.mkfifo(root / "control")
+    links = dict.fromkeys(
+        ["folder", "archive", "loop.zip", "linked-metadata", "linked-level"], "symbolic_link"
+    )
+    assert catalogue.verdicts(catalogue.upgrade()) == links | {"pipe": "not_a_file", "pipe.zip": "not_a_file"}
+    assert (tmp_path / "outside/metadata.json").read_bytes() == METADATA["metadata.json"]
+
+
+def test_a_stray_document_hides_nothing(catalogue):
+    catalogue.add(".", level_files())
+    catalogue.add("stray", LEVEL)
+    catalogue.add("stray/beneath")
+    catalogue.add(
+        "whole", level_files() | {"stems.zip": zipped({"a.wav": b""}), "stems.7z": b"7z\xbc\xaf\x27\x1c"}
+    )
+    catalogue.add("whole/backup")
+    assert catalogue.packages(catalogue.preflight()).keys() == {".", "stray", "stray/beneath", "whole"}
+    deep = catalogue.packages(catalogue.upgrade(deep=True))
+    assert deep.keys() == {".", "stray", "stray/beneath", "whole", "whole/backup"}
+    assert (deep["."].outcome, deep["whole/backup"].notes) == ("migrated", ["nested"])
+    assert catalogue.rollback(run=deep["."].run_id).counts == {"restored": 4}
+
+
+def test_any_name_is_upgraded_reported_and_rolled_back(catalogue):
+    names = [
+        "with space",
+        "line\nbreak",
+        "уровень 弾幕",
+        "-rf",
+        "a[1]",
+        os.fsdecode(b"caf\xe9"),
+        os.fsdecode(b"\xff.zip"),
+    ]
+    for name in names:
+        catalogue.add(name)
+    before, summary = catalogue.contents(), catalogue.upgrade()
+    rows = catalogue.packages(summary).values()
+    assert {row.outcome for row in rows} == {"migrated"}
+    assert {row.path_bytes or row.path.encode() for row in rows} == set(map(os.fsencode, names))
+    assert sorted(row.path for row in rows if row.path_bytes) == ["\\xff.zip", "caf\\xe9"]
+    assert catalogue.rollback(run=summary.run_id).counts == {"restored": len(names)}
+    assert catalogue.contents() == before
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"only": ["team"]}, {"team/a", "team/b.zip"}),
+        ({"only": ["./team/"], "exclude": ["*.zip"]}, {"team/a"}),
+        ({"only": ["*/a", "x[1]"]}, {"team/a", "x[1]"}),
+        ({"exclude": ["team"]}, {"teams", "x[1]"}),
+    ],
+)
+def test_only_and_exclude(catalogue, options, expected):
+    for name in ("team/a", "team/b.zip", "teams", "x[1]"):
+        catalogue.add(name)
+    summary = catalogue.upgrade(**options)
+    assert catalogue.packages(summary).keys() == expected
+    assert not catalogue.rows("runs", summary)[0].full_scan
+
+
+def test_catalogues_do_not_nest(catalogue):
+    catalogue.add("inner/level")
+    catalogue.add("outer/level")
+    (catalogue.root / "inner/.levelshift").mkdir()
+    assert catalogue.verdicts(catalogue.upgrade()) == {"inner": "nested_catalogue", "outer/level": "migrated"}
+    root, catalogue.root = catalogue.root, catalogue.root / "outer"
+    with pytest.raises(UsageError, match=f"inside the catalogue {root}"):
+        catalogue.upgrade()
+
+
+def test_reports_inside_the_catalogue_are_no_packages(catalogue):
+    catalogue.add("a")
+    catalogue.add("reports/copy.zip")
+    catalogue.reports = catalogue.root / "reports"
+    assert catalogue.verdicts(catalogue.upgrade()) == {"a": "migrated"}

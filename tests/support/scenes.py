@@ -1,0 +1,145 @@
+"""The catalogue that fault injection works on, and the invariants that must hold whatever happens to it."""
+
+import itertools
+import shutil
+
+import pytest
+
+import pipeline
+from pipeline.storage import journal
+from pipeline.storage.undo import run_folders
+from tests.support.catalogue import Catalogue
+from tests.support.faulty_disk import FaultyDisk, Killed, materialise
+from tests.support.files import level_files, scaffold_files
+
+PACKAGES = {
+    "both": scaffold_files(),
+    "one": level_files("typical.g1.blob", "empty.g1.blob"),
+    "both.zip": scaffold_files("blob"),
+    "one.tar.gz": level_files(level="empty.g1.json"),
+    "one.tar.zst": level_files(level="empty.g1.json"),
+}
+LOSSES = 4
+PHASES = ["upgrade", "recovery", "rollback"]
+
+
+class Scenes:
+    def __init__(self, tmp_path, monkeypatch):
+        # One batch, so that the packages are committed as a group.
+        monkeypatch.setattr("pipeline.run.dispatch._BATCHES_PER_WORKER", 1)
+        self._folders = (tmp_path / str(number) for number in itertools.count())
+        self._fresh = self.new_catalogue()
+        for name, files in PACKAGES.items():
+            self._fresh.add(name, files)
+        self.level_mtime = (self._fresh.root / "both/level.json").stat().st_mtime_ns
+        self._upgraded = self.copy_of(self._fresh)
+        assert self._upgraded.upgrade().counts == {"migrated": len(PACKAGES)}
+        self.new = self._upgraded.contents()
+
+    def new_catalogue(self):
+        (base := next(self._folders)).mkdir()
+        return Catalogue(base)
+
+    def copy_of(self, catalogue):
+        return Catalogue(shutil.copytree(catalogue.base, next(self._folders)))
+
+    def from_image(self, image):
+        materialise(image, base := next(self._folders))
+        return Catalogue(base)
+
+    def prepare(self, phase, **faults):
+        """A catalogue, its disk, and the run to do on it."""
+        catalogue = self.copy_of(self._upgraded if phase == "rollback" else self._fresh)
+        disk = FaultyDisk(catalogue.base, **faults | {"fail_at": None, "watch": False})
+        if phase == "recovery":
+            kill_after_third_rename(catalogue, disk)
+        disk.count, disk.fail_at, disk.watch = 0, faults.get("fail_at"), faults.get("watch", True)
+        if phase == "rollback":
+            return catalogue, disk, lambda: catalogue.rollback(run=catalogue.run_ids()[0])
+        return catalogue, disk, catalogue.upgrade
+
+    def check_as_left(self, catalogue):
+        """Before anything has tidied up."""
+        found, kept = catalogue.contents(), journalled(catalogue)
+        for package, old in PACKAGES.items():
+            new, now = self.new[package], found[package]
+            assert now.keys() == old.keys()
+            for name, content in now.items():
+                assert content in (old[name], new[name]), f"{package}/{name} is neither old nor new"
+                assert content == old[name] or (package, old[name]) in kept, (
+                    f"{package}/{name} has no original"
+                )
+            metadata = next(name for name in old if name.startswith("metadata"))
+            assert now[metadata] == old[metadata] or now == new, (
+                f"{package} has new metadata over an old level"
+            )
+        reported = {}
+        for run_id in catalogue.run_ids():
+            catalogue.rows("runs", run_id), catalogue.rows("losses", run_id)
+            reported |= {path: row.outcome for path, row in catalogue.packages(run_id).items()}
+        undoing = len(run_folders(str(catalogue.root))) > 1 and self.is_rolling_back(catalogue)
+        for package, outcome in reported.items():
+            assert outcome != "restored" or found[package] == PACKAGES[package], f"{package} is not restored"
+            assert outcome != "migrated" or undoing or found[package] == self.new[package], (
+                f"{package} was lost"
+            )
+
+    def is_rolling_back(self, catalogue):
+        return run_folders(str(catalogue.root))[-1].info().mode == "rollback"
+
+    def check_recovery(self, catalogue, phase):
+        """A rerun finishes the job and tells the whole story, and a rollback gives back every original."""
+        if phase != "rollback":
+            rerun = catalogue.upgrade()
+            assert rerun.exit_code == 0
+            assert catalogue.packages(rerun).keys() == PACKAGES.keys()
+            assert catalogue.contents() == self.new
+            assert not catalogue.temporaries()
+            runs = [catalogue.rows("runs", run_id)[0] for run_id in catalogue.run_ids()]
+            assert all(run.target_generation == 3 for run in runs if run.packages)
+            losses = [loss for run in runs for loss in catalogue.rows("losses", run.run_id) if loss.applied]
+            assert len({(loss.path, loss.location) for loss in losses}) == LOSSES
+        undo = catalogue.rollback(since=pipeline.history(catalogue.root)[0].run_id)
+        assert (undo.exit_code, undo.packages) == (0, len(PACKAGES))
+        assert catalogue.contents() == PACKAGES
+        assert (catalogue.root / "both/level.json").stat().st_mtime_ns == self.level_mtime
+        assert not catalogue.temporaries()
+
+    def crash_everywhere(self, phase, **faults):
+        """Check every tree that a crash at any operation could leave. Returns the disk."""
+        _, disk, run = self.prepare(phase, **faults)
+        with disk.installed():
+            summary = run()
+        try:
+            after = self.from_image(disk.after_power_cut())
+            assert summary.run_id in after.run_ids(), "the report of a finished run was lost"
+            catalogues = [("the end", after)] + [
+                (when, self.from_image(image)) for when, image in disk.images.values()
+            ]
+        finally:
+            disk.release()
+        for check in (self.check_as_left, lambda catalogue: self.check_recovery(catalogue, phase)):
+            for when, catalogue in catalogues:
+                try:
+                    check(catalogue)
+                except Exception as error:
+                    raise AssertionError(f"crash after {when}: {error!r}") from error
+        return disk
+
+
+def kill_after_third_rename(catalogue, disk):
+    """Leaves renames that nobody has synced."""
+    exchanges = itertools.count(1)
+    disk.kill_when = lambda name, _: name == "exchange" and next(exchanges) > 3
+    with disk.installed(), pytest.raises(Killed):
+        catalogue.upgrade()
+    disk.kill_when, disk.dead = None, False
+
+
+def journalled(catalogue):
+    kept = set()
+    for folder in run_folders(str(catalogue.root)):
+        for segment, reading in folder.readings():
+            for offset, entry in reading.entries:
+                kept |= {(entry.path, original) for original in journal.read_entry(segment, offset)[1]}
+    return kept
