@@ -107,7 +107,7 @@ def _envelope(cursor: _Cursor, domain: str) -> Envelope:
     if (length := cursor.length()) < 0:
         raise ValueError("an envelope of negative length")
     end = cursor.at = cursor.at + length
-    return Envelope(domain, generation, cursor.data[end - length : end], cursor.data[start:end])
+    return Envelope(domain, generation, cursor.data[end - length : end], cursor.data[start:end], binary=True)
 
 
 def _guid(cursor: _Cursor) -> str:

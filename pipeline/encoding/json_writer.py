@@ -40,6 +40,8 @@ def _write(value: object, out: list[Buffer]) -> None:
             out.append(value.json or _utc(value.ticks))
         case Opaque(json=bytes(text)):
             out.append(text)
+        case Opaque(blob=bytes() as data) | Envelope(binary=True, source=data):
+            out.append(b'"%s"' % data.hex().encode())  # only for the record of a loss
         case Envelope():
             out.append(value.source)
         case Snapshot():

@@ -91,6 +91,7 @@ class Envelope:
     source: Buffer = field(repr=False)
     value_first: bool = False
     undeclared: Undeclared = ()
+    binary: bool = False
 
 
 @dataclass(frozen=True)

@@ -124,12 +124,17 @@ class Member(NamedTuple):
 
 @per_record
 def members_of(record: type[Record]) -> tuple[Member, ...]:
-    hints = get_type_hints(record, include_extras=True)
-    members = []
+    try:
+        hints = get_type_hints(record, include_extras=True)
+    except NameError as error:
+        raise RegistryError(f"{record.__name__}: {error}") from None
+    members: list[Member] = []
     for field in dataclasses.fields(record)[1:]:  # the first is `undeclared`
         try:
             if field.default is dataclasses.MISSING:
                 raise RegistryError("give it the default that the game uses for a missing key, or ABSENT")
+            if members and isinstance(members[-1].wire, LastList):
+                raise RegistryError("no member can follow a LastList, which runs to the end of its envelope")
             members.append(Member(field.name, wire_of(hints[field.name]), field.default))
         except RegistryError as error:
             raise RegistryError(f"{record.__name__}.{field.name}: {error}") from None

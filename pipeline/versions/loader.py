@@ -4,6 +4,7 @@ import hashlib
 import importlib
 import re
 import sys
+import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -72,9 +73,15 @@ def _import(source: _Source, package: str) -> Iterator[Generation]:
             try:
                 module = importlib.import_module(name if file.stem == "__init__" else f"{name}.{file.stem}")
             except Exception as error:
-                raise RegistryError(f"{file} cannot be loaded: {type(error).__name__}: {error}") from error
+                frames = [
+                    frame
+                    for frame in traceback.extract_tb(error.__traceback__)
+                    if frame.filename == str(file)
+                ]
+                where = f"{file}, line {frames[-1].lineno}," if frames else file
+                raise RegistryError(f"{where} cannot be loaded: {type(error).__name__}: {error}") from error
             found += [value for key, value in vars(module).items() if not key.startswith("__")]
-            found += getattr(module, "RELEASES", ())
+            found += releases if isinstance(releases := vars(module).get("RELEASES"), list | tuple) else ()
         yield Generation(
             int(folder.name[1:]),
             tuple(

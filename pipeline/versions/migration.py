@@ -13,7 +13,7 @@ from pipeline.encoding.wire import Children, children_of, members_of, to_f32
 from pipeline.errors import FailedError, PackageError, Reason
 from pipeline.results import Loss
 from pipeline.versions.census import take_census
-from pipeline.versions.steps import Losses
+from pipeline.versions.steps import Losses, account
 from pipeline.versions.target import Target
 
 
@@ -70,9 +70,10 @@ class _Migration:
             step = self.target.registry.steps[type(value)]
             losses = Losses(domain, value.__generation__, step.result.__generation__, location)
             try:
-                value = step.function(value, losses)
+                old, value = value, step.function(value, losses)
                 if type(value) is not step.result:
                     raise TypeError(f"it returned {type(value).__name__}")
+                account(old, value, losses)
             except PackageError:
                 raise
             except Exception as error:
@@ -129,14 +130,10 @@ def _same(written: Any, read: Any, codec: Codec) -> bool:
             return read.key in (None, written.key) and _same(written.value, read.value, codec)
         case tuple() | list():
             return len(written) == len(read) and all(map(_same, written, read, [codec] * len(read)))
-        case Record():
-            return (
-                type(written) is type(read)
-                and written.undeclared == read.undeclared
-                and all(
-                    _same(value, getattr(read, name), codec)
-                    for name, _, _ in members_of(type(written))
-                    if (value := getattr(written, name)) is not ABSENT
-                )
-            )
+        case Record() if type(written) is type(read):
+            for name, _, _ in members_of(type(written)):
+                value = getattr(written, name)
+                if value is not ABSENT and not _same(value, getattr(read, name), codec):
+                    raise ValueError(f"{type(written).__name__}.{name} reads back as another value")
+            return bool(written.undeclared == read.undeclared)
     return bool(written == read)

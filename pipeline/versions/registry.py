@@ -9,6 +9,8 @@ from pipeline.errors import RegistryError, UsageError
 from pipeline.versions.releases import Release, is_game_version
 from pipeline.versions.steps import Step
 
+_SET_AFTER_STEPS = {"LevelMeta": "min_generation", "ProfileManifest": "model_generation"}
+
 
 @dataclass(frozen=True)
 class Generation:
@@ -80,9 +82,13 @@ class Registry:
         rule = "a changed domain takes mg + 1" if changes else "a new domain starts at the current mg"
         for snapshot in generation.snapshots:
             if not snapshot.__generation__ == generation.number == expected:
+                from difflib import get_close_matches
+
+                close = [] if changes else get_close_matches(snapshot.__name__, self.snapshots, 1, 0.8)
                 raise RegistryError(
                     f"{_named(snapshot)} in v{generation.number}/ does not follow the global counter: mg is "
                     f"{self.mg} and {rule}, so use generation={expected} in a folder v{expected}/"
+                    + "".join(f", or did you mean {name}?" for name in close)
                 )
         if generation.number > self.mg and not generation.snapshots:
             raise RegistryError(f"v{generation.number}/ changes no domain, so mg stays {self.mg}")
@@ -105,11 +111,22 @@ class Registry:
         for name, child in children_of(snapshot):
             if child.domain not in self.snapshots:
                 raise RegistryError(f"{snapshot.__name__}.{name} holds the unknown domain {child.domain!r}")
+        if self._holds(snapshot, snapshot.__name__, set()):
+            raise RegistryError(f"{_named(snapshot)} holds its own domain, which the census cannot follow")
+        needed = _SET_AFTER_STEPS.get(snapshot.__name__)
+        if needed and needed not in (member.name for member in members_of(snapshot)):
+            raise RegistryError(f"{_named(snapshot)} needs the member {needed}, which an upgrade sets")
         for name, wire, _ in members_of(snapshot):
             if not isinstance(wire, Child | Children) and _hides_envelope(wire):
                 raise RegistryError(
                     f"{snapshot.__name__}.{name}: an envelope must be a snapshot's own member"
                 )
+
+    def _holds(self, snapshot: type[Snapshot], domain: str, visited: set[str]) -> bool:
+        children = {child.domain for _, child in children_of(snapshot)} - visited
+        visited |= children
+        inside = (shape for child in children for shape in self.snapshots.get(child, {}).values())
+        return domain in children or any(self._holds(shape, domain, visited) for shape in inside)
 
     def _add_release(self, release: Release, folder: int) -> None:
         if release.mg != folder:

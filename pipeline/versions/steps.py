@@ -2,12 +2,12 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from pipeline.encoding import json_writer
 from pipeline.encoding.json_text import pointer
-from pipeline.encoding.records import ABSENT, Opaque, Record, Snapshot
+from pipeline.encoding.records import ABSENT, Envelope, Opaque, Record, Snapshot
 from pipeline.encoding.wire import members_of
 from pipeline.errors import DamagedError, Reason, RegistryError
 from pipeline.results import Loss, LossKind, readable
@@ -26,11 +26,22 @@ class Losses:
     envelope: str = ""
     prefix: str = ""
     found: dict[tuple[LossKind, str, str], Loss] = field(default_factory=dict)
+    known: set[str] = field(default_factory=set)
 
     def at(self, location: str) -> "Losses":
         """The same collector, for a record nested at `location`."""
+        return replace(self, prefix=self.prefix + location)
+
+    def knows(self, location: str) -> bool:
+        """Whether the step has said what became of this value, or of anything in it."""
+        return self.prefix + location in self.known
+
+    def moved(self, location: str) -> None:
+        """The value lives on whole, under another name or in another form."""
         place = self.prefix + location
-        return Losses(self.domain, self.from_generation, self.to_generation, self.envelope, place, self.found)
+        while place and place not in self.known:
+            self.known.add(place)
+            place = place.rpartition("/")[0]
 
     def dropped(self, location: str, old: object) -> None:
         self.add(LossKind.DROPPED, location, old)
@@ -41,6 +52,7 @@ class Losses:
     def add(self, kind: LossKind, location: str, old: object, new: object = None) -> None:
         if old is ABSENT:
             return
+        self.moved(location)
         place, old_text = self.prefix + location, _describe(old)
         new_text = _describe(new) if kind is LossKind.SUBSTITUTED else None
         self.found[kind, place, old_text] = Loss(
@@ -81,26 +93,38 @@ def step(function: Callable[[Any, Losses], Snapshot]) -> Step:
 
 
 def carry(old: Record, new: type[R], losses: Losses, /, **changes: object) -> R:
-    """Build `new` from `changes` and from the members of `old` that have the same name.
-
-    Whatever stays behind is recorded, so a step cannot drop a value by forgetting it.
-    """
+    """Build `new` from `changes` and from the members of `old` that have the same name."""
     declared = {member.name for member in members_of(new)}
-    values = dict(changes)
-    for member in members_of(type(old)):
-        value = getattr(old, member.name)
-        if member.name in declared:
-            values.setdefault(member.name, value)
-        elif value is not None and not any(value is moved for moved in changes.values()):
-            losses.dropped("/" + member.name, value)
-    travelling = []
-    for key, text in old.undeclared:
-        # The game never saw this key, so it must not become a member now. The scaffold keeps none.
-        if key in declared or losses.from_generation == 0:
-            losses.add(LossKind.UNDECLARED, pointer(key), Opaque(json=text))
-        else:
-            travelling.append((key, text))
-    return new(undeclared=tuple(travelling), **values)
+    same = {name: getattr(old, name) for name, _, _ in members_of(type(old)) if name in declared}
+    # The game never saw an undeclared key, so it must not become a member now. The scaffold keeps none.
+    travelling = [pair for pair in old.undeclared if pair[0] not in declared and losses.from_generation != 0]
+    value = new(undeclared=tuple(travelling), **same | changes)
+    account(old, value, losses)
+    return value
+
+
+def account(old: Record, new: Record, losses: Losses) -> None:
+    """Record whatever of `old` is not in `new`, so that a step cannot lose a value by forgetting it."""
+    kept = {name: getattr(new, name) for name, _, _ in members_of(type(new))}
+    for name, _, _ in members_of(type(old)):
+        value, location = getattr(old, name), f"/{name}"
+        if kept.get(name, ABSENT) is value or value is None or value == ():
+            continue
+        if (
+            name in kept
+            and not isinstance(value, int | float | str | Opaque)
+            and kept[name] not in (None, (), ABSENT)
+        ):
+            continue  # a record, list or envelope that the step rebuilt, and accounts for itself
+        # Equal small numbers are one object, so their identity does not show that they moved.
+        if losses.knows(location) or (not isinstance(value, int) and any(value is v for v in kept.values())):
+            continue
+        if kept.get(name, ABSENT) is ABSENT:
+            losses.dropped(location, value)
+        elif kept[name] != value:
+            losses.substituted(location, value, kept[name])
+    for key, text in sorted(set(old.undeclared) - set(new.undeclared)):
+        losses.add(LossKind.UNDECLARED, pointer(key), Opaque(json=text))
 
 
 def required(value: T | None, location: str) -> T:
@@ -112,9 +136,6 @@ def required(value: T | None, location: str) -> T:
 
 def _describe(value: object) -> str:
     """JSON text, or hex for bytes of a blob that nothing opens."""
-    if isinstance(value, Opaque) and value.json is None:
-        return (value.blob or b"").hex()
-    try:
-        return readable(json_writer.encode(value).decode(errors="surrogateescape"))
-    except TypeError:  # a record that holds opaque blob bytes
-        return repr(value)
+    text = readable(json_writer.encode(value).decode(errors="surrogateescape"))
+    binary = value.binary if isinstance(value, Envelope) else isinstance(value, Opaque) and value.json is None
+    return text.strip('"') if binary else text

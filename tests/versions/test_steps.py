@@ -5,11 +5,12 @@ import json
 import pytest
 
 from pipeline.api import target
-from pipeline.encoding import JSON
+from pipeline.encoding import BLOB, JSON
 from pipeline.errors import DamagedError
 from pipeline.versions import v1
-from pipeline.versions.authoring import Losses, Opaque, Record, carry
+from pipeline.versions.authoring import I32, Losses, Opaque, Record, carry
 from pipeline.versions.migration import migrate_document
+from pipeline.versions.steps import account
 from tests.support.files import vector
 
 
@@ -105,3 +106,24 @@ def test_a_member_that_a_step_forgets_is_still_a_loss():
         "/mtx": "00ff",
         "/clrn": '["a"]',
     }
+
+
+def test_numbers_are_losses_unless_a_step_says_that_they_moved():
+    class Settings(Record):
+        fps: I32 = 60
+        frames: I32 = 0
+        layers: I32 = 7
+
+    old, losses = v1.LevelSettings(seed=7, undeclared=(("x", b"1"),)), Losses("LevelSettings", 1, 4)
+    losses.moved("/fdur")
+    account(old, Settings(fps=30, frames=old.fdur), losses)
+    assert {loss.location: (loss.old_value, loss.new_value) for loss in losses.found.values()} == {
+        "/fps": ("60", "30"),
+        "/seed": ("7", None),
+    } | dict.fromkeys(["/idctr", "/aidctr", "/orientation", "/x"], ("1", None))
+
+
+def test_a_dropped_blob_envelope_is_recorded_as_hex():
+    data, losses = vector("level/empty.g1.blob"), Losses("Level", 1, 4)
+    losses.dropped("/hints", BLOB.decode(BLOB.open(data, "Level"), v1.Level, []).hints)
+    assert [loss.old_value for loss in losses.found.values()] == [data[data.index(b"LevelHints") - 4 :].hex()]

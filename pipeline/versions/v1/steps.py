@@ -1,5 +1,7 @@
 """The five steps out of the test scaffold."""
 
+from dataclasses import replace
+
 from pipeline.versions import v0
 from pipeline.versions.authoring import ABSENT, Losses, Slot, Snapshot, carry, step
 from pipeline.versions.v1.level import (
@@ -33,17 +35,17 @@ def name_level_slots(old: v0.Level, losses: Losses) -> Level:
 
 @step
 def derive_duration(old: v0.LevelSettings, losses: Losses) -> LevelSettings:
-    """The level lasts ten seconds at its frame rate. The product wraps, as an i32 does in the game."""
-    frames = (10 * old.test_fps + 2**31) % 2**32 - 2**31
+    """The level lasts ten seconds at its frame rate."""
+    losses.moved("/test_fps")
+    frames = (10 * old.test_fps + 2**31) % 2**32 - 2**31  # wraps, as an i32 does in the game
     return carry(old, LevelSettings, losses, fps=old.test_fps, fdur=frames)
 
 
 @step
 def add_event_tracks(old: v0.GameLevel, losses: Losses) -> GameLevel:
     """Events and objects move to their real keys; the other three tracks start empty."""
-    members = vars(_game(_or_default(old.test_game_events, GameEvents()))) | {"objs": old.test_objects}
-    del members["undeclared"]
-    return carry(old, GameLevel, losses, **members)
+    game = _game(_or_default(old.test_game_events, GameEvents()))
+    return replace(game, objs=old.test_objects)
 
 
 @step
@@ -57,7 +59,7 @@ def drop_test_resources(old: v0.LevelResources, losses: Losses) -> LevelResource
     """The scaffold's pairs describe no real resource."""
     for index, pair in enumerate(old.test_resources or ()):
         losses.dropped(f"/test_resources/{index}", pair)
-    return carry(v0.LevelResources(undeclared=old.undeclared), LevelResources, losses)
+    return carry(old, LevelResources, losses)
 
 
 def _game(events: Slot) -> GameLevel:

@@ -106,10 +106,6 @@ def _gyro(old: v1.Gyro, losses: Losses) -> Gyro:
     tilt = min(max(_DEFAULT_TILT if old.max_tilt_ang is ABSENT else old.max_tilt_ang, 5.0), 90.0)
     sens = math.sin(math.radians(_DEFAULT_TILT)) / math.sin(math.radians(tilt))
     mode = _ABSOLUTE if old.mode == _ABSOLUTE else _DIRECTION
-    if mode != old.mode:
-        losses.substituted("/mode", old.mode, mode)
-    if sens != old.sens:
-        losses.substituted("/sens", old.sens, sens)
     return carry(old, Gyro, losses, mode=mode, sens=sens)
 
 
