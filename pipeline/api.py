@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import fields
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from pipeline.errors import BusyError, LevelshiftError, RunError, UsageError
@@ -14,6 +14,7 @@ from pipeline.run.options import Options
 from pipeline.run.rollback import check_choice, roll_back
 from pipeline.run.session import Session, stopping_on_io_error
 from pipeline.run.upgrade import upgrade_catalogue
+from pipeline.storage.lock import check_not_beneath_a_catalogue
 from pipeline.versions.loader import load_registry
 from pipeline.versions.target import DomainInfo, Target
 
@@ -25,22 +26,25 @@ Path: TypeAlias = str | os.PathLike[str]
 OnProgress: TypeAlias = Callable[[Progress], None] | None
 
 _LONGEST_RETENTION_DAYS = 100_000
+_NOT_FOR_ROLLBACK = ("limit", "deep", "check", "min_packages", "player_data", "migrations", "metrics")
 
 
 def preflight(catalogue: Path, *, progress: OnProgress = None, **options: Any) -> Summary:
     """Partition every package from its metadata alone. Changes nothing in the catalogue."""
-    return _measured(catalogue, Mode.PREFLIGHT, Options(**options), progress)
+    return _measured(
+        catalogue, Mode.PREFLIGHT, _options(options, "run", "since", "limit", "dry_run"), progress
+    )
 
 
 def upgrade(catalogue: Path, *, progress: OnProgress = None, **options: Any) -> Summary:
     """Preflight, then migrate. Unless `dry_run` is set, `to` is required."""
-    chosen = Options(**options)
+    chosen = _options(options, "run", "since")
     return _measured(catalogue, Mode.DRY_RUN if chosen.dry_run else Mode.UPGRADE, chosen, progress)
 
 
 def rollback(catalogue: Path, *, progress: OnProgress = None, **options: Any) -> Summary:
     """Restore what the run `run` replaced, or what `since` and all later runs did."""
-    root, chosen = _catalogue(catalogue), replace(Options(**options), to=None, limit=None)
+    root, chosen = _catalogue(catalogue), _options(options | {"to": None}, *_NOT_FOR_ROLLBACK)
     session = Session(root, Mode.ROLLBACK, chosen, progress)
     with stopping_on_io_error("cannot read the undo data"):
         check_choice(root, chosen)
@@ -65,10 +69,12 @@ def prune(
 ) -> Pruned:
     """Delete this catalogue's undo data and reports that are older than so many days."""
     ages = [days for days in (undo_older_than, reports_older_than) if days is not None]
-    if not ages or not all(0 <= days <= _LONGEST_RETENTION_DAYS for days in ages):
+    if not ages:
         raise UsageError("say what to delete: --undo-older-than DAYS, --reports-older-than DAYS, or both")
-    if reports_older_than is not None and not os.path.isdir(os.path.dirname(os.path.abspath(reports))):
-        raise UsageError(f"{reports} does not exist; give --reports the folder that the runs wrote")
+    if not all(0 <= days <= _LONGEST_RETENTION_DAYS for days in ages):
+        raise UsageError(f"give an age of 0 to {_LONGEST_RETENTION_DAYS} days")
+    if reports_older_than is not None and not os.path.isdir(reports):
+        raise UsageError(f"{reports} is not a folder; give --reports the folder that the runs wrote")
     with stopping_on_io_error("cannot prune"):
         root = _catalogue(catalogue)
         return undo_data.prune(root, os.path.realpath(reports), undo_older_than, reports_older_than, dry_run)
@@ -118,6 +124,13 @@ def write_sample(folder: Path, *, packages: int = 200, seed: int = 0) -> int:
         return write_catalogue(os.fspath(folder), packages, seed)
 
 
+def _options(given: dict[str, Any], *foreign: str) -> Options:
+    names = [field.name for field in fields(Options) if field.name not in foreign]
+    if unknown := sorted(given.keys() - set(names)):
+        raise UsageError(f"no such option {unknown[0]!r}; this call takes {', '.join(names)}")
+    return Options(**{name: value for name, value in given.items() if value is not None})
+
+
 def _catalogue(path: Path) -> str:
     if not os.path.isdir(path):
         hint = (
@@ -126,7 +139,8 @@ def _catalogue(path: Path) -> str:
             else "give the catalogue's folder"
         )
         raise UsageError(f"{os.fspath(path)!r} is not a folder; {hint}")
-    return os.path.realpath(path)
+    check_not_beneath_a_catalogue(root := os.path.realpath(path))
+    return root
 
 
 def _measured(catalogue: Path, mode: Mode, options: Options, progress: OnProgress) -> Summary:

@@ -65,8 +65,7 @@ spec:
           # The user that owns the packages. No fsGroup: it would change every file's group.
           securityContext: {runAsNonRoot: true, runAsUser: 1000, runAsGroup: 1000}
           containers:
-            - &step
-              name: preflight
+            - name: preflight
               image: levelshift:0.1.0
               args: [preflight, --config, /etc/levelshift/weekly.toml]
               resources:
@@ -78,12 +77,44 @@ spec:
                 - {name: reports, mountPath: /var/lib/levelshift/reports}
                 - {name: config, mountPath: /etc/levelshift}
                 - {name: tmp, mountPath: /tmp}
-          initContainers:
-            - <<: *step
-              name: prune-nightly
+          volumes:
+            - {name: catalogue, persistentVolumeClaim: {claimName: workshop}}
+            - {name: reports, persistentVolumeClaim: {claimName: levelshift-reports}}
+            - {name: config, configMap: {name: levelshift}}
+            - {name: tmp, emptyDir: {}}
+---
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  name: levelshift-prune
+spec:
+  schedule: "30 6 * * 0"
+  concurrencyPolicy: Forbid
+  jobTemplate:
+    spec:
+      backoffLimit: 2
+      template:
+        spec:
+          restartPolicy: Never
+          automountServiceAccountToken: false
+          # The user that owns the packages. No fsGroup: it would change every file's group.
+          securityContext: {runAsNonRoot: true, runAsUser: 1000, runAsGroup: 1000}
+          containers:
+            - &prune
+              name: nightly
+              image: levelshift:0.1.0
               args: [prune, --config, /etc/levelshift/nightly.toml]
-            - <<: *step
-              name: prune-weekly
+              resources:
+                requests: {cpu: "1", memory: 512Mi}
+                limits: {cpu: "2", memory: 2Gi}
+              securityContext: {readOnlyRootFilesystem: true, allowPrivilegeEscalation: false}
+              volumeMounts:
+                - {name: catalogue, mountPath: /srv/workshop}
+                - {name: reports, mountPath: /var/lib/levelshift/reports}
+                - {name: config, mountPath: /etc/levelshift}
+                - {name: tmp, mountPath: /tmp}
+            - <<: *prune
+              name: weekly
               args: [prune, --config, /etc/levelshift/weekly.toml]
           volumes:
             - {name: catalogue, persistentVolumeClaim: {claimName: workshop}}

@@ -1,5 +1,6 @@
 """The command line. It imports the rest only once a command runs, so that `--help` is quick."""
 
+import io
 import sys
 
 import click
@@ -10,6 +11,8 @@ from pipeline.errors import LevelshiftError
 
 def main() -> None:
     """Every mistake ends in one line that says what to type."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # titles come in every script
     try:
         sys.exit(levelshift.main(prog_name="levelshift", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:
@@ -20,6 +23,8 @@ def main() -> None:
         _die(f"{error.format_message()} See '{command} --help'.", error.exit_code)
     except LevelshiftError as error:
         _die(str(error), error.exit_code)
+    except OSError as error:
+        _die(f"cannot print the result: {error.strerror}", 1)
     except click.Abort:
         _die("stopped by SIGINT", 130)
 

@@ -85,6 +85,7 @@ def upgrade(**options: Any) -> int | None:
 @shared.catalogue
 @click.option("--run", metavar="ID", help="Undo this run.")
 @click.option("--since", metavar="ID", help="Undo this run and all later ones.")
+@click.option("--to", metavar="TARGET", help="Ignored: a rollback goes by hashes.")
 @shared.flag("dry-run", "Say what would be restored.")
 @shared.running
 def rollback(**options: Any) -> int | None:

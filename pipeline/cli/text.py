@@ -1,6 +1,7 @@
 """What the commands print, line by line. The caller makes other people's text safe to print."""
 
 import shlex
+import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -21,7 +22,9 @@ _VERDICTS = {Outcome.CURRENT: "nothing to do", Outcome.PENDING: "an upgrade woul
 def summary_lines(summary: Summary) -> Iterator[str]:
     target = f" to {summary.target}" if summary.target else ""
     took = f" in {summary.seconds:.1f} s" if summary.exit_code is not None else ""
-    yield f"{summary.mode.replace('_', ' ').capitalize()} of {summary.catalogue}{target}"
+    rehearsed = summary.mode is Mode.ROLLBACK and Outcome.PENDING in summary.counts and not summary.error
+    mode = "Dry run of a rollback" if rehearsed else summary.mode.replace("_", " ").capitalize()
+    yield f"{mode} of {summary.catalogue}{target}"
     yield f"{_count(summary.packages, 'package')}, {summary.status}{took}"
     if summary.packages:
         yield ""
@@ -42,6 +45,21 @@ def summary_lines(summary: Summary) -> Iterator[str]:
 def overview_lines(overview: "Overview") -> Iterator[str]:
     yield from summary_lines(overview.summary)
     yield from filter(None, [overview.summary.error and f"Error: {overview.summary.error}"])
+    if overview.written:
+        counts = overview.summary.counts
+        more = counts.get(Outcome.MIGRATED, 0) + counts.get(Outcome.RESTORED, 0) - len(overview.written)
+        yield ""
+        listing = ", ".join(overview.written) + (f", and {more:,} more" if more else "")
+        yield from textwrap.wrap(
+            f"Written: {printable(listing)}", 110, subsequent_indent="  ", break_on_hyphens=False
+        )
+    if overview.problems:
+        yield ""
+        groups = [
+            (g.reason, g.outcome, g.packages, ", ".join(p.path for p in g.examples[:3]))
+            for g in overview.problems
+        ]
+        yield from table(("Left alone for", "outcome", "packages", "such as"), groups)
     if overview.losses:
         yield ""
         rows = [(g.domain, g.kind, g.location, g.losses, g.packages) for g in overview.losses[: 2 * _SHOWN]]
@@ -187,7 +205,7 @@ def _problem_lines(problems: Sequence[Problem], total: int) -> Iterator[str]:
 def _consequences(summary: Summary) -> Iterator[str]:
     written = summary.mode is Mode.UPGRADE and Outcome.MIGRATED in summary.counts
     if summary.tolerated:
-        yield f"Tolerated: {_count(summary.tolerated, 'package')}"
+        yield f"Tolerated: {_count(summary.tolerated, 'package')}; 'levelshift report' groups them"
     if summary.losses:
         which = "Losses" if written else "Losses that an upgrade would cause"
         yield f"{which}: {summary.losses:,}; 'levelshift report' groups them"

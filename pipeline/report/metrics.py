@@ -34,20 +34,21 @@ def write_metrics(
         ("levelshift_duration_seconds", "How long the last run took.", seconds),
         ("levelshift_exit_status", "The last run's exit status.", exit_code),
         ("levelshift_last_run_timestamp_seconds", "When the last run ended, finished or not.", now),
-        (
-            _LAST_FINISHED,
-            "When a run last finished; 0 if none has.",
-            now if finished else _last_finished(path),
-        ),
     ):
         Gauge(name, meaning, list(labels), registry=registry).labels(**labels).set(value)
+    # Earlier times stay, so that an alert sees when upgrades stop finishing, whatever is run by hand.
+    times = {mode.value: 0.0} | _finishing_times(path) | ({mode.value: now} if finished else {})
+    last_finished = Gauge(
+        _LAST_FINISHED, "When a run last finished; 0 if none has.", list(labels), registry=registry
+    )
+    for name, moment in times.items():
+        last_finished.labels(**labels | {"mode": name}).set(moment)
     write_to_textfile(path, registry)
 
 
-def _last_finished(path: str) -> float:
-    """A failed run keeps the earlier time, so that an alert sees when runs have stopped finishing."""
-    with suppress(OSError, ValueError):
+def _finishing_times(path: str) -> dict[str, float]:
+    with suppress(OSError, ValueError, KeyError):
         for family in text_string_to_metric_families(Path(path).read_text(encoding="utf-8")):
-            if family.name == _LAST_FINISHED and family.samples:
-                return float(family.samples[0].value)
-    return 0.0
+            if family.name == _LAST_FINISHED:
+                return {sample.labels["mode"]: float(sample.value) for sample in family.samples}
+    return {}

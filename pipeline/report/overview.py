@@ -1,6 +1,7 @@
 """The morning after: one run, what differs from the full run before it, and the trend."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from datetime import datetime
 from itertools import islice
 
@@ -10,7 +11,7 @@ from msgspec import Struct
 
 from pipeline.errors import UsageError
 from pipeline.report.reader import PastRun, past_runs, read_table
-from pipeline.results import NEEDS_A_PERSON, Mode, Outcome, Problem, Summary
+from pipeline.results import NEEDS_A_PERSON, WRITTEN, Mode, Outcome, Problem, Summary
 
 TREND_RUNS = 45
 EXAMPLES = 20
@@ -60,6 +61,8 @@ class Overview(Struct, frozen=True):
     deep: bool
     difference: Difference | None
     problems: tuple[ProblemGroup, ...]
+    written: tuple[str, ...]
+    """The first few packages that it changed."""
     losses: tuple[LossGroup, ...]
     trend: tuple[Night, ...]
 
@@ -88,6 +91,7 @@ def overview_of(reports: str, run_id: str | None = None) -> Overview:
         if earlier
         else None,
         problems=_grouped(_problems(packages)),
+        written=tuple(_paths(packages, WRITTEN)[:EXAMPLES]),
         losses=_losses(reports, run),
         trend=tuple(Night(r.summary.run_id, r.started_at, r.summary.mode, r.summary.counts) for r in nights),
     )
@@ -95,6 +99,11 @@ def overview_of(reports: str, run_id: str | None = None) -> Overview:
 
 def _packages(reports: str, run: PastRun) -> pa.Table:
     return read_table(reports, "packages", run.summary.run_id, ["path", "outcome", "reason", "message"])
+
+
+def _paths(packages: pa.Table, outcomes: Iterable[Outcome]) -> list[str]:
+    chosen = packages.filter(pc.is_in(packages["outcome"], pa.array(list(outcomes), pa.string())))
+    return sorted(chosen["path"].to_pylist())
 
 
 def _problems(packages: pa.Table) -> list[Problem]:
@@ -117,9 +126,8 @@ def _grouped(problems: list[Problem]) -> tuple[ProblemGroup, ...]:
 def _difference(run: PastRun, now: pa.Table, previous: PastRun, then: pa.Table) -> Difference:
     paths, old_paths = set(now["path"].to_pylist()), set(then["path"].to_pylist())
     problems, old_problems = _problems(now), {(problem.path, problem.reason) for problem in _problems(then)}
-    # A package that still waits for its upgrade was not looked at closely enough to call it solved.
-    fine = pa.array([Outcome.CURRENT, Outcome.MIGRATED], pa.string())
-    sound = set(now.filter(pc.is_in(now["outcome"], fine))["path"].to_pylist())
+    # Solved only where this run looked as closely as the one that found the problem.
+    sound = set(_paths(now, [Outcome.MIGRATED] + [Outcome.CURRENT] * (run.deep or not previous.deep)))
     return Difference(
         previous=previous.summary,
         added=len(paths - old_paths),

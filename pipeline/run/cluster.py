@@ -48,10 +48,14 @@ class ClusterPool:
         except RunError:
             raise
         except Exception as error:
-            raise RunError(f"lost the Dask scheduler at {self._address}: {error}") from None
+            raise self._lost(error) from None
 
     def submit(self, batch: Batch) -> Future[Reply]:
-        future: Future[Reply] = self._executor.submit(levelshift_batch, self._job, batch)
+        try:
+            future: Future[Reply] = self._executor.submit(levelshift_batch, self._job, batch)
+        except Exception as error:
+            future = Future()
+            future.set_exception(self._lost(error))
         return future
 
     def close(self) -> None:
@@ -60,6 +64,9 @@ class ClusterPool:
             self._client.run(_dismiss, self._job.run_id, on_error="ignore", callback_timeout=_CONNECT_SECONDS)
         with suppress(Exception):
             self._client.close()
+
+    def _lost(self, error: Exception) -> RunError:
+        return RunError(f"lost the Dask scheduler at {self._address}: {error}")
 
     def _check_workers(self) -> None:
         if not self._client.nthreads():

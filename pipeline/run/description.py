@@ -7,10 +7,10 @@ import socket
 from datetime import UTC, datetime
 
 from pipeline.about import __version__
-from pipeline.errors import RunError
 from pipeline.results import Mode, RunInfo, readable
 from pipeline.run.job import Job, build_of
 from pipeline.run.options import Options
+from pipeline.stages.discover import is_catalogue
 from pipeline.storage.lock import STATE
 from pipeline.storage.undo import new_run_id
 from pipeline.versions.target import Target
@@ -41,8 +41,8 @@ def job_for(root: str, info: RunInfo, options: Options, target: Target) -> Job:
         run_id=info.run_id,
         mode=info.mode,
         root=root,
-        # An empty folder is most likely a mount point, where our state would outlive the mistake.
-        writes=info.mode is not Mode.PREFLIGHT and not options.dry_run and _has_entries(root),
+        # A folder without packages is a mount point or a typo, and our state would outlive the mistake.
+        writes=info.mode is not Mode.PREFLIGHT and not options.dry_run and is_catalogue(root),
         to=target.release.gv,
         migrations=options.migrations,
         deep=options.deep,
@@ -56,11 +56,3 @@ def job_for(root: str, info: RunInfo, options: Options, target: Target) -> Job:
         ),
         build=build_of(target.registry),
     )
-
-
-def _has_entries(root: str) -> bool:
-    try:
-        with os.scandir(root) as entries:
-            return any(entries)
-    except OSError as error:
-        raise RunError(f"cannot list {root}: {error.strerror}") from None

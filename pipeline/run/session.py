@@ -19,7 +19,7 @@ from pipeline.run.pools import open_pool
 from pipeline.stages.findings import explain
 from pipeline.stages.recover import sweep, tidy
 from pipeline.storage import disk
-from pipeline.storage.lock import STATE, Hold, check_not_beneath_a_catalogue
+from pipeline.storage.lock import STATE, Hold
 from pipeline.storage.undo import RunFolder
 from pipeline.versions.loader import load_registry
 from pipeline.versions.target import Target
@@ -47,7 +47,6 @@ class Session:
         self._incomplete: str | None = None
         self._warnings: list[str] = []
         self.temporaries: list[str] = []
-        check_not_beneath_a_catalogue(root)
 
     def run(self, work: Callable[["Session"], None]) -> Summary:
         with ExitStack() as stack:

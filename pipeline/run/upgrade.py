@@ -12,9 +12,10 @@ from pipeline.results import Container, Mode
 from pipeline.run.batches import Batch, Reply
 from pipeline.run.dispatch import dispatch, work_through
 from pipeline.run.session import Session
-from pipeline.stages.discover import ROOT, Form, Found, search
+from pipeline.stages.discover import ROOT, Form, Found, is_catalogue, search
 from pipeline.stages.findings import Findings
 from pipeline.stages.survey import Candidate
+from pipeline.storage import disk
 
 _SURVEY_BATCH = 512
 _STAGES = {Mode.PREFLIGHT: "census", Mode.DRY_RUN: "dry run", Mode.UPGRADE: "upgrade"}
@@ -74,9 +75,11 @@ class _Survey:
 
 
 def _check_count(session: Session, selected: int, found: int) -> None:
-    least, root = session.options.min_packages, session.job.root
-    if found < least:
+    options, root, least = session.options, session.job.root, session.options.min_packages
+    if least and not selected and (found or options.exclude):
+        session.fail(RunError("--only and --exclude leave no package; globs are relative to the catalogue"))
+    elif found < least:
         count = f"{found:,} packages, fewer than --min-packages {least:,}" if found else "no packages"
         session.fail(RunError(f"{root} holds {count}; is it the right folder, and is it mounted?"))
-    elif least and not selected:
-        session.fail(RunError("no package matches --only; give a path relative to the catalogue, or a glob"))
+    if options.reports.startswith(f"{root}/") and is_catalogue(options.reports):
+        disk.log.warning("the packages in %s are passed over: it is the --reports folder", options.reports)

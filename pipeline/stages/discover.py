@@ -10,7 +10,8 @@ from enum import Enum, auto
 from msgspec import Struct
 
 from pipeline.errors import FailedError, Reason
-from pipeline.packages import DOCUMENT_NAMES, LIBRARY, player_domain
+from pipeline.packages import DOCUMENT_NAMES, LIBRARY, is_game_data, player_domain
+from pipeline.storage.archives import looks_like_archive
 from pipeline.storage.lock import STATE
 from pipeline.storage.swap import TEMPORARY_PREFIX, is_temporary
 from pipeline.versions.target import Target
@@ -133,6 +134,18 @@ def list_library(folder: str) -> dict[str, os.DirEntry[str]]:
             elif child.is_dir():
                 found |= {f"{child.name}/{entry.name}": entry for entry in os.scandir(child)}
     return found
+
+
+def is_catalogue(root: str) -> bool:
+    """Whether a folder has our state, or anything in it that may be a package."""
+    if os.path.lexists(f"{root}/{STATE}"):
+        return True
+    for folder, _, files in os.walk(root):
+        if is_game_data(folder) or any(name.lower() in DOCUMENT_NAMES for name in files):
+            return True
+        if any(looks_like_archive(f"{folder}/{name}") for name in files):
+            return True
+    return False
 
 
 def find_temporaries(root: str) -> Iterator[str]:

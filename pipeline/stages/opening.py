@@ -51,7 +51,7 @@ def open_file(scope: Scope, found: Found, findings: Findings, scan: Scan) -> tup
     if found.form is Form.DOCUMENT:
         return _open_document(path, found, findings)
     if found.form is not Form.FILE:
-        if os.path.isdir(path) or looks_like_archive(os.path.realpath(path), path):
+        if os.path.isdir(path) or looks_like_archive(path):
             raise not_regular(link=found.form is Form.LINK)
         raise NotAPackageError
     archive = open_archive(path, scan, partial(setattr, findings, "container"))

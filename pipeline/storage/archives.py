@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 
 from pipeline.errors import DamagedError, LockedError, Reason
 from pipeline.results import Container
@@ -30,15 +31,13 @@ def named_like_archive(name: str) -> bool:
     return base.lower().endswith(_ARCHIVE_SUFFIXES) and not base.startswith("._")  # macOS's sidecar files
 
 
-def looks_like_archive(path: str, name: str) -> bool:
-    """For what will not be opened as a package: by its name, or else by its first bytes."""
-    if named_like_archive(name) or not os.path.isfile(path):
-        return named_like_archive(name)
-    fd, _ = open_regular(path)
-    try:
-        return _MAGIC.match(read_at(fd, 0, 8)) is not None
-    finally:
-        os.close(fd)
+def looks_like_archive(path: str) -> bool:
+    """For what is not being opened as a package: by its name, or by the first bytes of what it leads to."""
+    if named_like_archive(path) or not os.path.isfile(path):
+        return named_like_archive(path)
+    with suppress(OSError), open(path, "rb") as file:
+        return _MAGIC.match(file.read(8)) is not None
+    return False
 
 
 def open_archive(

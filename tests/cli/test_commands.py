@@ -14,7 +14,7 @@ import pytest
 import pipeline
 from pipeline.cli import progress
 from pipeline.cli.commands import levelshift as group
-from tests.support.catalogue import levelshift
+from tests.support.catalogue import BIN, levelshift
 from tests.support.files import level_files, metadata_with, scaffold_files, vector
 
 ESCAPES = "\x1b]0;owned\x07\x9b2J\r\u202e"
@@ -64,6 +64,7 @@ def test_help_and_workers_load_nothing_heavy(module, absent):
         ("preflight catalogue/a.zip", "levelshift inspect"),
         ("rollback catalogue --run 17", "levelshift history"),
         ("prune catalogue", "--undo-older-than"),
+        ("prune catalogue --reports-older-than 5", "give --reports"),
         ("inspect nowhere", "does not exist"),
         ("inspect catalogue", "levelshift preflight"),
         ("report", "give --reports"),
@@ -219,3 +220,9 @@ def test_domains_at_a_target():
     assert (len(rows), rows["LevelMeta"]) == (28, "1 2 1 -> 2 add_ai_declarations")
     assert rows["AvatarSkin"] == "3 - refused: not born yet"
     assert len(json.loads(levelshift("domains", "--json").stdout)["domains"]) == 28
+
+
+def test_a_full_log_gets_no_traceback():
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([BIN / "levelshift", "domains"], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode and "cannot print the result" in done.stderr and "Traceback" not in done.stderr

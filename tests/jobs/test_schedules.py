@@ -53,6 +53,8 @@ def test_the_crontab(real, installed):
 
 def test_the_systemd_services_commands(real, installed):
     units = "".join(path.read_text() for path in sorted(installed.glob("systemd/*.service")))
+    for folder in re.search(r"^StateDirectory=(.*)", units, re.M)[1].split():
+        (real.base / folder.removeprefix("levelshift/")).mkdir()
     commands = re.findall(r"^ExecStart=(.*)", units, re.M)
     assert [subprocess.run(shlex.split(line), capture_output=True).returncode for line in commands] == [
         3,
@@ -77,16 +79,18 @@ def test_the_kubernetes_cronjobs(real, installed):
     codes = []
     for cronjob in yaml.safe_load_all((installed / "kubernetes/cronjob.yaml").read_text()):
         job = cronjob["spec"]["jobTemplate"]["spec"]
-        pod, (rule,) = job["template"]["spec"], job["podFailurePolicy"]["rules"]
+        pod = job["template"]["spec"]
         assert (cronjob["spec"]["concurrencyPolicy"], pod["restartPolicy"]) == ("Forbid", "Never")
-        assert rule["action"] == "FailJob" and 3 in rule["onExitCodes"]["values"]
-        assert pod["terminationGracePeriodSeconds"] >= 60
-        for container in (*pod.get("initContainers", ()), *pod["containers"]):
+        if "prune" not in cronjob["metadata"]["name"]:
+            (rule,) = job["podFailurePolicy"]["rules"]
+            assert rule["action"] == "FailJob" and 3 in rule["onExitCodes"]["values"]
+            assert pod["terminationGracePeriodSeconds"] >= 60
+        for container in pod["containers"]:
             assert {mount["name"] for mount in container["volumeMounts"]} == {
                 v["name"] for v in pod["volumes"]
             }
             codes.append(levelshift(*container["args"]).returncode)
-    assert codes == [3, 0, 0, 3]
+    assert codes == [3, 3, 0, 0]
     check_a_week_has_run(real)
 
 

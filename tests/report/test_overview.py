@@ -20,7 +20,10 @@ def page_of(catalogue):
 
 def metrics_of(path):
     samples = (
-        sample for family in text_string_to_metric_families(path.read_text()) for sample in family.samples
+        sample
+        for family in text_string_to_metric_families(path.read_text())
+        for sample in family.samples
+        if sample.labels["mode"] == "upgrade"
     )
     return {
         sample.labels.get("outcome", sample.name.removeprefix("levelshift_")): sample.value
@@ -95,6 +98,8 @@ def test_metrics_keep_the_time_of_the_last_finished_run(catalogue):
     first = metrics_of(path)
     assert (first["migrated"], first["damaged"], first["failed"], first["exit_status"]) == (1, 1, 0, 3)
     assert first["duration_seconds"] > 0 and first["last_finished_timestamp_seconds"] > 1e9
+    catalogue.upgrade(metrics=path, dry_run=True)
+    assert metrics_of(path) == {"last_finished_timestamp_seconds": first["last_finished_timestamp_seconds"]}
     catalogue.upgrade(metrics=path, min_packages=9)
     stopped = metrics_of(path)
     catalogue.root = catalogue.base / "not-mounted"
@@ -104,3 +109,18 @@ def test_metrics_keep_the_time_of_the_last_finished_run(catalogue):
         assert later["exit_status"] == exit_status
         assert later["last_finished_timestamp_seconds"] == first["last_finished_timestamp_seconds"]
         assert later["last_run_timestamp_seconds"] > first["last_run_timestamp_seconds"]
+
+
+def test_a_shallow_run_does_not_solve_what_a_deep_one_found(catalogue):
+    catalogue.add("hidden", level_files("typical.g3.json", "nested-newer.json"))
+    catalogue.preflight(deep=True)
+    assert catalogue.upgrade().counts == {"current": 1}
+    assert pipeline.summarise(catalogue.reports).difference.solved == 0
+
+
+def test_the_report_names_tolerated_problems_and_a_canarys_packages(catalogue):
+    catalogue.add("the-canary")
+    catalogue.add("the-broken-one", BROKEN)
+    catalogue.upgrade(tolerate=["damaged"])
+    text = "\n".join(overview_lines(pipeline.summarise(catalogue.reports)))
+    assert "the-canary" in text and "the-broken-one" in text

@@ -33,6 +33,11 @@ class Cluster:
         with Client(self.address, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=90)
 
+    def stop(self):
+        for process in self.processes:
+            process.kill()
+            process.wait()
+
     def _start(self, *arguments):
         with open(self._folder / "log", "ab") as log:
             self.processes.append(
@@ -45,9 +50,7 @@ class Cluster:
 def running(tmp_path_factory):
     cluster = Cluster(tmp_path_factory.mktemp("dask"))
     yield cluster
-    for process in cluster.processes:
-        process.kill()
-        process.wait()
+    cluster.stop()
 
 
 @pytest.fixture
@@ -146,6 +149,20 @@ def test_workers_are_checked_before_any_work(real, cluster, monkeypatch, tmp_pat
         "version": "9.9.9",
     }
     assert "Dask worker tcp://127.0.0.1" in summary.error and words[differs] in summary.error
+
+
+def test_losing_the_scheduler_stops_the_run_with_a_true_report(real, tmp_path):
+    own = Cluster(tmp_path)
+    try:
+        own.staff()
+        driver, _, original = start_and_wait(real, own)
+        own.processes[0].kill()
+        output, errors = driver.communicate()
+    finally:
+        own.stop()
+    verdicts, now = real.verdicts(json.loads(output)["run_id"]), real.contents()
+    assert (driver.returncode, "Traceback" in errors) == (1, False), errors
+    assert verdicts == {name: "pending" if now[name] == original[name] else "migrated" for name in original}
 
 
 def test_without_the_extra_the_message_says_what_to_install(real, monkeypatch):

@@ -12,10 +12,11 @@ NEWER = level_files(level="nested-newer.json")
 
 
 def test_an_empty_mount_point_is_never_a_green_night(catalogue):
+    catalogue.add("levels/README.txt", b"The share is mounted here.")
     for summary in (catalogue.upgrade(), catalogue.preflight()):
         assert (summary.exit_code, summary.status) == (1, "stopped")
         assert "mounted" in summary.error
-    assert list(catalogue.root.iterdir()) == []
+    assert not (catalogue.root / ".levelshift").exists()
     assert catalogue.upgrade(min_packages=0).exit_code == 0
 
 
@@ -116,3 +117,9 @@ def test_an_uploader_can_hold_the_catalogue_with_flock(catalogue):
         with pytest.raises(BusyError):
             pipeline.prune(catalogue.root, undo_older_than=0)
         assert catalogue.preflight().exit_code == 0
+
+
+@pytest.mark.parametrize("option", ["dep", "run", "config"])
+def test_the_api_names_an_option_that_is_not_its_own(catalogue, option):
+    with pytest.raises(UsageError, match=f"no such option '{option}'"):
+        catalogue.upgrade(**{option: "x"})

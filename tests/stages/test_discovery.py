@@ -135,4 +135,6 @@ def test_reports_inside_the_catalogue_are_no_packages(catalogue):
     catalogue.add("a")
     catalogue.add("reports/copy.zip")
     catalogue.reports = catalogue.root / "reports"
-    assert catalogue.verdicts(catalogue.upgrade()) == {"a": "migrated"}
+    summary = catalogue.upgrade()
+    assert catalogue.verdicts(summary) == {"a": "migrated"}
+    assert "passed over" in summary.warnings[0]
