@@ -196,7 +196,11 @@ def _run(command: Callable[..., "pipeline.Summary"], as_json: bool, **options: A
     from pipeline.cli.text import summary_lines
     from pipeline.results import printable
 
-    if not (options["scheduler"] or options.get("migrations")):
+    if options["scheduler"]:
+        import logging
+
+        logging.getLogger("distributed.client").disabled = True  # it logs tracebacks for what we report
+    elif not options.get("migrations"):
         # pyarrow needs neither, but imports them if it can, which takes longer than a small run.
         for name in ("numpy", "pandas"):
             sys.modules.setdefault(name, None)  # type: ignore[arg-type]

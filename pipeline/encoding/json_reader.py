@@ -128,13 +128,16 @@ class _Reader:
             self.ignored.append(Ignored(LossKind.SUBSTITUTED, at, raw, value))
         return value
 
+    def spend(self, items: int) -> None:
+        self.items_left -= items
+        if self.items_left < 0:
+            raise too_many_items()
+
     def items(self, raw: Buffer, at: str) -> list[tuple[Buffer, str]]:
         if raw[:1] != b"[":
             raise _expected("an array", raw, at)
         items = split_array(raw)
-        self.items_left -= len(items)
-        if self.items_left < 0:
-            raise too_many_items()
+        self.spend(len(items))
         return [(memoryview(item), f"{at}/{index}") for index, item in enumerate(items)]
 
     def record(self, record: type[Record], raw: Buffer, at: str) -> Record:
@@ -142,6 +145,7 @@ class _Reader:
             raise _expected("an object", raw, at)
         found = split_object(raw)
         for key, old in json_text.overridden(raw, found):
+            self.spend(1)
             self.ignored.append(Ignored(LossKind.DUPLICATE, at + pointer(key), old))
         values = {
             name: self.value(wire, memoryview(found.pop(name)), f"{at}/{name}")

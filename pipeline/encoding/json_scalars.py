@@ -12,7 +12,7 @@ import orjson
 from pipeline.encoding.records import ZERO_GUID, SpeltNumber, SpeltText, Timestamp
 from pipeline.encoding.wire import Scalar, canonical_version, to_f32
 
-_NUMBER = re.compile(rb"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|NaN|-?Infinity")
+_NUMBER = re.compile(rb"[+-]?(\d++(\.\d*+)?|\.\d++)([eE][+-]?\d+)?|NaN|-?Infinity")
 _WORDS = {b"null": 0, b"false": 0, b"true": 1}
 _GUID = re.compile(r"[{(]?([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{32})[})]?", re.IGNORECASE)
 _TIMESTAMP = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(?:\.(\d{1,7}))?(Z|[+-]\d\d:\d\d)?", re.ASCII)

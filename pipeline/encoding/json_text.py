@@ -14,11 +14,14 @@ from pipeline.errors import DamagedError, Reason
 MAX_DEPTH = 64
 """The game's parser stops here."""
 
+MAX_COMMAS = 1_000_000
+
 SYNTAX_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 split_object = msgspec.json.Decoder(dict[str, Raw]).decode
 split_array = msgspec.json.Decoder(list[Raw]).decode
 
+_skip_value = json.JSONDecoder(parse_int=str).raw_decode
 _KEY = re.compile(rb'\s*[{,]\s*("(?:[^"\\]|\\.)*+")\s*:\s*')
 _VALUE_END = re.compile(rb"\s*[,}]")
 _BRACKETS = bytes.maketrans(b"[]{}", b"()()")
@@ -42,15 +45,21 @@ def overridden(text: Buffer, members: dict[str, Raw]) -> Iterator[tuple[str, byt
     """The values that a later member with the same key replaces. The parser drops them silently."""
     if len(text) == 1 + sum(len(key) + len(value) + 4 for key, value in members.items()):
         return
-    at = 0
+    at, characters = 0, ""
     while match := _KEY.match(text, at):
         key, start = json.loads(match[1]), match.end()
         kept = memoryview(members[key])
         at = start + len(kept)
         if not (_VALUE_END.match(text, at) and text[start:at] == kept):
-            # Latin-1 keeps one character per byte, so the offset carries over.
-            at = start + json.JSONDecoder(parse_int=str).raw_decode(str(text[start:], "latin-1"))[1]
+            characters = characters or str(text, "latin-1")  # one per byte, so that offsets carry over
+            at = _skip_value(characters, start)[1]
             yield key, bytes(text[start:at])
+
+
+def check_size(data: bytes) -> None:
+    """Before decoding a document whole: a split value takes some thirty times the room of `0,`."""
+    if len(data) > MAX_COMMAS and data.count(b",") > MAX_COMMAS:
+        raise DamagedError(Reason.OVER_LIMIT, f"more than {MAX_COMMAS:,} commas")
 
 
 def check_text(data: bytes) -> None:
@@ -95,7 +104,9 @@ def diagnose(data: bytes, error: Exception) -> DamagedError:
     if found := re.fullmatch(r"JSON is malformed: (.*) \(byte (\d+)\)", str(error)):
         at = int(found[2])
         comment = re.search(rb"/[/*]", text[max(at - 1, 0) : at + 2])
-        return _not_json("a comment" if comment else found[1], text, at)
+        number = re.match(rb"-?(NaN|Infinity)", text[at : at + 9])
+        cause = "a comment" if comment else f"{number[0].decode()} without quotes" if number else found[1]
+        return _not_json(cause, text, at)
     return _not_json("the text ends too early", text, len(text))
 
 

@@ -56,8 +56,10 @@ def read_table(reports: str, table: str, run_id: str, columns: Sequence[str]) ->
 def read_batches(reports: str, table: str, run_id: str, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
     path = table_file(reports, table, run_id)
     try:
-        with open(path, "rb") as file:
-            yield from pq.ParquetFile(file).iter_batches(8192, columns=list(columns), use_threads=False)
+        # Not a Python file: Arrow's I/O threads would need the interpreter, and abort one that is exiting.
+        with pa.OSFile(os.fsencode(path)) as file:
+            parquet = pq.ParquetFile(file, pre_buffer=False)
+            yield from parquet.iter_batches(8192, columns=list(columns), use_threads=False)
     except (OSError, pa.ArrowException) as error:
         raise RunError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
 

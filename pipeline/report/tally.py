@@ -40,7 +40,7 @@ class Tally:
         self.counts: Counter[Outcome] = Counter()
         self.failures = 0
         """Those that count against the budget."""
-        self.partly_written = 0
+        self._partly_written = 0
         self.needs_a_person = 0
         self._partitions: Counter[Partition | None] = Counter()
         self._packages: Counter[DomainRow] = Counter()
@@ -48,6 +48,11 @@ class Tally:
         self._moves: Counter[tuple[Outcome, int, int]] = Counter()
         self._problems: list[Problem] = []
         self._losses = self._excused = 0
+
+    @property
+    def written(self) -> int:
+        """The packages that an upgrade changed, in whole or in part."""
+        return self.counts[Outcome.MIGRATED] + self._partly_written
 
     def add(self, results: Sequence[Result]) -> None:
         # Most packages are alike, so each kind is looked at once.
@@ -122,7 +127,7 @@ class Tally:
 
     def _add_problem(self, result: Result) -> None:
         self.failures += result.outcome is Outcome.FAILED and result.reason not in _PERMISSIONS
-        self.partly_written += result.reason == Reason.PARTLY_WRITTEN
+        self._partly_written += result.reason == Reason.PARTLY_WRITTEN
         if result.outcome in self._tolerated or (result.path, result.reason) in self._known:
             self._excused += 1
         else:

@@ -72,7 +72,6 @@ class ReportWriter:
         self._results += results
         self._losses += [loss for result in results for loss in result.losses]
         self._text += sum([len(loss.old_value) for result in results for loss in result.losses])
-        self._text += sum([len(result.title or "") for result in results])
         if max(len(self._results), len(self._losses)) >= _GROUP_ROWS or self._text > _GROUP_TEXT:
             self._flush()
 

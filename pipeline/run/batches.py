@@ -9,9 +9,9 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from pipeline.errors import PackageError, RunError
-from pipeline.results import WRITTEN, Mode, Outcome, Result, printable
+from pipeline.results import Mode, Outcome, Result, printable
 from pipeline.run.job import Job
-from pipeline.stages.commit import Committer
+from pipeline.stages.commit import Committer, took_effect
 from pipeline.stages.discover import Found, Scope
 from pipeline.stages.findings import Findings, explain
 from pipeline.stages.migrate import Plan, plan_migration
@@ -125,19 +125,19 @@ def _write(job: Job, scope: Scope, batch: Batch, beat: Callable[[], None], reply
         raise FencedError
     with closing(journal.Segment(RunFolder(job.root, job.run_id).segment(batch.segment))) as segment:
         earlier = segment.resume() if segment.resumed else []
-        results: dict[str, Result] = {}
+        settled: dict[str, Result] = {}
         if earlier:
             with permit(job.root, job.run_id):
-                results = _settle_own(job, batch, earlier)
+                settled = _settle_own(job, batch, earlier)
         done = Outcome.RESTORED if job.mode is Mode.ROLLBACK else Outcome.MIGRATED
-        committer = Committer(job.root, job.run_id, segment, done)
+        committer, results = Committer(job.root, job.run_id, segment, done), {}
         for item in batch.items:
             beat()
             path = _path(item)
-            if path in results and results[path].outcome in WRITTEN:
+            if path in settled and settled[path].outcome is done:
                 continue
             if committer.fatal or not is_admitted(job.root, job.run_id):
-                results.setdefault(path, untouched(item))
+                results[path] = untouched(item)
                 continue
             with _plan(scope, item) as plan:
                 results[path] = plan.result
@@ -145,11 +145,13 @@ def _write(job: Job, scope: Scope, batch: Batch, beat: Callable[[], None], reply
                     committer.add(plan)
         beat()
         committer.flush()
+        results |= committer.results
         # Where an earlier attempt wrote half of a package, its entry is the one that has every loss.
-        finished = [
-            entry for entry in earlier if getattr(committer.results.get(entry.path), "outcome", None) is done
+        begun = {path: result for path, result in settled.items() if took_effect(result)}
+        completed = [
+            e for e in earlier if e.path in begun and e.path in results and results[e.path].outcome is done
         ]
-        results |= committer.results | _settle_own(job, batch, finished)
+        results |= begun | _settle_own(job, batch, completed)
     reply.results = list(results.values())
     reply.fatal, reply.untidy = committer.fatal, segment.resumed or committer.untidy
 

@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from itertools import count, islice
 
-from pipeline.errors import Reason, RunError
+from pipeline.errors import RunError
 from pipeline.results import Outcome
 from pipeline.run.batches import Batch, Reply, unfinished, untouched
 from pipeline.run.session import Session
+from pipeline.stages.commit import took_effect
 from pipeline.stages.discover import Found
 from pipeline.stages.restore import Undo
 from pipeline.stages.survey import Candidate
@@ -55,7 +56,9 @@ def dispatch(
         session.dismiss_workers()
         session.untidy = True
         for batch in lost:
-            session.record(unfinished(session.job, batch))
+            reply = Reply(results=unfinished(session.job, batch))
+            session.absorb(reply)
+            receive(batch, reply)
 
 
 def work_through(session: Session, stage: str, items: Iterable[Candidate | Undo], total: int) -> None:
@@ -66,17 +69,21 @@ def work_through(session: Session, stage: str, items: Iterable[Candidate | Undo]
         feed.done += len(batch.items)
         if batch.segment is not None:
             # A package that was refused or failed gives its place under --limit to the next one.
-            feed.reserved -= sum(
-                result.outcome is not Outcome.MIGRATED and result.reason != Reason.PARTLY_WRITTEN
-                for result in reply.results
-            )
+            feed.reserved -= sum(not took_effect(result) for result in reply.results)
+            session.unwritten += [
+                r.path for r in reply.results if r.outcome in (Outcome.PENDING, Outcome.CHANGED)
+            ]
             feed.writing -= 1
         session.tell(stage, feed.done, total)
 
     session.tell(stage, 0, total)
-    dispatch(session, feed.next_batch, receive)
-    while rest := [untouched(item) for item in islice(feed.items, 1024)]:
-        session.record(rest)
+    try:
+        dispatch(session, feed.next_batch, receive)
+        while rest := [untouched(item) for item in islice(feed.items, 1024)]:
+            session.record(rest)
+    except BaseException:
+        session.untidy = True
+        raise
 
 
 class _Feed:

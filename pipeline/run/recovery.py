@@ -16,15 +16,19 @@ from pipeline.versions.releases import Release
 def recover_dead_runs(root: str, reports: str, releases: Sequence[Release]) -> None:
     """For the catalogue's holder, before its own work."""
     finish_discarding(root)
-    for folder in run_folders(root):
-        if folder.closing() is None:
-            _recover(folder, reports, releases)
+    dead = [folder for folder in run_folders(root) if folder.closing() is None]
+    tidied = tidy(dead)
+    for folder in dead:
+        tally, unwritten = _report(folder, reports, releases)
+        if folder in tidied:
+            folder.close(Status.INTERRUPTED, tally.written, unwritten)
 
 
-def _recover(folder: RunFolder, reports: str, releases: Sequence[Release]) -> None:
+def _report(folder: RunFolder, reports: str, releases: Sequence[Release]) -> tuple[Tally, list[str]]:
+    """Publish what a dead run did, unless it got as far as that itself."""
+    unwritten: list[str] = []
     info = folder.info()
     tally, report = Tally(info), None
-    tidy(folder)
     with ExitStack() as stack:
         if not os.path.exists(table_file(reports, "runs", info.run_id)):
             report = ReportWriter(reports, info)
@@ -34,10 +38,11 @@ def _recover(folder: RunFolder, reports: str, releases: Sequence[Release]) -> No
                 disk.log.warning("the journal is damaged: %s", damage)
             results = list(settle(folder.root, (entry for _, entry in reading.entries)).values())
             tally.add(results)
+            unwritten += [result.path for result in results if result.outcome is Outcome.PENDING]
             if report:
                 report.add(results)
         if report:
             summary = tally.summary(Status.INTERRUPTED, None, reports=readable(reports), releases=releases)
             report.publish(summary, None, full_scan=False)
             disk.log.warning("run %s was interrupted; what it did is now in the report", info.run_id)
-    folder.close(Status.INTERRUPTED, tally.counts[Outcome.MIGRATED] + tally.partly_written)
+    return tally, unwritten

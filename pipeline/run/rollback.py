@@ -31,10 +31,12 @@ def roll_back(session: Session) -> None:
     later: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
     damage: list[str] = []
     for folder in folders:
-        undoing = folder in chosen
+        undoing, closing = folder in chosen, folder.closing()
         for segment, reading in folder.readings():
             damage += reading.damage if undoing else []
             for offset, entry in reading.entries:
+                if closing and entry.result.path in closing.unwritten:
+                    continue
                 if undoing and selection.wants(entry.path):
                     entries[entry.path].append((segment, offset))
                 elif entry.path in entries:

@@ -47,6 +47,8 @@ class Session:
         self._incomplete: str | None = None
         self._warnings: list[str] = []
         self.temporaries: list[str] = []
+        self.unwritten: list[str] = []
+        """Packages that may have a journal entry which never took effect."""
 
     def run(self, work: Callable[["Session"], None]) -> Summary:
         with ExitStack() as stack:
@@ -75,7 +77,8 @@ class Session:
 
     def fail(self, error: Exception) -> None:
         """Stop with exit 1, once the running batches are home."""
-        message = str(error) if isinstance(error, LevelshiftError) else f"lost a batch: {error!r}"
+        where = f" on the Dask cluster at {self.options.scheduler}" if self.options.scheduler else ""
+        message = str(error) if isinstance(error, LevelshiftError) else f"lost a batch{where}: {error!r}"
         self._stop = self._stop or (1, readable(message))
 
     def note_incomplete(self, message: str) -> None:
@@ -175,7 +178,7 @@ class Session:
             with stopping_on_io_error(
                 f"run {self.info.run_id} is reported, but its journal cannot be closed"
             ):
-                self.folder.close(status, self.tally.counts[Outcome.MIGRATED] + self.tally.partly_written)
+                self.folder.close(status, self.tally.written, self.unwritten)
         return summary
 
     def _tidy_up(self) -> bool:
@@ -185,13 +188,12 @@ class Session:
         try:
             with stopping_on_io_error("cannot remove temporary files"):
                 self.dismiss_workers()
-                if self.untidy:
-                    tidy(self.folder)
+                tidied = not self.untidy or bool(tidy([self.folder]))
                 sweep(self.temporaries)
         except LevelshiftError as error:
             self.fail(error)
             return False
-        return True
+        return tidied
 
     @contextmanager
     def _stopping_on_signals(self) -> Iterator[None]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from pipeline.errors import PackageError, Reason
-from pipeline.results import Outcome, Result
+from pipeline.results import WRITTEN, Outcome, Result
 from pipeline.stages.findings import explain, true_cause
 from pipeline.stages.migrate import Plan
 from pipeline.storage import disk, journal
@@ -41,6 +41,10 @@ def partly_written(result: Result, cause: str, written: Sequence[str] | None = N
     return replace(failed, losses=tuple(losses))
 
 
+def took_effect(result: Result) -> bool:
+    return result.outcome in WRITTEN or result.reason == Reason.PARTLY_WRITTEN
+
+
 class Committer:
     """Commits plans in groups. Each plan that is added gets exactly one result."""
 
@@ -49,7 +53,7 @@ class Committer:
         self.fatal: str | None = None
         """Why the run must stop. From then on nothing is renamed."""
         self.untidy = False
-        """Whether an I/O error may have left a temporary file."""
+        """Whether a temporary file may be left."""
         self._root, self._run_id, self._segment, self._outcome = root, run_id, segment, outcome
         self._staging = Staging(root)
         self._group: list[_Staged] = []
@@ -118,6 +122,8 @@ class Committer:
             disk.sync_folders(self._folders(group))
             for staged in group:
                 self._apply(staged, staged.entry.files[-1:])
+            for staged in group:
+                self._apply(staged, ())  # a last look, before the originals go
             self._clear(group)
             disk.sync_folders(self._folders(group))
         except OSError as error:
@@ -130,6 +136,8 @@ class Committer:
         if staged.error or self.fatal:
             return
         with self._charged_to(staged):
+            for swap in staged.applied:
+                swap.check(self._root)
             for index, swap in enumerate(swaps):
                 target = swap.paths(self._root)[0]
                 check_unchanged(staged.seen if index == 0 else {target: staged.seen[target]})
@@ -161,7 +169,8 @@ class Committer:
             staged.error = staged.error or error
 
     def _note_if_fatal(self, error: Exception, *, always: bool = False) -> None:
-        self.untidy |= isinstance(error, OSError) and not isinstance(error, PermissionError)
+        # A package that was moved took its temporary files along.
+        self.untidy |= explain(error)[1] in (Reason.IO_ERROR, Reason.DISK_FULL, Reason.REMOVED)
         if always or isinstance(error, SyncError) or (isinstance(error, OSError) and error.errno in _FATAL):
             self.fatal = self.fatal or f"cannot write to the catalogue: {explain(error)[2]}"
 

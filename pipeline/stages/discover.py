@@ -53,7 +53,8 @@ def _compile(globs: Sequence[str]) -> re.Pattern[str] | None:
     patterns = []
     for glob in globs:
         glob = glob.removeprefix("./").rstrip("/")
-        # A path copied from the report matches itself, even with brackets in it.
+        glob = re.sub(r"\\x([89a-f][0-9a-f])", lambda byte: os.fsdecode(bytes.fromhex(byte[1])), glob)
+        # A path copied from the report matches itself, even with brackets or \xNN in it.
         patterns += [fnmatch.translate(glob), fnmatch.translate(glob + "/*"), re.escape(glob) + r"(?:/|\Z)"]
     return re.compile("|".join(patterns)) if patterns else None
 
@@ -108,7 +109,7 @@ def search(root: str, folder: Found, reports: str, temporaries: list[str]) -> It
 
 def list_documents(root: str, path: str, temporaries: list[str]) -> dict[str, os.DirEntry[str]]:
     """The documents in a folder, by name. None make it a folder to search."""
-    documents = {}
+    documents, found = {}, []
     with os.scandir(f"{root}/{path}") as entries:
         for entry in entries:
             name = entry.name
@@ -120,7 +121,8 @@ def list_documents(root: str, path: str, temporaries: list[str]) -> dict[str, os
                     message = f"a catalogue of its own, with its own {STATE}/; run on it separately"
                     raise FailedError(Reason.NESTED_CATALOGUE, message)
                 if name.startswith(TEMPORARY_PREFIX) and is_temporary(name):
-                    temporaries.append(entry.path)
+                    found.append(entry.path)
+    temporaries += found  # only now that they are known not to be a nested catalogue's
     return documents
 
 

@@ -4,9 +4,12 @@ import os
 from collections.abc import Mapping
 from functools import partial
 
+from pipeline.encoding import JSON
+from pipeline.encoding.json_text import check_size
 from pipeline.errors import DamagedError, LockedError, Reason
 from pipeline.packages import (
     LIBRARY,
+    METADATA_LIMIT,
     PROFILE_MANIFEST,
     Document,
     Layout,
@@ -83,7 +86,10 @@ def reads_entries(scope: Scope) -> bool:
 def read(store: Store, document: Document) -> bytes:
     if document.encrypted:
         raise LockedError(Reason.ENCRYPTED, "encrypted with OpenPGP")
-    return store.read(document.name, document.limit)
+    data = store.read(document.name, document.limit)
+    if document.codec is JSON and document.limit == METADATA_LIMIT:
+        check_size(data)
+    return data
 
 
 def _open_document(path: str, found: Found, findings: Findings) -> tuple[Store, Layout]:

@@ -1,12 +1,12 @@
 """Finding out what became of journal entries whose writer is gone, and tidying up after it."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 
 from pipeline.errors import PackageError
-from pipeline.results import WRITTEN, Outcome, Result
-from pipeline.stages.commit import partly_written
+from pipeline.results import Outcome, Result
+from pipeline.stages.commit import partly_written, took_effect
 from pipeline.stages.discover import find_temporaries
 from pipeline.stages.findings import explain
 from pipeline.stages.restore import open_recorded, read_documents
@@ -21,20 +21,28 @@ def settle(root: str, entries: Iterable[journal.Entry]) -> dict[str, Result]:
     folders = []
     for entry in entries:
         _clear(root, entry)
-        # Of several attempts, the first that took effect knows all of the package's losses.
-        if entry.path not in results or results[entry.path].outcome not in WRITTEN:
+        # Of several attempts, the first that took any effect knows all of the package's losses.
+        if entry.path not in results or not took_effect(results[entry.path]):
             results[entry.path] = _judge(root, entry)
+        if took_effect(results[entry.path]):
             folders += [os.path.dirname(swap.paths(root)[0]) for swap in entry.files]
     disk.sync_folders(folders)
     return results
 
 
-def tidy(run: RunFolder) -> None:
-    """Put back any upload that this run displaced, then sweep the whole catalogue. For the holder only."""
-    for _, reading in run.readings():
-        for _, entry in reading.entries:
-            _clear(run.root, entry)
-    sweep(find_temporaries(run.root))
+def tidy(runs: Sequence[RunFolder]) -> list[RunFolder]:
+    """Put back any upload that these runs displaced, then sweep the whole catalogue. For the holder only.
+
+    Returns the runs that are done with. The others stay open, so that a later run tries again first.
+    """
+    done = []
+    for run in runs:
+        entries = (entry for _, reading in run.readings() for _, entry in reading.entries)
+        if not sum(not _clear(run.root, entry) for entry in entries):
+            done.append(run)
+    if runs:
+        sweep(find_temporaries(runs[0].root))
+    return done
 
 
 def sweep(temporaries: Iterable[str]) -> None:
@@ -45,11 +53,16 @@ def sweep(temporaries: Iterable[str]) -> None:
             disk.log.warning("cannot remove the temporary file %s", path)
 
 
-def _clear(root: str, entry: journal.Entry) -> None:
-    for swap in entry.files:
-        folder = os.path.dirname(swap.paths(root)[0])
-        if os.path.realpath(folder) == folder:
-            swap.clear(root)
+def _clear(root: str, entry: journal.Entry) -> bool:
+    try:
+        for swap in entry.files:
+            folder = os.path.dirname(swap.paths(root)[0])
+            if os.path.realpath(folder) == folder:
+                swap.clear(root)
+    except PermissionError:
+        disk.log.warning("cannot look for temporary files in %s: permission denied", entry.path)
+        return False
+    return True
 
 
 def _judge(root: str, entry: journal.Entry) -> Result:

@@ -22,6 +22,8 @@ class FencedError(Exception):
 
 
 def check_not_beneath_a_catalogue(root: str) -> None:
+    if os.path.isdir(f"{root}/{STATE}"):
+        return  # a catalogue of its own, which one above it leaves alone
     for parent in Path(root).parents:
         if os.path.isdir(parent / STATE):
             relative = os.path.relpath(root, parent)
@@ -78,8 +80,9 @@ class Hold:
                 os.pread(lock, 1024, 0).decode(errors="replace").strip() or "another program, through flock"
             )
             raise BusyError(f"{self._root} is held by {other}; try again when it has finished")
-        disk.truncate(lock, 0)
-        disk.write(lock, f"{holder} (pid {os.getpid()} on {socket.gethostname()})\n".encode())
+        with suppress(OSError):  # a full disk must not keep `prune` out
+            os.ftruncate(lock, 0)
+            os.write(lock, f"{holder} (pid {os.getpid()} on {socket.gethostname()})\n".encode())
 
 
 def is_admitted(root: str, run_id: str) -> bool:

@@ -58,6 +58,14 @@ class Swap(Struct, frozen=True):
             self.take_back(root)
             raise modified(target)
 
+    def check(self, root: str) -> None:
+        """After `apply`: raise if someone has since replaced our file, or written to the displaced one."""
+        target, temporary = self.paths(root)
+        if (displaced := _stamp(temporary)) and (
+            displaced != self.old or not self.new.resembles(_stamp(target))
+        ):
+            raise modified(target)
+
     def take_back(self, root: str) -> bool:
         """Give the target's name back to what `apply` displaced. False if that is gone."""
         target, temporary = self.paths(root)

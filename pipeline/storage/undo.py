@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -49,6 +49,8 @@ class Closing(Struct):
     status: Status
     packages: int
     segments: dict[str, int]
+    unwritten: frozenset[str] = frozenset()
+    """Packages, by their path in the report, whose entries are known to have had no effect."""
 
 
 @dataclass(frozen=True)
@@ -90,16 +92,14 @@ class RunFolder:
             except FileNotFoundError:
                 yield path, journal.Reading(damage=[f"{self.run_id}/{name} is missing"])
 
-    def close(self, status: Status, packages: int) -> None:
+    def close(self, status: Status, packages: int, unwritten: Iterable[str]) -> None:
         """Keep what can be undone. Losing this mark only makes the next run recover once more."""
         lengths = {name: journal.whole_length(f"{self.path}/{name}") for name in self._segments()}
-        damaged = packages > 0  # it changed something, so even segments that are now unreadable must stay
-        if self.info().mode is Mode.ROLLBACK or not (damaged or any(lengths.values())):
+        lengths = {name: length for name, length in lengths.items() if length}
+        if self.info().mode is Mode.ROLLBACK or not (packages or lengths):
             self.discard()
         else:
-            self._write(
-                "closed.json", Closing(status, packages, {n: size for n, size in lengths.items() if size})
-            )
+            self._write("closed.json", Closing(status, packages, lengths, frozenset(unwritten)))
 
     def mark_undone(self) -> None:
         self._write("undone.json", True)

@@ -11,6 +11,9 @@ from pipeline.encoding.records import Envelope
 from pipeline.versions.census import check_payload
 from pipeline.versions.target import NO_GENERATION, Target
 
+# A card is held for hundreds of packages at once. The game's own limits are no higher than these.
+_LONGEST_TEXT, _MOST_AUTHORS = 1024, 64
+
 
 class Card(Struct, frozen=True, gc=False):
     level_id: str | None = None
@@ -39,7 +42,7 @@ class _Metadata(Struct, gc=False):
 
     level_id: Annotated[str, Meta(pattern=r"^[0-9a-f-]{36}$")]
     name: tuple[Literal[0, 1], _Text]
-    vrs: str
+    vrs: Annotated[str, Meta(max_length=64)]
     authors: list[_Author]
     min_generation: Annotated[int, Meta(ge=-(2**31), lt=2**31)] = NO_GENERATION
 
@@ -62,7 +65,7 @@ def skim_card(data: bytes, target: Target) -> tuple[int, Card] | None:
         return None
     check_text(data)
     meta = document.v
-    authors = tuple([name for author in meta.authors if (name := _plain(author.name[1]))])
+    authors = tuple([name for author in meta.authors[:_MOST_AUTHORS] if (name := _plain(author.name[1]))])
     return document.g, Card(meta.level_id, _plain(meta.name[1]), authors, meta.vrs, meta.min_generation)
 
 
@@ -73,22 +76,19 @@ def decode_card(data: bytes, envelope: Envelope, codec: Codec, target: Target) -
     if codec is JSON:
         check_text(data)
     members = vars(codec.decode(envelope, snapshot, []))
-    names = (_plain(author.name) for author in members.get("authors") or () if author)
+    names = (_plain(author.name) for author in (members.get("authors") or ())[:_MOST_AUTHORS] if author)
     level_id, version = members.get("level_id"), members.get("vrs")
     return Card(
         str(level_id) if isinstance(level_id, str) else None,
         _plain(members.get("name")),
         tuple(filter(None, names)),
-        str(version) if version else None,
+        str(version)[:_LONGEST_TEXT] if version else None,
         members.get("min_generation", NO_GENERATION),
     )
 
 
 def _plain(text: Any) -> str | None:
     """Either form of a Text: its English where it has several languages, or else its first."""
-    translations = getattr(text, "strs", None)
-    if not translations:
-        return getattr(text, "v", None) or None
-    present = [translation for translation in translations if translation]
-    present.sort(key=lambda translation: translation.lang != "en")
-    return (present[0].v or None) if present else None
+    if translations := getattr(text, "strs", None):
+        text = min(filter(None, translations), key=lambda translation: translation.lang != "en", default=None)
+    return (getattr(text, "v", None) or "")[:_LONGEST_TEXT] or None

@@ -65,6 +65,8 @@ def test_read_as_the_game_reads(member, written, lost):
         ('"tags":["2026-03-01T12:00:00"]', "takes for a date"),
         ('"name":"Title"', r"/name .* \[0,"),
         ('"license":[9,{}]', "/license"),
+        ('"duration":"' + "1" * 500_000 + 'x"', "expects a number"),
+        ('"a":1,' * 100_001 + '"a":2', "100,000 list items"),
         ('"vrs":"1.0b"', "/vrs"),
         ('"desc":[0,{"v":"\\udc00"}]', "surrogate"),
         ('"tags":[' + '"",' * 100_000 + '""]', "100,000 list items"),

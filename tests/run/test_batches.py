@@ -1,3 +1,6 @@
+import errno
+import os
+import sys
 from contextlib import suppress
 
 import pytest
@@ -5,7 +8,7 @@ import pytest
 import pipeline.run.session
 from pipeline.run.batches import run_batch
 from pipeline.stages.commit import Committer
-from pipeline.storage import disk
+from pipeline.storage import disk, journal
 from tests.support.files import CONTAINERS, scaffold_files
 from tests.support.inline import InlinePool
 
@@ -58,3 +61,50 @@ def test_a_worker_cannot_commit_once_another_run_has_begun(catalogue, monkeypatc
     monkeypatch.setattr(Committer, "flush", overtaken)
     assert catalogue.upgrade().counts == {"pending": 1}
     assert (catalogue.contents(), catalogue.temporaries()) == (before, [])
+
+
+def test_a_retry_that_fails_still_reports_the_half_that_was_written(catalogue, monkeypatch):
+    def first_attempt(run):
+        renames, exchange, create = iter(range(9)), disk.exchange, disk.create
+        with monkeypatch.context() as patch, suppress(SystemExit):
+            patch.setattr(disk, "exchange", lambda *paths: sys.exit() if next(renames) else exchange(*paths))
+            run()
+
+        def full(path, *mode):
+            if ".lvs-" in path:
+                raise OSError(errno.ENOSPC, "No space left on device")
+            return create(path, *mode)
+
+        monkeypatch.setattr(disk, "create", full)
+
+    writing_batches_through(monkeypatch, first_attempt)
+    catalogue.add("a", scaffold_files())
+    summary = catalogue.upgrade()
+    assert (summary.exit_code, catalogue.verdicts(summary)) == (1, {"a": "partly_written"})
+    assert [loss.applied for loss in catalogue.rows("losses", summary)] == [True, True]
+
+
+def test_a_rollback_passes_over_what_its_run_journalled_but_never_wrote(catalogue, monkeypatch):
+    package, append = catalogue.add("a"), journal.Segment.append
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            journal.Segment, "append", lambda *a: (append(*a), os.utime(package / "level.json", (1, 1)))
+        )
+        first = catalogue.upgrade()
+    assert (first.counts, catalogue.upgrade().counts) == ({"changed": 1}, {"migrated": 1})
+    undo = catalogue.rollback(run=first.run_id)
+    assert (undo.exit_code, undo.packages, catalogue.preflight().counts) == (0, 0, {"current": 1})
+
+
+def test_an_error_in_the_callers_progress_function_leaves_the_run_to_be_recovered(catalogue):
+    def progress(event):
+        if event.stage == "upgrade" and event.done:
+            raise BrokenPipeError
+
+    for number in range(20):
+        catalogue.add(str(number))
+    with pytest.raises(pipeline.RunError, match="the next run reports"):
+        catalogue.upgrade(progress=progress)
+    catalogue.upgrade()
+    outcomes = [row.outcome for run in catalogue.run_ids() for row in catalogue.packages(run).values()]
+    assert outcomes.count("migrated") == 20

@@ -9,6 +9,7 @@ import pytest
 
 from pipeline import RunError
 from pipeline.storage import disk, journal
+from pipeline.storage.swap import Swap
 from tests.support.catalogue import Catalogue
 from tests.support.files import level_files, metadata_with, packed, scaffold_files
 
@@ -81,6 +82,33 @@ def test_an_upload_in_the_instant_before_the_rename_survives(catalogue, monkeypa
     assert catalogue.verdicts(catalogue.upgrade()) == {name: "modified"}
     assert catalogue.files(name) == theirs
     assert not catalogue.temporaries()
+
+
+def test_a_level_that_is_uploaded_between_the_two_renames_gets_no_claim(catalogue, monkeypatch):
+    package, sync_folders = catalogue.add("a", scaffold_files()), disk.sync_folders
+
+    def upload_once(paths):
+        if str(package) in paths:
+            monkeypatch.setattr(disk, "sync_folders", sync_folders)
+            UPLOADS["the level"](package)
+
+    monkeypatch.setattr(disk, "sync_folders", upload_once)
+    assert catalogue.verdicts(catalogue.upgrade()) == {"a": "modified"}
+    assert catalogue.files("a") == level_files("minimal.g1.json", "nested-newer.json")
+
+
+def test_a_write_through_a_file_that_was_open_across_the_rename(catalogue, monkeypatch):
+    package, apply = catalogue.add("a"), Swap.apply
+    with open(package / "metadata.json", "ab", buffering=0) as upload:
+        monkeypatch.setattr(Swap, "apply", lambda *arguments: (apply(*arguments), upload.write(b"\n")))
+        assert catalogue.verdicts(catalogue.upgrade()) == {"a": "modified"}
+    assert catalogue.files("a")["metadata.json"] == level_files()["metadata.json"] + b"\n"
+
+
+def test_a_package_that_is_moved_takes_no_temporary_file_along(catalogue, monkeypatch):
+    package = catalogue.add("a")
+    before(monkeypatch, journal.Segment, "append", lambda: package.rename(catalogue.root / "b"))
+    assert (catalogue.verdicts(catalogue.upgrade()), catalogue.temporaries()) == ({"a": "removed"}, [])
 
 
 def test_a_package_that_is_removed_stays_removed(catalogue, monkeypatch):
@@ -203,3 +231,19 @@ def test_a_read_only_catalogue_can_be_looked_at_but_not_upgraded(shared):
         assert shared.preflight(deep=True).counts == shared.upgrade(dry_run=True).counts == {"pending": 1}
         with pytest.raises(RunError, match="Permission denied"):
             shared.upgrade()
+
+
+@needs_root
+def test_one_closed_folder_does_not_block_recovery(shared):
+    for name in "ab":
+        shared.add(name)
+    for path in (shared.root, *shared.paths()):
+        os.chown(path, NOBODY, NOBODY)
+    with as_nobody():
+        shared.upgrade()
+        (closing,) = shared.root.glob(".levelshift/runs/*/closed.json")
+        closing.unlink()
+        (shared.root / "a").chmod(0o000)
+        assert shared.verdicts(shared.upgrade()) == {"a": "permission_denied", "b": "current"}
+        (shared.root / "a").chmod(0o755)
+        assert (closing.exists(), shared.upgrade().exit_code, closing.exists()) == (False, 0, True)

@@ -100,6 +100,7 @@ def test_any_name_is_upgraded_reported_and_rolled_back(catalogue):
     assert {row.outcome for row in rows} == {"migrated"}
     assert {row.path_bytes or row.path.encode() for row in rows} == set(map(os.fsencode, names))
     assert sorted(row.path for row in rows if row.path_bytes) == ["\\xff.zip", "caf\\xe9"]
+    assert catalogue.preflight(only=[row.path for row in rows]).packages == len(names)
     assert catalogue.rollback(run=summary.run_id).counts == {"restored": len(names)}
     assert catalogue.contents() == before
 
@@ -124,9 +125,13 @@ def test_only_and_exclude(catalogue, options, expected):
 def test_catalogues_do_not_nest(catalogue):
     catalogue.add("inner/level")
     catalogue.add("outer/level")
+    catalogue.add("inner", {f".lvs-{number}.tmp": b"" for number in range(20)})
     (catalogue.root / "inner/.levelshift").mkdir()
     assert catalogue.verdicts(catalogue.upgrade()) == {"inner": "nested_catalogue", "outer/level": "migrated"}
-    root, catalogue.root = catalogue.root, catalogue.root / "outer"
+    assert len(catalogue.temporaries()) == 20
+    root, catalogue.root = catalogue.root, catalogue.root / "inner"
+    assert catalogue.upgrade().counts == {"migrated": 1}
+    catalogue.root = root / "outer"
     with pytest.raises(UsageError, match=f"inside the catalogue {root}"):
         catalogue.upgrade()
 

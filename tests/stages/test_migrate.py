@@ -146,6 +146,7 @@ def test_documents_that_are_left_alone(catalogue):
         "depth-64": ("metadata.json", metadata_with(x=nested(62)), "migrated"),
         "depth-65": ("metadata.json", metadata_with(x=nested(63)), "over_limit"),
         "huge": ("metadata.json", META + b" " * (32 << 20), "over_limit"),
+        "commas": ("metadata.json", metadata_with(x=[0] * 1_000_001), "over_limit"),
         "hash": ("metadata.blob", META_BLOB[:-1] + b"\x01", "bad_blob"),
         "length": ("metadata.blob", META_BLOB + b"\0", "bad_blob"),
         "count": (

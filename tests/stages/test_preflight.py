@@ -94,3 +94,13 @@ def test_it_judges_as_the_target_build_would(catalogue):
     summary = catalogue.preflight(to="1.1.0b1")
     assert catalogue.verdicts(summary) == {"1": "pending", "2": "current", "3": "newer_generation"}
     assert summary.locked_out == {"1.0.0": 1}
+
+
+def test_a_card_is_small_whatever_the_metadata_holds(catalogue):
+    name = [0, {"v": "x" * 5000}]
+    catalogue.add(
+        "a", level_files() | {"metadata.json": metadata_with(name=name, authors=[{"name": name}] * 99)}
+    )
+    for deep in (False, True):
+        row = catalogue.only_row(catalogue.preflight(deep=deep))
+        assert (row.title, row.authors) == ("x" * 1024, ["x" * 1024] * 64)
