@@ -19,7 +19,8 @@ from pipeline.storage.lock import FencedError, permit
 # A new interpreter, not a fork, so that no worker holds the catalogue lock. It gets our import path.
 # A service manager signals every process, but stopping cleanly is the driver's business.
 _BOOT = (
-    "import signal, sys; signal.signal(signal.SIGTERM, signal.SIG_IGN); sys.path[:] = sys.argv[2:]; "
+    "import gc, signal, sys; gc.disable(); signal.signal(signal.SIGTERM, signal.SIG_IGN); "
+    "sys.path[:] = sys.argv[2:]; "
     "from pipeline.run.worker import main; main(int(sys.argv[1]))"
 )
 _START_SECONDS = 120.0

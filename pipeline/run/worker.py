@@ -37,7 +37,8 @@ def _serve(channel: "Connection[object, object]") -> None:
         channel.send(error)
         return
     channel.send(True)
-    gc.freeze()
+    gc.freeze()  # it was off during the imports, which make no garbage
+    gc.enable()
     last_beat = 0.0
 
     def beat() -> None:

@@ -9,6 +9,7 @@ from pipeline.results import Container, Kind, Outcome, Partition, Result
 from pipeline.stages.discover import ROOT, Form, Found, Place, Scope, list_documents
 from pipeline.stages.findings import Findings
 from pipeline.stages.opening import open_file, open_folder, reads_entries
+from pipeline.stages.precedent import Precedents
 from pipeline.stages.preflight import metadata_scan, preflight
 from pipeline.storage.archives import NotAPackageError, named_like_archive
 from pipeline.storage.store import Store
@@ -36,7 +37,7 @@ class Surveyor:
     def __init__(self, scope: Scope, survey: Survey, *, migrating: bool) -> None:
         self.survey = survey
         self._scope, self._migrating = scope, migrating
-        self._scan = metadata_scan(scope.target)
+        self._scan, self._precedents = metadata_scan(scope.target), Precedents(scope.target)
 
     def visit(self, found: Found) -> None:
         scope, findings = self._scope, Findings(found.path)
@@ -63,10 +64,14 @@ class Surveyor:
         # A stray document must not hide the packages beneath it, so only a whole level ends the search.
         if len(stems) < 2 or self._scope.deep or found.path == ROOT:
             self.survey.folders.append(replace(found, place=self._place_inside(found, stems)))
-        if documents and wanted:
-            self._preflight(found, *open_folder(self._scope, found, documents, findings), findings)
-        elif documents:
-            self.survey.unselected += 1
+        if not (documents and wanted):
+            self.survey.unselected += bool(documents)
+        elif result := self._precedents.result_for(found, documents):
+            self._file(found, result, must_open=self._scope.deep)
+        else:
+            store, layout = open_folder(self._scope, found, documents, findings)
+            result = self._preflight(found, store, layout, findings)
+            self._precedents.learn(found, tuple(documents), layout, result)
 
     def _place_inside(self, folder: Found, stems: frozenset[str]) -> Place:
         place, prefix = folder.place, "" if folder.path == ROOT else folder.path + "/"
@@ -79,7 +84,7 @@ class Surveyor:
             place = replace(place, skipped=frozenset(prefix.lower() + name for name in skipped))
         return place
 
-    def _preflight(self, found: Found, store: Store, layout: Layout, findings: Findings) -> None:
+    def _preflight(self, found: Found, store: Store, layout: Layout, findings: Findings) -> Result:
         try:
             preflight(store, layout, self._scope.target, findings)
         finally:
@@ -89,6 +94,7 @@ class Surveyor:
         pending = undecided or findings.partition is Partition.MIGRATE
         result = findings.result(Outcome.PENDING if pending else Outcome.CURRENT)
         self._file(found, result, must_open=undecided or self._scope.deep)
+        return result
 
     def _file(self, found: Found, result: Result, *, must_open: bool) -> None:
         if must_open or (self._migrating and result.outcome is Outcome.PENDING):
