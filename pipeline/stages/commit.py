@@ -150,12 +150,13 @@ class Committer:
                     staged.applied.pop()
 
     def _clear(self, group: list[_Staged]) -> None:
-        for staged in group:
-            for swap in staged.entry.files:
-                try:
-                    swap.clear(self._root)
-                except OSError as error:  # the run's holder tries again
-                    self._note_if_fatal(error)
+        disk.together(self._clear_one, [swap for staged in group for swap in staged.entry.files])
+
+    def _clear_one(self, swap: Swap) -> None:
+        try:
+            swap.clear(self._root)
+        except OSError as error:  # the run's holder tries again
+            self._note_if_fatal(error)
 
     def _folders(self, group: list[_Staged]) -> list[str]:
         return [os.path.dirname(swap.paths(self._root)[0]) for staged in group for swap in staged.applied]

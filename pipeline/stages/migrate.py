@@ -7,7 +7,14 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from pipeline.errors import ChangedError, NewerGenerationError, PackageError, Reason, RefusedError
+from pipeline.errors import (
+    ChangedError,
+    DamagedError,
+    NewerGenerationError,
+    PackageError,
+    Reason,
+    RefusedError,
+)
 from pipeline.packages import Document, Layout, LevelFiles
 from pipeline.results import DomainRow, Kind, Outcome, Partition, Result, readable
 from pipeline.stages.discover import Form, Found, Scope, list_documents
@@ -123,7 +130,7 @@ class _Planner:
         with self.noting_problems():
             if files.metadata:
                 data, generation, card = read_metadata(
-                    self.store, files.metadata, target, findings, every_member=True
+                    self.store, files.metadata, target, findings, every_member=self.scope.deep
                 )
                 findings.rows.append(metadata_row(files, generation, card.claim, target))
                 check_claim(card.claim, target)
@@ -174,9 +181,17 @@ class _Planner:
             if len(new) > document.limit:
                 raise too_large(document.limit).within("once migrated")
         except PackageError as problem:
+            if isinstance(problem, DamagedError):
+                self.blame(document)
             raise problem.within(document.name) from None
         self.edits.append(Edit(document.name, data, new))
         self.findings.losses += tuple(replace(loss, document=readable(document.name)) for loss in losses)
+
+    def blame(self, document: Document) -> None:
+        """Its envelope looked merely old until a step came to open it."""
+        rows = self.findings.rows
+        index = max(index for index, row in enumerate(rows) if row.domain == document.domain)
+        rows[index] = replace(rows[index], domain_outcome=Outcome.DAMAGED)
 
 
 def _merged(rows: list[DomainRow]) -> list[DomainRow]:

@@ -107,11 +107,11 @@ def start_writeback(fd: int) -> None:
 
 
 def sync_files(fds: Collection[int]) -> None:
-    _together(sync, fds)
+    together(sync, fds)
 
 
 def sync_folders(paths: Collection[str]) -> None:
-    _together(_sync_folder, set(paths))
+    together(_sync_folder, set(paths))
 
 
 def ensure_folder(path: str) -> None:
@@ -168,7 +168,7 @@ def _sync_folder(path: str) -> None:
         os.close(fd)
 
 
-def _together(action: Callable[[T], None], items: Collection[T]) -> None:
+def together(action: Callable[[T], None], items: Collection[T]) -> None:
     """Concurrent syncs share one commit of the file system's journal."""
     if len(items) < 2:
         for item in items:

@@ -268,3 +268,13 @@ def test_a_dry_run_reports_the_losses_and_writes_nothing(catalogue):
     assert [loss.applied for loss in catalogue.rows("losses", summary)] == [False, False]
     assert catalogue.state() == before
     assert not (catalogue.root / ".levelshift").exists()
+
+
+@pytest.mark.parametrize("deep", [False, True])
+@pytest.mark.parametrize("member", [{"tags": 5}, {"resources_meta": None}])
+def test_the_damaged_domain_is_the_one_that_is_marked(catalogue, member, deep):
+    catalogue.add("a", level_files() | {"metadata.json": metadata_with(**member)})
+    rows = catalogue.rows("outcomes", catalogue.upgrade(deep=deep))
+    assert [(row.domain, row.domain_outcome) for row in rows if row.domain_outcome != "current"] == [
+        ("LevelMeta", "damaged")
+    ]

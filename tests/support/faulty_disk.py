@@ -52,10 +52,10 @@ class FaultyDisk:
 
     @contextmanager
     def installed(self):
-        real = {name: getattr(disk, name) for name in (*OPERATIONS, "_together")}
+        real = {name: getattr(disk, name) for name in (*OPERATIONS, "together")}
         for name in OPERATIONS:
             setattr(disk, name, self._wrap(name, real[name]))
-        disk._together = lambda action, items: [action(item) for item in sorted(items)]
+        disk.together = lambda action, items: [action(item) for item in sorted(items, key=str)]
         try:
             yield self
         finally:
