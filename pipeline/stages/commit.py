@@ -150,7 +150,12 @@ class Committer:
                     staged.applied.pop()
 
     def _clear(self, group: list[_Staged]) -> None:
-        disk.together(self._clear_one, [swap for staged in group for swap in staged.entry.files])
+        swaps = [swap for staged in group for swap in staged.entry.files]
+        # Removing a large file waits for the disk; a small one is quicker than handing it to a thread.
+        disk.together(self._clear_one, [swap for swap in swaps if swap.old.size > MIB])
+        for swap in swaps:
+            if swap.old.size <= MIB:
+                self._clear_one(swap)
 
     def _clear_one(self, swap: Swap) -> None:
         try:

@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 log = logging.getLogger("levelshift")
 
-_SYNC_THREADS = 16
+_THREADS = 8
 _AT_FDCWD, _RENAME_EXCHANGE, _SYNC_FILE_RANGE_WRITE = -100, 2, 2
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -169,10 +169,16 @@ def _sync_folder(path: str) -> None:
 
 
 def together(action: Callable[[T], None], items: Collection[T]) -> None:
-    """Concurrent syncs share one commit of the file system's journal."""
-    if len(items) < 2:
-        for item in items:
+    """Wait for the disk on a few threads. Concurrent syncs share one commit of the file system's journal."""
+
+    def run(share: list[T]) -> None:
+        for item in share:
             action(item)
-        return
-    with ThreadPoolExecutor(_SYNC_THREADS) as threads:
-        list(threads.map(action, items))
+
+    count = min(_THREADS, len(items))
+    shares = [list(items)[start::count] for start in range(count)]
+    if count > 1:
+        with ThreadPoolExecutor(count) as threads:
+            list(threads.map(run, shares))
+    elif count:
+        run(shares[0])
