@@ -199,7 +199,8 @@ def _run(command: Callable[..., "pipeline.Summary"], as_json: bool, **options: A
     if options["scheduler"]:
         import logging
 
-        logging.getLogger("distributed.client").disabled = True  # it logs tracebacks for what we report
+        for name in ("distributed.client", "tornado.application", "asyncio"):
+            logging.getLogger(name).disabled = True  # they log tracebacks for what the run reports itself
     elif not options.get("migrations"):
         # pyarrow needs neither, but imports them if it can, which takes longer than a small run.
         for name in ("numpy", "pandas"):

@@ -155,9 +155,10 @@ class Session:
 
     def _finish(self) -> Summary:
         tidied = self._tidy_up()
+        later = "; the next run reports what this one did" if self._hold else ""
         if self._report is None:
             assert self._stop is not None
-            raise RunError(self._stop[1] + ("; the next run reports what this one did" if self._hold else ""))
+            raise RunError(self._stop[1] + later)
         status = Status.STOPPED if self._stop else Status.FINISHED
         exit_code, error = self._stop or (NEEDS_ATTENTION if self.tally.needs_a_person else 0, None)
         if self._incomplete and not self._stop:
@@ -172,7 +173,7 @@ class Session:
             warnings=self._warnings,
         )
         whole = self.info.mode is not Mode.ROLLBACK and not (self.options.only or self.options.exclude)
-        with stopping_on_io_error(f"cannot write the report in {self.options.reports}"):
+        with stopping_on_io_error(f"cannot write the report in {self.options.reports}", later):
             self._report.publish(summary, datetime.now(UTC), full_scan=whole and not self._stop)
         if tidied:
             with stopping_on_io_error(
@@ -212,8 +213,8 @@ class Session:
 
 
 @contextmanager
-def stopping_on_io_error(what: str) -> Iterator[None]:
+def stopping_on_io_error(what: str, advice: str = "") -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise RunError(f"{what}: {explain(error)[2]}") from None
+        raise RunError(f"{what}: {explain(error)[2]}{advice}") from None

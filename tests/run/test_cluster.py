@@ -1,6 +1,7 @@
 """A real `dask scheduler` and two `dask worker` processes, on loopback."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -161,7 +162,8 @@ def test_losing_the_scheduler_stops_the_run_with_a_true_report(real, tmp_path):
     finally:
         own.stop()
     verdicts, now = real.verdicts(json.loads(output)["run_id"]), real.contents()
-    assert (driver.returncode, "Traceback" in errors) == (1, False), errors
+    assert driver.returncode == 1
+    assert re.search(r"^levelshift: lost .*Dask .*127\.0\.0\.1", errors, re.M), errors
     assert verdicts == {name: "pending" if now[name] == original[name] else "migrated" for name in original}
 
 

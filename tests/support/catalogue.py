@@ -3,6 +3,7 @@ import re
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -94,7 +95,9 @@ class Catalogue:
         )
 
     def journal_bytes(self):
-        return sum(path.stat().st_size for path in self.root.glob(".levelshift/runs/*/*.journal"))
+        with suppress(FileNotFoundError):  # a recovery is discarding a folder
+            return sum(path.stat().st_size for path in self.root.glob(".levelshift/runs/*/*.journal"))
+        return 0
 
 
 def levelshift(*arguments, cwd=None):
