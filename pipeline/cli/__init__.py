@@ -1,5 +1,7 @@
 """The command line. It imports the rest only once a command runs, so that `--help` is quick."""
 
+import atexit
+import gc
 import io
 import sys
 
@@ -13,6 +15,8 @@ def main() -> None:
     """Every mistake ends in one line that says what to type."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # titles come in every script
+    gc.set_threshold(100_000)  # imports and rows make many objects and next to no cycles
+    atexit.register(gc.freeze)  # nor are they worth collecting on the way out
     try:
         sys.exit(levelshift.main(prog_name="levelshift", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

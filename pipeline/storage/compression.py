@@ -1,12 +1,15 @@
 """The gzip and zstd streams around a tar: bounded reading that notices a cut, and rewriting."""
 
 import struct
-from typing import Protocol
+from collections.abc import Callable
+from typing import Protocol, TypeAlias
 
 import zstandard
 from zlib_ng import zlib_ng
 
-from pipeline.storage.store import Write, bad_archive, read_at
+from pipeline.storage.store import bad_archive, read_at
+
+Write: TypeAlias = Callable[[bytes], None]
 
 _FIRST_READ = 4 << 10
 _LARGEST_READ = 128 << 10
@@ -77,7 +80,7 @@ class _GzipPacker:
 
     def __init__(self, write: Write, level: int) -> None:
         self._write = write
-        self._deflater = zlib_ng.compressobj(level, wbits=-15, memLevel=9)
+        self._deflater = zlib_ng.compressobj(level, wbits=-15)
         self._deflating, self._crc, self._size = False, 0, 0
 
     def write(self, data: bytes | memoryview, *, incompressible: bool = False) -> None:

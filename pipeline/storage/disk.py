@@ -29,6 +29,12 @@ def write(fd: int, data: bytes | memoryview) -> None:
         view = view[os.write(fd, view) :]
 
 
+def copy(fd: int, source: int, start: int, end: int) -> None:
+    """Append a part of another file, or as much of it as there is, without it leaving the kernel."""
+    while start < end and (sent := os.sendfile(fd, source, start, end - start)):
+        start += sent
+
+
 def truncate(fd: int, size: int) -> None:
     os.ftruncate(fd, size)
 

@@ -79,7 +79,7 @@ class Staging:
     def _stage_archive(self, archive: Archive, documents: Mapping[str, bytes], written: list[str]) -> Swap:
         before = archive.fingerprints()
         fd = self._create(archive.path, written)
-        archive.rewrite(documents, lambda data: disk.write(fd, data) if data else None)
+        archive.rewrite(documents, fd)
         disk.start_writeback(fd)
         try:
             copy = archive.reopen(fd, documents)

@@ -4,16 +4,14 @@ import errno
 import os
 import re
 import stat
-from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, Protocol, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
 
 from pipeline.errors import DamagedError, Reason
 from pipeline.results import Container
 
 MIB = 1 << 20
 CHUNK = 256 << 10
-
-Write: TypeAlias = Callable[[bytes | memoryview], None]
 
 
 class Limits(NamedTuple):
@@ -67,7 +65,7 @@ class Archive(Store, Protocol):
     def fingerprints(self) -> list[Fingerprint]:
         """Every entry in order, after a check."""
 
-    def rewrite(self, documents: Mapping[str, bytes], write: Write) -> None:
+    def rewrite(self, documents: Mapping[str, bytes], fd: int) -> None:
         """Write this archive with some entries replaced, and all others as they are."""
 
     def reopen(self, fd: int, documents: Mapping[str, bytes]) -> "Archive":

@@ -8,13 +8,13 @@ from zlib_ng import zlib_ng
 
 from pipeline.errors import DamagedError, Reason
 from pipeline.results import Container
+from pipeline.storage import disk
 from pipeline.storage.compression import GzipUnpacker, Unpacker, ZstdUnpacker
 from pipeline.storage.store import (
     CHUNK,
     MIB,
     PACKAGE_LIMITS,
     Fingerprint,
-    Write,
     bad_archive,
     check_name,
     too_large,
@@ -60,7 +60,11 @@ class Tar:
         self.check()
         return [Fingerprint(header.name, header.blocks, header.size, crc) for header, crc in self._entries]
 
-    def rewrite(self, documents: Mapping[str, bytes], write: Write) -> None:
+    def rewrite(self, documents: Mapping[str, bytes], fd: int) -> None:
+        def write(data: bytes) -> None:
+            if data:  # a compressor often has nothing to give yet
+                disk.write(fd, data)
+
         source, packer, written = _UNPACKERS[self.container](self._fd), self._stream.packer(write), 0
         for header, _ in self._entries:
             _read_exactly(source, len(header.blocks))

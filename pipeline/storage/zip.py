@@ -10,13 +10,12 @@ from zlib_ng import zlib_ng
 
 from pipeline.errors import DamagedError, LockedError, Reason
 from pipeline.results import Container
-from pipeline.storage import zip_format
+from pipeline.storage import disk, zip_format
 from pipeline.storage.store import (
     CHUNK,
     PACKAGE_LIMITS,
     Fingerprint,
     Limits,
-    Write,
     bad_archive,
     check_name,
     read_at,
@@ -74,24 +73,24 @@ class Zip:
     def fingerprints(self) -> list[Fingerprint]:
         return self._fingerprints
 
-    def rewrite(self, documents: Mapping[str, bytes], write: Write) -> None:
+    def rewrite(self, documents: Mapping[str, bytes], fd: int) -> None:
         moved: dict[int, Entry] = {}
         position = self._spans[0][0].offset
-        self._copy(0, position, write)
+        self._copy(0, position, fd)
         for entry, end in self._spans:
             new = entry._replace(offset=position)
             if entry.name in documents:
                 new, packed = _repack(new, documents[entry.name])
                 header = zip_format.read_local_header(self._fd, entry)
                 trailer = zip_format.patch_descriptor(self._trailer(entry, header, end), entry, new)
-                write(zip_format.patch_local_header(header, new) + packed + trailer)
-                self._copy(entry.offset + len(header) + entry.packed + len(trailer), end, write)
+                disk.write(fd, zip_format.patch_local_header(header, new) + packed + trailer)
+                self._copy(entry.offset + len(header) + entry.packed + len(trailer), end, fd)
             else:
-                self._copy(entry.offset, end, write)
+                self._copy(entry.offset, end, fd)
             moved[entry.offset] = new
             position += end - entry.offset + new.packed - entry.packed
         records = b"".join(zip_format.patch_central(moved[entry.offset]) for entry in self._directory.entries)
-        write(records + zip_format.patch_end(self._directory, position, len(records)))
+        disk.write(fd, records + zip_format.patch_end(self._directory, position, len(records)))
 
     def reopen(self, fd: int, documents: Mapping[str, bytes]) -> "Zip":
         copy = Zip(self.path, fd, os.fstat(fd))
@@ -127,7 +126,8 @@ class Zip:
         if not self._sound_elsewhere:
             return False
         digest, start = xxh3_64(), entry.offset + header_length
-        self._copy(start, start + entry.packed, digest.update)
+        for chunk in self._chunks(start, start + entry.packed):
+            digest.update(chunk)
         return (entry.method, entry.crc, entry.size, digest.intdigest()) in self._sound_elsewhere
 
     def _trailer(self, entry: Entry, header: bytes, end: int) -> bytes:
@@ -154,9 +154,9 @@ class Zip:
     def _chunks(self, start: int, end: int) -> Iterator[bytes]:
         return (read_at(self._fd, at, min(CHUNK, end - at)) for at in range(start, end, CHUNK))
 
-    def _copy(self, start: int, end: int, write: Write) -> None:
-        for chunk in self._chunks(start, end):
-            write(chunk)
+    def _copy(self, start: int, end: int, fd: int) -> None:
+        if start < end:
+            disk.copy(fd, self._fd, start, end)
 
 
 def _inflate(inflater: "zlib_ng._Decompress", packed: bytes, name: str) -> Iterator[bytes]:

@@ -16,6 +16,7 @@ from pipeline.storage import disk
 OPERATIONS = (
     "create",
     "write",
+    "copy",
     "truncate",
     "close",
     "sync",
