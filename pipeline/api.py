@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from pipeline.errors import BusyError, LevelshiftError, RunError, UsageError
 from pipeline.results import Mode, Progress, Status, Summary
 from pipeline.run import history as undo_data
+from pipeline.run.driver import Driver, stopping_on_io_error
 from pipeline.run.history import Pruned, UndoableRun
 from pipeline.run.options import Options
 from pipeline.run.rollback import check_choice, roll_back
-from pipeline.run.session import Session, stopping_on_io_error
 from pipeline.run.upgrade import upgrade_catalogue
 from pipeline.storage.lock import check_not_beneath_a_catalogue
 from pipeline.versions.loader import load_registry
@@ -45,10 +45,10 @@ def upgrade(catalogue: Path, *, progress: OnProgress = None, **options: Any) -> 
 def rollback(catalogue: Path, *, progress: OnProgress = None, **options: Any) -> Summary:
     """Restore what the run `run` replaced, or what `since` and all later runs did."""
     root, chosen = _catalogue(catalogue), _options(options | {"to": None}, *_NOT_FOR_ROLLBACK)
-    session = Session(root, Mode.ROLLBACK, chosen, progress)
+    driver = Driver(root, Mode.ROLLBACK, chosen, progress)
     with stopping_on_io_error("cannot read the undo data"):
         check_choice(root, chosen)
-    return session.run(roll_back)
+    return driver.run(roll_back)
 
 
 def history(catalogue: Path) -> list[UndoableRun]:
@@ -153,7 +153,7 @@ def _measured(catalogue: Path, mode: Mode, options: Options, progress: OnProgres
             raise UsageError(
                 f"an upgrade needs the game version that is out: add --to {newest}, or --dry-run"
             )
-        summary = Session(root, mode, options, progress).run(upgrade_catalogue)
+        summary = Driver(root, mode, options, progress).run(upgrade_catalogue)
         exit_code = summary.exit_code or 0
         return summary
     except LevelshiftError as error:

@@ -1,1 +1,1 @@
-"""Driving a run: its session, its batches, and the workers that run them."""
+"""A run: its driver, its batches, and the workers that run them."""

@@ -8,7 +8,7 @@ from itertools import count, islice
 from pipeline.errors import RunError
 from pipeline.results import Outcome
 from pipeline.run.batches import Batch, Reply, unfinished, untouched
-from pipeline.run.session import Session
+from pipeline.run.driver import Driver
 from pipeline.stages.commit import took_effect
 from pipeline.stages.discover import Found
 from pipeline.stages.restore import Undo
@@ -21,23 +21,23 @@ _BATCHES_PER_WORKER = 3
 
 
 def dispatch(
-    session: Session, next_batch: Callable[[], Batch | None], receive: Callable[[Batch, Reply], None]
+    driver: Driver, next_batch: Callable[[], Batch | None], receive: Callable[[Batch, Reply], None]
 ) -> None:
     """Run batches until there are none and none is running. A reply may make more available."""
-    pool = session.pool
+    pool = driver.pool
     running: dict[Future[Reply], Batch] = {}
     lost: list[Batch] = []
     deadline = None
     while True:
         try:
-            if not session.stopping:
+            if not driver.stopping:
                 pool.check()
-            while not session.stopping and len(running) < 2 * pool.width and (batch := next_batch()):
+            while not driver.stopping and len(running) < 2 * pool.width and (batch := next_batch()):
                 running[pool.submit(batch)] = batch
         except RunError as error:
-            session.fail(error)
-        if session.stopping and deadline is None:
-            session.close_fence()
+            driver.fail(error)
+        if driver.stopping and deadline is None:
+            driver.close_fence()
             deadline = time.monotonic() + _GRACE_SECONDS
         if not running or (deadline and time.monotonic() > deadline):
             break
@@ -47,55 +47,55 @@ def dispatch(
                 reply = future.result()
             except Exception as error:
                 lost.append(batch)
-                if not (isinstance(error, FencedError) and session.stopping):
-                    session.fail(error)
+                if not (isinstance(error, FencedError) and driver.stopping):
+                    driver.fail(error)
             else:
-                session.absorb(reply)
+                driver.absorb(reply)
                 receive(batch, reply)
     if lost := [batch for batch in (*lost, *running.values()) if not isinstance(batch.items[0], Found)]:
-        session.dismiss_workers()
-        session.untidy = True
+        driver.dismiss_workers()
+        driver.untidy = True
         for batch in lost:
-            reply = Reply(results=unfinished(session.job, batch))
-            session.absorb(reply)
+            reply = Reply(results=unfinished(driver.job, batch))
+            driver.absorb(reply)
             receive(batch, reply)
 
 
-def work_through(session: Session, stage: str, items: Iterable[Candidate | Undo], total: int) -> None:
+def work_through(driver: Driver, stage: str, items: Iterable[Candidate | Undo], total: int) -> None:
     """Migrate or roll back these packages. Each gets one row, whether or not the run reaches it."""
-    feed = _Feed(session, iter(items), total)
+    feed = _Feed(driver, iter(items), total)
 
     def receive(batch: Batch, reply: Reply) -> None:
         feed.done += len(batch.items)
         if batch.segment is not None:
             # A package that was refused or failed gives its place under --limit to the next one.
             feed.reserved -= sum(not took_effect(result) for result in reply.results)
-            session.unwritten += [
+            driver.unwritten += [
                 r.path for r in reply.results if r.outcome in (Outcome.PENDING, Outcome.CHANGED)
             ]
             feed.writing -= 1
-        session.tell(stage, feed.done, total)
+        driver.tell(stage, feed.done, total)
 
-    session.tell(stage, 0, total)
+    driver.tell(stage, 0, total)
     try:
-        dispatch(session, feed.next_batch, receive)
+        dispatch(driver, feed.next_batch, receive)
         while rest := [untouched(item) for item in islice(feed.items, 1024)]:
-            session.record(rest)
+            driver.record(rest)
     except BaseException:
-        session.untidy = True
+        driver.untidy = True
         raise
 
 
 class _Feed:
-    def __init__(self, session: Session, items: Iterator[Candidate | Undo], total: int) -> None:
+    def __init__(self, driver: Driver, items: Iterator[Candidate | Undo], total: int) -> None:
         self.items, self.done, self.reserved, self.writing = items, 0, 0, 0
-        self._session, self._left, self._segments = session, total, count(1)
+        self._driver, self._left, self._segments = driver, total, count(1)
 
     def next_batch(self) -> Batch | None:
-        session, limit = self._session, self._session.options.limit
+        driver, limit = self._driver, self._driver.options.limit
         # Smaller towards the end, so that the workers finish together.
-        size = max(1, min(_LARGEST_GROUP, self._left // (_BATCHES_PER_WORKER * session.pool.width)))
-        if not session.job.writes:
+        size = max(1, min(_LARGEST_GROUP, self._left // (_BATCHES_PER_WORKER * driver.pool.width)))
+        if not driver.job.writes:
             return self._take(size, None)
         if limit is None or self.reserved < limit:
             batch = self._take(
@@ -107,7 +107,7 @@ class _Feed:
         if self.writing:
             return None
         while batch := self._take(size, None):  # past the limit, only look at what preflight could not decide
-            session.record([item.result for item in batch.items if not item.must_open])
+            driver.record([item.result for item in batch.items if not item.must_open])
             if undecided := [item for item in batch.items if item.must_open]:
                 return Batch(undecided)
         return None

@@ -5,9 +5,9 @@ from collections import defaultdict
 from pipeline.errors import RunError, UsageError
 from pipeline.results import NEEDS_A_PERSON, Outcome
 from pipeline.run.dispatch import work_through
+from pipeline.run.driver import Driver
 from pipeline.run.history import upgrade_folders
 from pipeline.run.options import Options
-from pipeline.run.session import Session
 from pipeline.stages.discover import Selection
 from pipeline.stages.restore import Undo
 from pipeline.storage import disk
@@ -22,10 +22,10 @@ def check_choice(root: str, options: Options) -> None:
         raise UsageError(f"{root} has no undo data of a run {chosen}; 'levelshift history' lists the ids")
 
 
-def roll_back(session: Session) -> None:
-    options = session.options
+def roll_back(driver: Driver) -> None:
+    options = driver.options
     first, selection = str(options.run or options.since), Selection(options.only, options.exclude)
-    folders = [folder for folder in upgrade_folders(session.job.root) if folder.run_id >= first]
+    folders = [folder for folder in upgrade_folders(driver.job.root) if folder.run_id >= first]
     chosen = [folder for folder in folders if options.since or folder.run_id == first]
     entries: defaultdict[str, list[tuple[str, int]]] = defaultdict(list)
     later: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
@@ -43,20 +43,20 @@ def roll_back(session: Session) -> None:
                     later[entry.path] += [
                         (document.new_sha256, folder.run_id) for document in entry.documents
                     ]
-            session.tell("read journal", len(entries), None)
+            driver.tell("read journal", len(entries), None)
     if damage:
         for place in damage[1:]:
             disk.log.warning("the journal is damaged: %s", place)
-        session.note_incomplete(f"the journal is damaged, so some packages stay upgraded: {damage[0]}")
+        driver.note_incomplete(f"the journal is damaged, so some packages stay upgraded: {damage[0]}")
     elif options.only and not entries:
-        session.fail(RunError("no package of that run matches --only; give a path relative to the catalogue"))
+        driver.fail(RunError("no package of that run matches --only; give a path relative to the catalogue"))
     undos = (
         Undo(path, tuple(reversed(places)), tuple(later.get(path, ()))) for path, places in entries.items()
     )
-    work_through(session, "rollback", undos, len(entries))
+    work_through(driver, "rollback", undos, len(entries))
     left = any(
-        session.tally.counts[outcome] for outcome in (*NEEDS_A_PERSON, Outcome.CHANGED, Outcome.PENDING)
+        driver.tally.counts[outcome] for outcome in (*NEEDS_A_PERSON, Outcome.CHANGED, Outcome.PENDING)
     )
-    if session.job.writes and not (left or damage or session.stopping or options.only or options.exclude):
+    if driver.job.writes and not (left or damage or driver.stopping or options.only or options.exclude):
         for folder in chosen:
             folder.mark_undone()

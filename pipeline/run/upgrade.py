@@ -1,4 +1,4 @@
-"""A preflight or an upgrade, top to bottom: discover, preflight, migrate and commit. The session reports."""
+"""A preflight or an upgrade, top to bottom: discover, preflight, migrate and commit. The driver reports."""
 
 import os
 import pickle
@@ -11,7 +11,7 @@ from pipeline.errors import RunError
 from pipeline.results import Container, Mode
 from pipeline.run.batches import Batch, Reply
 from pipeline.run.dispatch import dispatch, work_through
-from pipeline.run.session import Session
+from pipeline.run.driver import Driver
 from pipeline.stages.discover import ROOT, Form, Found, is_catalogue, search
 from pipeline.stages.findings import Findings
 from pipeline.stages.survey import Candidate
@@ -21,23 +21,23 @@ _SURVEY_BATCH = 512
 _STAGES = {Mode.PREFLIGHT: "census", Mode.DRY_RUN: "dry run", Mode.UPGRADE: "upgrade"}
 
 
-def upgrade_catalogue(session: Session) -> None:
+def upgrade_catalogue(driver: Driver) -> None:
     with SpooledTemporaryFile(1 << 20) as spool:
-        survey = _Survey(session, spool)
-        dispatch(session, survey.next_batch, survey.receive)
-        if not session.stopping:
-            _check_count(session, survey.selected, survey.selected + survey.unselected)
+        survey = _Survey(driver, spool)
+        dispatch(driver, survey.next_batch, survey.receive)
+        if not driver.stopping:
+            _check_count(driver, survey.selected, survey.selected + survey.unselected)
         if survey.candidates:
-            work_through(session, _STAGES[session.job.mode], survey.read_back(), survey.candidates)
+            work_through(driver, _STAGES[driver.job.mode], survey.read_back(), survey.candidates)
 
 
 class _Survey:
     """Discovery and preflight of the whole catalogue. The migrate set waits in a file, not in memory."""
 
-    def __init__(self, session: Session, spool: IO[bytes]) -> None:
+    def __init__(self, driver: Driver, spool: IO[bytes]) -> None:
         self.selected = self.unselected = self.candidates = 0
-        self._session, self._spool, self._size = session, spool, 8
-        self._reports = os.path.relpath(session.options.reports, session.job.root)
+        self._driver, self._spool, self._size = driver, spool, 8
+        self._reports = os.path.relpath(driver.options.reports, driver.job.root)
         self._searches: list[Iterator[Found]] = [iter([Found(ROOT, Form.FOLDER)])]
 
     def next_batch(self) -> Batch | None:
@@ -57,7 +57,7 @@ class _Survey:
         if reply.candidates:
             self.candidates += len(reply.candidates)
             pickle.dump(reply.candidates, self._spool)
-        self._session.tell("preflight", self.selected, None)
+        self._driver.tell("preflight", self.selected, None)
 
     def read_back(self) -> Iterator[Candidate]:
         end = self._spool.tell()
@@ -67,19 +67,19 @@ class _Survey:
 
     def _search(self, folder: Found) -> Iterator[Found]:
         try:
-            yield from search(self._session.job.root, folder, self._reports, self._session.temporaries)
+            yield from search(self._driver.job.root, folder, self._reports, self._driver.temporaries)
         except OSError as error:
             findings = Findings(folder.path)
             findings.container = Container.FOLDER
-            self._session.record([findings.failure(error)])
+            self._driver.record([findings.failure(error)])
 
 
-def _check_count(session: Session, selected: int, found: int) -> None:
-    options, root, least = session.options, session.job.root, session.options.min_packages
+def _check_count(driver: Driver, selected: int, found: int) -> None:
+    options, root, least = driver.options, driver.job.root, driver.options.min_packages
     if least and not selected and (found or options.exclude):
-        session.fail(RunError("--only and --exclude leave no package; globs are relative to the catalogue"))
+        driver.fail(RunError("--only and --exclude leave no package; globs are relative to the catalogue"))
     elif found < least:
         count = f"{found:,} packages, fewer than --min-packages {least:,}" if found else "no packages"
-        session.fail(RunError(f"{root} holds {count}; is it the right folder, and is it mounted?"))
+        driver.fail(RunError(f"{root} holds {count}; is it the right folder, and is it mounted?"))
     if options.reports.startswith(f"{root}/") and is_catalogue(options.reports):
         disk.log.warning("the packages in %s are passed over: it is the --reports folder", options.reports)

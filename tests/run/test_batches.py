@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import pytest
 
-import pipeline.run.session
+import pipeline.run.driver
 from pipeline.run.batches import run_batch
 from pipeline.stages.commit import Committer
 from pipeline.storage import disk, journal
@@ -20,7 +20,7 @@ def writing_batches_through(monkeypatch, attempt):
                 attempt(lambda: run_batch(self.job, self.scope, batch, lambda: None))
             return super().submit(batch)
 
-    monkeypatch.setattr(pipeline.run.session, "open_pool", Pool)
+    monkeypatch.setattr(pipeline.run.driver, "open_pool", Pool)
 
 
 @pytest.mark.parametrize("dies_at_rename", [1, 2, None])

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 NEEDS_ATTENTION = 3
 
 
-class Session:
+class Driver:
     def __init__(
         self, root: str, mode: Mode, options: Options, progress: Callable[[Progress], None] | None
     ) -> None:
@@ -50,7 +50,7 @@ class Session:
         self.unwritten: list[str] = []
         """Packages that may have a journal entry which never took effect."""
 
-    def run(self, work: Callable[["Session"], None]) -> Summary:
+    def run(self, work: Callable[["Driver"], None]) -> Summary:
         with ExitStack() as stack:
             stack.enter_context(collecting_warnings(self._warnings))
             stack.enter_context(self._stopping_on_signals())
