@@ -101,14 +101,16 @@ def _packages(reports: str, run: PastRun) -> pa.Table:
     return read_table(reports, "packages", run.summary.run_id, ["path", "outcome", "reason", "message"])
 
 
+def _with_outcome(packages: pa.Table, outcomes: Iterable[Outcome]) -> pa.Table:
+    return packages.filter(pc.is_in(packages["outcome"], pa.array(list(outcomes), pa.string())))
+
+
 def _paths(packages: pa.Table, outcomes: Iterable[Outcome]) -> list[str]:
-    chosen = packages.filter(pc.is_in(packages["outcome"], pa.array(list(outcomes), pa.string())))
-    return sorted(chosen["path"].to_pylist())
+    return sorted(_with_outcome(packages, outcomes)["path"].to_pylist())
 
 
 def _problems(packages: pa.Table) -> list[Problem]:
-    outcomes = pa.array([*NEEDS_A_PERSON, Outcome.CHANGED], pa.string())
-    rows = packages.filter(pc.is_in(packages["outcome"], outcomes)).sort_by("path")
+    rows = _with_outcome(packages, [*NEEDS_A_PERSON, Outcome.CHANGED]).sort_by("path")
     return [
         Problem(path, Outcome(outcome), reason, message and message[:_LONGEST_TEXT])
         for path, outcome, reason, message in zip(*rows.to_pydict().values(), strict=True)

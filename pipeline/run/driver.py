@@ -56,8 +56,7 @@ class Driver:
             stack.enter_context(self._stopping_on_signals())
             if self.job.writes:
                 with stopping_on_io_error(f"cannot use {self.job.root}/{STATE}"):
-                    self._hold = Hold(self.job.root, f"run {self.info.run_id}")
-                stack.callback(self._hold.release)
+                    self._hold = stack.enter_context(Hold(self.job.root, f"run {self.info.run_id}"))
             self.pool = open_pool(self.job, self.options)
             stack.callback(self.pool.close)
             report = self._open_report()

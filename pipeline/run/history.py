@@ -1,6 +1,7 @@
 """The undo data as ops see it: listing it, and deleting what is old."""
 
 import os
+from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
 
 from msgspec import Struct
@@ -53,19 +54,15 @@ def prune(
     old: list[str] = []
     size = 0
     if undo_days is not None and os.path.isdir(f"{root}/{STATE}"):
-        hold = None if dry_run else Hold(root, "prune")
-        try:
+        with nullcontext() if dry_run else Hold(root, "prune"):
             for folder in upgrade_folders(root):
                 if folder.info().started_at < now - timedelta(days=undo_days):
                     (undo if folder.closing() else kept).append(folder.run_id)
             size += sum(RunFolder(root, run_id).size() for run_id in undo)
-            if hold:
+            if not dry_run:
                 finish_discarding(root)
                 for run_id in undo:
                     RunFolder(root, run_id).discard()
-        finally:
-            if hold:
-                hold.release()
     if report_days is not None:
         from pipeline.report import retention
 

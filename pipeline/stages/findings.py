@@ -81,10 +81,6 @@ class Findings:
         self.rows: list[DomainRow] = []
         self.started = perf_counter()
 
-    def note(self, note: Note) -> None:
-        if note not in self.notes:
-            self.notes += (note,)
-
     def result(self, outcome: Outcome, reason: str | None = None, message: str | None = None) -> Result:
         card, claim = self.card or _BLANK, self.card.claim if self.card else None
         path, path_bytes = path_columns(self.path)

@@ -105,4 +105,4 @@ def _open_document(path: str, found: Found, findings: Findings) -> tuple[Store, 
 def _describe(layout: Layout, found: Found, findings: Findings) -> None:
     findings.kind, findings.notes, findings.identified = layout.kind, layout.notes, True
     if found.place.nested:
-        findings.note(Note.NESTED)
+        findings.notes += (Note.NESTED,)

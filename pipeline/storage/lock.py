@@ -5,8 +5,10 @@ import os
 import socket
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from io import FileIO
 from pathlib import Path
+from typing import Self
 
 from pipeline.errors import BusyError, RunError, UsageError
 from pipeline.storage import disk
@@ -40,41 +42,42 @@ class Hold:
             raise RunError(f"{root}/{STATE} is a symbolic link; it must be a folder in the catalogue")
         disk.ensure_folder(f"{root}/{STATE}")
         self._root = root
-        self._fds = [disk.open_like_folder(f"{root}/{STATE}/lock")]
-        try:
+        with ExitStack() as files:
+            self._lock = disk.open_like_folder(f"{root}/{STATE}/lock")
+            files.callback(os.close, self._lock)
             self._acquire(holder)
-            self._fds.append(disk.open_like_folder(f"{root}/{STATE}/fence"))
+            self._fence = disk.open_like_folder(f"{root}/{STATE}/fence")
+            files.callback(os.close, self._fence)
             self.admit(None)
             self.await_commits()
-        except BaseException:
-            while self._fds:
-                os.close(self._fds.pop())
-            raise
+            self._files = files.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with suppress(OSError):
+            os.ftruncate(self._lock, 0)
+        self._files.close()
 
     def admit(self, run_id: str | None) -> None:
         """From now on, only the workers of this run may begin a commit."""
-        os.lseek(self._fds[1], 0, os.SEEK_SET)
-        disk.write(self._fds[1], (run_id or "").encode().ljust(_FENCE_BYTES))
+        os.lseek(self._fence, 0, os.SEEK_SET)
+        disk.write(self._fence, (run_id or "").encode().ljust(_FENCE_BYTES))
         # On a network share, other machines see a write only once some descriptor of the file is closed.
-        disk.close(os.dup(self._fds[1]))
+        disk.close(os.dup(self._fence))
 
     def await_commits(self) -> None:
         """Wait for the workers that passed the fence before it closed."""
         deadline = time.monotonic() + _COMMIT_WAIT
-        while not _try_lock(self._fds[1]):
+        while not _try_lock(self._fence):
             if time.monotonic() > deadline:
                 raise BusyError(f"a worker of an earlier run is still committing in {self._root}; stop it")
             time.sleep(0.01)
-        fcntl.flock(self._fds[1], fcntl.LOCK_UN)
-
-    def release(self) -> None:
-        with suppress(OSError):
-            os.ftruncate(self._fds[0], 0)
-        while self._fds:
-            os.close(self._fds.pop())
+        fcntl.flock(self._fence, fcntl.LOCK_UN)
 
     def _acquire(self, holder: str) -> None:
-        lock = self._fds[0]
+        lock = self._lock
         if not _try_lock(lock):
             other = (
                 os.pread(lock, 1024, 0).decode(errors="replace").strip() or "another program, through flock"
@@ -87,7 +90,7 @@ class Hold:
 
 def is_admitted(root: str, run_id: str) -> bool:
     with suppress(FileNotFoundError), open(f"{root}/{STATE}/fence", "rb", buffering=0) as fence:
-        return fence.read(_FENCE_BYTES).strip() == run_id.encode()
+        return _admits(fence, run_id)
     return False
 
 
@@ -96,9 +99,13 @@ def permit(root: str, run_id: str) -> Iterator[None]:
     """Commit inside this. No other run begins until it ends."""
     with open(f"{root}/{STATE}/fence", "rb", buffering=0) as fence:
         fcntl.flock(fence, fcntl.LOCK_SH)
-        if fence.read(_FENCE_BYTES).strip() != run_id.encode():
+        if not _admits(fence, run_id):
             raise FencedError
         yield
+
+
+def _admits(fence: FileIO, run_id: str) -> bool:
+    return fence.read(_FENCE_BYTES).strip() == run_id.encode()
 
 
 def _try_lock(fd: int) -> bool:

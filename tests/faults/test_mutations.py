@@ -1,7 +1,6 @@
 """Seeded mutations of every binary reader's input. `make fuzz` runs many more, with another seed."""
 
 import gzip
-import io
 import json
 import os
 import struct
@@ -19,7 +18,7 @@ from pipeline.stages.migrate import plan_migration
 from pipeline.stages.survey import Survey, Surveyor
 from pipeline.storage import journal
 from pipeline.storage.staging import Staging
-from tests.support.files import blob, level_files, packed, scaffold_files, tarred, vector, zipped
+from tests.support.files import Unseekable, blob, level_files, packed, scaffold_files, tarred, vector, zipped
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "300"))
 SEED = os.environ.get("FUZZ_SEED", "0")
@@ -77,10 +76,6 @@ def tar_with_sound_checksums(random):
 
 
 def streamed_zip64():
-    class Unseekable(io.BytesIO):
-        def seek(self, *_):
-            raise io.UnsupportedOperation
-
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(zipfile, "ZIP64_LIMIT", 10)
         with zipfile.ZipFile(out := Unseekable(), "w", zipfile.ZIP_DEFLATED) as archive:

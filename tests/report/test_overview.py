@@ -7,9 +7,8 @@ from prometheus_client.parser import text_string_to_metric_families
 import pipeline
 from pipeline import UsageError
 from pipeline.cli.text import overview_lines
-from tests.support.files import level_files, metadata_with, scaffold_files
+from tests.support.files import BROKEN, level_files, metadata_with, scaffold_files
 
-BROKEN = level_files() | {"metadata.json": b"{"}
 MARKUP = '<script>alert("x")<\\script>\x1b[31m{{7*7}}'
 
 

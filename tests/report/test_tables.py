@@ -12,11 +12,9 @@ import pytest
 
 import pipeline
 from tests.support.catalogue import REPOSITORY, code_blocks
-from tests.support.files import level_files, scaffold_files
+from tests.support.files import BROKEN, NEWER, level_files, scaffold_files
 
 QUERIES = REPOSITORY / "jobs/queries"
-BROKEN = level_files() | {"metadata.json": b"{"}
-NEWER = level_files(level="nested-newer.json")
 
 
 @pytest.fixture

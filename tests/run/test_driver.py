@@ -4,11 +4,8 @@ import pytest
 
 import pipeline
 from pipeline import BusyError, RunError, UsageError
-from tests.support.files import level_files
+from tests.support.files import BROKEN, NEWER, level_files
 from tests.support.steps import obedient_migrations, titled
-
-BROKEN = level_files() | {"metadata.json": b"{"}
-NEWER = level_files(level="nested-newer.json")
 
 
 def test_an_empty_mount_point_is_never_a_green_night(catalogue):

@@ -14,15 +14,10 @@ import pytest
 import zstandard
 
 from pipeline.storage import zip_format
-from tests.support.files import level_files, packed, plain_tar, tarred, zipped
+from tests.support.files import Unseekable, level_files, packed, plain_tar, tarred, zipped
 
 FILES = level_files()
 MIB = 1 << 20
-
-
-class Unseekable(io.BytesIO):
-    def seek(self, *_):
-        raise io.UnsupportedOperation
 
 
 def zip_with(files=FILES, *, stream=io.BytesIO, zip64=False, comment=b""):

@@ -119,3 +119,14 @@ def generation_and_claim(name, data):
         return document["g"], document["v"]["min_generation"]
     (generation,) = struct.unpack_from("<i", data, 37)
     return generation, struct.unpack_from("<i", data, len(data) - {1: 4, 2: 5, 3: 10}[generation])[0]
+
+
+class Unseekable(io.BytesIO):
+    """Makes zipfile stream, with data descriptors."""
+
+    def seek(self, *_):
+        raise io.UnsupportedOperation
+
+
+BROKEN = level_files() | {"metadata.json": b"{"}
+NEWER = level_files(level="nested-newer.json")
