@@ -76,10 +76,11 @@ class _Survey:
 
 def _check_count(driver: Driver, selected: int, found: int) -> None:
     options, root, least = driver.options, driver.job.root, driver.options.min_packages
-    if least and not selected and (found or options.exclude):
-        driver.fail(RunError("--only and --exclude leave no package; globs are relative to the catalogue"))
-    elif found < least:
+    if found < least:
         count = f"{found:,} packages, fewer than --min-packages {least:,}" if found else "no packages"
+        count += " that --exclude leaves in" if options.exclude and not found else ""
         driver.fail(RunError(f"{root} holds {count}; is it the right folder, and is it mounted?"))
+    elif least and not selected:
+        driver.fail(RunError("--only and --exclude leave no package; globs are relative to the catalogue"))
     if options.reports.startswith(f"{root}/") and is_catalogue(options.reports):
         disk.log.warning("the packages in %s are passed over: it is the --reports folder", options.reports)

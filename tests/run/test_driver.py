@@ -120,3 +120,8 @@ def test_an_uploader_can_hold_the_catalogue_with_flock(catalogue):
 def test_the_api_names_an_option_that_is_not_its_own(catalogue, option):
     with pytest.raises(UsageError, match=f"no such option '{option}'"):
         catalogue.upgrade(**{option: "x"})
+
+
+def test_an_unmounted_share_is_named_even_with_exclude(catalogue):
+    summary = catalogue.upgrade(exclude=["lost+found"])
+    assert (summary.exit_code, "mounted" in summary.error, "--exclude" in summary.error) == (1, True, True)
