@@ -7,7 +7,7 @@ from levelshift.api.arguments import Path, command, root_of
 from levelshift.errors import UsageError
 from levelshift.reasons import stopping_on_io_error
 from levelshift.run import prune as pruning
-from levelshift.run.options import DEFAULT_REPORTS
+from levelshift.run.options import DEFAULT_REPORTS, check_wait
 from levelshift.undo import target as targets
 from levelshift.undo.history import UndoableRun, describe_run
 from levelshift.undo.runs import upgrade_folders
@@ -42,6 +42,7 @@ def prune(
     reports_older_than: float | None = None,
     reports: Path = DEFAULT_REPORTS,
     dry_run: bool = False,
+    wait: float = 0,
 ) -> pruning.Pruned:
     """Delete this catalogue's undo data and reports that are older than so many days."""
     ages = [days for days in (undo_older_than, reports_older_than) if days is not None]
@@ -49,11 +50,14 @@ def prune(
         raise UsageError("say what to delete: --undo-older-than DAYS, --reports-older-than DAYS, or both")
     if not all(0 <= days <= _LONGEST_RETENTION_DAYS for days in ages):
         raise UsageError(f"give an age of 0 to {_LONGEST_RETENTION_DAYS} days")
+    check_wait(wait)
     if reports_older_than is not None and not os.path.isdir(reports):
         raise UsageError(f"{reports} is not a folder; give --reports the folder that the runs wrote")
     with stopping_on_io_error("cannot prune"):
         root = root_of(catalogue)
-        return pruning.prune(root, os.path.realpath(reports), undo_older_than, reports_older_than, dry_run)
+        return pruning.prune(
+            root, os.path.realpath(reports), undo_older_than, reports_older_than, dry_run, wait
+        )
 
 
 @command

@@ -5,9 +5,10 @@ import re
 from collections.abc import Callable
 
 from levelshift.catalogue import zip_format
-from levelshift.catalogue.store import open_regular, read_at
+from levelshift.catalogue.store import open_regular
 from levelshift.catalogue.tar import Scan, Tar
 from levelshift.catalogue.zip import Zip
+from levelshift.disk.reading import read_at
 from levelshift.errors import DamagedError, LockedError, Reason
 from levelshift.results import Container
 

@@ -7,7 +7,8 @@ from typing import Protocol, TypeAlias
 import zstandard
 from zlib_ng import zlib_ng
 
-from levelshift.catalogue.store import MIB, bad_archive, read_at
+from levelshift.catalogue.store import MIB, bad_archive
+from levelshift.disk.reading import read_at
 from levelshift.errors import DamagedError, Reason
 
 Write: TypeAlias = Callable[[bytes], None]

@@ -3,7 +3,8 @@
 import os
 from collections.abc import Collection, Iterator, Sequence
 
-from levelshift.catalogue.store import CHUNK, open_regular, read_at, too_large
+from levelshift.catalogue.store import open_regular, too_large
+from levelshift.disk.reading import CHUNK, read_at
 from levelshift.results import Container
 
 

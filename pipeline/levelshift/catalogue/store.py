@@ -7,11 +7,11 @@ import stat
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
+from levelshift.disk.reading import open_to_read
 from levelshift.errors import DamagedError, Reason
 from levelshift.results import Container
 
 MIB = 1 << 20
-CHUNK = 256 << 10
 
 
 class Limits(NamedTuple):
@@ -98,7 +98,7 @@ def file_of(store: Store, name: str) -> str:
 def open_regular(path: str) -> tuple[int, os.stat_result]:
     """Open a file without following a link or waiting on a pipe."""
     try:
-        fd = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY)
+        fd = open_to_read(path)
     except OSError as error:
         if error.errno == errno.ELOOP:
             raise not_regular(link=True) from None
@@ -108,14 +108,6 @@ def open_regular(path: str) -> tuple[int, os.stat_result]:
         os.close(fd)
         raise not_regular(link=False)
     return fd, status
-
-
-def read_at(fd: int, offset: int, size: int) -> bytes:
-    """`size` bytes, or as many as there are."""
-    data = os.pread(fd, size, offset)
-    while len(data) < size and (more := os.pread(fd, size - len(data), offset + len(data))):
-        data += more
-    return data
 
 
 def not_regular(*, link: bool) -> DamagedError:

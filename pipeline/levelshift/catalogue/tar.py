@@ -9,15 +9,7 @@ from zlib_ng import zlib_ng
 
 from levelshift.catalogue.compression import GzipUnpacker, Packer, Unpacker, ZstdUnpacker
 from levelshift.catalogue.quoting import shortened
-from levelshift.catalogue.store import (
-    CHUNK,
-    MIB,
-    PACKAGE_LIMITS,
-    Fingerprint,
-    bad_archive,
-    check_name,
-    too_large,
-)
+from levelshift.catalogue.store import MIB, PACKAGE_LIMITS, Fingerprint, bad_archive, check_name, too_large
 from levelshift.catalogue.tar_format import (
     BLOCK,
     RECORD,
@@ -29,6 +21,7 @@ from levelshift.catalogue.tar_format import (
     resize,
 )
 from levelshift.disk import operations
+from levelshift.disk.reading import CHUNK
 from levelshift.errors import DamagedError, Reason
 from levelshift.results import Container
 

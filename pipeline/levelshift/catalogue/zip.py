@@ -11,18 +11,17 @@ from zlib_ng import zlib_ng
 from levelshift.catalogue import zip_format
 from levelshift.catalogue.quoting import shortened
 from levelshift.catalogue.store import (
-    CHUNK,
     PACKAGE_LIMITS,
     Fingerprint,
     Limits,
     bad_archive,
     check_name,
-    read_at,
     too_large,
     unsafe_entry,
 )
 from levelshift.catalogue.zip_format import DEFLATED, ENCRYPTED, STORED, ZipEntry
 from levelshift.disk import operations
+from levelshift.disk.reading import CHUNK, read_at
 from levelshift.errors import DamagedError, LockedError, Reason
 from levelshift.results import Container
 

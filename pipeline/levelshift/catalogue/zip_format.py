@@ -4,7 +4,8 @@ import struct
 from typing import NamedTuple
 
 from levelshift.catalogue.quoting import shortened
-from levelshift.catalogue.store import MIB, PROFILE_LIMITS, bad_archive, entry_name, read_at
+from levelshift.catalogue.store import MIB, PROFILE_LIMITS, bad_archive, entry_name
+from levelshift.disk.reading import read_at
 from levelshift.errors import DamagedError, Reason
 
 # Flags

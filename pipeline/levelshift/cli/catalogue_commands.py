@@ -52,6 +52,7 @@ def preflight(**options: Any) -> int | None:
     metavar="N",
     help="With --into, remove nothing if more packages have gone from the source. [default: a tenth]",
 )
+@shared.wait
 @shared.scanning
 @shared.running
 def upgrade(**options: Any) -> int | None:
@@ -72,6 +73,7 @@ def upgrade(**options: Any) -> int | None:
 @click.option("--since", metavar="ID", help="Undo this run and all later ones.")
 @click.option("--to", metavar="TARGET", help="Ignored: a rollback goes by hashes.")
 @shared.flag("dry-run", "Say what would be restored.")
+@shared.wait
 @shared.running
 def rollback(**options: Any) -> int | None:
     """Restore the documents that an upgrade replaced.
@@ -101,6 +103,7 @@ def history(catalogue: str, as_json: bool) -> None:
 @click.option("--reports-older-than", type=float, metavar="DAYS", help="Only this catalogue's reports go.")
 @shared.reports
 @shared.flag("dry-run", "Say what would be deleted.")
+@shared.wait
 @shared.as_json
 @shared.config
 def prune(as_json: bool, **options: Any) -> None:

@@ -64,6 +64,9 @@ migrations = click.option(
 workers = click.option(
     "--workers", type=int, metavar="N", help="Worker processes. [default: the usable CPUs]"
 )
+wait = click.option(
+    "--wait", type=float, metavar="SECONDS", help="Wait so long if another program holds the catalogue."
+)
 timeout = click.option(
     "--timeout", default=300.0, metavar="SECONDS", show_default=True, help="For one package."
 )

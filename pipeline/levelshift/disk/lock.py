@@ -4,7 +4,7 @@ import fcntl
 import os
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from io import FileIO
 from typing import Self
@@ -23,14 +23,19 @@ class FencedError(RunError):
 
 
 class CatalogueLock:
-    """The right to change a catalogue. It ends with the process, however that ends."""
+    """The right to change a catalogue. It ends with the process, however that ends.
 
-    def __init__(self, root: str, holder: str) -> None:
+    If another program has it, this waits for up to `wait` seconds, or until `is_stopping` says so.
+    """
+
+    def __init__(
+        self, root: str, holder: str, wait: float = 0, is_stopping: Callable[[], bool] = lambda: False
+    ) -> None:
         prepare_state(root)
         with ExitStack() as files:
             self._lock = operations.open_like_folder(f"{root}/{STATE}/lock")
             files.callback(os.close, self._lock)
-            if not _try_lock(self._lock):
+            if not _lock_within(self._lock, wait, is_stopping):
                 raise BusyError(f"{root} is held by {self._holder()}; try again when it has finished")
             self.name_holder(holder)
             self._fence = operations.open_like_folder(f"{root}/{STATE}/fence")
@@ -64,11 +69,8 @@ class CatalogueLock:
 
     def wait_for_commits(self) -> bool:
         """Wait for the workers that passed the fence before it closed. False if one takes too long."""
-        deadline = time.monotonic() + _COMMIT_SECONDS
-        while not _try_lock(self._fence):
-            if time.monotonic() > deadline:
-                return False
-            time.sleep(0.01)
+        if not _lock_within(self._fence, _COMMIT_SECONDS):
+            return False
         fcntl.flock(self._fence, fcntl.LOCK_UN)
         return True
 
@@ -104,9 +106,12 @@ def _admits(fence: FileIO, run_id: str) -> bool:
     return fence.read(_FENCE_BYTES).strip() == run_id.encode()
 
 
-def _try_lock(fd: int) -> bool:
-    try:
-        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+def _lock_within(fd: int, seconds: float, is_stopping: Callable[[], bool] = lambda: False) -> bool:
+    deadline = time.monotonic() + seconds
+    while True:
+        with suppress(BlockingIOError):
+            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+        if time.monotonic() >= deadline or is_stopping():
+            return False
+        time.sleep(0.02)

@@ -5,16 +5,18 @@ import fcntl
 import os
 import signal
 
+from levelshift.disk.reading import open_to_read
+
 # NFS, SMB 1 and SMB 2 refuse a lease for reasons of their own, so there a refusal says nothing.
 _NETWORK_FILE_SYSTEMS = (0x6969, 0xFF534D42, 0xFE534D42)
 
 _libc = ctypes.CDLL(None)
 
 
-def is_open_for_writing(name: str, folder: int) -> bool:
+def is_open_for_writing(name: str, folder: int | None = None) -> bool:
     """The kernel refuses a read lease on such a file. False where it cannot tell."""
     try:
-        fd = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+        fd = open_to_read(name, folder)
     except OSError:
         return False
     try:

@@ -80,7 +80,8 @@ class Driver:
         self._lock = None
         if isinstance(self.destination, InPlace | Into):
             with stopping_on_io_error(self._cannot_use_state):
-                self._lock = resources.enter_context(CatalogueLock(home, f"a starting {mode}"))
+                lock = CatalogueLock(home, f"a starting {mode}", options.wait, lambda: self.stop.requested)
+                self._lock = resources.enter_context(lock)
             target = target_of(path, mode, options)  # the run that held the lock may have moved it
         # Only now, so that no run which held the lock before this one can have a later id.
         self.info = describe_new_run(path, mode, options, target, holds_lock=self.holds_lock)

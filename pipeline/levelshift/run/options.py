@@ -45,6 +45,7 @@ class Options:
     into: str | None = None
     link: bool = False
     max_removals: int | None = None
+    wait: float = 0.0
     package_name: str | None = None
     """Set where `into` goes with one package: its name as given, which may be a link's."""
 
@@ -59,6 +60,7 @@ class Options:
             raise UsageError(
                 f"--timeout is {self.timeout:g}; give a number of seconds, up to {_LONGEST_TIMEOUT}"
             )
+        check_wait(self.wait)
         if not self.into and (self.link or self.max_removals is not None):
             raise UsageError("--link and --max-removals go with --into; add --into DIR, or leave them out")
         if self.metrics and not self._can_write(self.metrics):
@@ -86,3 +88,9 @@ class Options:
         # The run creates the reports folder, and with it any folder above.
         will_exist = os.path.isdir(folder) or f"{self.reports}/".startswith(f"{folder}/")
         return will_exist and not os.path.isdir(path)
+
+
+def check_wait(seconds: float) -> None:
+    """Raise unless `--wait` is a time that a run can wait for."""
+    if not 0 <= seconds <= _LONGEST_TIMEOUT:
+        raise UsageError(f"--wait is {seconds:g}; give 0 to {_LONGEST_TIMEOUT} seconds")

@@ -23,7 +23,7 @@ class Pruned(Struct, frozen=True):
 
 
 def prune(
-    root: str, reports: str, undo_days: float | None, report_days: float | None, dry_run: bool
+    root: str, reports: str, undo_days: float | None, report_days: float | None, dry_run: bool, wait: float
 ) -> Pruned:
     """Delete what is older than so many days."""
     now = datetime.now(UTC)
@@ -33,14 +33,16 @@ def prune(
     undo_bytes = 0
     report_bytes = 0
     if undo_days is not None and has_state(root):
-        undo, kept, undo_bytes = _prune_undo_data(root, now - timedelta(days=undo_days), dry_run)
+        undo, kept, undo_bytes = _prune_undo_data(root, now - timedelta(days=undo_days), dry_run, wait)
     if report_days is not None:
         old_reports, report_bytes = _prune_reports(root, reports, now - timedelta(days=report_days), dry_run)
     return Pruned(undo, old_reports, undo_bytes + report_bytes, dry_run, kept)
 
 
-def _prune_undo_data(root: str, before: datetime, dry_run: bool) -> tuple[list[str], list[str], int]:
-    with nullcontext() if dry_run else CatalogueLock(root, "prune"):
+def _prune_undo_data(
+    root: str, before: datetime, dry_run: bool, wait: float
+) -> tuple[list[str], list[str], int]:
+    with nullcontext() if dry_run else CatalogueLock(root, "prune", wait):
         old = [folder for folder in upgrade_folders(root) if folder.info().started_at < before]
         # Without its journal, recovery could not tell a dead run's temporary files from displaced uploads.
         kept = [folder for folder in old if folder.closing() is None]

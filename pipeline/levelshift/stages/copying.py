@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 
 from levelshift.catalogue.contents import Contents, folder_beneath, list_contents, within
-from levelshift.catalogue.store import CHUNK, read_at
 from levelshift.disk import operations
+from levelshift.disk.reading import CHUNK, open_to_read, read_at
 from levelshift.disk.swap import Stamp, modified, open_folder
 from levelshift.disk.trees import take_attributes
 from levelshift.errors import FailedError, Reason
@@ -91,7 +91,7 @@ class Copier:
                 return False
             if self._link and _try_link(name, target, folder):
                 return True
-            source = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+            source = open_to_read(name, folder)
         try:
             if Stamp.of(os.fstat(source)) != Stamp.of(status):
                 raise modified(original)

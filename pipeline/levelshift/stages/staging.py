@@ -6,10 +6,11 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from levelshift.catalogue.store import Archive, Store, file_of, read_at
+from levelshift.catalogue.store import Archive, Store, file_of
 from levelshift.catalogue.tar import Tar
 from levelshift.catalogue.zip import Zip
 from levelshift.disk import operations
+from levelshift.disk.reading import read_at
 from levelshift.disk.swap import Stamp, Swap
 from levelshift.disk.temporaries import new_temporary
 from levelshift.disk.trees import NOT_PERMITTED

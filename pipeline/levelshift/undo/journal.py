@@ -16,8 +16,8 @@ import zstandard
 from msgspec import Struct
 from zlib_ng.zlib_ng import crc32
 
-from levelshift.catalogue.store import CHUNK, read_at
 from levelshift.disk import operations
+from levelshift.disk.reading import CHUNK, read_at
 from levelshift.disk.state_files import decode_line, encode_line
 from levelshift.disk.swap import Swap
 from levelshift.disk.temporaries import is_temporary

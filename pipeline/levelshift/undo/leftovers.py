@@ -9,8 +9,8 @@ import errno
 import os
 from contextlib import ExitStack
 
-from levelshift.catalogue.store import CHUNK, read_at
 from levelshift.disk import operations
+from levelshift.disk.reading import CHUNK, open_to_read, read_at
 from levelshift.disk.state import STATE
 from levelshift.disk.swap import Swap, open_folder, stamp_of
 from levelshift.disk.temporaries import PREFIX, aside_of, is_aside
@@ -110,7 +110,7 @@ def _is_start_of(part: str, whole: str, folder: int) -> bool:
         fds = []
         for name in (part, whole):
             try:
-                fds.append(os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder))
+                fds.append(open_to_read(name, folder))
             except OSError:
                 return False
             files.callback(os.close, fds[-1])

@@ -1,0 +1,88 @@
+"""Reading files that other programs use at the same time, and knowing a file by its content."""
+
+import errno
+import os
+import time
+from collections.abc import Iterable, Iterator
+
+from xxhash import xxh3_128
+
+CHUNK = 256 << 10
+
+_ZEROS = bytes(CHUNK)
+_BLOCK = 512
+_LEASE_SECONDS = 60.0
+"""Longer than the 45 seconds after which the kernel, by default, takes a lease away."""
+
+
+def open_to_read(path: str, folder: int | None = None) -> int:
+    """Open a file without following a link or waiting on a pipe.
+
+    A file server may hold a lease on it. The first try asks for that back, and the later ones wait for it.
+    """
+    deadline = time.monotonic() + _LEASE_SECONDS
+    while True:
+        try:
+            return os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY, dir_fd=folder)
+        except BlockingIOError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+
+
+def read_at(fd: int, offset: int, size: int) -> bytes:
+    """`size` bytes, or as many as there are."""
+    data = os.pread(fd, size, offset)
+    while len(data) < size and (more := os.pread(fd, size - len(data), offset + len(data))):
+        data += more
+    return data
+
+
+def extents(fd: int, status: os.stat_result) -> Iterator[tuple[int, int]]:
+    """The start and end of each part of a file that is no hole."""
+    size = status.st_size
+    if status.st_blocks * _BLOCK >= size:
+        yield 0, size
+        return
+    end = 0
+    while end < size:
+        try:
+            start = os.lseek(fd, end, os.SEEK_DATA)
+        except OSError as error:
+            if error.errno == errno.ENXIO:  # the rest is a hole
+                return
+            raise
+        end = os.lseek(fd, start, os.SEEK_HOLE)
+        yield start, end
+
+
+def digest_of_file(fd: int) -> str:
+    """A hash of a file's content. Holes are not read, and hash like the zeros that they stand for."""
+    status = os.fstat(fd)
+    size = status.st_size
+    offsets = {at for start, end in extents(fd, status) for at in range(start - start % CHUNK, end, CHUNK)}
+    return _digest(size, ((at, read_at(fd, at, min(CHUNK, size - at))) for at in sorted(offsets)))
+
+
+def digest_of_bytes(content: bytes) -> str:
+    """The hash of a file that would hold these bytes."""
+    size = len(content)
+    return _digest(size, ((at, content[at : at + CHUNK]) for at in range(0, size, CHUNK)))
+
+
+def digest_at(path: str, folder: int | None = None) -> str:
+    """The hash of the file with this name."""
+    fd = open_to_read(path, folder)
+    try:
+        return digest_of_file(fd)
+    finally:
+        os.close(fd)
+
+
+def _digest(size: int, chunks: Iterable[tuple[int, bytes]]) -> str:
+    digest = xxh3_128(size.to_bytes(8))
+    for at, chunk in chunks:
+        if not _ZEROS.startswith(chunk):
+            digest.update(at.to_bytes(8))
+            digest.update(chunk)
+    return digest.hexdigest()

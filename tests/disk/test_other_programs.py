@@ -1,0 +1,65 @@
+"""Uploaders and file servers that use the catalogue during a run."""
+
+import fcntl
+import os
+import signal
+import subprocess
+import sys
+import threading
+
+import pytest
+
+import levelshift
+
+LEASE_HOLDER = """
+import fcntl, os, signal, sys
+fd = os.open(sys.argv[1], os.O_RDONLY)
+signal.signal(signal.SIGIO, lambda *_: fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_UNLCK))
+fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+print(flush=True)
+sys.stdin.read()
+"""
+
+
+@pytest.fixture
+def upload(catalogue):
+    """The shared lock, as an uploader holds it."""
+    catalogue.add("a")
+    catalogue.upgrade(to=2)
+    with open(catalogue.root / ".levelshift/lock") as lock:
+        fcntl.flock(lock, fcntl.LOCK_SH)
+        yield lock
+
+
+COMMANDS = {
+    "upgrade": lambda catalogue, **wait: catalogue.upgrade(**wait).counts,
+    "rollback": lambda catalogue, **wait: catalogue.rollback(run=catalogue.run_ids()[0], **wait).counts,
+    "prune": lambda catalogue, **wait: levelshift.prune(catalogue.root, undo_older_than=0, **wait).undo,
+}
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_command_waits_for_an_upload_but_only_as_long_as_it_is_told(catalogue, upload, command):
+    for wait in ({}, {"wait": 0.05}):
+        with pytest.raises(levelshift.BusyError):
+            COMMANDS[command](catalogue, **wait)
+    threading.Timer(0.2, upload.close).start()
+    assert len(COMMANDS[command](catalogue, wait=60)) == 1
+
+
+def test_a_signal_ends_the_wait(catalogue, upload):
+    threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(levelshift.BusyError):
+        catalogue.upgrade(wait=86_400)
+
+
+@pytest.mark.parametrize(
+    ("package", "file", "into"),
+    [("a", "a/metadata.json", None), ("a.zip", "a.zip", None), ("a", "a/audio.ogg", "tree")],
+)
+def test_a_file_under_a_lease_is_read_once_its_holder_lets_go(catalogue, package, file, into):
+    catalogue.add(package)
+    command = [sys.executable, "-c", LEASE_HOLDER, catalogue.root / file]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        assert holder.stdout.readline()
+        assert catalogue.upgrade(into=into and catalogue.base / into).counts == {"migrated": 1}
