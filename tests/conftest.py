@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 import levelshift.run.driver
 from tests.support.catalogue import REPOSITORY, Catalogue
 from tests.support.inline import InlinePool
+from tests.support.share import Share, build_slowfs
 
 settings.register_profile(
     "seeded",
@@ -52,3 +53,16 @@ def shared(catalogue):
     with tempfile.TemporaryDirectory() as base:
         os.chmod(base, 0o777)
         yield Catalogue(Path(base))
+
+
+@pytest.fixture(scope="session")
+def slowfs(tmp_path_factory):
+    return build_slowfs(tmp_path_factory.mktemp("slowfs"))
+
+
+@pytest.fixture
+def share(slowfs, tmp_path):
+    share = Share(slowfs, tmp_path)
+    share.mount()
+    yield share
+    share.unmount()

@@ -43,6 +43,7 @@ class Reason(StrEnum):
     PARTLY_WRITTEN = "partly_written"
     NESTED_CATALOGUE = "nested_catalogue"
     TOO_MANY_FILES = "too_many_files"
+    NAME_CLASH = "name_clash"
     STEP_FAILED = "step_failed"
     VERIFY_FAILED = "verify_failed"
     WORKER_DIED = "worker_died"

@@ -46,6 +46,8 @@ _OUTSIDE_THE_BUDGET = (
     Reason.ATTRIBUTES_NOT_KEPT,
     Reason.NESTED_CATALOGUE,
     Reason.TOO_MANY_FILES,
+    Reason.NAME_CLASH,
+    Reason.OVER_LIMIT,
 )
 
 

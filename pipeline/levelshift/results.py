@@ -5,8 +5,9 @@ Rows are msgspec structs, since a run builds, sends and journals one for every p
 
 import os
 import re
+from collections.abc import Collection
 from enum import StrEnum
-from typing import NamedTuple, Self
+from typing import Self
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -78,6 +79,7 @@ class Note(StrEnum):
     SEVERAL_MEMBERS = "several_members"
     MISSING_MEDIA = "missing_media"
     AWAITING_RELEASE = "awaiting_release"
+    CHANGED_IN_TREE = "changed_in_tree"
 
 
 class Action(StrEnum):
@@ -139,25 +141,6 @@ class FileRow(Struct, frozen=True, gc=False):
     sha256: str | None = None
 
 
-class PackageStamp(NamedTuple):
-    """The parts of `packages.stamp`."""
-
-    identity: str
-    """A hash of names, inodes, sizes and mtimes."""
-    is_linked: bool
-    ctime: str
-    """A hash of ctimes."""
-
-    def __str__(self) -> str:
-        return f"{self.identity}{'+' if self.is_linked else '-'}{self.ctime}"
-
-    @classmethod
-    def parse(cls, text: str) -> Self:
-        """The reverse of `str`."""
-        identity, _, ctime = text.replace("+", "-").partition("-")
-        return cls(identity, "+" in text, ctime)
-
-
 class Result(Struct, frozen=True, gc=False):
     """One package: its row of `packages`, then its rows of `outcomes`, `losses` and `files`."""
 
@@ -182,6 +165,7 @@ class Result(Struct, frozen=True, gc=False):
     losses: tuple[Loss, ...] = ()
     files: tuple[FileRow, ...] = ()
     stamp: str | None = None
+    """What `--deep-changed` knows it by."""
     needs_a_person: bool = False
     oldest_gv: str | None = None
     is_checked: bool = False
@@ -192,6 +176,8 @@ class Result(Struct, frozen=True, gc=False):
     """In a rollback, the highest generation among the envelopes that have no row."""
     later_claim: int | None = None
     """The claim that later releases read in metadata that the target refuses."""
+    upload: str | None = None
+    """What `--tolerate known` knows a problem by. In the report it takes the place of the stamp."""
 
     def unwritten(self, outcome: Outcome, reason: str | None = None, message: str | None = None) -> Self:
         """The same package, where the change that this result describes was not made."""
@@ -221,6 +207,10 @@ class Result(Struct, frozen=True, gc=False):
             domains=self._relabelled(frozenset({Outcome.PENDING}), outcome),
             losses=tuple(replace(loss, applied=True) for loss in self.losses),
         )
+
+    def is_alarming(self, outcomes: Collection[Outcome]) -> bool:
+        """Whether it needs a person, unless it is tolerated. No later run mends a change in a tree."""
+        return self.outcome in outcomes or Note.CHANGED_IN_TREE in self.notes
 
     def size(self) -> int:
         """Roughly the most bytes that it takes in memory. Other people's text makes nearly all of them."""

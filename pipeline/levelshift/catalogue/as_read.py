@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from levelshift.catalogue.listing import list_folder, list_library
 from levelshift.catalogue.store import Store
-from levelshift.disk.swap import Stamp, modified
+from levelshift.disk.swap import modified
 from levelshift.errors import ChangedError, Reason
 
 
@@ -58,9 +58,16 @@ def _check_file(path: str, then: os.stat_result) -> None:
     except (FileNotFoundError, NotADirectoryError):
         message = f"{os.path.basename(path)} was moved or removed meanwhile"
         raise ChangedError(Reason.REMOVED, message) from None
-    if Stamp.of(now) != Stamp.of(then):
+    if not is_unchanged(then, now):
         raise modified(path)
-    # Replacing one hard link changes the ctime of its twins, which keep their bytes.
-    has_no_twin = then.st_nlink == now.st_nlink == 1
-    if has_no_twin and now.st_ctime_ns != then.st_ctime_ns:
-        raise modified(path)
+
+
+def is_unchanged(then: os.stat_result, now: os.stat_result) -> bool:
+    """Whether nobody has written to a file, or replaced it, between two looks in one run."""
+    if (now.st_size, now.st_mtime_ns) != (then.st_size, then.st_mtime_ns):
+        return False
+    if now.st_ctime_ns == then.st_ctime_ns:
+        return True  # whatever its inode number, which some file systems make up anew at any time
+    # Making or replacing one hard link changes the ctime of its twins, which keep their bytes.
+    has_twin = then.st_nlink > 1 or now.st_nlink > 1
+    return has_twin and now.st_ino == then.st_ino

@@ -5,6 +5,8 @@ import os
 import re
 from collections.abc import Sequence
 
+from levelshift.disk.state import STATE
+from levelshift.disk.temporaries import is_temporary
 from levelshift.errors import UsageError
 
 # All in lower case.
@@ -19,11 +21,16 @@ _SYSTEM_FOLDERS = frozenset(
         "@recently-snapshot",
         "$recycle.bin",
         "system volume information",
-        "__macosx",
     }
 )
-_COPIES_AND_UPLOADS = (".part", ".partial", ".filepart", ".crdownload", ".tmp", ".bak", ".orig", ".old")
+_HIDDEN_SYSTEM_NAMES = re.compile(
+    r"\.(?:snapshots?|snap|zfs|recycle|trashes|trash-\d+|@__thumb|nfs[0-9a-f]{16,}|fuse_hidden[0-9a-f]+)"
+)
+_VERSION_CONTROL = frozenset({".git", ".hg", ".svn", ".bzr", ".jj"})
+_UPLOADS = (".part", ".partial", ".filepart", ".crdownload", ".tmp")
+_COPIES_AND_UPLOADS = (*_UPLOADS, ".bak", ".orig", ".old")
 
+_WILDCARD = re.compile(r"[*?[]")
 _ESCAPED_BYTE = re.compile(r"\\x([89a-f][0-9a-f])")
 
 
@@ -32,7 +39,20 @@ def is_passed_over(name: str, *, is_folder: bool) -> bool:
     name = name.lower()
     if name.startswith(".") or name.endswith(_COPIES_AND_UPLOADS) or name in _SYSTEM_FOLDERS:
         return True
-    return name.endswith("~") and not is_folder
+    return name == "__macosx" or (name.endswith("~") and not is_folder)
+
+
+def belongs_to_storage(name: str) -> bool:
+    """Whether a name is a snapshot's, or another that a file system or a NAS box makes for itself."""
+    name = name.lower()
+    return name in _SYSTEM_FOLDERS or _HIDDEN_SYSTEM_NAMES.fullmatch(name) is not None
+
+
+def is_left_out(name: str) -> bool:
+    """Whether a tree lacks this name of its source. It has all else, even what is passed over."""
+    if name == STATE or is_temporary(name) or belongs_to_storage(name):
+        return True
+    return name.lower() in _VERSION_CONTROL or name.lower().endswith(_UPLOADS)
 
 
 class Selection:
@@ -52,6 +72,11 @@ class Selection:
         if self._only is not None and self._only.match(path) is None:
             return False
         return self._exclude is None or not self.excludes(path)
+
+    def may_want(self, path: str) -> bool:
+        """Whether `--only` could take in this path, or one beneath it."""
+        starts = (_WILDCARD.split(glob)[0] for glob in self._only_globs)
+        return self._only is None or any(path.startswith(s) or s.startswith(f"{path}/") for s in starts)
 
     def names(self, path: str) -> bool:
         """Whether `--only` asks for something that is otherwise passed over.

@@ -1,16 +1,23 @@
-"""A package's stamp: a short text that changes with each upload, taken without opening a file."""
+"""Telling one upload of a package from the next.
+
+Its stamp is taken without opening a file, and can only show that nothing has changed: a restore, a remount
+or a hard link changes it too. The digest of its upload is read from its content, and outlasts all of those.
+"""
 
 import os
+import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from msgspec import Struct
-from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
+from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest, xxh3_128_hexdigest
 
 from levelshift.catalogue.archives import named_like_archive
 from levelshift.catalogue.layout import DOCUMENT_NAMES, document_stems, is_whole
 from levelshift.catalogue.listing import DEEPEST, Listing, list_library
-from levelshift.results import PackageStamp
+from levelshift.catalogue.store import PACKAGE_LIMITS
+from levelshift.disk.reading import digest_at
+from levelshift.disk.writers import is_open_for_writing
 
 
 class FolderStamp(Struct, frozen=True, gc=False):
@@ -31,10 +38,7 @@ def stamp_file(path: str) -> str | None:
 def stamp_folder(path: str, listing: Listing) -> FolderStamp:
     """It covers the documents' times and the names of the media, on which `missing_media` depends."""
     stems = document_stems(listing.documents)
-    documents = sorted(listing.documents)
-    if "collection" in stems:
-        documents += sorted(list_library(path).documents)
-    statuses = [(name, os.lstat(f"{path}/{name}")) for name in documents]
+    statuses = [(name, os.lstat(f"{path}/{name}")) for name in _documents(path, listing)]
     names = 0
     may_nest = False
     for name in _other_names(path):
@@ -47,6 +51,40 @@ def stamp_folder(path: str, listing: Listing) -> FolderStamp:
     return FolderStamp(_stamp(statuses, names), may_nest)
 
 
+def digest_of_upload(path: str, listing: Listing | None) -> str | None:
+    """A hash of the content and mtime of an archive, or of a folder's documents. None if unreadable."""
+    parts = []
+    try:
+        for name in _documents(path, listing) if listing else [""]:
+            file = os.path.join(path, name) if name else path
+            status = os.lstat(file)
+            is_read = stat.S_ISREG(status.st_mode) and status.st_size <= PACKAGE_LIMITS.total_bytes
+            parts.append((os.fsencode(name), status.st_mtime_ns, is_read and digest_at(file)))
+    except OSError:
+        return None
+    return xxh3_128_hexdigest(ascii(parts).encode())
+
+
+def file_in_upload(path: str, listing: Listing | None) -> str | None:
+    """The name of a file of the package that someone has open for writing, if there is one."""
+    files = [path]
+    if listing:
+        files = []
+        with suppress(OSError), os.scandir(path) as entries:
+            files += [f"{path}/{name}" for name in _documents(path, listing)]
+            files += [entry.path for entry in entries if not named_like_archive(entry.name)]
+    # Merely opening a device can set it off.
+    written = (file for file in files if os.path.isfile(file) and is_open_for_writing(file))
+    return next(map(os.path.basename, written), None)
+
+
+def _documents(path: str, listing: Listing) -> list[str]:
+    documents = sorted(listing.documents)
+    if "collection" in document_stems(listing.documents):
+        documents += sorted(list_library(path).documents)
+    return documents
+
+
 def _stamp(statuses: Iterable[tuple[str, os.stat_result]], names: int) -> str:
     identity: list[object] = [names]
     ctimes = []
@@ -55,7 +93,7 @@ def _stamp(statuses: Iterable[tuple[str, os.stat_result]], names: int) -> str:
         identity += (name, status.st_ino, status.st_size, status.st_mtime_ns)
         ctimes.append(status.st_ctime_ns)
         is_linked = is_linked or status.st_nlink > 1
-    return str(PackageStamp(_digest(identity), is_linked, _digest(ctimes)))
+    return f"{_digest(identity)}{'+' if is_linked else '-'}{_digest(ctimes)}"
 
 
 def _digest(values: list[object] | list[int]) -> str:

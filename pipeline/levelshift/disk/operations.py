@@ -11,7 +11,7 @@ import stat
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from levelshift.log import log
 
@@ -27,6 +27,19 @@ _SYNC_FILE_RANGE_WRITE = 2
 _FICLONE = 0x40049409
 _UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP)
 _libc = ctypes.CDLL(None, use_errno=True)
+
+
+class Ownership(Protocol):
+    """The part of a file's status that says whose it is."""
+
+    @property
+    def st_uid(self) -> int: ...
+
+    @property
+    def st_gid(self) -> int: ...
+
+    @property
+    def st_mode(self) -> int: ...
 
 
 def create(path: str, mode: int = 0o600) -> int:
@@ -49,20 +62,18 @@ def copy(fd: int, source: int, start: int, end: int) -> None:
     except OSError as error:
         if error.errno not in _UNSUPPORTED:
             raise
-        # Some cluster file systems cannot copy inside the kernel.
-        while start < end and (piece := os.pread(source, min(end - start, _COPY_BYTES), start)):
-            write(fd, piece)
-            start += len(piece)
+    # Some file systems cannot copy inside the kernel, and some say that there is nothing to copy.
+    while start < end and (piece := os.pread(source, min(end - start, _COPY_BYTES), start)):
+        write(fd, piece)
+        start += len(piece)
 
 
 def clone(fd: int, source: int) -> bool:
     """Share all of another file's blocks, as Btrfs, XFS and ZFS can. False where that cannot be done."""
     try:
         fcntl.ioctl(fd, _FICLONE, source)
-    except OSError as error:
-        if error.errno in (*_UNSUPPORTED, errno.EXDEV, errno.ENOTTY, errno.EPERM, errno.EAGAIN):
-            return False
-        raise
+    except OSError:
+        return False  # each says so in its own way, and a true fault shows again in the copy
     return True
 
 
@@ -118,7 +129,7 @@ def remove_folder(path: str) -> None:
     os.rmdir(path)
 
 
-def set_attributes(fd: int, like: os.stat_result, extended: Mapping[str, bytes]) -> None:
+def set_attributes(fd: int, like: Ownership, extended: Mapping[str, bytes]) -> None:
     """Owner first, since changing it clears set-id bits; mode last, since it may forbid the rest."""
     now = os.fstat(fd)
     if (now.st_uid, now.st_gid) != (like.st_uid, like.st_gid):
@@ -144,7 +155,7 @@ def extended_attributes(file: int | str) -> dict[str, bytes]:
     try:
         return {name: os.getxattr(file, name) for name in os.listxattr(file)}
     except OSError as error:
-        if error.errno == errno.EOPNOTSUPP:
+        if error.errno in (errno.EOPNOTSUPP, errno.ENOSYS):
             return {}
         raise
 
@@ -219,6 +230,10 @@ def _take_after(file: int | str, folder: os.stat_result, mask: int) -> None:
     # Only root may give a file away, and some shares have no owners or modes at all.
     with suppress(OSError):
         os.chown(file, folder.st_uid if os.geteuid() == 0 else -1, folder.st_gid)
+    # Who may only pass through the folder, as readers do through the state, gets nothing in it.
+    for read, everything in ((stat.S_IRGRP, stat.S_IRWXG), (stat.S_IROTH, stat.S_IRWXO)):
+        if not folder.st_mode & read:
+            mask &= ~everything
     with suppress(OSError):
         os.chmod(file, (folder.st_mode | 0o700) & mask)
 

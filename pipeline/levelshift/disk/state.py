@@ -1,29 +1,23 @@
 """The folder `.levelshift/`: knowing it, and closing it to those who may only read the catalogue.
 
 Its journal has levels that were since taken down, and whoever can open its lock can hold up every run.
+Readers may pass through the folder without listing it, since one file in it is theirs: the target.
 """
 
 import os
 import stat
-import struct
 from contextlib import suppress
 from pathlib import Path
 
 from levelshift.disk import operations
+from levelshift.disk.access import ACCESS_ACL, DEFAULT_ACL, SEARCH, WRITE, Tag, effective_entries, packed_acl
 from levelshift.errors import RunError, UsageError
 from levelshift.log import log
 
 STATE = ".levelshift"
+TARGET = "target.json"
 
-# A POSIX ACL is a version number, then a tag, permissions and an id for each of its entries.
-_ACCESS_ACL = "system.posix_acl_access"
-_DEFAULT_ACL = "system.posix_acl_default"
-_ACL_HEADER_BYTES = 4
-_ACL_ENTRY = struct.Struct("<HHI")
-_ACL_OWNER = 0x01
-_ACL_MASK = 0x10
-_ACL_OTHERS = 0x20
-_WRITE = 0o2
+_SEARCH_FOR_ALL = stat.S_IXGRP | stat.S_IXOTH
 
 
 def has_state(folder: str) -> bool:
@@ -32,7 +26,7 @@ def has_state(folder: str) -> bool:
     if os.path.islink(state) or not os.path.isdir(state):
         return False
     if not os.access(state, os.X_OK, effective_ids=True):
-        return True  # closed to us, as another user's state is
+        return True  # closed to us, as 0.2.0 left another user's state
     return os.path.isfile(f"{state}/lock") or os.path.isdir(f"{state}/runs")
 
 
@@ -65,20 +59,36 @@ def prepare_state(root: str) -> None:
         log.warning("cannot close %s to those who only read the catalogue: %s", state, error.strerror)
 
 
+def open_to_readers(path: str) -> None:
+    """Let whoever can reach this file of the state read it."""
+    status = os.lstat(path)
+    if stat.S_ISREG(status.st_mode) and not status.st_mode & stat.S_IROTH:
+        with suppress(OSError):  # most have no ACL
+            os.removexattr(path, ACCESS_ACL)
+        with suppress(OSError):  # some shares have no modes
+            os.chmod(path, 0o644)
+
+
 def _close_to_readers(root: str, state: str, is_new: bool) -> None:
-    acl = operations.extended_attributes(root).get(_ACCESS_ACL)
-    own_acl = operations.extended_attributes(state).get(_ACCESS_ACL)
-    if source := acl or own_acl:
-        for_writers = _acl_for_writers(source)
-        if for_writers != own_acl:
-            os.setxattr(state, _DEFAULT_ACL, for_writers)
-            os.setxattr(state, _ACCESS_ACL, for_writers)
-        return
-    status = os.stat(state)
-    readers = _bits_of_readers(os.stat(root), status, is_new)
-    if status.st_mode & readers:
-        os.chmod(state, stat.S_IMODE(status.st_mode) & ~readers)
-        _remove_bits_beneath(state, readers)
+    """What is in the folder is closed first, since the folder itself does not shield it."""
+    own_acl = operations.extended_attributes(state).get(ACCESS_ACL)
+    if acl := operations.extended_attributes(root).get(ACCESS_ACL) or own_acl:
+        for_writers = _acl_for_writers(acl, others=0)
+        passable = _acl_for_writers(acl, others=SEARCH)
+        if passable != own_acl:
+            for path in _inside(state):
+                os.setxattr(path, ACCESS_ACL, for_writers)
+            os.setxattr(state, DEFAULT_ACL, for_writers)
+            os.setxattr(state, ACCESS_ACL, passable)
+    else:
+        status = os.stat(state)
+        readers = _bits_of_readers(os.stat(root), status, is_new)
+        mode = stat.S_IMODE(status.st_mode) & ~readers | _SEARCH_FOR_ALL
+        for path in _inside(state):
+            _set_mode(path, stat.S_IMODE(path.stat().st_mode) & ~readers)
+        _set_mode(Path(state), mode)
+    if os.path.isfile(f"{state}/{TARGET}"):
+        open_to_readers(f"{state}/{TARGET}")
 
 
 def _bits_of_readers(root: os.stat_result, state: os.stat_result, is_new: bool) -> int:
@@ -96,22 +106,19 @@ def _bits_of_readers(root: os.stat_result, state: os.stat_result, is_new: bool) 
     return stat.S_IRWXG | stat.S_IRWXO
 
 
-def _acl_for_writers(acl: bytes) -> bytes:
-    """The same ACL, with all rights for those who may write, and none for the rest."""
-    entries = list(_ACL_ENTRY.iter_unpack(acl[_ACL_HEADER_BYTES:]))
-    mask = next((rights for tag, rights, _ in entries if tag == _ACL_MASK), 0o7)
-    packed = acl[:_ACL_HEADER_BYTES]
-    for tag, rights, who in entries:
-        effective = rights if tag == _ACL_OTHERS else rights & mask
-        writes = tag == _ACL_OWNER or effective & _WRITE
-        packed += _ACL_ENTRY.pack(tag, 0o7 if writes else 0, who)
-    return packed
+def _acl_for_writers(acl: bytes, others: int) -> bytes:
+    """The same ACL, with all rights for those who may write, and the rights `others` for the rest."""
+    return packed_acl(
+        entry._replace(rights=0o7 if entry.tag == Tag.OWNER or entry.rights & WRITE else others)
+        for entry in effective_entries(acl)
+    )
 
 
-def _remove_bits_beneath(state: str, bits: int) -> None:
-    """The closed folder shields these already. This is for a copy of a part of it."""
-    for pattern in ("*", "*/*", "*/*/*"):
-        for path in Path(state).glob(pattern):
-            with suppress(OSError):
-                if not path.is_symlink():
-                    path.chmod(stat.S_IMODE(path.stat().st_mode) & ~bits)
+def _set_mode(path: Path, mode: int) -> None:
+    if stat.S_IMODE(path.stat().st_mode) != mode:  # only its owner may, even where nothing would change
+        path.chmod(mode)
+
+
+def _inside(state: str) -> list[Path]:
+    """The names directly in the folder, but for the target. A closed one shields all that is beneath it."""
+    return [path for path in Path(state).iterdir() if TARGET not in path.name and not path.is_symlink()]

@@ -7,6 +7,7 @@ from typing import TypeVar
 import msgspec
 
 from levelshift.disk import operations
+from levelshift.disk.state import open_to_readers
 
 T = TypeVar("T")
 
@@ -45,8 +46,20 @@ def write_state(path: str, value: object, *, durably: bool = False) -> None:
         operations.close(fd)
 
 
-def replace_state(path: str, value: object) -> None:
+def replace_state(path: str, value: object, *, for_readers: bool = False) -> None:
     """For a file that must be wholly old or wholly new after any crash, and new once this returns."""
     write_state(f"{path}.new", value, durably=True)
+    if for_readers:
+        open_to_readers(f"{path}.new")
     operations.rename(f"{path}.new", path)
     operations.sync_folders([os.path.dirname(path)])
+
+
+def portable(path: str) -> str:
+    """A path as the state has it: its bytes read as UTF-8, so that it is the same under any locale."""
+    return os.fsencode(path).decode(errors="surrogateescape")
+
+
+def local(path: str) -> str:
+    """The reverse: the same bytes, as this process spells them."""
+    return os.fsdecode(path.encode(errors="surrogateescape"))

@@ -6,12 +6,15 @@ nothing: it exchanges the two names, looks at what it displaced, and puts that b
 
 import errno
 import os
+import stat
 from contextlib import suppress
 from typing import Self
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from levelshift.disk import operations
+from levelshift.disk.reading import digest_at
 from levelshift.disk.temporaries import aside_of, new_temporary
 from levelshift.disk.writers import is_open_for_writing
 from levelshift.errors import ChangedError, Reason
@@ -20,20 +23,37 @@ _devices_that_place_safely: set[int] = set()
 
 
 class Stamp(Struct, frozen=True):
-    """What tells one version of a file from another, and survives a rename."""
+    """One version of a file, wherever it is renamed to."""
 
     inode: int
     size: int
     mtime_ns: int
+    digest: str | None = None
+    """The hash of its content. Journals from before 0.3.0 lack it."""
 
     @classmethod
     def of(cls, status: os.stat_result) -> Self:
-        """The stamp of the file with this status."""
+        """The stamp of the file with this status, without its hash."""
         return cls(status.st_ino, status.st_size, status.st_mtime_ns)
 
-    def resembles(self, other: "Stamp") -> bool:
-        """Whether the other could be a whole copy of this file: a copy has another inode."""
-        return (self.size, self.mtime_ns) == (other.size, other.mtime_ns)
+    def is_at(self, name: str, folder: int) -> bool:
+        """Whether the file of this name has this content. Its numbers only save reading it."""
+        status = status_of(name, folder)
+        if status is None or not stat.S_ISREG(status.st_mode) or status.st_size != self.size:
+            return False
+        if self.digest is None:
+            return status.st_mtime_ns == self.mtime_ns
+        # Before a swap, a file's ctime shows an overwrite, but not if it has a second name.
+        if status.st_nlink == 1 and self.has_numbers_of(status):
+            return True
+        try:
+            return digest_at(name, folder) == self.digest
+        except FileNotFoundError:
+            return False
+
+    def has_numbers_of(self, status: os.stat_result | None) -> bool:
+        """Whether that looks like this very file. After a restore, or on some file systems, it never does."""
+        return status is not None and Stamp.of(status) == replace(self, digest=None)
 
 
 class Swap(Struct, frozen=True):
@@ -65,25 +85,29 @@ class Swap(Struct, frozen=True):
 
     def is_in_place(self, folder: int) -> bool:
         """Whether our file has the target's name."""
-        return stamp_of(self.name, folder) == self.new
+        return self.new.is_at(self.name, folder)
+
+    def is_old_or_new(self, name: str, folder: int) -> bool:
+        """Whether the file of this name holds what we read, or what we wrote."""
+        return self.old.is_at(name, folder) or self.new.is_at(name, folder)
 
     def check(self, folder: int) -> None:
         """After `apply`: raise unless we displaced the file that we read, and ours still has the name."""
-        if stamp_of(self.temporary, folder) != self.old or not self.is_in_place(folder):
+        if not self.old.is_at(self.temporary, folder) or not self.is_in_place(folder):
             raise modified(self.name)
         if is_open_for_writing(self.temporary, folder):
             # Whatever that program writes next would go to the file that we are about to remove.
-            raise ChangedError(Reason.MODIFIED, f"someone is writing {self.name}; their version stands")
+            raise being_written(self.name)
 
     def take_back(self, folder: int) -> bool:
         """After `apply`: give the name back to what was displaced. False if that is gone."""
         if not self.is_in_place(folder):
             return True  # an upload has replaced our file already
-        if stamp_of(self.temporary, folder) is None:
+        if status_of(self.temporary, folder) is None:
             return False
         with suppress(ChangedError):  # an upload took the name, which is as good
             self._exchange(folder)
-            if stamp_of(self.temporary, folder) != self.new:
+            if not self.new.is_at(self.temporary, folder):
                 # We displaced not our file but a second upload, which landed in that instant.
                 self._exchange(folder)
         # Until this is durable, a power cut could leave the upload under the name that is removed next.
@@ -92,9 +116,9 @@ class Swap(Struct, frozen=True):
 
     def clear(self, folder: int) -> bool:
         """Remove the temporary file, if it is our own or the original. False leaves it to recovery."""
-        if stamp_of(aside_of(self.temporary), folder) is not None:
+        if status_of(aside_of(self.temporary), folder) is not None:
             return False
-        if stamp_of(self.temporary, folder) not in (self.old, self.new):
+        if not self.is_old_or_new(self.temporary, folder):
             return False
         operations.remove(self.temporary, folder)
         return True
@@ -102,16 +126,16 @@ class Swap(Struct, frozen=True):
     def mend(self, folder: int) -> None:
         """Finish or undo an exchange in steps that was cut short, so that the target has its name."""
         aside = aside_of(self.temporary)
-        if stamp_of(aside, folder) is None:
+        if status_of(aside, folder) is None:
             return
         if place(aside, self.name, folder):
             return
         for name in (self.temporary, aside):
-            if stamp_of(name, folder) == stamp_of(self.name, folder):
-                # Both are names of one file: `place` had linked it, and not yet removed the first.
+            if _are_alike(name, self.name, folder):
+                # `place` had linked it, and not yet removed the first name.
                 operations.sync_open_folders([folder])
                 operations.remove(name, folder)
-        if stamp_of(self.temporary, folder) is None and stamp_of(aside, folder) is not None:
+        if status_of(self.temporary, folder) is None and status_of(aside, folder) is not None:
             operations.rename(aside, self.temporary, folder)
 
     def _exchange(self, folder: int) -> None:
@@ -162,10 +186,10 @@ def place(source: str, target: str, folder: int) -> bool:
     return True
 
 
-def stamp_of(name: str, folder: int | None = None) -> Stamp | None:
+def status_of(name: str, folder: int | None = None) -> os.stat_result | None:
     """None if there is no such file."""
     try:
-        return Stamp.of(os.lstat(name, dir_fd=folder))
+        return os.lstat(name, dir_fd=folder)
     except (FileNotFoundError, NotADirectoryError):
         return None
 
@@ -174,6 +198,18 @@ def modified(path: str) -> ChangedError:
     """The problem of a package in which someone else changed this file."""
     name = os.path.basename(path)
     return ChangedError(Reason.MODIFIED, f"someone changed {name} meanwhile; their version stands")
+
+
+def being_written(name: str) -> ChangedError:
+    """The problem of a package in which someone has this file open for writing."""
+    return ChangedError(Reason.MODIFIED, f"someone is writing {name}; their version stands")
+
+
+def _are_alike(first: str, second: str, folder: int) -> bool:
+    status = status_of(first, folder)
+    if status is None or not stat.S_ISREG(status.st_mode):
+        return False
+    return replace(Stamp.of(status), digest=digest_at(first, folder)).is_at(second, folder)
 
 
 def _check_safe_placing(folder: int) -> None:

@@ -1,14 +1,10 @@
-"""Moving and removing whole folders, and giving a copy the attributes of its original."""
+"""Moving and removing whole folders."""
 
 import errno
 import os
 import stat
-from collections.abc import Mapping
-from contextlib import suppress
 
 from levelshift.disk import operations
-
-NOT_PERMITTED = (errno.EPERM, errno.EACCES, errno.EOPNOTSUPP, errno.EINVAL, errno.E2BIG)
 
 
 def move_without_replacing(source: str, target: str) -> None:
@@ -45,28 +41,10 @@ def remove_tree(path: str) -> None:
         operations.remove_folder(folder)
 
 
-def take_attributes(fd: int, like: os.stat_result, extended: Mapping[str, bytes]) -> None:
-    """Give a copy its original's owner, mode and attributes, as far as this user may."""
-    mode = stat.S_IMODE(like.st_mode)
+def remove_if_empty(path: str) -> None:
+    """Remove a folder, unless something is in it."""
     try:
-        operations.set_attributes(fd, like, extended)
+        operations.remove_folder(path)
     except OSError as error:
-        if error.errno not in NOT_PERMITTED:
+        if error.errno not in (errno.ENOTEMPTY, errno.EEXIST, errno.ENOENT, errno.ENOTDIR):
             raise
-        mode = _mode_under_our_name(fd, like)
-        with suppress(OSError):  # some shares have no modes at all
-            os.fchmod(fd, mode)
-    # We must be able to fill a folder, and to empty it later.
-    if stat.S_ISDIR(like.st_mode) and mode & stat.S_IRWXU != stat.S_IRWXU:
-        os.fchmod(fd, mode | stat.S_IRWXU)
-
-
-def _mode_under_our_name(fd: int, like: os.stat_result) -> int:
-    """A mode that gives nobody more than the original did."""
-    mode = stat.S_IMODE(like.st_mode) & ~(stat.S_ISUID | stat.S_ISGID)
-    with suppress(OSError):
-        os.fchown(fd, -1, like.st_gid)
-    if os.fstat(fd).st_gid != like.st_gid:
-        others = mode & stat.S_IRWXO
-        mode = mode & ~stat.S_IRWXG | others << 3
-    return mode

@@ -9,11 +9,9 @@ from levelshift.report.digests import DigestSet
 from levelshift.report.files import published_run_ids
 from levelshift.report.past import Likeness, PastRun, read_options, read_run
 from levelshift.report.reader import read_rows
-from levelshift.results import Note, Outcome, PackageStamp, Result
+from levelshift.results import Note, Outcome, Result
 from levelshift.summary import RunInfo, Status
 
-_ANY_CTIME = "*"
-_LINKED = "+"
 _EXAMPLES = 3
 
 
@@ -47,15 +45,11 @@ class Known:
             self._last_night = None
 
     def has(self, result: Result) -> bool:
-        """Whether this very upload was reported for this reason. `failed` is ours to fix, so never."""
-        if result.outcome is Outcome.FAILED or result.stamp is None:
+        """Whether this very upload was reported for this reason. Never for `failed` or `changed`."""
+        if result.outcome in (Outcome.FAILED, Outcome.CHANGED):
             return False
-        stamp = PackageStamp.parse(result.stamp)
-        key = (result.path, result.reason, stamp.identity)
-        # Making a hard link, as backups and --link do, changes a file's ctime and nothing else.
-        if stamp.is_linked:
-            return (*key, _ANY_CTIME) in self._problems
-        return (*key, stamp.ctime) in self._problems or (*key, _LINKED) in self._problems
+        stamps = filter(None, (result.upload, result.stamp))
+        return any((result.path, result.reason, stamp) in self._problems for stamp in stamps)
 
     def see(self, results: Iterable[Result]) -> None:
         """Note tonight's packages."""
@@ -87,13 +81,10 @@ class Known:
         self._last_night = then.summary.run_id
         self._can_compare = not options.only and (options.player_data or not then.options.player_data)
         columns = ["path", "reason", "stamp", "notes"]
-        for path, reason, text, notes in read_rows(self._reports, "packages", self._last_night, columns):
+        for path, reason, stamp, notes in read_rows(self._reports, "packages", self._last_night, columns):
             # A canary's package was excused, not reported. Still refused after the release, it is new.
-            if reason is None or text is None or Note.AWAITING_RELEASE in notes:
-                continue
-            stamp = PackageStamp.parse(text)
-            self._problems.add((path, reason, stamp.identity, _ANY_CTIME))
-            self._problems.add((path, reason, stamp.identity, _LINKED if stamp.is_linked else stamp.ctime))
+            if reason and stamp and Note.AWAITING_RELEASE not in notes:
+                self._problems.add((path, reason, stamp))
 
 
 def _last_night(reports: str, info: RunInfo, exclude: tuple[str, ...]) -> PastRun | None:

@@ -1,5 +1,6 @@
 """One run's problems and notes: who needs a person, and what is new since the last run like it."""
 
+import re
 from bisect import insort
 from collections import Counter, defaultdict
 from enum import StrEnum
@@ -13,7 +14,7 @@ from levelshift.log import log
 from levelshift.report.digests import DigestSet
 from levelshift.report.past import PastRun
 from levelshift.report.reader import read_rows
-from levelshift.results import KNOWN, NEEDS_A_PERSON, WRITTEN, Note, Outcome, PackageStamp
+from levelshift.results import KNOWN, NEEDS_A_PERSON, WRITTEN, Note, Outcome
 from levelshift.summary import Mode, Problem, Summary
 
 EXAMPLES = 20
@@ -97,7 +98,8 @@ class _Row(NamedTuple):
 
     @property
     def upload(self) -> str | None:
-        return PackageStamp.parse(self.stamp).identity if self.stamp else None
+        """The stamp, without the end that a backup by hard links changes."""
+        return self.stamp and re.split("[+-]", self.stamp)[0]
 
 
 def packages_of(reports: str, run: PastRun, previous: PastRun | None) -> Packages:

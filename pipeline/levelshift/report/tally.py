@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from msgspec.structs import replace
 
 from levelshift.reasons import spends_budget, took_effect
-from levelshift.results import NEEDS_A_PERSON, Action, DomainRow, Outcome, Partition, Result, readable
+from levelshift.results import NEEDS_A_PERSON, Action, DomainRow, Note, Outcome, Partition, Result, readable
 from levelshift.summary import DomainCount, Mode, Problem, RunInfo, Status, Summary
 from levelshift.versions.releases import Release, label
 
@@ -33,6 +33,8 @@ class Tally:
         self.written = 0
         """The packages that were changed, in whole or in part."""
         self.needs_a_person = 0
+        self.changed_in_tree = 0
+        """Those among them that someone else has changed in a tree."""
         self._info = info
         self._releases = releases
         self._alarming = alarming
@@ -144,7 +146,7 @@ class Tally:
             self._losses += sum(loss.count for loss in result.losses if loss.applied or not is_upgrade)
         if took_effect(result):
             self.written += 1
-        if result.outcome not in self._alarming:
+        if not result.is_alarming(self._alarming):
             return
         if spends_budget(result):
             self.failures += 1
@@ -152,6 +154,7 @@ class Tally:
             self._tolerated += 1
         else:
             self.needs_a_person += 1
+            self.changed_in_tree += Note.CHANGED_IN_TREE in result.notes
             self._problems.append(Problem(result.path, result.outcome, result.reason, result.message))
 
     def _opened_by(self) -> dict[str, int]:

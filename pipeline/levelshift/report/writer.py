@@ -54,7 +54,7 @@ class ReportWriter:
         """Add these packages' rows."""
         self._tables["files"].add([row for result in results for row in result.files])
         results = [result for result in results if result.is_package]
-        self._tables["packages"].add(results)
+        self._tables["packages"].add(results, stamp=[result.upload or result.stamp for result in results])
         self._tables["outcomes"].add(
             [row for result in results for row in result.domains],
             path=[result.path for result in results for _ in result.domains],

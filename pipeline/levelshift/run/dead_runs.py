@@ -7,18 +7,19 @@ from contextlib import ExitStack
 
 from msgspec.structs import replace
 
+from levelshift.destinations.into.intents import results_in
 from levelshift.log import log
 from levelshift.report.files import ReportInUseError, is_published
 from levelshift.report.oldest import Releases
 from levelshift.report.tally import Tally
 from levelshift.report.writer import ReportWriter
 from levelshift.results import NEEDS_A_PERSON, Outcome, Result, readable
+from levelshift.run.tidying import tidy_after
 from levelshift.summary import Mode, RunInfo, Status
 from levelshift.undo import journal
-from levelshift.undo.copies import intents_in_effect
 from levelshift.undo.history import record_restored, runs_to_undo
 from levelshift.undo.journal import Damage, Position
-from levelshift.undo.recovery import settle, tidy
+from levelshift.undo.recovery import settle
 from levelshift.undo.runs import RunFolder, finish_discarding, run_folders
 from levelshift.versions.registry import Registry
 
@@ -27,7 +28,7 @@ def recover_dead_runs(root: str, reports: str, registry: Registry) -> None:
     """For the holder of the lock, before its own work. Any run that is not closed then is dead."""
     finish_discarding(root)
     dead = [folder for folder in run_folders(root) if folder.closing() is None]
-    tidied = tidy(dead)
+    tidied = tidy_after(dead)
     for folder in dead:
         written, unwritten = _report(folder, reports, registry)
         if folder in tidied:
@@ -88,7 +89,8 @@ def _open_report(folder: RunFolder, info: RunInfo, reports: str) -> ReportWriter
 def _results(folder: RunFolder) -> Iterator[Result]:
     """One for each package, however many attempts it took."""
     if folder.info().source:
-        yield from _results_of_into(folder)
+        # The last attempt at an item stands for all of them.
+        yield from dict(results_in(folder.root, folder.segments())).values()
         return
     positions: defaultdict[str, list[Position]] = defaultdict(list)
     for item in folder.read():
@@ -98,12 +100,3 @@ def _results(folder: RunFolder) -> Iterator[Result]:
             positions[item.entry.path].append(item.position)
     for attempts in positions.values():
         yield settle(folder.root, [journal.read_entry(position) for position in attempts])
-
-
-def _results_of_into(folder: RunFolder) -> Iterator[Result]:
-    """Only what was put in place. An attempt that failed may have been followed by one that did not."""
-    reported = set()
-    for intent in intents_in_effect(folder):
-        if intent.path not in reported:
-            reported.add(intent.path)
-            yield intent.result

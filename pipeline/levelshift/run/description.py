@@ -4,24 +4,28 @@ import dataclasses
 import json
 import os
 import socket
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from levelshift.about import __version__
 from levelshift.catalogue.listing import holds_a_package
+from levelshift.catalogue.selection import Selection
+from levelshift.destinations.into.access import make_folder_like
+from levelshift.destinations.into.one_package import Export
+from levelshift.destinations.into.placing import Into
 from levelshift.disk import operations
+from levelshift.disk.access import Access
 from levelshift.disk.state import STATE, catalogue_around, has_state
+from levelshift.errors import FailedError, RunError
 from levelshift.log import log
 from levelshift.report.files import run_ids
-from levelshift.results import Outcome, readable
+from levelshift.results import KNOWN, Outcome, path_columns
 from levelshift.run.options import Options
 from levelshift.run.targets import choose_target, own_target
 from levelshift.run_ids import new_run_id
 from levelshift.stages.commit import Destination
-from levelshift.stages.copying import make_folders
 from levelshift.stages.dry_run import DryRun
-from levelshift.stages.export import Export
 from levelshift.stages.in_place import InPlace
-from levelshift.stages.into import Into
 from levelshift.stages.job import Job, build_of, landmarks_of
 from levelshift.summary import Mode, RunInfo
 from levelshift.undo.runs import run_folders
@@ -32,12 +36,13 @@ def target_of(path: str, mode: Mode, options: Options) -> Target:
     """The release that the run judges as. A rollback goes by hashes, so any will do."""
     if mode is Mode.ROLLBACK:
         return choose_target(None, None, None)
-    catalogues = (catalogue_around(folder) for folder in (options.into, path) if folder)
-    with_target = next((folder for folder in catalogues if folder and own_target(folder)), None)
+    # A tree never takes its source's target: one that was lost would come back for the wrong game.
+    catalogue = options.into or path
+    if options.is_one_package:
+        around = [folder for folder in map(catalogue_around, (catalogue, path)) if folder]
+        catalogue = next((f for f in around if own_target(f, is_needed=options.to is None)), catalogue)
     writes = mode is Mode.UPGRADE
-    return choose_target(
-        with_target or path, options.to, options.migrations, writes=writes, check=options.check
-    )
+    return choose_target(catalogue, options.to, options.migrations, writes=writes, check=options.check)
 
 
 def prepare_destination(path: str, mode: Mode, options: Options) -> Destination:
@@ -54,9 +59,7 @@ def prepare_destination(path: str, mode: Mode, options: Options) -> Destination:
         # A folder without packages is a mount point or a typo, and our state would outlive the mistake.
         return DryRun()
     if options.into:
-        os.makedirs(os.path.dirname(options.into), exist_ok=True)
-        make_folders(path, options.into, "")
-        operations.sync_folders([os.path.dirname(options.into)])
+        _make_tree(path, options.into)
         return Into(options.link)
     return InPlace(Outcome.MIGRATED)
 
@@ -81,7 +84,7 @@ def describe_new_run(path: str, mode: Mode, options: Options, target: Target, *,
         started_at=now,
         mode=mode,
         host=socket.gethostname(),
-        catalogue=readable(home),
+        catalogue=path_columns(home)[0],
         target_generation=release.mg if release else None,
         target_gv=release.gv if release else None,
         target_sv=release.sv if release else None,
@@ -90,7 +93,7 @@ def describe_new_run(path: str, mode: Mode, options: Options, target: Target, *,
         migrations=json.dumps(migrations) if options.migrations else None,
         tool_version=__version__,
         deep_changed=options.deep_changed and not options.deep,
-        source=readable(path) if options.into else None,
+        source=path_columns(path)[0] if options.into else None,
         is_ahead=release is not None and (own is None or release.mg > own.mg),
     )
 
@@ -109,13 +112,35 @@ def describe_job(path: str, info: RunInfo, options: Options, target: Target, *, 
         deep_changed=info.deep_changed,
         into=options.into,
         player_data=options.player_data,
-        selection=options.selection(),
+        tolerates_known=KNOWN in options.tolerate,
+        selection=_selection(options),
+        reports=os.path.relpath(options.reports, root) if options.reports else "",
         mode=info.mode,
         run_id=info.run_id,
         build=build_of(target.registry),
         is_fenced=is_fenced,
         landmarks=landmarks_of(root) if needs_landmarks else (),
     )
+
+
+def _make_tree(source: str, tree: str) -> None:
+    if not os.path.isdir(tree):
+        os.makedirs(os.path.dirname(tree), exist_ok=True)
+        try:
+            with suppress(FileExistsError):  # a second run, which the lock will turn away
+                make_folder_like(tree, Access.of(source, os.stat(source)))
+        except FailedError as error:
+            raise RunError(f"cannot make {tree}: {error}") from None
+    operations.sync_folders([os.path.dirname(tree)])
+
+
+def _selection(options: Options) -> Selection:
+    """The reports and the metrics may lie in a tree, and are no part of it."""
+    outputs = [os.path.realpath(path) for path in (options.reports, options.metrics) if path]
+    inside = [
+        path.removeprefix(f"{options.into}/") for path in outputs if path.startswith(f"{options.into}/")
+    ]
+    return Selection(options.only, [*options.exclude, *inside])
 
 
 def _dry_run(root: str) -> DryRun:

@@ -1,9 +1,8 @@
 """The driver's share of the first pass: searching folders, repeating what is remembered, and counting."""
 
-import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
-from typing import Generic
+from typing import Any, Generic
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -16,7 +15,7 @@ from levelshift.reasons import left_alone, stopping_on_io_error
 from levelshift.results import MOST_RESULT_BYTES, Container, Result, blank_result
 from levelshift.run.driver import Driver
 from levelshift.run.queues import Queued
-from levelshift.stages.discover import Discovered, Found, PassedOver, Search, found_root, search_folder
+from levelshift.stages.discover import Discovered, Found, PassedOver, Search
 from levelshift.summary import Mode
 from levelshift.undo.leftovers import clear_stray
 
@@ -39,18 +38,24 @@ class FirstPass(Struct, Generic[Queued], frozen=True):
 class Discovery:
     """The names that wait for a worker. A folder is searched only as far as the next batch needs."""
 
-    def __init__(self, driver: Driver) -> None:
-        self.unreadable: list[str] = []
-        """The folders that could not be searched to their end."""
+    def __init__(
+        self, driver: Driver, root: Found, search: Callable[[Any], Iterator[Found | PassedOver]]
+    ) -> None:
         self._driver = driver
+        self._names_in = search
         # A stack, so that few folders are open at once.
-        self._searches: list[Iterator[Found]] = [iter([found_root(driver.job.root)])]
+        self._searches: list[Iterator[Found]] = [iter([root])]
         self._forgotten: list[Found] = []
         self._size = _FIRST_BATCH
         self._selected = 0
         self._unselected = 0
 
-    def next_batch(self) -> list[Found]:
+    @property
+    def has_enough(self) -> bool:
+        """Whether `--min-packages` is met."""
+        return self._selected + self._unselected >= self._driver.options.min_packages
+
+    def next_batch(self) -> list[Any]:
         """Small at first, so that a small catalogue uses every worker too."""
         if self._forgotten:
             return [self._forgotten.pop() for _ in range(min(self._size, len(self._forgotten)))]
@@ -78,7 +83,7 @@ class Discovery:
         self._selected += len(batch.results) + sum(1 for item in batch.second_pass if item.result.is_package)
         self._driver.tell("preflight", self._selected, None)
 
-    def check_enough_packages(self) -> None:
+    def check_enough_packages(self, *, has_selected: bool = False) -> None:
         """Stop the run, before any change, if the catalogue looks unmounted or the selection mistyped."""
         driver = self._driver
         if driver.stop.requested:
@@ -86,7 +91,7 @@ class Discovery:
         options = driver.options
         root = driver.job.root
         found = self._selected + self._unselected
-        if found < options.min_packages:
+        if not self.has_enough:
             if found:
                 count = f"{found:,} packages, fewer than --min-packages {options.min_packages:,}"
             elif options.exclude:
@@ -94,7 +99,7 @@ class Discovery:
             else:
                 count = "no packages"
             driver.stop.fail(RunError(f"{root} holds {count}; is it the right folder, and is it mounted?"))
-        elif options.min_packages and not self._selected:
+        elif options.min_packages and not (self._selected or has_selected):
             driver.stop.fail(
                 RunError("--only and --exclude leave no package; globs are relative to the catalogue")
             )
@@ -103,15 +108,13 @@ class Discovery:
 
     def _search(self, folder: Search) -> Iterator[Found]:
         driver = self._driver
-        reports = os.path.relpath(driver.options.reports, driver.job.root)
         try:
-            for name in search_folder(driver.job, folder, reports):
+            for name in self._names_in(folder):
                 if isinstance(name, PassedOver):
                     driver.report.tally.pass_over(name.path)
                 else:
                     yield name
         except OSError as error:
-            self.unreadable.append(folder.path)
             if not folder.has_row:
                 driver.report.add([left_alone(blank_result(folder.path, container=Container.FOLDER), error)])
 

@@ -10,6 +10,7 @@ from typing import TypeAlias
 
 from msgspec.structs import replace
 
+from levelshift.destinations.into.placing import Into
 from levelshift.disk.lock import CatalogueLock
 from levelshift.disk.state import STATE
 from levelshift.errors import RunError
@@ -21,12 +22,11 @@ from levelshift.run.measuring import note_start
 from levelshift.run.options import Options
 from levelshift.run.queues import CommitQueue, Queued
 from levelshift.run.targets import own_target
+from levelshift.run.tidying import tidy_after
 from levelshift.stages.commit import Attempt, Committed, Destination
 from levelshift.stages.in_place import InPlace
-from levelshift.stages.into import Into
 from levelshift.stages.job import Job
 from levelshift.summary import Mode, Progress, Status, Summary
-from levelshift.undo.recovery import tidy
 from levelshift.undo.runs import RunFolder
 from levelshift.workers.batches import Batch, Feed, Lost
 from levelshift.workers.mapping import Workers
@@ -251,7 +251,7 @@ class Driver:
         try:
             with stopping_on_io_error("cannot remove temporary files"):
                 self._dismiss_workers()
-                return not self._untidy or bool(tidy([self._folder]))
+                return not self._untidy or bool(tidy_after([self._folder]))
         except RunError as error:
             self.stop.fail(error)
             return False

@@ -4,12 +4,15 @@ import os
 
 from msgspec import Struct
 
+from levelshift.destinations.into.one_package import PackagePlan, files_of
+from levelshift.errors import PackageError
+from levelshift.reasons import left_alone
 from levelshift.results import Outcome, Result, blank_result
 from levelshift.run.driver import Driver, attempt_at
 from levelshift.run.queues import CommitQueue
 from levelshift.stages.commit import Committed, Destination, commit
-from levelshift.stages.compare import Compared, plan_copy
 from levelshift.stages.job import Job
+from levelshift.stages.migrate import migrate
 from levelshift.stages.named import preflight_named
 from levelshift.stages.plan import Plan
 from levelshift.workers.batches import Feed
@@ -43,5 +46,9 @@ def _plan(job: Job, path: str) -> Plan:
     package = preflight_named(job, path)
     if package.result.reason:
         return Plan(path, package.result)
-    # With no digest to go by, it is opened whatever its metadata claims.
-    return plan_copy(job, Compared(path, package, None, source=""), migrates=True)
+    try:
+        files = files_of(job, path)
+    except (OSError, PackageError) as problem:
+        return Plan(path, left_alone(package.result, problem))
+    plan = migrate(job, package)  # whatever its metadata claims
+    return PackagePlan(plan.path, plan.result, plan.change, files=files)

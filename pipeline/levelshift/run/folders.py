@@ -2,14 +2,18 @@
 
 import os
 
-from levelshift.catalogue.layout import document_stems, is_whole
+from levelshift.catalogue.layout import document_stems
 from levelshift.catalogue.listing import list_folder
-from levelshift.catalogue.stamps import stamp_folder
-from levelshift.disk.state import STATE, check_not_beneath_a_catalogue
+from levelshift.destinations.into.one_package import name_is_taken
+from levelshift.destinations.into.record import source_of
+from levelshift.disk.state import STATE, check_not_beneath_a_catalogue, has_state
 from levelshift.errors import RunError, UsageError
 from levelshift.run.options import Options
-from levelshift.stages.export import name_is_taken
-from levelshift.undo.copies import read_copies
+from levelshift.stages.discover import discover
+from levelshift.stages.job import Job
+from levelshift.stages.named import found_named
+from levelshift.stages.preflight import holds_a_row
+from levelshift.undo.runs import upgrade_folders
 
 _IN_AN_EMPTY_FOLDER = {"lost+found", STATE}
 """A new file system has the first, and a first run that was killed at once leaves the second."""
@@ -35,17 +39,22 @@ def is_one_package(path: str) -> bool:
     stems = document_stems(listing.documents)
     if not stems:
         return False
-    holds_others = listing.is_catalogue or stamp_folder(path, listing).may_nest
-    if not holds_others:
+    if not listing.is_catalogue and not _holds_packages(path):
         return True
-    if is_whole(stems) and not listing.is_catalogue:
-        return True  # what looks like a package in it is its media
     if stems == {"metadata"}:
         return False  # no level, so a stray file
     raise UsageError(
         f"{path} has {' and '.join(sorted(listing.documents))} like one package, and other packages or "
         f"{STATE}/ like a catalogue; --into needs one or the other, so move what is stray"
     )
+
+
+def _holds_packages(folder: str) -> bool:
+    """Whether a check in full would find a package beneath this one."""
+    parent, name = os.path.split(os.path.realpath(folder))
+    job = Job(root=parent, deep=True)
+    search = discover(job, found_named(job, name)).search
+    return search is not None and holds_a_row(job, search)
 
 
 def check_into_for_catalogue(root: str, into: str, options: Options) -> None:
@@ -56,8 +65,18 @@ def check_into_for_catalogue(root: str, into: str, options: Options) -> None:
             f"{into} and {root} lie one inside the other; give --into a folder beside the catalogue"
         )
     check_not_beneath_a_catalogue(into)
-    if os.path.exists(into) and not read_copies(into, root) and set(os.listdir(into)) - _IN_AN_EMPTY_FOLDER:
-        raise UsageError(f"{into} is not empty, and no --into built it; give --into a new or empty folder")
+    if not os.path.exists(into):
+        return
+    source = source_of(into)
+    is_empty = set(os.listdir(into)) <= _IN_AN_EMPTY_FOLDER
+    advice = "give --into a new or empty folder"
+    has_undo_data = any(run.closing() for run in upgrade_folders(into))
+    if has_undo_data or (source is None and has_state(into) and not is_empty):
+        raise UsageError(f"{into} is a catalogue of its own, which was upgraded in place; {advice}")
+    if source is None and not is_empty:
+        raise UsageError(f"{into} is not empty, and no --into built it; {advice}")
+    if source not in (None, root):
+        raise UsageError(f"{into} was built from {source}; {advice}")
 
 
 def check_into_for_package(path: str, into: str, options: Options) -> None:
@@ -65,6 +84,10 @@ def check_into_for_package(path: str, into: str, options: Options) -> None:
     _check_apart(path, into, options)
     if _is_inside(into, path):
         raise UsageError(f"{into} lies inside the package; give --into a folder beside it")
+    if has_state(into) and source_of(into) == path:
+        raise UsageError(
+            f"{path} looks like one package, but {into} follows it as a catalogue; move what is stray"
+        )
     if options.only or options.exclude or options.limit is not None:
         raise UsageError(
             f"{path} is one package, so --only, --exclude and --limit have nothing to choose from"

@@ -1,8 +1,7 @@
 """Which release a command judges as: `--to`, or else the catalogue's target, or else the newest."""
 
 from levelshift.disk.state import STATE
-from levelshift.errors import UsageError
-from levelshift.log import log
+from levelshift.errors import RunError, UsageError
 from levelshift.undo.target import Raised, catalogue_target, check_target
 from levelshift.versions.loader import load_registry
 from levelshift.versions.target import Target
@@ -45,14 +44,17 @@ def choose_target(
 
 
 def own_target(catalogue: str, *, is_needed: bool = False) -> Raised | None:
-    """The catalogue's target, as far as this user may see it."""
+    """The catalogue's target, if any. Unless it `is_needed`, one that cannot be read counts as none."""
     try:
         if is_needed:
             check_target(catalogue)
         return catalogue_target(catalogue)
     except PermissionError:
         if is_needed:
-            log.warning("this user may not read the catalogue's target in %s/%s; give --to", catalogue, STATE)
+            raise RunError(
+                f"this user may not read the catalogue's target in {catalogue}/{STATE}; give --to, "
+                "or let its owner run an upgrade, which opens the target to all who may read the catalogue"
+            ) from None
         return None
 
 

@@ -6,11 +6,12 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from levelshift.catalogue.listing import list_folder
-from levelshift.disk.swap import Stamp, Swap
 from levelshift.report.known import Known
 from levelshift.results import KNOWN, NEEDS_A_PERSON, Container, Note, Outcome, Result
 from levelshift.run.options import Options
 from levelshift.summary import Mode, RunInfo
+from levelshift.undo.hashes import result_by_hashes
+from levelshift.undo.journal import Entry
 from levelshift.undo.runs import upgrade_folders
 from levelshift.undo.target import catalogue_target
 
@@ -23,7 +24,7 @@ class Tolerance:
         self.known: Known | None = None
         self._root = root
         self._tolerated = options.tolerate
-        self._ahead: dict[str, tuple[Swap, ...]] = {}
+        self._ahead: dict[str, Entry] = {}
         if KNOWN in options.tolerate:
             self.known = Known(options.reports, info, options.selection().wants)
             with suppress(PermissionError):  # the journal is closed to those who only read the catalogue
@@ -31,7 +32,7 @@ class Tolerance:
 
     def judged(self, result: Result) -> Result:
         """The result with its column `needs_a_person` filled in."""
-        if result.outcome not in self.alarming or not result.is_package:
+        if not result.is_alarming(self.alarming) or not result.is_package:
             return result
         if result.outcome is Outcome.REFUSED and self._is_canary(result):
             return replace(result, notes=(*result.notes, Note.AWAITING_RELEASE))
@@ -40,25 +41,32 @@ class Tolerance:
 
     def _is_canary(self, result: Result) -> bool:
         """Whether it is newer than the target only because we made it so, and has had no upload since."""
-        swaps = self._ahead.get(result.path)
-        if not swaps:
+        entry = self._ahead.get(result.path)
+        if entry is None or result_by_hashes(self._root, entry).outcome is not Outcome.MIGRATED:
             return False
         with suppress(OSError):
-            written = [os.lstat(f"{self._root}/{swap.target}") for swap in swaps]
-            are_ours = all(
-                swap.new.resembles(Stamp.of(now)) for swap, now in zip(swaps, written, strict=True)
-            )
-            return are_ours and not self._has_newer_document(result, max(now.st_ctime_ns for now in written))
+            return not self._has_newer_document(entry)
         return False
 
-    def _has_newer_document(self, result: Result, than_ns: int) -> bool:
+    def _has_newer_document(self, entry: Entry) -> bool:
         """An upload may replace only the documents that the canary had no need to write."""
-        if result.container is not Container.FOLDER:
+        if entry.container is not Container.FOLDER:
             return False
-        folder = f"{self._root}/{os.fsdecode(result.path_bytes or result.path)}"
-        statuses = (os.lstat(f"{folder}/{name}") for name in list_folder(folder).documents)
-        # A hard link, as from a backup, changes a ctime too.
-        return any((s.st_ctime_ns if s.st_nlink == 1 else s.st_mtime_ns) > than_ns for s in statuses)
+        folder = f"{self._root}/{entry.path}"
+        others = set(list_folder(folder).documents) - {swap.name for swap in entry.files}
+        last = entry.files[-1]
+        ours = os.lstat(f"{self._root}/{last.target}")
+        for name in others:
+            other = os.lstat(f"{folder}/{name}")
+            # A ctime shows even an upload that brings an old mtime. But a restore or a hard link sets it too.
+            has_own_ctime = last.new.has_numbers_of(ours) and other.st_nlink == 1
+            if (
+                other.st_ctime_ns > ours.st_ctime_ns
+                if has_own_ctime
+                else other.st_mtime_ns > ours.st_mtime_ns
+            ):
+                return True
+        return False
 
 
 def _alarming_outcomes(mode: Mode, options: Options, must_write: bool) -> frozenset[Outcome]:
@@ -70,7 +78,7 @@ def _alarming_outcomes(mode: Mode, options: Options, must_write: bool) -> frozen
     return NEEDS_A_PERSON
 
 
-def _written_ahead(root: str, mg: int) -> dict[str, tuple[Swap, ...]]:
+def _written_ahead(root: str, mg: int) -> dict[str, Entry]:
     """What canaries and unfinished releases wrote for a target that the catalogue does not have yet."""
     if raised := catalogue_target(root):
         mg = max(mg, raised.mg)
@@ -80,5 +88,5 @@ def _written_ahead(root: str, mg: int) -> dict[str, tuple[Swap, ...]]:
         # What a rollback has left behind, of a release or of the nights after it, awaits nothing.
         if info.is_ahead and (info.target_generation or 0) > mg and run.restored() is None:
             for entry in run.entries():
-                ahead[entry.result.path] = entry.files
+                ahead[entry.result.path] = replace(entry, result=replace(entry.result, losses=()))
     return ahead

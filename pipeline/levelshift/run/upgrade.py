@@ -6,13 +6,16 @@ and the driver reports what they send back. A preflight or a dry run differs onl
 """
 
 from contextlib import closing
+from functools import partial
 
+from levelshift.destinations.into.record import source_of, unmark
+from levelshift.log import log
 from levelshift.results import MOST_RESULT_BYTES, Outcome
 from levelshift.run.discovery import Discovery, FirstPass, lost_results
 from levelshift.run.driver import Driver, attempt_at
 from levelshift.run.queues import CommitQueue, Spool
 from levelshift.stages.commit import Committed, Destination, commit
-from levelshift.stages.discover import Found, discover
+from levelshift.stages.discover import Found, discover, found_root, search_folder
 from levelshift.stages.dry_run import DryRun
 from levelshift.stages.job import Job
 from levelshift.stages.migrate import migrate
@@ -28,6 +31,9 @@ def upgrade(driver: Driver) -> None:
     """Give every package of the catalogue its row, and write those that the destination takes."""
     with closing(Spool[Preflighted]()) as migrate_set:  # on disk, so that memory stays flat
         _first_pass(driver, migrate_set)
+        if driver.holds_lock and not driver.stop.requested and (source := source_of(driver.job.root)):
+            unmark(driver.job.root)
+            log.warning("%s is now a catalogue of its own, and follows %s no more", driver.job.root, source)
         if migrate_set:
             _second_pass(driver, migrate_set)
     if driver.has_upgraded_all:
@@ -70,7 +76,7 @@ def migrate_and_commit(destination: Destination, job: Job, packages: Feed[Prefli
 
 
 def _first_pass(driver: Driver, migrate_set: Spool[Preflighted]) -> None:
-    discovery = Discovery(driver)
+    discovery = Discovery(driver, found_root(driver.job.root), partial(search_folder, driver.job))
     for batch in driver.workers.map(discover_and_preflight, discovery.next_batch):
         if isinstance(batch, Lost):  # its worker died or hung, or the run is stopping
             batch = FirstPass(lost_results(list(batch.batch.items), batch.cause))

@@ -17,7 +17,6 @@ from levelshift.catalogue.layout import (
     document_stems,
     is_whole,
     player_domain,
-    root_layout,
 )
 from levelshift.catalogue.listing import DEEPEST, ROOT, Listing, is_beneath_game_data, list_folder
 from levelshift.catalogue.opening import (
@@ -77,8 +76,6 @@ class Found(Struct, frozen=True, gc=False):
     """Its stamp when it was last checked in full."""
     is_searched: bool = False
     """Set where a folder is looked at a second time."""
-    stands_for: "Found | None" = None
-    """With `--into`, for the document of a folder that is both a package and searched: that folder."""
 
 
 class Search(Struct, frozen=True, gc=False):
@@ -90,8 +87,6 @@ class Search(Struct, frozen=True, gc=False):
     own_folders: frozenset[str]
     has_row: bool
     """Whether the folder is a package too."""
-    stand_in: tuple[str, Found] | None = None
-    """With `--into`, the name of the document that stands for that package, and the folder."""
 
 
 class PassedOver(Struct, frozen=True, gc=False):
@@ -146,39 +141,45 @@ def found_root(root: str) -> Found:
     return Found(ROOT, FileType.FOLDER, Ancestry(game_data=is_beneath_game_data(root)))
 
 
-def search_folder(job: Job, search: Search, reports: str) -> Iterator[Found | PassedOver]:
-    """Everything directly in a folder that could be or hold a package. `reports` is a relative path."""
-    prefix = _prefix(search.path)
-    ancestry = search.ancestry
+def search_folder(job: Job, search: Search) -> Iterator[Found | PassedOver]:
+    """Everything directly in a folder that could be or hold a package."""
     with os.scandir(f"{job.root}/{search.path}") as entries:
         for entry in entries:
-            name = entry.name
-            path = prefix + name
-            is_folder = entry.is_dir(follow_symlinks=False)
-            if path == reports:
-                continue
-            if is_passed_over(name, is_folder=is_folder) or (
-                is_folder and name.lower() in search.own_folders
-            ):
-                if name == STATE or is_temporary(name) or job.selection.excludes(path):
-                    continue
-                if not job.selection.names(path):
-                    if not ancestry.media:  # a package's own leftovers are not worth a mention
-                        yield PassedOver(path)
-                    continue
-            if is_folder:
-                yield Found(path, FileType.FOLDER, ancestry)
-            elif name.lower() not in DOCUMENT_NAMES:
-                yield _found_file(path, entry, ancestry)
-            elif job.into:  # a document is no package, but it must be copied
-                stands_for = search.stand_in[1] if search.stand_in and search.stand_in[0] == name else None
-                yield replace(_found_file(path, entry, ancestry), stands_for=stands_for)
+            if found := found_in(job, search, entry):
+                yield found
+
+
+def found_in(job: Job, search: Search, entry: os.DirEntry[str]) -> Found | PassedOver | None:
+    """One name of that folder. None for a document, and for what is not even worth a mention."""
+    name = entry.name
+    path = _prefix(search.path) + name
+    ancestry = search.ancestry
+    file_type = file_type_of(entry)
+    is_folder = file_type is FileType.FOLDER
+    if path == job.reports:
+        return None
+    if is_passed_over(name, is_folder=is_folder) or (is_folder and name.lower() in search.own_folders):
+        if name == STATE or is_temporary(name) or job.selection.excludes(path):
+            return None
+        if not job.selection.names(path):
+            return None if ancestry.media else PassedOver(path)
+    if is_folder:
+        return Found(path, file_type, ancestry)
+    if name.lower() in DOCUMENT_NAMES:
+        return None
+    if ancestry.player_prefix is None:
+        return Found(path, file_type, ancestry)
+    return Found(path, file_type, ancestry, player_domain(path.removeprefix(ancestry.player_prefix)))
+
+
+def file_type_of(entry: os.DirEntry[str]) -> FileType:
+    if entry.is_dir(follow_symlinks=False):
+        return FileType.FOLDER
+    return FileType.FILE if entry.is_file(follow_symlinks=False) else FileType.IRREGULAR
 
 
 def discover(job: Job, found: Found) -> Discovered:
     """Look at one name. This lists a folder, and opens nothing."""
-    if found.stands_for:
-        return Discovered(discover_package(job, found.stands_for))
     if found.is_searched:
         return Discovered(discover_package(job, found))
     is_wanted = job.selection.wants(found.path)
@@ -192,6 +193,19 @@ def discover(job: Job, found: Found) -> Discovered:
     # Left unopened, a file counts towards --min-packages by its name alone.
     is_package = found.domain is not None or named_like_archive(found.path)
     return Discovered(is_unselected=is_package and not found.ancestry.media)
+
+
+def discover_unopened(job: Job, found: Found) -> Discovered:
+    """Look at a name that holds no live package, only to find every file beneath it."""
+    if found.file_type is not FileType.FOLDER:
+        return _NOTHING
+    try:
+        _check_depth(found.path)
+        if list_folder(f"{job.root}/{found.path}").is_repository:
+            return Discovered(passed_over=PassedOver(found.path))
+    except (OSError, DamagedError) as problem:
+        return Discovered(Package(found, problem=problem)) if job.selection.wants(found.path) else _NOTHING
+    return Discovered(search=Search(found.path, found.ancestry, frozenset(), has_row=False))
 
 
 def discover_package(job: Job, found: Found) -> Package:
@@ -221,19 +235,12 @@ def open_package(job: Job, package: Package, scan: Scan) -> Opened | Unopened | 
     return open_irregular(path)
 
 
-def _found_file(path: str, entry: os.DirEntry[str], ancestry: Ancestry) -> Found:
-    file_type = FileType.FILE if entry.is_file(follow_symlinks=False) else FileType.IRREGULAR
-    if ancestry.player_prefix is None:
-        return Found(path, file_type, ancestry)
-    return Found(path, file_type, ancestry, player_domain(path.removeprefix(ancestry.player_prefix)))
-
-
 def _discover_folder(job: Job, found: Found, is_wanted: bool) -> Discovered:
     is_root = found.path == ROOT
     stamp = None
     try:
         listing = _list(job, found.path)
-        if listing.documents and (job.deep or job.into):
+        if listing.documents and job.deep:
             stamp = stamp_folder(f"{job.root}/{found.path}", listing)
     except (OSError, DamagedError, FailedError) as problem:
         return Discovered(Package(found, problem=problem)) if is_wanted or is_root else _NOTHING
@@ -244,10 +251,6 @@ def _discover_folder(job: Job, found: Found, is_wanted: bool) -> Discovered:
     search = None
     if is_root or not stems or _searches_inside(job, stems, stamp):
         search = _search_inside(job, found, listing, stems)
-    if search and package and job.into:
-        # Such a folder cannot be put in place as one, so its document carries the package's row.
-        search = replace(search, stand_in=(_deciding_document(listing), found))
-        package = None
     temporaries = listing.temporaries and tuple(f"{job.root}/{found.path}/{n}" for n in listing.temporaries)
     return Discovered(package, search, temporaries, bool(stems) and not is_wanted)
 
@@ -255,24 +258,19 @@ def _discover_folder(job: Job, found: Found, is_wanted: bool) -> Discovered:
 def _searches_inside(job: Job, stems: frozenset[str], stamp: FolderStamp | None) -> bool:
     """Whether a folder that has a document is searched for more packages."""
     may_nest = stamp is not None and stamp.may_nest
-    if job.into:
-        return may_nest and not is_whole(stems)
     if job.deep_changed and is_whole(stems):
         return may_nest  # or every night would open every package's media
     # A stray document must not hide the packages beneath it, so only a whole level ends the search.
     return job.deep or len(stems) < 2
 
 
-def _deciding_document(listing: Listing) -> str:
-    try:
-        return root_layout(listing.documents).every_document[0].name
-    except DamagedError:
-        return min(listing.documents)
+def _check_depth(path: str) -> None:
+    if path.count("/") >= DEEPEST:
+        raise DamagedError(Reason.OVER_LIMIT, f"more than {DEEPEST} folders deep, so it is not searched")
 
 
 def _list(job: Job, path: str) -> Listing:
-    if path.count("/") >= DEEPEST:
-        raise DamagedError(Reason.OVER_LIMIT, f"more than {DEEPEST} folders deep, so it is not searched")
+    _check_depth(path)
     listing = list_folder(f"{job.root}/{path}")
     if listing.is_catalogue and path != ROOT:
         message = f"a catalogue of its own, with its own {STATE}/; run on it separately"

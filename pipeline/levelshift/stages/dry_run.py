@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from msgspec import Struct
 from msgspec.structs import replace
 
-from levelshift.catalogue.contents import within
 from levelshift.catalogue.store import file_of
 from levelshift.disk import operations
 from levelshift.errors import PackageError
@@ -16,7 +15,7 @@ from levelshift.reasons import left_alone
 from levelshift.results import Result
 from levelshift.stages.commit import Attempt, Committed
 from levelshift.stages.job import Job
-from levelshift.stages.plan import Change, Copying, Plan
+from levelshift.stages.plan import Change, Plan
 from levelshift.stages.staging import keeping_attributes
 
 _ATTRIBUTES_ANYONE_SETS = ("user.", "system.", "security.selinux")
@@ -30,7 +29,7 @@ class DryRun(Struct, frozen=True):
 
     def open(self, job: Job, attempt: Attempt) -> "_Group":
         """Begin a batch."""
-        return _Group(self, job.root)
+        return _Group(self)
 
     def salvage(self, job: Job, attempt: Attempt, unreached: Mapping[str, Result]) -> Committed:
         """Nothing was written."""
@@ -40,9 +39,8 @@ class DryRun(Struct, frozen=True):
 class _Group:
     is_full = False
 
-    def __init__(self, dry_run: DryRun, root: str) -> None:
+    def __init__(self, dry_run: DryRun) -> None:
         self._dry_run = dry_run
-        self._root = root
         self._results: list[Result] = []
 
     def add(self, plan: Plan) -> Result:
@@ -50,9 +48,7 @@ class _Group:
         if not self._dry_run.records_losses:
             result = replace(result, losses=())
         try:
-            if plan.copying:
-                _predict_reading(self._root, plan.copying)
-            elif plan.change and self._dry_run.predicts_permissions:
+            if plan.change and self._dry_run.predicts_permissions:
                 _predict_permissions(plan.change)
         except (OSError, PackageError) as error:
             result = left_alone(result, error)
@@ -64,14 +60,6 @@ class _Group:
 
     def close(self) -> None:
         pass
-
-
-def _predict_reading(root: str, copying: Copying) -> None:
-    """Raise what copying would raise for want of rights."""
-    for name, status in copying.source.files.items() if copying.source else ():
-        path = f"{root}/{within(copying.path, name)}"
-        if stat.S_ISREG(status.st_mode) and not os.access(path, os.R_OK, effective_ids=True):
-            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
 
 
 def _predict_permissions(change: Change) -> None:

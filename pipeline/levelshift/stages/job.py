@@ -1,6 +1,7 @@
 """The job: what every stage is told about its run, and how a worker checks that it can take part."""
 
 import os
+import stat
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
@@ -32,7 +33,10 @@ class Job:
     """Whether that is spared the packages that are remembered."""
     into: str | None = None
     player_data: bool = False
+    tolerates_known: bool = False
     selection: Selection = field(default_factory=Selection)
+    reports: str = ""
+    """The reports folder, relative to the root. It holds no package."""
     mode: Mode = Mode.DRY_RUN
     run_id: str = ""
     build: str = ""
@@ -40,7 +44,7 @@ class Job:
     is_fenced: bool = False
     """For other machines: whether they can know the catalogue by the run's id in its fence."""
     landmarks: tuple[tuple[str, int], ...] = ()
-    """And a few names in the catalogue that is read, with their inodes, unless that has the fence."""
+    """And a few names in the catalogue that is read, with their ctimes, unless that has the fence."""
 
     @cached_property
     def target(self) -> Target:
@@ -81,12 +85,14 @@ class Job:
     def _sees_catalogue(self) -> bool:
         if self.is_fenced and not is_admitted(self.home, self.run_id):
             return False
-        # A copy has other inodes throughout, while uploads change only a few.
+        # A copy has other ctimes throughout, while uploads change only a few. Inode numbers would not do:
+        # on some shares each machine makes up its own.
         same = 0
-        for name, inode in self.landmarks:
+        for name, ctime_ns in self.landmarks:
             with suppress(OSError):
-                if os.lstat(f"{self.root}/{name}").st_ino == inode:
-                    same += 1
+                status = os.lstat(f"{self.root}/{name}")
+                is_linked = stat.S_ISREG(status.st_mode) and status.st_nlink > 1  # perhaps by this very run
+                same += is_linked or status.st_ctime_ns == ctime_ns
         return not self.landmarks or 2 * same > len(self.landmarks)
 
 
@@ -98,9 +104,9 @@ def build_of(registry: Registry) -> str:
 
 def landmarks_of(root: str) -> tuple[tuple[str, int], ...]:
     """A run that writes nothing can leave no mark by which other machines would know its catalogue."""
-    landmarks = [(".", os.stat(root).st_ino)]
+    landmarks = [(".", os.stat(root).st_ctime_ns)]
     with os.scandir(root) as entries:
         for entry in islice(entries, _LANDMARKS):
             with suppress(FileNotFoundError):
-                landmarks.append((entry.name, entry.stat(follow_symlinks=False).st_ino))
+                landmarks.append((entry.name, entry.stat(follow_symlinks=False).st_ctime_ns))
     return tuple(landmarks)

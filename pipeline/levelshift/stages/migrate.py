@@ -24,10 +24,7 @@ from levelshift.stages.discover import Package, discover_package, open_package
 from levelshift.stages.job import Job
 from levelshift.stages.parts import Part, migrate_documents
 from levelshift.stages.plan import Change, Edit, Plan
-from levelshift.stages.preflight import (
-    Preflighted,
-    notes_of,
-)
+from levelshift.stages.preflight import Preflighted, notes_of, stamped
 from levelshift.versions.card import Card
 from levelshift.versions.census import graver
 from levelshift.versions.documents import (
@@ -49,9 +46,7 @@ def migrate(job: Job, package: Preflighted) -> Plan:
     if opened and plan.change is None:
         opened.store.close()
     seconds = package.result.seconds + perf_counter() - started
-    return replace(
-        plan, result=replace(plan.result, seconds=seconds, stamp=discovered.stamp, is_checked=job.deep)
-    )
+    return replace(plan, result=stamped(job, discovered, replace(plan.result, seconds=seconds)))
 
 
 def open_whole(job: Job, package: Package) -> Opened:

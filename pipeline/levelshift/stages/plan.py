@@ -5,11 +5,9 @@ from functools import cached_property
 from msgspec import Struct
 
 from levelshift.catalogue.as_read import AsRead
-from levelshift.catalogue.contents import Contents
 from levelshift.catalogue.store import Store
 from levelshift.results import Result
 from levelshift.stages.discover import Found
-from levelshift.undo.copies import Copy
 from levelshift.undo.journal import digest
 
 
@@ -43,16 +41,6 @@ class Change(Struct, frozen=True):
     found: Found | None = None
 
 
-class Copying(Struct, frozen=True):
-    """For `--into`: a package or file to put in place there, with its change made, or to remove."""
-
-    path: str
-    source: Contents | None
-    """None to remove it."""
-    earlier: Copy | None = None
-    """What an earlier run put there."""
-
-
 class Plan(Struct, frozen=True):
     """Whoever takes a plan closes it."""
 
@@ -60,7 +48,6 @@ class Plan(Struct, frozen=True):
     result: Result
     """As it stands while nothing is written."""
     change: Change | None = None
-    copying: Copying | None = None
 
     def close(self) -> None:
         """Close the package."""

@@ -9,13 +9,24 @@ from msgspec.structs import replace
 from levelshift.catalogue.archives import named_like_archive
 from levelshift.catalogue.layout import Document, Layout, LevelDocuments, metadata_limit
 from levelshift.catalogue.opening import Opened, Unopened, read_document
+from levelshift.catalogue.stamps import digest_of_upload, file_in_upload
 from levelshift.catalogue.store import Store
 from levelshift.catalogue.tar import Scan, Tar
+from levelshift.disk.swap import being_written, modified
 from levelshift.encoding import BLOB
 from levelshift.errors import DamagedError, NewerGenerationError, PackageError, Reason, RefusedError
 from levelshift.reasons import left_alone
 from levelshift.results import DomainRow, Kind, Note, Outcome, Partition, Result, blank_result, path_columns
-from levelshift.stages.discover import Found, Package, discover_package, open_package
+from levelshift.stages.discover import (
+    Discovered,
+    Found,
+    Package,
+    Search,
+    discover,
+    discover_package,
+    open_package,
+    search_folder,
+)
 from levelshift.stages.job import Job
 from levelshift.stages.rows import census_rows, declared_row, problem_row, root_row
 from levelshift.versions.card import Card
@@ -48,17 +59,46 @@ class Verdict(Struct, frozen=True, gc=False):
 
 
 _NO_CARD = Card()
+_PACKAGE_PROBLEMS = (Outcome.REFUSED, Outcome.LOCKED, Outcome.DAMAGED)
 
 
 def preflight(job: Job, package: Package) -> Preflighted | None:
     """Partition one package. None if it turns out to be no package."""
     preflighted = _preflight(job, package)
-    if preflighted is None or not (job.deep or preflighted.result.reason):
+    if preflighted and preflighted.result.reason and package.stamp is None:
+        # A stamp must be taken first and costs a second look, so only a problem or a check in full gets one.
+        package = discover_package(job, package.found)
+        preflighted = _preflight(job, package)
+    if preflighted is None or package.stamp is None:
         return preflighted
-    # A stamp costs a second look, so only a problem or a check in full gets one.
-    stamp = package.stamp or discover_package(job, package.found).stamp
-    is_checked = job.deep and not preflighted.must_open and package.stamp is not None
-    return replace(preflighted, result=replace(preflighted.result, stamp=stamp, is_checked=is_checked))
+    if preflighted.must_open:  # it gets its verdict later
+        return preflighted
+    return replace(preflighted, result=stamped(job, package, preflighted.result))
+
+
+def holds_a_row(job: Job, search: Search) -> bool:
+    """Whether searching a folder would give anything a row. It stops at the first."""
+    for found in search_folder(job, search):
+        discovered = discover(job, found) if isinstance(found, Found) else Discovered()
+        if discovered.package and _preflight(job, discovered.package):
+            return True
+        if discovered.search and holds_a_row(job, discovered.search):
+            return True
+    return False
+
+
+def stamped(job: Job, package: Package, result: Result) -> Result:
+    """A verdict, with what tells this upload from the next. A half-written package is `changed`."""
+    path = f"{job.root}/{package.found.path}"
+    result = replace(result, stamp=package.stamp, is_checked=job.deep)
+    if result.outcome is Outcome.DAMAGED:
+        if name := file_in_upload(path, package.listing):
+            return left_alone(result, being_written(name))
+        if discover_package(job, package.found).stamp != package.stamp:
+            return left_alone(result, modified(path))
+    if result.outcome in _PACKAGE_PROBLEMS and (job.deep or job.tolerates_known):
+        return replace(result, upload=digest_of_upload(path, package.listing))
+    return result
 
 
 @lru_cache(maxsize=256)

@@ -6,14 +6,16 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from levelshift.catalogue.store import Archive, Store, file_of
+from msgspec.structs import replace
+
+from levelshift.catalogue.store import Archive, Store, file_of, is_loose
 from levelshift.catalogue.tar import Tar
 from levelshift.catalogue.zip import Zip
 from levelshift.disk import operations
-from levelshift.disk.reading import read_at
+from levelshift.disk.access import NOT_PERMITTED
+from levelshift.disk.reading import digest_at, digest_of_bytes, digest_of_file, read_at
 from levelshift.disk.swap import Stamp, Swap
 from levelshift.disk.temporaries import new_temporary
-from levelshift.disk.trees import NOT_PERMITTED
 from levelshift.errors import DamagedError, FailedError, Reason
 from levelshift.stages.plan import Change, Edit
 
@@ -40,12 +42,19 @@ class Staging:
                 temporary = f"{os.path.dirname(target)}/{new_temporary()}"
                 fd = self.create(temporary)
                 created.append(temporary)
-                sha256 = write_edits(fd, change.store, edits)
                 old = change.store.seen[target]
+                is_document = is_loose(change.store.container)
+                old_digest = digest_of_bytes(edits[0].old) if is_document else digest_at(target)
+                sha256 = write_edits(fd, change.store, edits)
+                new_digest = digest_of_bytes(edits[0].new) if is_document else digest_of_file(fd)
                 with keeping_attributes(target, old):
                     operations.set_attributes(fd, old, operations.extended_attributes(target))
-                relative = os.path.relpath(target, root)
-                swap = Swap(relative, os.path.basename(temporary), Stamp.of(old), Stamp.of(os.fstat(fd)))
+                swap = Swap(
+                    os.path.relpath(target, root),
+                    os.path.basename(temporary),
+                    replace(Stamp.of(old), digest=old_digest),
+                    replace(Stamp.of(os.fstat(fd)), digest=new_digest),
+                )
                 swaps.append((swap, sha256))
         except BaseException:
             for temporary in created:

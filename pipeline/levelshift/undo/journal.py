@@ -8,17 +8,20 @@ import hashlib
 import io
 import os
 import struct
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, cast
 
 import zstandard
 from msgspec import Struct
+from msgspec.structs import replace
 from zlib_ng.zlib_ng import crc32
 
+from levelshift.catalogue.store import is_loose
 from levelshift.disk import operations
 from levelshift.disk.reading import CHUNK, read_at
-from levelshift.disk.state_files import decode_line, encode_line
+from levelshift.disk.state_files import decode_line, encode_line, local, portable
 from levelshift.disk.swap import Swap
 from levelshift.disk.temporaries import is_temporary
 from levelshift.errors import RunError
@@ -94,6 +97,8 @@ def digest(content: bytes) -> str:
 
 def encode_frame(entry: Struct, originals: Sequence[bytes] = ()) -> bytes:
     """An entry and its original documents, ready to be appended."""
+    if isinstance(entry, Entry):
+        entry = _respelt(entry, portable)
     body = zstandard.ZstdCompressor(write_checksum=True).compress(b"".join([encode_line(entry), *originals]))
     fields = _FIELDS.pack(_MARKER, VERSION, len(body), crc32(body))
     return fields + _CRC.pack(crc32(fields)) + body
@@ -113,7 +118,7 @@ def read_segment(path: str, closed_length: int = 0) -> Iterator[Frame | Damage]:
                 yield Damage(f"{name}: bytes {whole} to {start} are unreadable")
             whole = end
             try:
-                entry = _parse(_body(file, start))
+                entry = _parse(_body(file, start), Entry)
             except (ValueError, zstandard.ZstdError) as error:
                 yield Damage(f"{name}: the entry at byte {start} is not valid: {error}")
             else:
@@ -127,7 +132,7 @@ def entries_in(path: str, shape: type[_Entry]) -> Iterator[_Entry]:
     with suppress(FileNotFoundError), open(path, "rb", buffering=0) as file:
         for start, _ in _frames(file.fileno(), path):
             with suppress(ValueError, zstandard.ZstdError):
-                yield decode_line(_body(file, start).readline(), shape)
+                yield _parse(_body(file, start), shape)
 
 
 def whole_length(path: str) -> int:
@@ -139,14 +144,14 @@ def whole_length(path: str) -> int:
 def read_entry(position: Position) -> Entry:
     """One entry that `read_segment` found."""
     with open(position.segment, "rb", buffering=0) as file:
-        return _parse(_body(file, position.offset))
+        return _parse(_body(file, position.offset), Entry)
 
 
 def read_originals(position: Position) -> list[bytes]:
     """The original documents of that entry, in its order. Their hashes are the caller's to check."""
     with open(position.segment, "rb", buffering=0) as file:
         body = _body(file, position.offset)
-        return [body.read(document.size) for document in _parse(body).documents]
+        return [body.read(document.size) for document in _parse(body, Entry).documents]
 
 
 def newer_journal(path: str, version: int) -> RunError:
@@ -170,13 +175,14 @@ class Segment:
             self.resumed = True
         fcntl.flock(self._fd, fcntl.LOCK_EX)  # only a worker waits here, and --timeout ends that
 
-    def append(self, frames: Sequence[bytes]) -> None:
-        """Add entries after any that are there, and make them durable."""
+    def append(self, frames: Sequence[bytes], *, durably: bool = True) -> None:
+        """Add entries after any that are there."""
         if self.resumed:
             self._drop_torn_frame()
         operations.write(self._fd, b"".join(frames))
-        operations.sync(self._fd)
-        operations.sync_folders([os.path.dirname(self.path)])
+        if durably:
+            operations.sync(self._fd)
+            operations.sync_folders([os.path.dirname(self.path)])
 
     def close(self) -> None:
         """Let the next attempt in."""
@@ -252,5 +258,17 @@ def _body(file: io.FileIO, offset: int) -> io.BufferedReader:
     return io.BufferedReader(unpacker)
 
 
-def _parse(body: io.BufferedReader) -> Entry:
-    return decode_line(body.readline(), Entry)
+def _parse(body: io.BufferedReader, shape: type[_Entry]) -> _Entry:
+    entry = decode_line(body.readline(), shape)
+    return cast(_Entry, _respelt(entry, local)) if isinstance(entry, Entry) else entry
+
+
+def _respelt(entry: Entry, spell: Callable[[str], str]) -> Entry:
+    """The same entry, with each path on the disk spelt another way. Names in an archive have only one."""
+    if sys.getfilesystemencoding() == "utf-8":
+        return entry
+    files = tuple(replace(swap, target=spell(swap.target)) for swap in entry.files)
+    documents = entry.documents
+    if is_loose(entry.container):
+        documents = tuple(replace(document, name=spell(document.name)) for document in documents)
+    return replace(entry, path=spell(entry.path), files=files, documents=documents)

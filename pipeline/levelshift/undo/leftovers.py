@@ -12,7 +12,7 @@ from contextlib import ExitStack
 from levelshift.disk import operations
 from levelshift.disk.reading import CHUNK, open_to_read, read_at
 from levelshift.disk.state import STATE
-from levelshift.disk.swap import Swap, open_folder, stamp_of
+from levelshift.disk.swap import Swap, open_folder, status_of
 from levelshift.disk.temporaries import PREFIX, aside_of, is_aside
 from levelshift.disk.writers import is_open_for_writing
 from levelshift.log import log
@@ -35,7 +35,7 @@ def clear_swap(root: str, swap: Swap, folder_path: str) -> None:
         for name in (swap.temporary, aside_of(swap.temporary)):
             if _is_lesser_copy(name, swap, folder):
                 operations.remove(name, folder)
-            elif stamp_of(name, folder) is not None:
+            elif status_of(name, folder) is not None:
                 keep(root, f"{folder_path}/{name}", swap.name)
     finally:
         os.close(folder)
@@ -47,11 +47,11 @@ def clear_stray(root: str, path: str, *, journal_is_whole: bool) -> None:
     An entry is durable before its swap begins. So if the journal is the one that the dead run wrote, and
     no copy of it, such a file was only ever staged.
     """
-    stamp = stamp_of(path)
-    if stamp is None:
+    status = status_of(path)
+    if status is None:
         return
     try:
-        if stamp.size == 0 or (journal_is_whole and not is_aside(path)):
+        if status.st_size == 0 or (journal_is_whole and not is_aside(path)):
             operations.remove(path)
         else:
             keep(root, path, "unknown")
@@ -59,7 +59,7 @@ def clear_stray(root: str, path: str, *, journal_is_whole: bool) -> None:
         log.warning("cannot remove the temporary file %s", path)
 
 
-def keep(root: str, path: str, target: str) -> None:
+def keep(root: str, path: str, target: str, why: str = "") -> None:
     """Move a file to where nothing removes it, and say so."""
     name = os.fsencode(f"{os.urandom(8).hex()}-{target}")[:_LONGEST_NAME]
     kept = f"{root}/{STATE}/kept/{os.fsdecode(name)}"
@@ -73,34 +73,33 @@ def keep(root: str, path: str, target: str) -> None:
         kept = f"{os.path.dirname(path)}/{PREFIX}{os.urandom(8).hex()}.kept"
         operations.rename(path, kept)
     operations.sync_folders([os.path.dirname(kept), f"{root}/{STATE}"])
-    log.warning(
-        "%s was left by an interrupted run or a copy of one, and may be an upload or an only copy; "
-        "it is kept as %s",
-        os.path.normpath(path),
-        kept,
+    why = why or (
+        f"{os.path.normpath(path)} was left by an interrupted run or a copy of one, "
+        "and may be an upload or an only copy"
     )
+    log.warning("%s; it is kept as %s", why, kept)
 
 
 def _displaced_an_upload(swap: Swap, folder: int) -> bool:
     """Only where our very file has the target's name is it certain that the other came from there."""
-    waiting = stamp_of(swap.temporary, folder)
-    if waiting is None or waiting == swap.new or not swap.is_in_place(folder):
+    if not swap.new.has_numbers_of(status_of(swap.name, folder)):
+        return False
+    if status_of(swap.temporary, folder) is None or swap.new.is_at(swap.temporary, folder):
         return False
     if is_open_for_writing(swap.temporary, folder):
         return True
-    return not swap.old.resembles(waiting) and not _is_start_of(swap.temporary, swap.name, folder)
+    return not swap.old.is_at(swap.temporary, folder) and not _is_start_of(swap.temporary, swap.name, folder)
 
 
 def _is_lesser_copy(name: str, swap: Swap, folder: int) -> bool:
-    waiting = stamp_of(name, folder)
-    target = stamp_of(swap.name, folder)
-    if waiting is None or target is None:
+    waiting = status_of(name, folder)
+    if waiting is None or status_of(swap.name, folder) is None:
         return False
-    if waiting in (swap.old, swap.new):
-        return True  # the very file that we read or wrote, so the target is the other one, or a later upload
-    target_is_whole = swap.old.resembles(target) or swap.new.resembles(target)
-    if target_is_whole and (swap.old.resembles(waiting) or swap.new.resembles(waiting)):
-        return True
+    if swap.is_old_or_new(name, folder):
+        # Any other target is a later upload, unless this is a copy of the catalogue and it is half copied.
+        is_no_copy = swap.old.has_numbers_of(waiting) or swap.new.has_numbers_of(waiting)
+        if is_no_copy or swap.is_old_or_new(swap.name, folder):
+            return True
     return _is_start_of(name, swap.name, folder)
 
 

@@ -13,7 +13,6 @@ from levelshift.disk.temporaries import aside_of
 from levelshift.log import log
 from levelshift.reasons import took_effect
 from levelshift.results import Result
-from levelshift.undo.copies import record_copies
 from levelshift.undo.hashes import result_by_hashes
 from levelshift.undo.journal import Entry
 from levelshift.undo.leftovers import clear_stray, clear_swap
@@ -48,13 +47,6 @@ def tidy(runs: Sequence[RunFolder]) -> list[RunFolder]:
 
     Returns the runs that are done with. The others stay open, so that a later run tries again.
     """
-    of_into = [run for run in runs if run.info().source]
-    for run in of_into:
-        record_copies(run)
-    return of_into + _tidy_in_place([run for run in runs if run not in of_into])
-
-
-def _tidy_in_place(runs: Sequence[RunFolder]) -> list[RunFolder]:
     if not runs:
         return []
     root = runs[0].root

@@ -13,6 +13,7 @@ from levelshift.catalogue.selection import Selection
 from levelshift.disk import operations
 from levelshift.disk.state import STATE
 from levelshift.disk.state_files import read_state, write_state
+from levelshift.disk.swap import status_of
 from levelshift.run_ids import run_time
 from levelshift.summary import Mode, RunInfo, Status
 from levelshift.undo import journal
@@ -33,8 +34,10 @@ class _Opening(Struct):
 
     version: int
     run: RunInfo
+    began_ns: int | None = None
+    """The ctime of the empty file `began`. No copy or restore of the catalogue can keep it."""
     inode: int | None = None
-    """Of the run's folder. A copy of the catalogue has another."""
+    """Of that file, for the file systems that give the mtime as the ctime."""
 
 
 class Closing(Struct):
@@ -74,7 +77,9 @@ class RunFolder:
     def begin(self, info: RunInfo) -> None:
         """Durably, so that a run which has changed anything is always found and recovered."""
         operations.ensure_folder(self.path)
-        opening = _Opening(journal.VERSION, info, os.stat(self.path).st_ino)
+        operations.close(operations.create_like_folder(f"{self.path}/began"))
+        began = os.lstat(f"{self.path}/began")
+        opening = _Opening(journal.VERSION, info, began.st_ctime_ns, began.st_ino)
         write_state(f"{self.path}/run.json", opening, durably=True)
         operations.sync_folders([os.path.dirname(self.path), f"{self.root}/{STATE}", self.root])
 
@@ -100,7 +105,10 @@ class RunFolder:
     def is_original(self) -> bool:
         """Whether this is the folder that the run wrote. A copy of it may lack the latest entries."""
         opening = self._opening()
-        return opening is not None and opening.inode == os.stat(self.path).st_ino
+        began = status_of(f"{self.path}/began")
+        if opening is None or began is None:
+            return False
+        return (opening.began_ns, opening.inode) == (began.st_ctime_ns, began.st_ino)
 
     def closing(self) -> Closing | None:
         """None while the run goes on, or awaits recovery."""

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from msgspec import Struct
 
-from levelshift.disk.state import STATE
+from levelshift.disk.state import STATE, TARGET
 from levelshift.disk.state_files import read_state, replace_state
 from levelshift.errors import RunError
 from levelshift.versions.releases import Release
@@ -47,7 +47,7 @@ def raise_target(root: str, run_id: str, release: Release) -> bool:
     raises = raises_of(root)
     if raises and not raises[-1].release < release:
         return False
-    replace_state(_path(root), [*raises, Raised(run_id, release.gv, release.sv, release.mg)])
+    _write(root, [*raises, Raised(run_id, release.gv, release.sv, release.mg)])
     return True
 
 
@@ -56,7 +56,7 @@ def set_target(root: str, run_id: str, release: Release) -> bool:
     current = catalogue_target(root)
     if current and current.release == release:
         return False
-    replace_state(_path(root), [Raised(run_id, release.gv, release.sv, release.mg)])
+    _write(root, [Raised(run_id, release.gv, release.sv, release.mg)])
     return True
 
 
@@ -65,9 +65,13 @@ def lower_target(root: str, undone: Collection[str]) -> bool:
     raises = raises_of(root)
     standing = [raised for raised in raises if raised.run_id not in undone]
     if standing != raises:
-        replace_state(_path(root), standing)
+        _write(root, standing)
     return standing[-1:] != raises[-1:]
 
 
+def _write(root: str, raises: list[Raised]) -> None:
+    replace_state(_path(root), raises, for_readers=True)
+
+
 def _path(root: str) -> str:
-    return f"{root}/{STATE}/target.json"
+    return f"{root}/{STATE}/{TARGET}"

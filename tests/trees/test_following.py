@@ -8,8 +8,8 @@ import pytest
 
 import levelshift
 from levelshift import UsageError
+from levelshift.destinations.into.copying import Copier
 from levelshift.disk import operations
-from levelshift.stages.copying import Copier
 from tests.support.catalogue import Catalogue
 from tests.support.files import CONTAINERS, level_files, metadata_with, scaffold_files
 from tests.support.users import NOBODY, as_nobody, needs_root
@@ -197,7 +197,7 @@ def test_a_package_that_is_closed_in_the_source_is_closed_in_the_folder(catalogu
 
 
 def test_a_package_with_too_many_files_fails_and_spends_no_budget(catalogue, build, monkeypatch):
-    monkeypatch.setattr("levelshift.catalogue.contents._MOST_FILES", 5)
+    monkeypatch.setattr("levelshift.destinations.into.contents._MOST_FILES", 5)
     catalogue.add("a", level_files() | MEDIA)
     summary = build(tolerate="damaged", max_failures=0)
     assert (summary.exit_code, catalogue.verdicts(summary)) == (3, {"a": "too_many_files"})
@@ -293,14 +293,15 @@ def test_a_change_in_the_instant_before_our_rename_stands(catalogue, new, build,
 
 def test_an_upload_while_a_package_is_copied_is_taken_by_the_next_run(catalogue, new, build, monkeypatch):
     catalogue.add("a", level_files() | MEDIA)
-    give_attributes = Copier._give_attributes
+    stage = Copier.stage
 
-    def upload_meanwhile(*arguments):
-        monkeypatch.setattr(Copier, "_give_attributes", give_attributes)
-        give_attributes(*arguments)
+    def upload_meanwhile(*arguments, **options):
+        monkeypatch.setattr(Copier, "stage", stage)
+        staged = stage(*arguments, **options)
         upload(catalogue, "a", scaffold_files() | MEDIA)
+        return staged
 
-    monkeypatch.setattr(Copier, "_give_attributes", upload_meanwhile)
+    monkeypatch.setattr(Copier, "stage", upload_meanwhile)
     assert build().counts == {"changed": 1}
     assert not new.tree()
     assert build().counts == {"migrated": 1}

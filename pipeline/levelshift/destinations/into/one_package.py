@@ -8,23 +8,29 @@ from datetime import UTC, datetime, timedelta
 from msgspec import Struct
 
 from levelshift.catalogue.as_read import true_cause
+from levelshift.destinations.into.contents import File, list_files, moved
+from levelshift.destinations.into.copying import Copier, check_unchanged, written_result
 from levelshift.disk import operations
-from levelshift.disk.temporaries import PREFIX
+from levelshift.disk.temporaries import PREFIX, is_temporary
 from levelshift.disk.trees import move_without_replacing, remove_tree
 from levelshift.errors import UsageError
 from levelshift.reasons import explain, left_alone
-from levelshift.results import FileRow, Result, file_row
+from levelshift.results import Result
 from levelshift.run_ids import run_time
 from levelshift.stages.commit import Attempt, Committed
-from levelshift.stages.copying import Copier
-from levelshift.stages.into import written_result
 from levelshift.stages.job import Job
-from levelshift.stages.plan import Copying, Plan
+from levelshift.stages.plan import Plan
 from levelshift.stages.staging import Staging, is_fatal
 
 _STAGED = ".part"
 _ABANDONED_AFTER = timedelta(days=3)
 """Longer than the longest `--timeout` and its retry."""
+
+
+class PackagePlan(Plan, frozen=True, kw_only=True):
+    """A plan, with the package's files as they were before it was made."""
+
+    files: list[File]
 
 
 class Export(Struct, frozen=True):
@@ -45,6 +51,12 @@ class Export(Struct, frozen=True):
         return Committed(list(unreached.values()))
 
 
+def files_of(job: Job, path: str) -> list[File]:
+    """All that is copied of the package."""
+    files = list_files(job.root, path, lambda name, _: not is_temporary(os.path.basename(name)))
+    return [file for file in files if file.can_be_copied]
+
+
 def name_is_taken(folder: str, name: str) -> UsageError:
     """The error for a package that is there already."""
     return UsageError(f"{folder}/{name} exists already; remove it, or give --into another folder")
@@ -63,9 +75,9 @@ class _Group:
 
     def add(self, plan: Plan) -> Result:
         result = plan.result
-        if plan.copying and result.reason is None:
+        if isinstance(plan, PackagePlan) and result.reason is None:
             try:
-                result = self._write(plan, plan.copying)
+                result = self._write(plan)
             except UsageError:
                 raise
             except Exception as error:
@@ -83,28 +95,23 @@ class _Group:
         with suppress(OSError):
             remove_tree(_staged(self._job))
 
-    def _write(self, plan: Plan, copying: Copying) -> Result:
+    def _write(self, plan: PackagePlan) -> Result:
         job = self._job
-        assert copying.source is not None
         os.makedirs(job.home, exist_ok=True)
-        copier = Copier(job.root, self._staging, link=self._link)
-        staged = copier.stage(copying.path, copying.source, plan.change, plan.result.path, _staged(job))
+        copier = Copier(self._staging, plan.path, _staged(job))
+        copier.make_folders(job.root, plan.files)
+        files = copier.stage(job.root, plan.files, plan.change, link=self._link)
+        check_unchanged(plan.files, files_of(job, plan.path), plan.change)
         self._staging.sync()
-        operations.sync_folders(staged.folders)
+        operations.sync_folders(copier.folders)
         try:
             move_without_replacing(_staged(job), f"{job.home}/{self._name}")
         except FileExistsError:
             raise name_is_taken(job.home, self._name) from None
         operations.sync_folders([job.home, os.path.dirname(job.home)])
-        files = staged.files
-        if self._name != copying.path:  # it was given by a link, whose name it takes
-            files = tuple(_renamed(row, copying.path, self._name) for row in files)
-        return written_result(plan, files)
-
-
-def _renamed(row: FileRow, old: str, new: str) -> FileRow:
-    file = os.fsdecode(row.file_bytes or row.file)
-    return file_row(row.path, new + file.removeprefix(old), row.action, row.size, row.sha256)
+        # It may have been given by a link, whose name it takes.
+        rows = (file.row(plan.result.path, moved(file.source.path, plan.path, self._name)) for file in files)
+        return written_result(plan, rows)
 
 
 def _clear_abandoned(folder: str) -> None:

@@ -1,0 +1,1 @@
+"""Where a run writes, besides the catalogue itself."""

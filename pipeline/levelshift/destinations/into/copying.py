@@ -1,0 +1,157 @@
+"""Staging: building an item's new files under another name, and reading them back."""
+
+import errno
+import os
+from collections.abc import Collection, Iterable
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from levelshift.catalogue.as_read import is_unchanged
+from levelshift.destinations.into.access import access_of, set_access
+from levelshift.destinations.into.contents import File, moved, parent_of
+from levelshift.disk import operations
+from levelshift.disk.access import Access, give_access
+from levelshift.disk.reading import digest_of_file, extents, open_to_read
+from levelshift.disk.swap import modified
+from levelshift.errors import FailedError, Reason
+from levelshift.results import Action, FileRow, Outcome, Result, file_row
+from levelshift.stages.plan import Change, Edit, Plan
+from levelshift.stages.staging import Staging, edits_by_file, write_edits
+
+# Linux lets a user link only to files that they own or may write, and a file has a limit of links.
+_CANNOT_LINK = (errno.EPERM, errno.EMLINK, errno.EXDEV, errno.EOPNOTSUPP, errno.ENOSYS)
+
+
+class StagedFile(Struct, frozen=True):
+    """A file that is written and verified, but not yet synced."""
+
+    source: File
+    status: os.stat_result
+    original: str
+    content: str
+    sha256: str | None = None
+    """Set if it was migrated."""
+    is_linked: bool = False
+
+    def row(self, package: str | None, path: str) -> FileRow:
+        action = Action.WRITTEN if self.sha256 else Action.COPIED
+        return file_row(package, path, action, self.status.st_size, self.sha256)
+
+
+class Copier:
+    """Builds the item at `path` under the name `at`."""
+
+    def __init__(self, staging: Staging, path: str, at: str) -> None:
+        self.folders: list[str] = []
+        """Those that it has made, which are still to be synced."""
+        self._staging = staging
+        self._path = path
+        self._at = at
+
+    def make_folders(self, root: str, files: Iterable[File]) -> None:
+        """The folders among these, with their access. Nobody else can reach them yet."""
+        for file in files:
+            if file.is_folder:
+                self.folders.append(self._place_of(file))
+                operations.make_folder(self.folders[-1])
+                set_access(*os.path.split(self.folders[-1]), access_of(root, file))
+
+    def stage(
+        self, root: str, files: Iterable[File], change: Change | None, *, link: bool
+    ) -> list[StagedFile]:
+        """These files of the source, with the change made. With `link`, the others are hard links."""
+        edits = edits_by_path(root, change)
+        return [
+            self._migrate(root, file, change, edits[file.path])
+            if change and file.path in edits
+            else self.copy(root, file, link=link)
+            for file in files
+            if not file.is_folder
+        ]
+
+    def copy(self, root: str, file: File, *, link: bool) -> StagedFile:
+        """One file as it is. A symbolic link is copied itself, and never what it leads to."""
+        target = self._place_of(file)
+        is_linked = False
+        with parent_of(root, file.path) as (folder, name):
+            if not file.is_regular:
+                operations.symlink(os.readlink(name, dir_fd=folder), target)
+            elif not (is_linked := link and _try_link(name, target, folder)):
+                return self._copy_content(file, open_to_read(name, folder), target)
+        staged = File(os.path.basename(target), os.lstat(target))
+        digest = staged.digest(os.path.dirname(target))
+        return StagedFile(file, staged.status, digest, digest, is_linked=is_linked)
+
+    def _copy_content(self, file: File, source: int, target: str) -> StagedFile:
+        try:
+            status = os.fstat(source)
+            if not is_unchanged(file.status, status):
+                raise modified(file.path)
+            fd = self._staging.create(target)
+            if not operations.clone(fd, source):
+                for start, end in extents(source, status):
+                    os.lseek(fd, start, os.SEEK_SET)
+                    operations.copy(fd, source, start, end)
+                if os.lseek(fd, 0, os.SEEK_CUR) != status.st_size:  # it ends in a hole
+                    operations.truncate(fd, status.st_size)
+                operations.start_writeback(fd)
+            digest = digest_of_file(source)
+            if digest_of_file(fd) != digest:
+                if not is_unchanged(status, os.fstat(source)):
+                    raise modified(file.path)
+                message = f"the copy of {os.path.basename(file.path)} does not read back as its original"
+                raise FailedError(Reason.VERIFY_FAILED, message)
+            operations.set_mtime(fd, status.st_mtime_ns)
+            give_access(fd, Access.of(source, status), file.path)
+            return StagedFile(file, os.fstat(fd), digest, digest)
+        finally:
+            os.close(source)
+
+    def _migrate(self, root: str, file: File, change: Change, edits: list[Edit]) -> StagedFile:
+        fd = self._staging.create(self._place_of(file))
+        sha256 = write_edits(fd, change.store, edits)
+        give_access(fd, access_of(root, file), file.path)
+        return StagedFile(file, os.fstat(fd), file.digest(root), digest_of_file(fd), sha256)
+
+    def _place_of(self, file: File) -> str:
+        return moved(file.path, self._path, self._at)
+
+
+def edits_by_path(root: str, change: Change | None) -> dict[str, list[Edit]]:
+    """The edits to each file of the source."""
+    by_file = edits_by_file(change) if change else {}
+    return {os.path.relpath(file, root): edits for file, edits in by_file.items()}
+
+
+def check_unchanged(then: Collection[File], now: Collection[File], change: Change | None) -> None:
+    """Raise ChangedError if the source has changed since it was listed, so that the copy may be mixed."""
+    statuses = {file.path: file.status for file in now}
+    for file in then:
+        status = statuses.pop(file.path, None)
+        if status is None or not (file.is_folder or is_unchanged(file.status, status)):
+            raise modified(file.path)
+    if statuses:
+        raise modified(min(statuses))
+    if change:
+        change.as_read.check()
+
+
+def written_result(plan: Plan, files: Iterable[FileRow]) -> Result:
+    """A plan's result once its copy is in place."""
+    result = plan.result
+    if plan.change:
+        result = result.written(Outcome.MIGRATED, plan.change.claim)
+    files = tuple(files)
+    size = sum(row.size for row in files if row.action is Action.WRITTEN)
+    return replace(result, files=files, bytes_written=size)
+
+
+def _try_link(name: str, target: str, folder: int) -> bool:
+    try:
+        operations.link(name, target, folder)
+    except OSError as error:
+        if error.errno not in _CANNOT_LINK:
+            raise
+        return False
+    return True

@@ -1,0 +1,142 @@
+"""The journal of a run on a tree, and bringing the record up to date from it.
+
+A worker journals its intent before it puts anything in place, and a receipt once that is durable. Where
+there is no receipt, the tree's content says what happened.
+"""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from levelshift.destinations.into.contents import file_at, list_files, moved, parents_of
+from levelshift.destinations.into.record import Update, update_record
+from levelshift.disk import operations
+from levelshift.disk.state import STATE
+from levelshift.disk.trees import remove_tree
+from levelshift.errors import PackageError, Reason
+from levelshift.results import Action, Outcome, Result
+from levelshift.undo import journal
+from levelshift.undo.leftovers import keep
+from levelshift.undo.runs import RunFolder
+
+ASIDE = ".aside"
+"""The ending under which what is being replaced waits, where it cannot be exchanged."""
+
+
+class Intent(Struct, frozen=True):
+    """An item that is about to be put in place, or removed."""
+
+    staged: str
+    """The name in `.levelshift/staging/` of its new files, and after an exchange, of the old."""
+    path: bytes
+    old: tuple[tuple[bytes, str | None], ...]
+    """What the tree has of it, each with its digest if that is proved to be ours."""
+    update: Update
+    result: Result
+
+    def __post_init__(self) -> None:
+        paths = [self.path, *(path for path, _ in self.old), *(copy.path for copy in self.update.copies)]
+        if any(path.startswith(b"/") or b".." in path.split(b"/") for path in paths) or "/" in self.staged:
+            raise ValueError("a path leaves the tree")
+
+    def folders(self, root: str) -> set[str]:
+        """Those that it may change, or make."""
+        files = [os.fsdecode(row.file_bytes or row.file.encode()) for row in self.result.files]
+        paths = [os.fsdecode(self.path), *files]
+        return {root, *(f"{root}/{folder}" for path in paths for folder in parents_of(path))}
+
+
+class Receipt(Struct, frozen=True):
+    """A change of the record: for an intent that is carried out, or for an item that needed none."""
+
+    done: str
+    """The intent's staged name, or nothing."""
+    update: Update
+
+
+def staging_folder(root: str) -> str:
+    return f"{root}/{STATE}/staging"
+
+
+def effect_of(root: str, intent: Intent) -> tuple[Update, Result | None]:
+    """What has become of an intent, by the tree's content. There is no result if nothing has."""
+    new = {copy.path: copy for copy in intent.update.copies}
+    old = dict(intent.old)
+    now = {path: _digest_at(root, path) for path in old | new}
+    placed = tuple(copy for path, copy in new.items() if now[path] == copy.content)
+    update = Update(tuple(path for path in now if now[path] is None), placed)
+    files = []
+    for row in intent.result.files:
+        path = row.file_bytes or row.file.encode()
+        if now.get(path) is None if row.action is Action.REMOVED else now[path] == new[path].content:
+            files.append(row)
+    if len(files) == len(intent.result.files):
+        return replace(intent.update, copies=placed), intent.result
+    if not files:
+        return update, None
+    message = "partly written (its writer was stopped); run it again"
+    return update, replace(
+        intent.result.unwritten(Outcome.FAILED, Reason.PARTLY_WRITTEN, message), files=tuple(files)
+    )
+
+
+def results_in(root: str, segments: Iterable[str]) -> Iterator[tuple[str, Result]]:
+    """What these batches put in place, by path. It is durable once this returns it."""
+    for segment in segments:
+        done = {receipt.done for receipt in journal.entries_in(segment, Receipt)}
+        for intent in journal.entries_in(segment, Intent):
+            result = intent.result if intent.staged in done else _settle(root, intent)[1]
+            if result:
+                yield os.fsdecode(intent.path), result
+
+
+def record_run(run: RunFolder) -> None:
+    """Add what a run did to the record, and empty the staging folder. Only the holder of the lock may."""
+    updates = _updates_of(run)
+    if first := next(updates, None):
+        update_record(run.root, chain([first], updates))
+    remove_tree(staging_folder(run.root))
+
+
+def keep_what_is_not_ours(root: str, intent: Intent, why: str) -> None:
+    """Among the files that an intent has left in the staging folder, staged or displaced."""
+    staging = staging_folder(root)
+    ours = {digest for _, digest in intent.old} | {copy.content for copy in intent.update.copies}
+    for name in (intent.staged, intent.staged + ASIDE):
+        try:
+            files = list_files(staging, name)
+            others = [file.path for file in files if not file.is_folder and file.digest(staging) not in ours]
+        except (PermissionError, PackageError):
+            others = [name]
+        for path in others:
+            was = moved(path, name, os.fsdecode(intent.path))
+            keep(root, f"{staging}/{path}", os.path.basename(was), f"{was} in the tree {why}")
+
+
+def _updates_of(run: RunFolder) -> Iterator[Update]:
+    for segment in run.segments():
+        done = set()
+        for receipt in journal.entries_in(segment, Receipt):
+            done.add(receipt.done)
+            yield receipt.update
+        for intent in journal.entries_in(segment, Intent):
+            if intent.staged not in done:
+                yield _settle(run.root, intent)[0]
+                keep_what_is_not_ours(run.root, intent, "was changed as an interrupted run replaced it")
+
+
+def _settle(root: str, intent: Intent) -> tuple[Update, Result | None]:
+    # Its writer may have died between a rename and its sync.
+    operations.sync_folders(intent.folders(root))
+    return effect_of(root, intent)
+
+
+def _digest_at(root: str, path: bytes) -> str | None:
+    with suppress(PermissionError):
+        file = file_at(root, os.fsdecode(path))
+        return file.digest(root) if file else None
+    return "unreadable"

@@ -1,0 +1,401 @@
+"""The destination that is a tree: stage, sync, journal, rename, sync."""
+
+import errno
+import os
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from levelshift.catalogue.as_read import is_unchanged, true_cause
+from levelshift.catalogue.store import MIB
+from levelshift.destinations.into.access import follow_access, make_folder, set_access
+from levelshift.destinations.into.contents import FOLDER, File, Item, file_at, list_files, moved
+from levelshift.destinations.into.copying import Copier, check_unchanged, written_result
+from levelshift.destinations.into.intents import (
+    ASIDE,
+    Intent,
+    Receipt,
+    effect_of,
+    keep_what_is_not_ours,
+    results_in,
+    staging_folder,
+)
+from levelshift.destinations.into.planning import Copying, TreePlan
+from levelshift.destinations.into.record import Copy, Update
+from levelshift.destinations.into.tree import Tree, TreeChangedError, not_followed, stamp_of
+from levelshift.disk import operations
+from levelshift.disk.lock import FencedError, check_admitted, is_admitted, past_the_fence
+from levelshift.disk.trees import move_without_replacing, remove_if_empty, remove_tree
+from levelshift.disk.writers import is_open_for_writing
+from levelshift.errors import PackageError
+from levelshift.reasons import explain, stopping_on_io_error
+from levelshift.results import Action, FileRow, Outcome, Result, file_row, path_columns
+from levelshift.stages.commit import Attempt, Committed
+from levelshift.stages.job import Job
+from levelshift.stages.plan import Plan
+from levelshift.stages.staging import Staging, is_fatal
+from levelshift.undo import journal
+from levelshift.undo.runs import RunFolder
+
+_MOST_STAGED_BYTES = 256 * MIB
+
+
+class Into(Struct, frozen=True):
+    """Puts each package in place by one rename, and replaces only what its content proves to be ours."""
+
+    link: bool
+
+    def open(self, job: Job, attempt: Attempt) -> "_Group":
+        """Begin a batch, by finding out what any earlier attempt at its items had done."""
+        check_admitted(job.home, job.run_id)
+        with stopping_on_io_error(f"cannot write to {job.home}"):
+            return _Group(job, attempt, self.link)
+
+    def salvage(self, job: Job, attempt: Attempt, unreached: Mapping[str, Result]) -> Committed:
+        """The journal knows what the batch had begun, and the tree shows how far it got."""
+        for path in unreached:
+            _close_to_readers(job, Item(path))
+        return Committed(list({**unreached, **_placed_by(job, attempt)}.values()))
+
+
+@dataclass
+class _Staged:
+    """An item whose new files are written and verified."""
+
+    item: Item
+    copying: Copying
+    intent: Intent
+    statuses: dict[bytes, os.stat_result]
+    """Of the files that it will have."""
+    afterwards: Result | None
+    is_placed: bool = False
+
+
+class _Group:
+    def __init__(self, job: Job, attempt: Attempt, link: bool) -> None:
+        self._job = job
+        self._link = link
+        self._results: dict[str, Result] = {}
+        self._staged: list[_Staged] = []
+        self._receipts: list[Receipt] = []
+        self._unsynced_folders: list[str] = []
+        self._bytes = 0
+        self._fatal: str | None = None
+        self._folder = staging_folder(job.home)
+        operations.ensure_folder(self._folder)
+        run = RunFolder(job.home, job.run_id)
+        with ExitStack() as resources:
+            self._tree = resources.enter_context(closing(Tree(job)))
+            self._staging = resources.enter_context(closing(Staging()))
+            self._segment = resources.enter_context(closing(journal.Segment(run.segment(attempt.number))))
+            with ExitStack() as locks:
+                for number in attempt.earlier:
+                    locks.enter_context(journal.after_its_writer(run.segment(number)))
+                self._placed_earlier = _placed_by(job, attempt)
+            self._resources = resources.pop_all()
+
+    @property
+    def is_full(self) -> bool:
+        if self._fatal or self._bytes > _MOST_STAGED_BYTES:
+            return True
+        return not is_admitted(self._job.home, self._job.run_id)
+
+    def add(self, plan: Plan) -> Result:
+        assert isinstance(plan, TreePlan)
+        copying = plan.copying
+        self._results[plan.path] = self._placed_earlier.get(plan.path, plan.result)
+        try:
+            if copying is None or plan.path in self._placed_earlier:
+                _close_to_readers(self._job, plan.item)
+            elif copying.arriving or copying.leaving:
+                self._staged.append(self._stage(plan, copying))
+                self._results[plan.path] = self._staged[-1].intent.result
+            else:
+                self._refresh(plan.item, copying)
+        except Exception as error:
+            self._fail(plan.item, true_cause(error, plan.change.store.seen if plan.change else {}))
+        return self._results[plan.path]
+
+    def finish(self) -> Committed:
+        try:
+            if not self._fatal:
+                self._write()
+        except FencedError:
+            pass  # the run is stopping, and these items stay pending
+        except OSError as error:
+            self._fatal = f"cannot write to {self._job.home}: {explain(error).message}"
+            for staged in self._staged:
+                if staged.is_placed:  # but a power cut could still undo that
+                    result = staged.intent.result
+                    self._results[staged.item.path] = replace(not_followed(result, error), files=result.files)
+        to_remember = []
+        for staged in self._staged:
+            result = self._results[staged.item.path]
+            if result is staged.intent.result and not staged.is_placed:
+                unwritten = replace(result, files=()) if result.reason else result.unwritten(Outcome.PENDING)
+                self._results[staged.item.path] = unwritten
+            elif result is staged.intent.result and staged.afterwards:
+                to_remember.append(staged.afterwards)
+        return Committed(list(self._results.values()), fatal=self._fatal, to_remember=tuple(to_remember))
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def _refresh(self, item: Item, copying: Copying) -> None:
+        """An item whose content is right may need another access, and the record its new numbers."""
+        copies = copying.staying
+        statuses = {copy.path: copying.sides.tree[key].status for key, copy in copies.items()}
+        update = _update(copying, copies.values())
+        if copying.accesses:
+            update = self._conclude(copying, update, statuses)
+        if copies != copying.sides.copies:
+            self._receipts.append(Receipt("", update))
+
+    def _stage(self, plan: TreePlan, copying: Copying) -> _Staged:
+        job = self._job
+        sides = copying.sides
+        for key in copying.accesses:
+            follow_access(job, sides.source[key].path, only_to_close=True)
+        name = os.urandom(8).hex()
+        copier = Copier(self._staging, plan.path, f"{self._folder}/{name}")
+        statuses = {copy.path: sides.tree[key].status for key, copy in copying.staying.items()}
+        try:
+            copier.make_folders(job.root, sides.source.values())
+            files = copier.stage(job.root, copying.arriving, plan.change, link=self._link)
+            for key in copying.staying if not sides.has_others else ():
+                # The folder is replaced as a whole, so it takes along the files that stay.
+                if not sides.tree[key].is_folder:
+                    copier.copy(job.home, replace(sides.tree[key], path=sides.source[key].path), link=True)
+            if sides.source:
+                check_unchanged(
+                    sides.source.values(), self._tree.source_files(plan.item).values(), plan.change
+                )
+        except BaseException:
+            with suppress(OSError):  # the driver clears what stays
+                remove_tree(f"{self._folder}/{name}")
+            raise
+        self._unsynced_folders += copier.folders
+        self._bytes += sum(file.status.st_size for file in files if not file.is_linked)
+
+        package = os.fsencode(plan.path) if plan.result.is_package else None
+        copies = list(copying.staying.values())
+        for folder in (file for file in copying.arriving if file.is_folder):
+            copies.append(Copy(os.fsencode(folder.path), package, FOLDER, FOLDER, None, folder.hint))
+        for file in files:
+            path = os.fsencode(file.source.path)
+            made_for = copying.made_for if file.sha256 else None
+            inode = str(file.status.st_ino) if file.is_linked else None
+            copies.append(
+                Copy(path, package, file.original, file.content, made_for, file.source.hint, "", inode)
+            )
+            statuses[path] = file.status
+        rows = [file.row(plan.result.path if package else None, file.source.path) for file in files]
+        result = written_result(plan, [*rows, *_removed_rows(copying)])
+        afterwards = plan.change.afterwards if plan.change else None
+        if job.deep:
+            result = replace(result, stamp=stamp_of(copies))
+            afterwards = afterwards and replace(afterwards, stamp=result.stamp)
+        old = tuple(
+            (os.fsencode(file.path), None if key in copying.unproven else copying.digests[key])
+            for key, file in sides.tree.items()
+        )
+        intent = Intent(name, os.fsencode(plan.path), old, _update(copying, copies), result)
+        return _Staged(plan.item, copying, intent, statuses, afterwards)
+
+    def _write(self) -> None:
+        job = self._job
+        self._staging.sync()
+        operations.sync_folders(self._unsynced_folders)
+        with past_the_fence(job.home, job.run_id):
+            if self._staged:
+                self._segment.append([journal.encode_frame(staged.intent) for staged in self._staged])
+            for staged in self._staged:
+                if not self._fatal:
+                    self._place(staged)
+            # Before anything that was displaced goes, or anything is called done.
+            operations.sync_folders({f for staged in self._staged for f in staged.intent.folders(job.home)})
+            for staged in self._staged:
+                if staged.is_placed:
+                    self._clear_up(staged)
+            if self._receipts:
+                # A receipt that is lost costs only reading the item again.
+                self._segment.append(list(map(journal.encode_frame, self._receipts)), durably=False)
+
+    def _place(self, staged: _Staged) -> None:
+        try:
+            _Mover(self._tree, staged.item, staged.copying, f"{self._folder}/{staged.intent.staged}").move()
+            staged.is_placed = True
+        except (OSError, PackageError) as error:
+            if isinstance(error, FileExistsError | FileNotFoundError | NotADirectoryError):
+                is_in_source = file_at(self._job.root, staged.item.path) or not staged.copying.sides.source
+                error = TreeChangedError(staged.item.path) if is_in_source else error
+            self._fail(staged.item, error)
+            if partly := effect_of(self._job.home, staged.intent)[1]:
+                self._results[staged.item.path] = replace(self._results[staged.item.path], files=partly.files)
+
+    def _clear_up(self, staged: _Staged) -> None:
+        intent = staged.intent
+        if staged.copying.unproven:
+            keep_what_is_not_ours(self._job.home, intent, "was a hard link that someone overwrote")
+        if staged.copying.sides.tree or staged.copying.sides.has_others:
+            remove_tree(f"{self._folder}/{intent.staged}")
+            remove_tree(f"{self._folder}/{intent.staged}{ASIDE}")
+        try:
+            update = self._conclude(staged.copying, intent.update, staged.statuses)
+        except (PermissionError, PackageError) as error:
+            self._fail(staged.item, error)
+            self._results[staged.item.path] = replace(
+                self._results[staged.item.path], files=intent.result.files
+            )
+        else:
+            self._receipts.append(Receipt(intent.staged, update))
+
+    def _conclude(self, copying: Copying, update: Update, statuses: Mapping[bytes, os.stat_result]) -> Update:
+        """Give the files that stay their access, and take everything's numbers now that it is in place."""
+        job = self._job
+        for key, access in copying.accesses.items():
+            with suppress(FileNotFoundError, NotADirectoryError):
+                set_access(job.home, copying.sides.source[key].path, access)
+        copies = []
+        for copy in update.copies:
+            then = statuses.get(copy.path)
+            file = _still_at(job.home, copy, then)
+            copy = replace(copy, tree_hint=file.hint if file else "")
+            if file and copy.linked_inode:  # linking has changed the numbers of the source's file too
+                source = _still_at(job.root, copy, then)
+                is_twin = source is not None and source.status.st_ctime_ns == file.status.st_ctime_ns
+                hint = source.hint if source and is_twin else copy.source_hint
+                copy = replace(copy, source_hint=hint, linked_inode=str(file.status.st_ino))
+            copies.append(copy)
+        return replace(update, copies=tuple(copies))
+
+    def _fail(self, item: Item, error: Exception) -> None:
+        if is_fatal(error):
+            self._fatal = self._fatal or f"cannot write to {self._job.home}: {explain(error).message}"
+        self._results[item.path] = not_followed(self._results[item.path], error)
+        _close_to_readers(self._job, item)
+
+
+class _Mover:
+    """Moves one staged item into the tree, and what it replaces out of it."""
+
+    def __init__(self, tree: Tree, item: Item, copying: Copying, staged: str) -> None:
+        self._tree = tree
+        self._job = tree.job
+        self._item = item
+        self._copying = copying
+        self._sides = copying.sides
+        self._staged = staged
+
+    def move(self) -> None:
+        if self._sides.source:
+            make_folder(self._job, os.path.dirname(self._item.path))
+        if not self._sides.has_others:
+            try:
+                self._replace(self._item.path)
+                return
+            except OSError as error:
+                if error.errno != errno.EXDEV:  # as overlayfs says of a folder in a lower layer
+                    raise
+        self._move_file_by_file()
+
+    def _move_file_by_file(self) -> None:
+        home = self._job.home
+        arriving = {self._tree.key(file.path): file for file in self._copying.arriving}
+        for key, file in reversed(self._copying.leaving.items()):
+            if file.is_folder:
+                remove_if_empty(f"{home}/{file.path}")
+            elif key not in arriving or arriving[key].is_folder:
+                self._replace(file.path, by_nothing=True)
+        # The metadata goes last, so that its claim never vouches for a level that is still to come.
+        for file in sorted(arriving.values(), key=_is_metadata):
+            if _is_metadata(file):
+                operations.sync_folders([os.path.dirname(f"{home}/{file.path}")])
+            if file.is_folder:
+                make_folder(self._job, file.path)
+            else:
+                self._replace(file.path)
+
+    def _replace(self, path: str, *, by_nothing: bool = False) -> None:
+        key = self._tree.key(path)
+        target = f"{self._job.home}/{path}"
+        staged = moved(path, self._item.path, self._staged)
+        aside = moved(path, self._item.path, self._staged + ASIDE)
+        has_new = key in self._sides.source and not by_nothing
+        has_old = key in self._sides.tree and os.path.lexists(target)
+        # An exchange would leave a name in its old letter case.
+        is_respelt = key in self._sides.copies and self._sides.copies[key].path != os.fsencode(path)
+        if has_old and has_new and not is_respelt and operations.exchange(staged, target):
+            self._check_displaced(path, staged, lambda: operations.exchange(staged, target))
+            return
+        if has_old:
+            operations.ensure_folder(os.path.dirname(aside))
+            operations.rename(target, aside)
+            self._check_displaced(path, aside, lambda: move_without_replacing(aside, target))
+        if has_new:
+            move_without_replacing(staged, target)
+
+    def _check_displaced(self, path: str, displaced: str, put_back: Callable[[], object]) -> None:
+        """No look before a rename can rule out a change in the instant between the two."""
+        folder, name = os.path.split(displaced)
+        try:
+            for file in list_files(folder, name):
+                was = moved(file.path, name, path)
+                if not file.is_folder and not self._is_as_it_was(self._tree.key(was), folder, file):
+                    raise TreeChangedError(was)
+        except (OSError, PackageError):
+            put_back()
+            raise
+
+    def _is_as_it_was(self, key: str, folder: str, file: File) -> bool:
+        then = self._sides.tree.get(key)
+        if then is None:
+            return False
+        is_linked = key in self._sides.copies and self._sides.copies[key].linked_inode
+        if file.is_regular and not is_linked and is_open_for_writing(f"{folder}/{file.path}"):
+            return False
+        return is_unchanged(then.status, file.status) or file.digest(folder) == self._copying.digests[key]
+
+
+def _is_metadata(file: File) -> bool:
+    return not file.is_folder and os.path.basename(file.path).lower().startswith("metadata.")
+
+
+def _update(copying: Copying, copies: Iterable[Copy]) -> Update:
+    return Update(tuple(copy.path for copy in copying.sides.copies.values()), tuple(copies))
+
+
+def _removed_rows(copying: Copying) -> Iterable[FileRow]:
+    arriving = {os.fsencode(file.path) for file in copying.arriving if not file.is_folder}
+    for key, file in copying.leaving.items():
+        copy = copying.sides.copies.get(key)
+        path = copy.path if copy else os.fsencode(file.path)
+        if not file.is_folder and path not in arriving:
+            package = path_columns(os.fsdecode(copy.package))[0] if copy and copy.package else None
+            yield file_row(package, os.fsdecode(path), Action.REMOVED, file.status.st_size)
+
+
+def _still_at(root: str, copy: Copy, then: os.stat_result | None) -> File | None:
+    """The file, unless someone has written to it since `then`."""
+    file = file_at(root, os.fsdecode(copy.path))
+    if file is None or file.is_folder:
+        return file
+    now = file.status
+    return file if then and (now.st_size, now.st_mtime_ns) == (then.st_size, then.st_mtime_ns) else None
+
+
+def _close_to_readers(job: Job, item: Item) -> None:
+    """What cannot follow the source must still have no reader that the source has not."""
+    with suppress(OSError, PackageError):  # its row names a problem already
+        for file in list_files(job.home, item.path, item.has):
+            with suppress(OSError, PackageError):
+                follow_access(job, file.path, only_to_close=True)
+
+
+def _placed_by(job: Job, attempt: Attempt) -> dict[str, Result]:
+    """The results of those of an attempt's items that it, or an earlier one, has put in place."""
+    segments = map(RunFolder(job.home, job.run_id).segment, (*attempt.earlier, attempt.number))
+    return {path: result for path, result in results_in(job.home, segments) if path in attempt.paths}

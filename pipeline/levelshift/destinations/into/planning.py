@@ -1,0 +1,252 @@
+"""The second pass: what one item needs, by its content in the source, in the tree and in the record."""
+
+import errno
+import os
+import time
+from collections.abc import Iterable
+from tempfile import TemporaryFile
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from levelshift.catalogue.store import is_loose
+from levelshift.destinations.into.access import access_of
+from levelshift.destinations.into.contents import FOLDER, File, Item, file_at, parents_of
+from levelshift.destinations.into.copying import edits_by_path
+from levelshift.destinations.into.record import Copy
+from levelshift.destinations.into.tree import Sides, Tree, TreeChangedError, not_followed, stamp_of
+from levelshift.disk.access import Access, follows
+from levelshift.disk.reading import digest_of_bytes, digest_of_file
+from levelshift.disk.writers import is_open_for_writing
+from levelshift.errors import RunError
+from levelshift.results import Outcome, Partition, Result, blank_result
+from levelshift.stages.discover import Found, discover_package
+from levelshift.stages.migrate import migrate
+from levelshift.stages.plan import Change, Edit, Plan
+from levelshift.stages.preflight import preflight
+from levelshift.stages.rows import merged
+from levelshift.stages.staging import write_edits
+
+DEEP_ONLY = " deep"
+"""The end of `made_for` where only a check in full sees that a package is old."""
+
+_NO_COPY = Copy(b"", None, None, None)
+_FINE_TICK = 0.02
+_COARSE_TICK = 2.0
+
+
+class Task(Struct, frozen=True):
+    """An item that waits for the second pass."""
+
+    item: Item
+    found: Found | None
+    """None if it is not to be opened."""
+    preflighted: Result | None
+    gone_packages: frozenset[str] = frozenset()
+    """The packages that following the source takes out of the tree."""
+    is_gone: bool = False
+    is_replaced: bool = False
+    """For what has gone: whether the source has something else under its name."""
+
+    @property
+    def path(self) -> str:
+        """Relative to both."""
+        return self.item.path
+
+    @property
+    def result(self) -> Result:
+        """What stands if no worker reaches it."""
+        if self.preflighted is None:
+            return replace(blank_result(self.path), is_package=False)
+        return self.preflighted if self.preflighted.reason else self.preflighted.unwritten(Outcome.PENDING)
+
+
+class Copying(Struct, frozen=True):
+    """How an item in the tree becomes what the source calls for. Everything goes by `Tree.key`."""
+
+    sides: Sides
+    digests: dict[str, str]
+    """Of what the tree has."""
+    staying: dict[str, Copy]
+    """What it has that is right as it is, perhaps but for its access."""
+    accesses: dict[str, Access]
+    """The right access of those that have another."""
+    unproven: frozenset[str]
+    """Hard links that were overwritten, and may have been so from either side."""
+    made_for: str
+
+    @property
+    def arriving(self) -> list[File]:
+        return [file for key, file in self.sides.source.items() if key not in self.staying]
+
+    @property
+    def leaving(self) -> dict[str, File]:
+        """What is replaced or removed."""
+        return {key: file for key, file in self.sides.tree.items() if key not in self.staying}
+
+
+class TreePlan(Plan, frozen=True, kw_only=True):
+    """Without `copying`, the item stays as it is."""
+
+    item: Item
+    copying: Copying | None = None
+
+
+def plan_item(tree: Tree, task: Task, *, migrates: bool) -> TreePlan:
+    """Plan one item: migrated if it needs that and `migrates` is set, or else as it is."""
+    plan = Plan(task.path, task.result)
+    try:
+        sides = tree.sides(task.item, is_gone=task.is_gone)
+        if task.is_gone and not task.is_replaced and file_at(tree.job.root, task.path):  # uploaded again
+            return TreePlan(task.path, plan.result, item=task.item)
+        _let_the_clock_tick(sides.source.values())
+        plan, partition = _plan_package(tree, task)
+        if plan.result.outcome is Outcome.CHANGED or not (sides.source or task.is_gone):
+            plan.close()
+            return TreePlan(task.path, plan.result, item=task.item)
+        made_for = tree.made_for + (DEEP_ONLY if tree.job.deep and partition is Partition.CURRENT else "")
+        copying = _compare(tree, task, sides, plan, made_for)
+        if plan.change and (copying.arriving or copying.leaving) and not migrates:
+            plan.close()
+            plan = Plan(plan.path, plan.result)
+            copying = _compare(tree, task, sides, plan, made_for)
+        if copying.arriving or copying.leaving:
+            _check_before_writing(tree, task.item, copying)
+            return TreePlan(task.path, plan.result, plan.change, item=task.item, copying=copying)
+        plan.close()
+        return TreePlan(task.path, _up_to_date(tree, plan, copying), item=task.item, copying=copying)
+    except RunError:
+        raise
+    except Exception as error:
+        plan.close()
+        return TreePlan(task.path, not_followed(plan.result, error), item=task.item)
+
+
+def _let_the_clock_tick(files: Iterable[File]) -> None:
+    """A second write within one tick of the file system's clock leaves a file's times as they are."""
+    newest = max((file.status.st_ctime_ns for file in files), default=0)
+    tick = _FINE_TICK if newest % 10**9 else _COARSE_TICK
+    age = (time.time_ns() - newest) / 1e9
+    if 0 <= age < tick:
+        time.sleep(tick - age)
+
+
+def _plan_package(tree: Tree, task: Task) -> tuple[Plan, Partition | None]:
+    """It is read afresh, after its listing, so that the record never has newer numbers than verdicts."""
+    package = preflight(tree.job, discover_package(tree.job, task.found)) if task.found else None
+    if package is None:
+        return Plan(task.path, replace(blank_result(task.path), is_package=False)), None
+    if package.must_open or package.result.outcome is Outcome.PENDING:
+        return migrate(tree.job, package), package.result.preflight
+    return Plan(task.path, package.result), package.result.preflight
+
+
+def _compare(tree: Tree, task: Task, sides: Sides, plan: Plan, made_for: str) -> Copying:
+    """Raises TreeChangedError unless all that the tree has is ours, or would be lost to nobody."""
+    job = tree.job
+    goes_by_numbers = job.deep_changed or not job.deep
+    edits = edits_by_path(job.root, plan.change)
+    package = os.fsencode(task.path) if plan.result.is_package else None
+    copying = Copying(sides, {}, {}, {}, frozenset(), made_for)
+    for key, file in sides.tree.items():
+        copy = sides.copies.get(key, _NO_COPY)
+        source = sides.source.get(key)
+        is_known = goes_by_numbers and copy.tree_hint == file.hint
+        content = copying.digests[key] = (is_known and copy.content) or file.digest(job.home)
+        original = wanted = None
+        if source:
+            is_known = goes_by_numbers and copy.source_hint == source.hint
+            original = wanted = (is_known and copy.original) or source.digest(job.root)
+            if plan.change and source.path in edits:
+                wanted = _migrated_digest(tree, plan.change, edits[source.path], copy, original, content)
+        is_linked = copy.linked_inode == str(file.status.st_ino)
+        is_from_version_1 = copy.content is None and copy.tree_hint == file.identity
+        if content not in (copy.content, original, wanted, FOLDER) and not is_from_version_1:
+            if not is_linked:
+                raise TreeChangedError(file.path, "has changed" if key in sides.copies else "is not ours")
+            copying = replace(copying, unproven=copying.unproven | {key})
+        if source is None or content != wanted or copy.path not in (b"", os.fsencode(source.path)):
+            continue
+        if is_linked and copy.content not in (None, content):
+            continue  # an overwrite came through the link, and `files` must tell of it
+        if file.is_folder or file.is_regular:
+            access = access_of(job.root, source)
+            if not follows(access_of(job.home, file), access):
+                if is_linked and file.status.st_nlink > 1:
+                    continue  # its twin may be a file of the source, which must not change
+                copying.accesses[key] = access
+        is_linked = file.is_regular and file.status.st_nlink > 1 and (is_linked or _are_twins(source, file))
+        copying.staying[key] = Copy(
+            os.fsencode(source.path),
+            package,
+            original,
+            content,
+            made_for if source.path in edits else None,
+            source.hint,
+            file.hint,
+            str(file.status.st_ino) if is_linked else None,
+        )
+    _check_none_taken(sides, package)
+    return copying
+
+
+def _are_twins(first: File, second: File) -> bool:
+    return os.path.samestat(first.status, second.status)
+
+
+def _migrated_digest(
+    tree: Tree, change: Change, edits: list[Edit], copy: Copy, original: str, content: str
+) -> str | None:
+    """The digest that a file has once it is migrated. None where the tree cannot have that already."""
+    if is_loose(change.store.container):
+        return digest_of_bytes(edits[0].new)
+    if copy.original == original and (copy.made_for or "").removesuffix(DEEP_ONLY) == tree.made_for:
+        return copy.content
+    if content == original or (content == copy.content and copy.original != original):
+        return None
+    with TemporaryFile() as archive:  # not in the tree, which a dry run may not write
+        write_edits(archive.fileno(), change.store, edits)
+        return digest_of_file(archive.fileno())
+
+
+def _check_none_taken(sides: Sides, package: bytes | None) -> None:
+    """A package that was removed as a whole is copied again. One that has lost a file was changed."""
+    if package is None or all(file.is_folder for file in sides.tree.values()):
+        return
+    for key, copy in sides.copies.items():
+        is_due = copy.package == package and copy.content != FOLDER and key in sides.source
+        if is_due and key not in sides.tree:
+            raise TreeChangedError(os.fsdecode(package), f"has lost {os.path.basename(key)}")
+
+
+def _check_before_writing(tree: Tree, item: Item, copying: Copying) -> None:
+    """Raise what would keep it from being put in place, so that a dry run says the same."""
+    job = tree.job
+    for file in copying.arriving:
+        path = f"{job.root}/{file.path}"
+        if file.is_regular and not os.access(path, os.R_OK, effective_ids=True):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
+    for key, file in copying.sides.tree.items():
+        is_linked = copying.sides.copies.get(key, _NO_COPY).linked_inode  # then its writer is an uploader
+        if file.is_regular and not is_linked and is_open_for_writing(f"{job.home}/{file.path}"):
+            raise TreeChangedError(file.path, "is open for writing")
+    for folder in parents_of(item.path) if not copying.sides.tree else ():
+        in_the_way = file_at(job.home, folder)
+        if in_the_way and not in_the_way.is_folder:
+            contents = (copy.content for copy in tree.copies_of(Item(folder)))
+            if in_the_way.digest(job.home) not in contents:
+                raise TreeChangedError(folder, "is not ours")
+
+
+def _up_to_date(tree: Tree, plan: Plan, copying: Copying) -> Result:
+    """The result of an item that needs nothing. That of a migrated package is its copy's."""
+    result = plan.result
+    if plan.change:
+        rows = (
+            replace(row, from_generation=row.to_generation) if row.domain_outcome is Outcome.PENDING else row
+            for row in result.domains
+        )
+        result = replace(result, domains=merged(rows), losses=(), min_generation=plan.change.claim)
+        result = replace(result.written(Outcome.CURRENT, plan.change.claim), preflight=Partition.CURRENT)
+        result = plan.change.afterwards or result
+    return replace(result, stamp=stamp_of(copying.staying.values())) if tree.job.deep else result

@@ -1,0 +1,181 @@
+"""The record of a tree: its source, and the content of each file that we put there.
+
+`.levelshift/copies.json` names the source. The files are rows of `.levelshift/copies.sqlite`, which never
+changes once it has that name. So workers read it without locks, which not every share has.
+"""
+
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from levelshift.catalogue.listing import ROOT
+from levelshift.disk import operations
+from levelshift.disk.state import STATE
+from levelshift.disk.state_files import local, portable, read_state, replace_state
+from levelshift.errors import RunError
+
+VERSION = 2
+
+_TABLE = """CREATE TABLE IF NOT EXISTS copies (
+    folded BLOB, path BLOB, package BLOB, original TEXT, content TEXT, made_for TEXT,
+    source_hint TEXT, tree_hint TEXT, linked_inode TEXT, PRIMARY KEY (folded, path)
+) WITHOUT ROWID"""
+_COLUMNS = "path, package, original, content, made_for, source_hint, tree_hint, linked_inode"
+
+
+class Copy(Struct, frozen=True, array_like=True, gc=False):
+    """A file or folder of ours in the tree. Names are bytes, so that no locale changes them."""
+
+    path: bytes
+    package: bytes | None
+    original: str | None
+    """The digest of the source's file."""
+    content: str | None
+    """The digest of ours. Both are None for a file that 0.2.0 put there, until a run has read it."""
+    made_for: str | None = None
+    """The target and build that migrated it. None if it was copied as it is."""
+    source_hint: str = ""
+    tree_hint: str = ""
+    """The numbers that the two files had. They only save reading them again."""
+    linked_inode: str | None = None
+    """Set for a hard link to the source's file."""
+
+
+class Update(Struct, frozen=True):
+    """A change of the record."""
+
+    forgotten: tuple[bytes, ...] = ()
+    copies: tuple[Copy, ...] = ()
+
+
+class Marker(Struct):
+    """`copies.json`, which makes a folder a tree."""
+
+    version: int
+    source: str
+    copies: dict[str, list[str | bool | None]]
+    """Version 1 had the record here."""
+
+
+class Record:
+    """The rows of one tree, as they were when the run began."""
+
+    def __init__(self, root: str, database: sqlite3.Connection) -> None:
+        self._root = root
+        self._database = database
+
+    def beneath(self, path: str) -> Iterator[Copy]:
+        """Those at or beneath a path, in any letter case."""
+        start = b"" if path == ROOT else _folded(os.fsencode(path))
+        with _naming_damage(self._root):
+            # No folded name holds the last of these bytes, since it is no UTF-8.
+            query = f"SELECT {_COLUMNS} FROM copies WHERE folded >= ? AND folded < ?"
+            for row in self._database.execute(query, (start, start + b"\xff")):
+                yield Copy(*row)
+
+    def count_packages(self) -> int:
+        with _naming_damage(self._root):
+            return int(self._database.execute("SELECT count(DISTINCT package) FROM copies").fetchone()[0])
+
+    def close(self) -> None:
+        self._database.close()
+
+
+def read_marker(root: str) -> Marker | None:
+    """None for a folder that is no tree."""
+    path = _marker_path(root)
+    marker = read_state(path, Marker)
+    if marker and marker.version > VERSION:
+        raise RunError(f"{path} has version {marker.version}, and this levelshift reads {VERSION}; update it")
+    return marker
+
+
+def source_of(root: str) -> str | None:
+    """The catalogue that a tree follows. None for a folder that is no tree."""
+    marker = read_marker(root)
+    return local(marker.source) if marker else None
+
+
+def mark_as_tree(root: str, source: str) -> None:
+    """Durably, before anything is put in the folder."""
+    replace_state(_marker_path(root), Marker(VERSION, portable(source), {}))
+
+
+def unmark(root: str) -> None:
+    """Make a tree a catalogue of its own."""
+    operations.remove(_marker_path(root))
+    operations.remove(_rows_path(root))
+
+
+def open_record(root: str) -> Record:
+    """An empty one, if the tree has none."""
+    if not os.path.exists(_rows_path(root)):
+        return record_in_memory(root, [])
+    with _naming_damage(root):
+        return Record(root, sqlite3.connect(f"{Path(_rows_path(root)).as_uri()}?immutable=1", uri=True))
+
+
+def record_in_memory(root: str, updates: Iterable[Update]) -> Record:
+    """For a run that may not write."""
+    database = sqlite3.connect(":memory:")
+    _apply(database, updates)
+    return Record(root, database)
+
+
+def update_record(root: str, updates: Iterable[Update]) -> None:
+    """Replace the record by a changed one, durably. Only the holder of the lock may."""
+    path = _rows_path(root)
+    operations.remove(f"{path}.new")
+    fd = operations.create_like_folder(f"{path}.new")
+    try:
+        if os.path.exists(path):
+            with open(path, "rb") as old:
+                operations.copy(fd, old.fileno(), 0, os.fstat(old.fileno()).st_size)
+        uri = f"{Path(f'{path}.new').as_uri()}?nolock=1"
+        with _naming_damage(root), closing(sqlite3.connect(uri, uri=True)) as database:
+            database.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
+            _apply(database, updates)
+        operations.sync(fd)
+    finally:
+        operations.close(fd)
+    operations.rename(f"{path}.new", path)
+    operations.sync_folders([os.path.dirname(path)])
+
+
+def _apply(database: sqlite3.Connection, updates: Iterable[Update]) -> None:
+    database.execute(_TABLE)
+    for update in updates:
+        keys = [(_folded(path), path) for path in update.forgotten]
+        database.executemany("DELETE FROM copies WHERE folded = ? AND path = ?", keys)
+        rows = [(_folded(copy.path), *astuple(copy)) for copy in update.copies]
+        database.executemany("REPLACE INTO copies VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+    database.commit()
+
+
+def _folded(path: bytes) -> bytes:
+    """The rows' order. With the slash, all that is at or beneath a path starts alike."""
+    return path.decode(errors="replace").casefold().encode() + b"/"
+
+
+@contextmanager
+def _naming_damage(root: str) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        raise RunError(
+            f"cannot use {_rows_path(root)}: {error}; if it is damaged, delete it, "
+            "and the next run knows the tree's files by their content"
+        ) from error
+
+
+def _marker_path(root: str) -> str:
+    return f"{root}/{STATE}/copies.json"
+
+
+def _rows_path(root: str) -> str:
+    return f"{root}/{STATE}/copies.sqlite"

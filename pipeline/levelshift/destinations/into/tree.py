@@ -1,0 +1,129 @@
+"""A tree beside its source: what each has of one item, and what the record says of it."""
+
+import os
+from collections.abc import Iterable
+from functools import cached_property
+
+from msgspec import Struct
+from msgspec.structs import replace
+from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
+
+from levelshift.catalogue.layout import DOCUMENT_NAMES
+from levelshift.catalogue.selection import belongs_to_storage, is_left_out
+from levelshift.destinations.into.contents import FOLDER, File, Item, list_files
+from levelshift.destinations.into.record import Copy, Record, open_record
+from levelshift.destinations.into.version1 import unconverted_record
+from levelshift.disk.state import STATE
+from levelshift.errors import ChangedError, FailedError, Reason
+from levelshift.reasons import explain
+from levelshift.results import Note, Outcome, Result
+from levelshift.stages.job import Job
+
+
+class TreeChangedError(ChangedError):
+    """Someone else has put something in the tree, or changed it there."""
+
+    def __init__(self, path: str, what: str = "is not as levelshift left it") -> None:
+        advice = "move it out of the tree, and make the change in the catalogue"
+        super().__init__(Reason.MODIFIED, f"{path} in the tree {what}, so it stands; {advice}")
+
+
+class Sides(Struct, frozen=True):
+    """One item in the source, in the tree and in the record. Each goes by `Tree.key`."""
+
+    source: dict[str, File]
+    tree: dict[str, File]
+    copies: dict[str, Copy]
+    has_others: bool
+    """Whether its folder in the tree holds names that we leave alone."""
+
+
+class Tree:
+    """What a run sees of both, for the length of one batch."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self._ignores_case = os.path.lexists(f"{job.home}/{STATE}/COPIES.JSON")
+
+    @cached_property
+    def record(self) -> Record:
+        job = self.job
+        return unconverted_record(job.home, job.run_id) or open_record(job.home)
+
+    @cached_property
+    def made_for(self) -> str:
+        """What a copy that this run migrates is made for."""
+        return xxh3_64_hexdigest(f"{self.job.target.release.mg} {self.job.build}".encode())
+
+    def close(self) -> None:
+        if "record" in vars(self):
+            self.record.close()
+
+    def key(self, path: str) -> str:
+        """The same for any two paths that name one file in the tree."""
+        return path.casefold() if self._ignores_case else path
+
+    def follows(self, path: str) -> bool:
+        """Whether a path of the source belongs in the tree."""
+        is_left = is_left_out(os.path.basename(path)) and not self.job.selection.names(path)
+        return not is_left and not self._is_excluded(path)
+
+    def leaves_alone(self, path: str) -> bool:
+        """Whether a path in the tree is no concern of ours, unless the record has it."""
+        return path == STATE or belongs_to_storage(os.path.basename(path)) or self._is_excluded(path)
+
+    def source_files(self, item: Item) -> dict[str, File]:
+        """What the tree should have of an item."""
+        files: dict[str, File] = {}
+        for file in list_files(self.job.root, item.path, lambda *at: item.has(*at) and self.follows(at[0])):
+            if file.can_be_copied and files.setdefault(self.key(file.path), file) is not file:
+                raise name_clash(file.path)
+        return files
+
+    def sides(self, item: Item, *, is_gone: bool = False) -> Sides:
+        """List an item in both. This reads no file."""
+        copies = {self.key(os.fsdecode(copy.path)): copy for copy in self.copies_of(item)}
+        others = []
+
+        def takes(path: str, is_folder: bool) -> bool:
+            if item.has(path, is_folder) and (self.key(path) in copies or not self.leaves_alone(path)):
+                return True
+            others.append(path)
+            return False
+
+        source = {} if is_gone else self.source_files(item)
+        tree = {self.key(file.path): file for file in list_files(self.job.home, item.path, takes)}
+        return Sides(source, tree, copies, item.only_documents or bool(others))
+
+    def copies_of(self, item: Item) -> Iterable[Copy]:
+        """The record's rows of an item."""
+        start = self.key(item.path)
+        for copy in self.record.beneath(item.path):
+            path = os.fsdecode(copy.path)
+            is_inside = item.path == "." or self.key(path).startswith(start)  # it may differ in letter case
+            if is_inside and item.has(path, copy.content == FOLDER) and not self._is_excluded(path):
+                yield copy
+
+    def _is_excluded(self, path: str) -> bool:
+        """A glob that was meant for packages must not take a document out of one."""
+        return self.job.selection.excludes(path) and os.path.basename(path).lower() not in DOCUMENT_NAMES
+
+
+def stamp_of(copies: Iterable[Copy]) -> str:
+    """What `--deep-changed` knows an item by: its content in the source and in the tree."""
+    return xxh3_128_hexdigest(ascii(sorted((c.path, c.original, c.content) for c in copies)).encode())
+
+
+def name_clash(path: str) -> FailedError:
+    """The problem of a name that the tree's file system cannot tell from another."""
+    message = f"{path} differs from another name only in letter case, which the tree's file system ignores"
+    return FailedError(Reason.NAME_CLASH, message)
+
+
+def not_followed(result: Result, error: Exception) -> Result:
+    """The result of an item that the tree could not follow. Unless the source changed, it needs a person."""
+    outcome, reason, message = explain(error)
+    if isinstance(error, TreeChangedError):
+        result = replace(result, notes=(*result.notes, Note.CHANGED_IN_TREE))
+    # A damaged package is copied like any other, and can be tolerated. One that is not copied cannot.
+    return result.unwritten(Outcome.FAILED if outcome is Outcome.DAMAGED else outcome, reason, message)

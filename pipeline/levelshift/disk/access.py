@@ -1,0 +1,165 @@
+"""Who may read a file, and giving a copy the same readers as its original, and never more."""
+
+import errno
+import os
+import stat
+import struct
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from enum import IntEnum
+from functools import reduce
+from operator import and_
+from typing import NamedTuple, Self
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from levelshift.disk import operations
+from levelshift.errors import FailedError, Reason
+
+NOT_PERMITTED = (errno.EPERM, errno.EACCES, errno.EOPNOTSUPP, errno.ENOSYS, errno.EINVAL, errno.E2BIG)
+ACCESS_ACL = "system.posix_acl_access"
+DEFAULT_ACL = "system.posix_acl_default"
+READ = 0o4
+WRITE = 0o2
+SEARCH = 0o1
+
+# A POSIX ACL is a version number, then a tag, rights and an id for each of its entries.
+_ACL_HEADER = struct.pack("<I", 2)
+_ACL_ENTRY = struct.Struct("<HHI")
+
+
+class Tag(IntEnum):
+    """Whom an entry of an ACL is about."""
+
+    OWNER = 0x01
+    NAMED_USER = 0x02
+    GROUP = 0x04
+    NAMED_GROUP = 0x08
+    MASK = 0x10
+    OTHERS = 0x20
+
+
+class AclEntry(NamedTuple):
+    tag: int
+    rights: int
+    who: int
+
+
+def effective_entries(acl: bytes) -> list[AclEntry]:
+    """The entries of an ACL, each with the rights that the mask leaves it."""
+    entries = [AclEntry(*entry) for entry in _ACL_ENTRY.iter_unpack(acl[len(_ACL_HEADER) :])]
+    mask = next((entry.rights for entry in entries if entry.tag == Tag.MASK), 0o7)
+    return [
+        entry if entry.tag in (Tag.OWNER, Tag.OTHERS) else entry._replace(rights=entry.rights & mask)
+        for entry in entries
+    ]
+
+
+def packed_acl(entries: Iterable[AclEntry]) -> bytes:
+    """An ACL as its extended attribute holds it."""
+    return _ACL_HEADER + b"".join(_ACL_ENTRY.pack(*entry) for entry in entries)
+
+
+class Access(Struct, frozen=True):
+    """A file's owner, group, mode and extended attributes."""
+
+    st_uid: int
+    st_gid: int
+    st_mode: int
+    extended: dict[str, bytes]
+
+    @classmethod
+    def of(cls, file: int | str, status: os.stat_result) -> Self:
+        """Those of the file with this status."""
+        try:
+            extended = operations.extended_attributes(file)
+        except PermissionError:  # a file that is closed to us shows only its ACL
+            extended = {name: os.getxattr(file, name) for name in os.listxattr(file) if name == ACCESS_ACL}
+        return cls(status.st_uid, status.st_gid, status.st_mode, extended)
+
+    def is_wider_than(self, original: "Access") -> bool:
+        """Whether someone might read this who may not read the original. In doubt, yes."""
+        reading = READ | SEARCH if stat.S_ISDIR(self.st_mode) else READ
+        # An owner can give themselves any right.
+        has_new_owner = self.st_uid not in (original.st_uid, os.geteuid(), 0)
+        if has_new_owner and self.st_mode >> 6 & reading & ~original._rights_of_all():
+            return True
+        allowed = original._under(self.st_uid, self.st_gid)
+        if allowed.extended.get(ACCESS_ACL) == self.extended.get(ACCESS_ACL):
+            return bool(self.st_mode & ~allowed.st_mode & reading * 0o11)
+        # The group's bits of a mode are the most that any entry of its ACL has.
+        return bool((self.st_mode >> 3 | self.st_mode) & reading & ~original._rights_of_all())
+
+    def for_a_copy(self, copy: operations.Ownership) -> Iterator["Access"]:
+        """What a copy could be given, from the most faithful to what any file system can hold."""
+        is_root = os.geteuid() == 0
+        owners = [(self.st_uid, self.st_gid)] if is_root else []
+        if is_root or self.st_gid in (os.getegid(), *os.getgroups()):
+            owners.append((copy.st_uid, self.st_gid))
+        for uid, gid in dict.fromkeys([*owners, (copy.st_uid, copy.st_gid)]):
+            access = self._under(uid, gid)
+            yield access
+            acls = {
+                name: value for name, value in access.extended.items() if name in (ACCESS_ACL, DEFAULT_ACL)
+            }
+            if acls != access.extended:
+                yield replace(access, extended=acls)
+            if acls:
+                mode = access.st_mode & ~0o77 | self._rights_of_all() * 0o11
+                yield replace(access, st_mode=mode, extended={})
+
+    def _under(self, uid: int, gid: int) -> "Access":
+        """The same under another owner or group, with no more rights for anyone else."""
+        mode = self.st_mode
+        extended = self.extended
+        if stat.S_ISDIR(mode):
+            mode |= stat.S_IRWXU  # we must be able to fill a folder, and to empty it later
+        elif uid != self.st_uid:
+            mode = mode & ~stat.S_ISUID | stat.S_IRUSR
+        if gid != self.st_gid:
+            # Anyone may now be in the group, or outside it.
+            common = self._rights_of_all()
+            mode = mode & ~stat.S_ISGID & ~0o7 | common
+            if ACCESS_ACL not in extended:
+                mode = mode & ~0o70 | common << 3
+        if ACCESS_ACL in extended and (mode, gid) != (self.st_mode, self.st_gid):
+            rights = {Tag.OWNER: mode >> 6 & 0o7, Tag.OTHERS: mode & 0o7}
+            if gid != self.st_gid:
+                rights[Tag.GROUP] = mode & 0o7
+            entries = effective_entries(extended[ACCESS_ACL])
+            acl = packed_acl(
+                entry._replace(rights=rights.get(Tag(entry.tag), entry.rights)) for entry in entries
+            )
+            extended = extended | {ACCESS_ACL: acl}
+        return Access(uid, gid, mode, extended)
+
+    def _rights_of_all(self) -> int:
+        """The rights that everyone but the owner has, whoever they are."""
+        entries = effective_entries(self.extended.get(ACCESS_ACL, b""))
+        rights = (entry.rights for entry in entries if entry.tag != Tag.OWNER)
+        return reduce(and_, rights, self.st_mode >> 3 & self.st_mode & 0o7)
+
+
+def follows(copy: Access, original: Access) -> bool:
+    """Whether a copy has its original's access, as far as this user could give it."""
+    return copy == next(original.for_a_copy(copy)) and not copy.is_wider_than(original)
+
+
+def give_access(fd: int, original: Access, name: str) -> None:
+    """Give a copy its original's access, as far as this user may. Raises if it would have more readers."""
+    for access in original.for_a_copy(status := os.fstat(fd)):
+        try:
+            if (access.st_uid, access.st_gid) != (status.st_uid, status.st_gid):
+                with suppress(OSError):  # so that its new group never has the rights of the old
+                    os.fchmod(fd, stat.S_IMODE(status.st_mode & (access.st_mode | stat.S_IRWXU)))
+            operations.set_attributes(fd, access, access.extended)
+            return
+        except OSError as error:
+            if error.errno not in NOT_PERMITTED:
+                raise
+    if Access.of(fd, os.fstat(fd)).is_wider_than(original):
+        raise FailedError(
+            Reason.ATTRIBUTES_NOT_KEPT,
+            f"{name}: user {os.geteuid()} cannot close its copy to those who may not read the original",
+        )

@@ -1,0 +1,38 @@
+"""A real mount of `slowfs.c`: a share that cannot exchange names, and makes its inode numbers up."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+
+class Share:
+    def __init__(self, program, base):
+        self.back, self.path = base / "back", base / "share"
+        self._program = program
+        self.back.mkdir()
+        self.path.mkdir()
+
+    def mount(self):
+        settings = {"BACK": str(self.back), "DELAY_US": "0", "INODES": "0"}
+        subprocess.run([self._program, self.path], env=os.environ | settings, check=True)
+
+    def unmount(self):
+        subprocess.run(["umount", "--lazy", self.path], check=True)
+
+    def remount(self):
+        self.unmount()
+        self.mount()
+
+
+def build_slowfs(folder):
+    if os.geteuid() != 0 or not os.path.exists("/dev/fuse") or not shutil.which("pkg-config"):
+        pytest.skip("mounting a share takes root, /dev/fuse and pkg-config")
+    flags = subprocess.run(["pkg-config", "--cflags", "--libs", "fuse3"], capture_output=True, text=True)
+    if flags.returncode:
+        pytest.skip("mounting a share takes libfuse3-dev")
+    source = Path(__file__).with_name("slowfs.c")
+    subprocess.run(["cc", source, "-o", folder / "slowfs", *flags.stdout.split()], check=True)
+    return folder / "slowfs"

@@ -1,0 +1,365 @@
+"""Random things happen to a source, to its tree and to the runs. A quiet run then gives a first build.
+
+It may instead exit 3, but only where the history holds a cause. What an intruder wrote must still be there,
+and once that is taken away the next run must exit 0. `make histories` runs this for long.
+"""
+
+import itertools
+import os
+import shutil
+import subprocess
+from collections import Counter
+from contextlib import suppress
+from random import Random
+
+import pytest
+
+import levelshift
+from levelshift.disk import operations
+from tests.support.catalogue import Catalogue
+from tests.support.faulty_disk import OPERATIONS, Killed
+from tests.support.files import BROKEN, NEWER, level_files, metadata_with, packed, scaffold_files, vector
+from tests.support.trees import differences, first_build, picture
+
+HISTORIES = int(os.environ.get("HISTORIES", "4"))
+SEED = int(os.environ.get("HISTORY_SEED", "0"))
+RUNS = 8
+
+FOLDERS = ["", "ann/", "ann/old/", "bob/", ".hidden/", "10 years.old/", "é/"]
+NAMES = ["a", "b", "c.zip", "d.tar.gz", "ann", "bob"]
+LOOSE = ["notes.txt", ".htaccess", "x.part", "level.json", "metadata.json", "a", "ann"]
+TOLERATED = ["refused", "locked", "damaged"]
+
+
+class History:
+    def __init__(self, base, seed, monkeypatch, share=None):
+        self.random = Random(seed)
+        self.monkeypatch = monkeypatch
+        self.share = share
+        self.source = Catalogue(base)
+        self.tree = self.source.beside("tree")
+        self.numbers = itertools.count()
+        self.link = seed % 3 == 0
+        self.to = "1.3.0"
+        self.log = []
+        self.intrusions = {}
+        self.is_unprovable = False
+        """Whether the tree may hold a file of ours that nothing shows to be ours."""
+        self.was_overwritten_through_a_link = False
+        self.has_dead_run = False
+        self.source.add("steady")
+        for _ in range(6):
+            self.upload()
+
+    def play(self, tally):
+        for _ in range(RUNS):
+            for event in self.random.choices(list(EVENTS), list(EVENTS.values()), k=self.random.randrange(7)):
+                self.log.append(event.__name__)
+                tally[event.__name__] += 1
+                # Such as an upload into a folder that has become a file.
+                with suppress(FileExistsError, NotADirectoryError, IsADirectoryError):
+                    event(self)
+                if self.share and self.link:
+                    self.share.remount()  # it caches the times of each name of a file apart
+            tally[f"exit {self.quiet_run()}"] += 1
+
+    def quiet_run(self):
+        depth = self.random.choice([{}, {}, {"deep_changed": True}, {"deep_changed": True}, {"deep": True}])
+        before = picture(self.source.root)
+        foreseen = self.run(dry_run=True, **depth) if self.random.random() < 0.2 else None
+        summary = self.run(**depth)
+        exit_code = summary.exit_code
+        assert picture(self.source.root) == before, "the source was written to"
+        changed = self.changed_in(summary)
+        if foreseen and not self.has_dead_run:
+            assert self.changed_in(foreseen) == changed, "the dry run said otherwise"
+        self.has_dead_run = False
+        for path, content in self.intrusions.items():
+            assert path.read_bytes() == content, f"{path} was overwritten"
+        if self.intrusions:
+            assert exit_code == 3
+            assert self.run(**depth).exit_code == 3, "it needs a person on every run"
+        if exit_code == 3:
+            assert changed and (self.intrusions or self.is_unprovable), summary.problems
+            for path in changed:
+                self.remove_from_tree(path)
+            summary = self.run(**depth)
+        assert summary.exit_code == 0, (summary.error, summary.problems)
+        expected = first_build(self.source.root, self.source.base, to=self.to, **depth)
+        assert differences(picture(self.tree.root), expected) == []
+        assert levelshift.catalogue_target(self.tree.root).gv == self.to
+        if self.random.random() < 0.3:
+            again = self.run(**depth)
+            assert (again.exit_code, again.files) == (0, {}), "a second run found something to do"
+            assert "pending" not in again.counts
+        self.intrusions = {}
+        self.is_unprovable = self.was_overwritten_through_a_link = False
+        return exit_code
+
+    def run(self, **options):
+        self.log.append(f"run {options}")
+        defaults = {"link": self.link, "tolerate": TOLERATED, "max_removals": 1000}
+        return self.source.upgrade(to=self.to, into=self.tree.root, **defaults | options)
+
+    def changed_in(self, summary):
+        return sorted(row.path for row in self.source.packages(summary).values() if row.outcome == "changed")
+
+    def remove_from_tree(self, path):
+        if path == ".":
+            for document in self.tree.root.glob("*.json"):
+                document.unlink()
+        else:
+            remove(self.tree.root / path)
+
+    def any_path(self, catalogue, condition=lambda path: True):
+        paths = [path for path in catalogue.paths() if "steady" not in path.parts and condition(path)]
+        return self.random.choice(paths) if paths else None
+
+    def new_place(self, names):
+        folder = self.source.root / self.random.choice(FOLDERS)
+        if folder.resolve() != folder or any(parent.is_symlink() for parent in folder.parents):
+            raise NotADirectoryError
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder / self.random.choice(names)
+
+    def content(self):
+        return f"content {next(self.numbers):05}".encode()
+
+    # What happens to the source.
+
+    def upload(self):
+        with suppress(FileExistsError, NotADirectoryError):
+            tagged = metadata_with(self.random.choice([1, 1, 2, 3]), tags=[self.content().decode()])
+            small = level_files(level="empty.g1.json") | {"metadata.json": tagged}
+            files = self.random.choice(
+                [
+                    *[small] * 4,
+                    small | {"art/cover.png": self.content()},
+                    small | {"extras/inner.zip": packed(".zip", small)},
+                    small | {"level.json": vector("level/scaffold.g0.json")},
+                    scaffold_files("blob"),
+                    {"collection.json": vector("content/collection.g2.json"), "media/a.png": b"png"},
+                    BROKEN,
+                    NEWER,
+                ]
+            )
+            path = self.new_place(NAMES)
+            remove(path)
+            self.source.add(str(path.relative_to(self.source.root)), files)
+
+    def put_a_loose_file(self):
+        path = self.new_place(LOOSE)
+        if path.parent != self.source.root or path.name != "level.json":  # which would be exit 2
+            remove(path)
+            path.write_bytes(level_files(level="empty.g1.json").get(path.name) or self.content())
+
+    def overwrite(self):
+        """In place, and with the same size and mtime."""
+        if path := self.any_path(self.source, lambda path: is_file(path) and path.stat().st_size):
+            status = path.stat()
+            old = path.read_bytes()
+            new = old.replace(b"content 0", b"CONTENT 0")
+            path.write_bytes(new if new != old else bytes([old[0] ^ 1]) + old[1:])
+            os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+            self.was_overwritten_through_a_link |= self.link
+            # An inode number is all that tells this from an intruder's work, once the file has gone.
+            self.is_unprovable |= self.link and self.share is not None
+
+    def replace_a_file(self):
+        if path := self.any_path(self.source, is_file):
+            content = self.random.choice([path.read_bytes(), self.content()])
+            path.unlink()
+            path.write_bytes(content)
+
+    def touch(self):
+        if path := self.any_path(self.source, is_file):
+            path.touch()
+
+    def rename(self):
+        path = self.any_path(self.source)
+        place = self.new_place(NAMES)
+        if path and not place.is_relative_to(path) and not path.is_relative_to(place):
+            remove(place)
+            path.rename(place)
+
+    def take_down(self):
+        if path := self.any_path(self.source):
+            remove(path)
+
+    def change_a_mode(self):
+        path = self.any_path(self.source, lambda path: not path.is_symlink())
+        path = path if path and self.random.random() < 0.9 else self.source.root
+        path.chmod(self.random.choice([0o700, 0o750, 0o755]) & (0o777 if path.is_dir() else 0o666))
+
+    def give_away(self):
+        path = self.any_path(self.source, lambda path: not path.is_symlink())
+        if path and os.geteuid() == 0:
+            os.chown(path, self.random.choice([0, 1001]), self.random.choice([0, 2000]))
+
+    def make_a_symbolic_link(self):
+        path = self.new_place(["link", "a", "bob"])
+        remove(path)
+        path.symlink_to(self.random.choice(["nowhere", self.source.root / "steady"]))
+
+    def make_an_empty_folder(self):
+        self.new_place(["empty", "a"]).mkdir()
+
+    def back_up_by_hard_links(self):
+        original = self.random.choice([self.source.root, self.tree.root])
+        remove(self.source.base / f"links to {original.name}")
+        if original.exists():
+            copy("-al", original, self.source.base / f"links to {original.name}")
+
+    def restore_the_source(self):
+        copy("-a", self.source.root, self.source.base / "moving")
+        remove(self.source.root)
+        (self.source.base / "moving").rename(self.source.root)
+
+    # What happens to the tree.
+
+    def back_up_the_tree(self):
+        if self.tree.root.exists() and not self.intrusions:
+            remove(self.source.base / "backup")
+            copy("-a", self.tree.root, self.source.base / "backup")
+            self.backup_is_unprovable = self.is_unprovable or self.was_overwritten_through_a_link
+            self.backup_has_dead_run = self.has_dead_run
+
+    def restore_the_tree(self):
+        if not (self.source.base / "backup").exists():
+            self.back_up_the_tree()
+        if (self.source.base / "backup").exists():
+            remove(self.tree.root)
+            copy("-a", self.source.base / "backup", self.tree.root)
+            self.intrusions = {}
+            self.is_unprovable = self.backup_is_unprovable
+            self.has_dead_run = self.backup_has_dead_run
+
+    def intrude(self):
+        if not (self.tree.root / ".levelshift/copies.json").exists() or self.has_dead_run:
+            return
+        folder = self.any_path(self.tree, lambda path: path.is_dir() and not path.is_symlink())
+        ours = self.any_path(self.tree, is_file)
+        path = self.random.choice([ours, None]) or (folder or self.tree.root) / "theirs.txt"
+        if self.link or self.random.random() < 0.5:
+            # Beside it first, since its inode number could otherwise be that of our link.
+            (self.source.base / "theirs").write_bytes(self.content())
+            (self.source.base / "theirs").rename(path)
+        else:
+            path.write_bytes(self.content())
+        self.intrusions[path] = path.read_bytes()
+
+    def open_something_up(self):
+        if path := self.any_path(self.tree, lambda path: not path.is_symlink()):
+            path.chmod(0o777)
+
+    def lose_the_cache(self):
+        remove(self.source.reports / ".remembered")
+
+    def lose_the_record(self):
+        remove(self.tree.root / ".levelshift/copies.sqlite")
+        self.is_unprovable = True
+
+    def remount(self):
+        if self.share:
+            self.share.remount()
+
+    # What happens to the runs.
+
+    def kill_a_run(self):
+        left = iter(range(self.random.randrange(120)))
+
+        def mortal(name, real):
+            def operation(*arguments):
+                if next(left, None) is None and name != "close":
+                    raise Killed
+                return real(*arguments)
+
+            return operation
+
+        with self.monkeypatch.context() as patch, suppress(Killed):
+            for name in OPERATIONS:
+                patch.setattr(operations, name, mortal(name, getattr(operations, name)))
+            patch.setattr(operations, "together", lambda action, items: [action(item) for item in items])
+            self.has_dead_run = True
+            self.run(deep_changed=self.random.random() < 0.5)
+
+    def run_a_canary(self):
+        self.run(limit=self.random.randrange(2), deep_changed=self.random.random() < 0.5)
+
+    def run_on_one_path(self):
+        if path := self.any_path(self.random.choice([self.source, self.tree])):
+            self.run(only=str(path.relative_to(self.source.base)).partition("/")[2], deep_changed=True)
+
+    def take_another_target(self):
+        self.to = self.random.choice(["1.0.0", "1.2.0", "1.3.0"])
+
+    def take_another_build(self):
+        self.monkeypatch.setattr("levelshift.stages.job.__version__", f"9.{next(self.numbers)}")
+
+
+EVENTS = {
+    History.upload: 6,
+    History.put_a_loose_file: 3,
+    History.overwrite: 3,
+    History.replace_a_file: 2,
+    History.touch: 1,
+    History.rename: 2,
+    History.take_down: 3,
+    History.change_a_mode: 3,
+    History.give_away: 1,
+    History.make_a_symbolic_link: 1,
+    History.make_an_empty_folder: 1,
+    History.back_up_by_hard_links: 1,
+    History.restore_the_source: 0.5,
+    History.back_up_the_tree: 1,
+    History.restore_the_tree: 1,
+    History.intrude: 1.5,
+    History.open_something_up: 1,
+    History.lose_the_cache: 0.5,
+    History.lose_the_record: 0.3,
+    History.remount: 2,
+    History.kill_a_run: 3,
+    History.run_a_canary: 1,
+    History.run_on_one_path: 1,
+    History.take_another_target: 2,
+    History.take_another_build: 1,
+}
+
+
+def is_file(path):
+    return path.is_file() and not path.is_symlink()
+
+
+def remove(path):
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    elif os.path.lexists(path):
+        path.unlink()
+
+
+def copy(how, source, target):
+    subprocess.run(["cp", how, source, target], check=True)
+
+
+def play(base, seeds, monkeypatch, share=None):
+    tally = Counter()
+    for seed in seeds:
+        (base / str(seed)).mkdir()
+        history = History(base / str(seed), seed, monkeypatch, share)
+        try:
+            history.play(tally)
+        except Exception as error:
+            raise AssertionError(f"seed {seed}, link={history.link}, after {history.log[-14:]}") from error
+        shutil.rmtree(base / str(seed))
+    print(f"\n{len(seeds)} histories: {dict(sorted(tally.items()))}")
+    assert tally["exit 0"] > tally["exit 3"]
+
+
+@pytest.mark.usefixtures("catalogue")
+def test_on_a_local_disk(tmp_path, monkeypatch):
+    play(tmp_path, range(SEED, SEED + HISTORIES), monkeypatch)
+
+
+@pytest.mark.usefixtures("catalogue")
+def test_on_a_share_that_makes_its_inode_numbers_up(share, monkeypatch):
+    play(share.path, range(SEED + 1, SEED + 1 + max(HISTORIES // 4, 1)), monkeypatch, share)
