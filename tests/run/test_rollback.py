@@ -8,7 +8,7 @@ import pytest
 import levelshift
 from levelshift import UsageError
 from levelshift.cli.text import summary_lines
-from tests.support.files import CONTAINERS, level_files, metadata_with, scaffold_files
+from tests.support.files import CONTAINERS, GUID, NEWER, level_files, metadata_with, scaffold_files, vector
 from tests.support.users import NOBODY, as_nobody, needs_root
 
 
@@ -82,6 +82,86 @@ def test_an_upload_between_two_runs_is_where_a_rollback_stops(catalogue):
     row = catalogue.only_row(catalogue.rollback(since=first.run_id))
     assert (row.outcome, row.notes) == ("restored", ["upload_kept"])
     assert catalogue.files("a")["metadata.json"] == metadata_with(vrs="2.0")
+    again = catalogue.only_row(catalogue.rollback(since=first.run_id))
+    assert (again.outcome, again.notes) == ("current", ["already_restored", "upload_kept"])
+
+
+def upload(catalogue, name, files):
+    """Some documents of a package, in any container."""
+    catalogue.add(name, catalogue.files(name) | files)
+
+
+def assert_is_left(catalogue, reason="modified", **choice):
+    state = catalogue.state()
+    for dry_run in (True, False):
+        summary = catalogue.rollback(dry_run=dry_run, **choice)
+        assert (summary.exit_code, catalogue.only_row(summary).reason) == (3, reason)
+    assert catalogue.state() == state
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_new_metadata_alone_leaves_the_level_upgraded_so_the_package_is_changed(catalogue, container):
+    name = "a" + container
+    catalogue.add(name, scaffold_files())
+    release = catalogue.upgrade().run_id
+    upload(catalogue, name, {"metadata.json": metadata_with(vrs="2.0")})
+    night = catalogue.upgrade().run_id
+    assert_is_left(catalogue, since=release)
+    assert [run.restored for run in levelshift.history(catalogue.root)] == [0, 0]
+    assert catalogue.rollback(run=night).counts == {"restored": 1}
+    assert_is_left(catalogue, since=release)
+    assert [run.restored for run in levelshift.history(catalogue.root)] == [0, 1]
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize("is_already_restored", [False, True])
+def test_a_document_that_no_run_wrote_can_keep_a_package_too_new(catalogue, container, is_already_restored):
+    name = "a" + container
+    catalogue.add(name, level_files("typical.g2.json"))
+    catalogue.upgrade(to="1.2.0")
+    release = catalogue.upgrade().run_id
+    upload(catalogue, name, {"level.json": NEWER["level.json"]})
+    if is_already_restored:
+        upload(catalogue, name, {"metadata.json": vector("metadata/typical.g2.json")})
+    assert_is_left(catalogue, run=release)
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_so_can_a_new_entry_of_a_collection(catalogue, generation4, container):
+    name = "a" + container
+    catalogue.add(name, {"collection.json": vector("content/collection.g2.json")})
+    catalogue.upgrade()
+    release = catalogue.upgrade(to=4, migrations=generation4).run_id
+    upload(catalogue, name, {f"prefabs/{GUID}.json": vector("content/prefab.g4.json")})
+    assert_is_left(catalogue, since=release)
+
+
+@pytest.mark.parametrize("replaces_a_package", [False, True])
+@pytest.mark.parametrize("later_target", ["1.2.0", "1.3.0"])
+def test_so_can_an_upload_for_the_release_that_slipped(catalogue, replaces_a_package, later_target):
+    catalogue.add("a")
+    catalogue.upgrade(to="1.0.0")
+    if not replaces_a_package:
+        catalogue.add("a", level_files("typical.g2.json"))
+    release = catalogue.upgrade(to="1.2.0").run_id
+    catalogue.add("a", {"metadata.json": metadata_with(2, min_generation=-1)})
+    assert catalogue.upgrade(to=later_target).counts == {"migrated": 1}
+    assert_is_left(catalogue, since=release)
+
+
+def test_a_later_run_that_wrote_another_document_is_named(catalogue):
+    catalogue.add("a", scaffold_files() | {"metadata.json": metadata_with(2, min_generation=1)})
+    of_the_level = catalogue.upgrade(to=2, deep=True).run_id
+    catalogue.upgrade(to=3)
+    assert_is_left(catalogue, "later_run", run=of_the_level)
+
+
+def test_a_package_that_was_too_new_before_the_release_gets_its_originals_back(catalogue):
+    catalogue.add("a", level_files("typical.g2.json"))
+    assert catalogue.upgrade(to="1.0.0").counts == {"refused": 1}
+    release = catalogue.upgrade().run_id
+    assert catalogue.rollback(since=release).counts == {"restored": 1}
+    assert catalogue.files("a") == level_files("typical.g2.json")
 
 
 def test_undo_data_travels_with_the_catalogue(catalogue):

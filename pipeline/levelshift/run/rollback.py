@@ -4,7 +4,7 @@ It has the shape of an upgrade. The journal stands in for discovery, and `restor
 """
 
 from collections import defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 
 from levelshift.errors import RunError, UsageError
 from levelshift.log import log
@@ -16,9 +16,9 @@ from levelshift.stages.commit import Committed, Destination, commit
 from levelshift.stages.job import Job
 from levelshift.stages.restore import Journalled, restore
 from levelshift.undo.history import describe_run, record_restored, runs_to_undo
-from levelshift.undo.journal import Damage, Position
+from levelshift.undo.journal import Damage, Entry, Position
 from levelshift.undo.runs import RunFolder, upgrade_folders
-from levelshift.undo.target import lower_target
+from levelshift.undo.target import lower_target, raises_of
 from levelshift.workers.batches import Feed
 
 
@@ -81,13 +81,16 @@ def _read_journal(driver: Driver, runs: Sequence[RunFolder]) -> list[Journalled]
     positions: defaultdict[str, list[Position]] = defaultdict(list)
     damage = []
     standing = set()
+    generations: dict[str, int] = {}
     for run in runs:
         was_restored = run.was_restored()
+        generation_for = _generation_to_return_to(runs[0], run)
         for item in run.read():
             if isinstance(item, Damage):
                 damage.append(item.message)
             elif driver.job.selection.wants(item.entry.path):
                 positions[item.entry.path].append(item.position)
+                generations.setdefault(item.entry.path, generation_for(item.entry))
                 if not was_restored(item.entry.result.path):
                     standing.add(item.entry.path)
                 driver.tell("read journal", len(positions), None)
@@ -103,9 +106,31 @@ def _read_journal(driver: Driver, runs: Sequence[RunFolder]) -> list[Journalled]
         )
     later = _later_hashes(driver.job.root, runs, positions)
     return [
-        Journalled(path, tuple(reversed(found)), tuple(later[path]), path not in standing)
+        Journalled(path, tuple(reversed(found)), generations[path], tuple(later[path]), path not in standing)
         for path, found in positions.items()
     ]
+
+
+def _generation_to_return_to(first: RunFolder, run: RunFolder) -> Callable[[Entry], int]:
+    """Tells the newest generation that a package may keep, from its oldest entry, which is this run's.
+
+    It is that of the release before the first run. But a package that was newer even then gets its originals
+    back, and so does any where the catalogue had no target.
+    """
+    before = _generation_before(first)
+    if before and not (run.info().is_ahead and _generation_before(run) == before):
+        return lambda entry: before
+    return lambda entry: max(before or 1, _generation_found(entry.result))
+
+
+def _generation_before(run: RunFolder) -> int | None:
+    """Of the catalogue's target, leaving out this run and all later ones."""
+    return max((raised.mg for raised in raises_of(run.root) if raised.run_id < run.run_id), default=None)
+
+
+def _generation_found(upgrade: Result) -> int:
+    generations = [upgrade.min_generation, *(row.from_generation for row in upgrade.domains)]
+    return max(generation or 0 for generation in generations)
 
 
 def _later_hashes(

@@ -1,22 +1,40 @@
-"""Restore: which of one package's originals to put back, judged by hashes alone. Its result is a plan."""
+"""Restore: which of one package's originals to put back. Its result is a plan.
+
+Hashes say which documents are as a run left them. A package goes back as a whole or not at all, so it is
+left if an upload would keep it too new for the release before.
+"""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from levelshift.catalogue.as_read import AsRead, files_as_read, true_cause
-from levelshift.catalogue.opening import open_recorded
+from levelshift.catalogue.layout import Document
+from levelshift.catalogue.listing import list_folder
+from levelshift.catalogue.opening import (
+    EVERY_DOCUMENT,
+    Opened,
+    Unopened,
+    open_document,
+    open_file,
+    open_folder,
+    open_recorded,
+    read_document,
+)
 from levelshift.catalogue.store import PACKAGE_LIMITS, Store
-from levelshift.errors import ChangedError, FailedError, Reason
+from levelshift.errors import ChangedError, FailedError, PackageError, Reason
 from levelshift.reasons import left_alone
-from levelshift.results import DomainRow, Note, Outcome, Result, blank_result
+from levelshift.results import Container, DomainRow, Note, Outcome, Result, blank_result
 from levelshift.stages.job import Job
 from levelshift.stages.plan import Change, Edit, Plan
 from levelshift.undo import journal
 from levelshift.undo.hashes import Effect, effect_on
 from levelshift.undo.journal import Entry, Position
+from levelshift.versions.census import take_census
+from levelshift.versions.documents import read_metadata
 
 _ANY_DOCUMENT = PACKAGE_LIMITS.entry_bytes
 _MOVE_IT_BACK = "after the upgrade; if it was moved, move it back and run the rollback again"
@@ -28,6 +46,8 @@ class Journalled(Struct, frozen=True, gc=False):
     path: str
     positions: tuple[Position, ...]
     """Of its entries in the runs to undo, newest first."""
+    generation: int
+    """The newest that it may have once it is restored."""
     later: tuple[tuple[str, str], ...] = ()
     """The hashes that later runs, which stay, gave its documents; each with that run's id."""
     was_restored: bool = False
@@ -49,7 +69,7 @@ def restore(job: Job, package: Journalled) -> Plan:
         names = {document.name for entry in entries for document in entry.documents}
         store = _open(job, entries[0], names)
         found = {name: store.read(name, _ANY_DOCUMENT) for name in store.names if name in names}
-        plan = _plan(package, entries, store, found)
+        plan = _plan(job, package, entries, store, found)
     except Exception as error:
         plan = Plan(package.path, left_alone(result, true_cause(error, store.seen if store else {})))
     if store and plan.change is None:
@@ -64,7 +84,9 @@ def _open(job: Job, entry: Entry, names: set[str]) -> Store:
         raise ChangedError(Reason.REMOVED, f"it was moved or removed {_MOVE_IT_BACK}") from None
 
 
-def _plan(package: Journalled, entries: Sequence[Entry], store: Store, found: Mapping[str, bytes]) -> Plan:
+def _plan(
+    job: Job, package: Journalled, entries: Sequence[Entry], store: Store, found: Mapping[str, bytes]
+) -> Plan:
     """Walk back through the entries, for as long as each left the package as the next one found it."""
     hashes = {name: journal.digest(content) for name, content in found.items()}
     later = dict(package.later)
@@ -79,6 +101,7 @@ def _plan(package: Journalled, entries: Sequence[Entry], store: Store, found: Ma
         if changed := _changed_document(entries[index:], hashes):
             if index == 0:
                 raise _changed(changed, hashes.get(changed), later)
+            _check_upload_replaced_all(changed, entries[index:], hashes)
             notes = (Note.UPLOAD_KEPT,)
             entries = entries[:index]
             break
@@ -88,8 +111,9 @@ def _plan(package: Journalled, entries: Sequence[Entry], store: Store, found: Ma
             edits[document.name] = Edit(document.name, found[document.name], original, document.mtime_ns)
         if originals:
             undone.append(entry)
+    _check_is_old_enough(job, package, entries[0], edits)
     if not edits:
-        return Plan(package.path, _already_restored(entries[-1].result))
+        return Plan(package.path, _already_restored(entries[-1].result, notes))
     store.check()
     # The metadata first, so that a claim never vouches for a level that has gone back.
     ordered = sorted(
@@ -113,6 +137,69 @@ def _changed_document(entries: Sequence[Entry], hashes: Mapping[str, str]) -> st
         if effect_on(document, hashes.get(document.name)) is Effect.CHANGED and document.name not in restored:
             return document.name
     return None
+
+
+def _check_upload_replaced_all(uploaded: str, entries: Sequence[Entry], hashes: Mapping[str, str]) -> None:
+    """These entries came before the upload, so whatever it has left of them would stay upgraded."""
+    for entry in entries:
+        for document in entry.documents:
+            if effect_on(document, hashes.get(document.name)) is Effect.APPLIED:
+                raise ChangedError(
+                    Reason.MODIFIED,
+                    f"{uploaded} changed after the upgrade of {document.name}; both stand as they are",
+                )
+
+
+def _check_is_old_enough(job: Job, package: Journalled, entry: Entry, edits: Mapping[str, Edit]) -> None:
+    """An upload's documents may be newer than the release before, and the journal does not have them all."""
+    later = dict(package.later)
+    for document, content in _documents_afterwards(job, entry, edits):
+        generation = _generation_needed(job, document, content)
+        if generation <= package.generation:
+            continue
+        sha256 = journal.digest(content)
+        if sha256 in later:
+            raise _changed(document.name, sha256, later)
+        raise ChangedError(
+            Reason.MODIFIED,
+            f"{document.name} was uploaded for generation {generation}, "
+            f"so no rollback takes the package back to generation {package.generation}",
+        )
+
+
+def _documents_afterwards(
+    job: Job, entry: Entry, edits: Mapping[str, Edit]
+) -> Iterator[tuple[Document, bytes]]:
+    """As the edits would leave them. What is damaged or locked is so for every release, and is left out."""
+    opened = _open_whole(os.path.normpath(f"{job.root}/{entry.path}"), entry)
+    if isinstance(opened, Unopened) and isinstance(opened.problem, OSError):
+        raise opened.problem
+    if not isinstance(opened, Opened):
+        return
+    with closing(opened.store):
+        for document in opened.layout.every_document:
+            if document.name in edits:
+                yield document, edits[document.name].new
+            else:
+                with suppress(PackageError):
+                    yield document, read_document(opened.store, document)
+
+
+def _open_whole(path: str, entry: Entry) -> Opened | Unopened | None:
+    if entry.container is Container.FOLDER:
+        return open_folder(path, list_folder(path), with_library=True)
+    if entry.container is Container.FILE:
+        return open_document(path, entry.result.domains[0].domain)
+    return open_file(path, EVERY_DOCUMENT, player_data=True)
+
+
+def _generation_needed(job: Job, document: Document, content: bytes) -> int:
+    """The newest among a document's envelopes and its claim."""
+    if document.domain == "LevelMeta":
+        metadata = read_metadata(content, document.codec, job.target)
+        return max(metadata.generation or 0, metadata.card.claim if metadata.card else 0)
+    census = take_census(content, document.codec, document.domain, job.target)
+    return max((sighting.generation or 0 for sighting in census.counts), default=0)
 
 
 def _applied_originals(
@@ -178,7 +265,7 @@ def _further_back(rows: Sequence[DomainRow], migrated: Sequence[DomainRow]) -> l
     return further
 
 
-def _already_restored(upgrade: Result) -> Result:
+def _already_restored(upgrade: Result, notes: Sequence[Note]) -> Result:
     rows = (
         replace(row, to_generation=row.from_generation, domain_outcome=Outcome.CURRENT)
         for row in _migrated_rows(upgrade)
@@ -186,7 +273,7 @@ def _already_restored(upgrade: Result) -> Result:
     return replace(
         upgrade.unwritten(Outcome.CURRENT),
         preflight=None,
-        notes=(*_lasting_notes(upgrade), Note.ALREADY_RESTORED),
+        notes=(*_lasting_notes(upgrade), Note.ALREADY_RESTORED, *notes),
         seconds=0.0,
         domains=tuple(rows),
         losses=(),
