@@ -179,6 +179,51 @@ def test_it_never_guesses_which_run(catalogue, options):
     assert not (catalogue.root / ".levelshift").exists()
 
 
+@pytest.fixture
+def idle_canary(catalogue):
+    """The id of a canary that had nothing to migrate, in a catalogue at 1.2.0."""
+    catalogue.add("a")
+    catalogue.upgrade(to="1.2.0")
+    return catalogue.upgrade(limit=0).run_id
+
+
+@pytest.mark.parametrize("first", ["canary", "rehearsal"])
+def test_since_takes_a_run_that_changed_nothing(catalogue, idle_canary, first):
+    before = catalogue.contents()
+    since = idle_canary if first == "canary" else catalogue.upgrade(dry_run=True).run_id
+    assert (catalogue.rollback(since=since).exit_code, catalogue.contents()) == (0, before)
+    catalogue.upgrade()
+    summary = catalogue.rollback(since=since)
+    assert (summary.exit_code, summary.counts, catalogue.contents()) == (0, {"restored": 1}, before)
+    assert levelshift.catalogue_target(catalogue.root).gv == "1.2.0"
+
+
+def test_since_takes_no_id_that_is_mistyped_or_of_another_folder(catalogue, idle_canary):
+    tree = catalogue.beside()
+    built = catalogue.upgrade(into=tree.root).run_id
+    catalogue.upgrade()
+    state = catalogue.state()
+    for folder, since in ((catalogue, "1" + idle_canary[1:]), (catalogue, built), (tree, built)):
+        with pytest.raises(UsageError, match="no report of it"):
+            folder.rollback(since=since)
+    assert catalogue.state() == state
+
+
+@pytest.mark.parametrize("known_by", ["its report", "the target"])
+def test_a_run_whose_undo_data_was_pruned_is_named_and_the_rest_is_restored(catalogue, idle_canary, known_by):
+    if known_by == "its report":
+        pruned = catalogue.upgrade(limit=1).run_id
+    else:
+        pruned = levelshift.upgrade(catalogue.root, to=3, reports=catalogue.base / "elsewhere").run_id
+    levelshift.prune(catalogue.root, undo_older_than=0)
+    catalogue.add("b")
+    catalogue.upgrade()
+    assert catalogue.rollback(since=idle_canary, dry_run=True).exit_code == 1
+    summary = catalogue.rollback(since=idle_canary)
+    assert (summary.exit_code, catalogue.verdicts(summary)) == (1, {"b": "restored"})
+    assert pruned in summary.error
+
+
 def test_history_lists_only_runs_that_changed_something(catalogue, twice):
     catalogue.upgrade()
     runs = levelshift.history(catalogue.root)

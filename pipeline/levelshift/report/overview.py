@@ -113,7 +113,7 @@ def _latest_overview(reports: str, latest_id: str) -> Overview:
 
 def _overview(reports: str, run: PastRun) -> Overview:
     past = _Past(run)
-    for earlier in past_runs(reports, before=run.summary.run_id):
+    for earlier in past_runs(reports, wants=lambda run_id: run_id < run.summary.run_id):
         past.add(earlier)
         if past.is_complete:
             break

@@ -1,7 +1,7 @@
 """Earlier runs, as their rows of `runs` describe them, and which of them are alike."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
@@ -99,11 +99,9 @@ def read_run(reports: str, run_id: str) -> PastRun:
         raise RunError(f"cannot read {path}: it does not hold one run ({error})") from None
 
 
-def past_runs(reports: str, before: str | None = None) -> Iterator[PastRun]:
-    """The runs, or those before one id, newest first. One that cannot be read is a warning."""
-    for run_id in published_run_ids(reports):
-        if before is not None and run_id >= before:
-            continue
+def past_runs(reports: str, wants: Callable[[str], bool] = lambda run_id: True) -> Iterator[PastRun]:
+    """The runs whose ids are wanted, newest first. One that cannot be read is a warning."""
+    for run_id in filter(wants, published_run_ids(reports)):
         try:
             yield read_run(reports, run_id)
         except RunError as error:

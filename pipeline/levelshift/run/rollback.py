@@ -4,17 +4,18 @@ It has the shape of an upgrade. The journal stands in for discovery, and `restor
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 
 from levelshift.errors import RunError, UsageError
 from levelshift.log import log
-from levelshift.results import Outcome, Result
+from levelshift.results import Outcome, Result, readable
 from levelshift.run.driver import Driver, attempt_at
 from levelshift.run.options import Options
 from levelshift.run.queues import CommitQueue
 from levelshift.stages.commit import Committed, Destination, commit
 from levelshift.stages.job import Job
 from levelshift.stages.restore import Journalled, restore
+from levelshift.summary import Mode, Summary
 from levelshift.undo.history import describe_run, record_restored, runs_to_undo
 from levelshift.undo.journal import Damage, Entry, Position
 from levelshift.undo.runs import RunFolder, upgrade_folders
@@ -25,6 +26,10 @@ from levelshift.workers.batches import Feed
 def rollback(driver: Driver) -> None:
     """Give every package that the chosen runs wrote its row, and its originals if it is as they left it."""
     runs = runs_to_undo(driver.job.root, driver.options.run, driver.options.since)
+    if pruned := _without_undo_data(driver.job.root, driver.options, runs):
+        driver.note_incomplete(
+            f"the undo data of run {min(pruned)} is gone, as after a prune, so what that run did stays"
+        )
     packages = _read_journal(driver, runs)
     queue = CommitQueue(packages, len(packages), driver.workers.pool)
     restored: set[str] = set()
@@ -56,8 +61,38 @@ def check_choice(root: str, options: Options) -> None:
             "say what to undo: either --run ID for one run, or --since ID for it and all later ones"
         )
     chosen = options.run or options.since
-    if chosen not in [folder.run_id for folder in upgrade_folders(root)]:
+    if chosen in [folder.run_id for folder in upgrade_folders(root)]:
+        return
+    if options.run:
         raise UsageError(f"{root} has no undo data of a run {chosen}; 'levelshift history' lists the ids")
+    # A run that changed nothing has only its report to tell its id from a mistyped one.
+    if chosen not in [run.run_id for run in _reported_runs(root, options)]:
+        raise UsageError(
+            f"{root} has no undo data of a run {chosen}, and {options.reports} has no report of it on this "
+            "catalogue; 'levelshift history' lists the ids"
+        )
+
+
+def _without_undo_data(root: str, options: Options, runs: Sequence[RunFolder]) -> set[str]:
+    """The chosen runs that changed something, and can no longer be undone."""
+    changed = {raised.run_id for raised in raises_of(root)}
+    for run in _reported_runs(root, options):
+        if run.mode is Mode.UPGRADE and (run.files or Outcome.MIGRATED in run.counts):
+            changed.add(run.run_id)
+    return {run_id for run_id in changed if _is_chosen(run_id, options)} - {run.run_id for run in runs}
+
+
+def _reported_runs(root: str, options: Options) -> Iterator[Summary]:
+    """The chosen runs that have a report. One that built a tree is no run on a catalogue."""
+    from levelshift.report.past import past_runs
+
+    for run in past_runs(options.reports, wants=lambda run_id: _is_chosen(run_id, options)):
+        if run.summary.catalogue == readable(root) and run.summary.source is None:
+            yield run.summary
+
+
+def _is_chosen(run_id: str, options: Options) -> bool:
+    return run_id >= options.since if options.since else run_id == options.run
 
 
 def _lower_target(driver: Driver, runs: Sequence[RunFolder]) -> None:
