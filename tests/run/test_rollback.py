@@ -7,7 +7,7 @@ import pytest
 
 import levelshift
 from levelshift import UsageError
-from levelshift.cli.text import summary_lines
+from levelshift.cli.text import history_lines, summary_lines
 from tests.support.files import CONTAINERS, GUID, NEWER, level_files, metadata_with, scaffold_files, vector
 from tests.support.users import NOBODY, as_nobody, needs_root
 
@@ -231,6 +231,21 @@ def test_history_lists_only_runs_that_changed_something(catalogue, twice):
         (twice[0], "mg 2", 4),
         (twice[1], "mg 3", 4),
     ]
+
+
+def test_history_does_not_say_that_upgrades_stand_which_a_sync_has_undone(catalogue):
+    catalogue.add("a")
+    catalogue.add("b")
+    run_id = catalogue.upgrade().run_id
+    catalogue.add("a")
+    (run,) = levelshift.history(catalogue.root)
+    shown = "\n".join(history_lines([run]))
+    assert (run.restored, run.standing) == (0, 2)
+    assert "not restored" in shown and "stand" not in shown and "--dry-run" in shown
+    assert catalogue.verdicts(catalogue.rollback(since=run_id, dry_run=True)) == {
+        "a": "current",
+        "b": "pending",
+    }
 
 
 def test_prune_deletes_only_what_is_old_and_asked_for(catalogue, twice, tmp_path):

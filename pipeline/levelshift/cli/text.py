@@ -51,6 +51,9 @@ def target_line(target: "Raised | None") -> str:
 
 
 def history_lines(runs: Sequence["UndoableRun"]) -> Iterator[str]:
+    if not runs:
+        yield "No run can be undone."
+        return
     rows = [
         (
             r.run_id,
@@ -64,8 +67,11 @@ def history_lines(runs: Sequence["UndoableRun"]) -> Iterator[str]:
         )
         for r in runs
     ]
-    header = ("Run", "started (UTC)", "target", "status", "packages", "restored", "standing", "undo data")
-    yield from table(header, rows) if rows else ["No run can be undone."]
+    header = ("Run", "started (UTC)", "target", "status", "packages", "restored", "not restored", "undo data")
+    yield from table(header, rows)
+    yield ""
+    yield "These count what upgrades and rollbacks did. Other programs may have replaced packages since."
+    yield "To see which are still upgraded: levelshift rollback CATALOGUE --since RUN --dry-run"
 
 
 def pruned_lines(pruned: "Pruned") -> Iterator[str]:

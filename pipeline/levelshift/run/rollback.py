@@ -106,7 +106,7 @@ def _lower_target(driver: Driver, runs: Sequence[RunFolder]) -> None:
     later = [describe_run(run) for run in upgrade_folders(root) if run.run_id > runs[-1].run_id]
     if standing := sum(run.standing for run in later):
         log.warning(
-            "later runs have upgraded packages that stay so (%s); to undo those too, use --since %s",
+            "later runs upgraded packages that no rollback has restored (%s); to undo those, use --since %s",
             f"{standing:,}",
             runs[0].run_id,
         )

@@ -22,7 +22,7 @@ class UndoableRun(Struct, frozen=True):
     bytes: int
     restored: int
     standing: int
-    """The packages that no rollback has restored."""
+    """The packages that no rollback has restored. Another program may have replaced them since."""
     raised_target: bool
     """Whether it raised the catalogue's target to its own, and that stands."""
 
@@ -81,7 +81,7 @@ def record_restored(folder: RunFolder, paths: Collection[str]) -> None:
     restored = written.intersection(paths).union(earlier.paths if earlier else ())
     standing = len(written - restored)
     if is_damaged:
-        # The journal no longer names these packages, so only the count shows that they stand.
+        # The journal no longer names these packages, so only the count shows that they were left.
         standing = max(standing, (closing.packages if closing else 0) - len(restored), 1)
     if restored or not standing:
         folder.mark_restored(Restored(frozenset(restored), standing))
