@@ -55,6 +55,13 @@ def prune(reports, catalogue):
     return old
 
 
+def test_prune_takes_the_killed_runs_of_a_catalogues_trees(reports):
+    own = kill_while_publishing(reports, catalogue="/tree", source="/levels")
+    foreign = kill_while_publishing(reports, catalogue="/other-tree", source="/other")
+    assert prune(reports, "/levels") == [own.run_id]
+    assert list(listed(reports)) == [foreign.run_id]
+
+
 def test_a_run_shows_as_running_and_after_a_real_kill_as_killed(catalogue):
     catalogue.add("a")
     first = catalogue.preflight()

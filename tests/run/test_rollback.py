@@ -272,6 +272,24 @@ def test_prune_deletes_only_what_is_old_and_asked_for(catalogue, twice, tmp_path
         prune()
 
 
+@pytest.mark.parametrize("is_removed", [False, True])
+def test_prune_takes_a_trees_reports_by_its_own_path_or_with_its_sources(catalogue, is_removed):
+    def prune(path):
+        return levelshift.prune(path, reports=catalogue.reports, reports_older_than=0).reports
+
+    catalogue.add("a")
+    one, other = catalogue.base / "one", catalogue.base / "other"
+    ids = [run.run_id for run in (catalogue.upgrade(into=one), catalogue.upgrade(into=other))]
+    ids.append(catalogue.preflight().run_id)
+    if is_removed:
+        shutil.rmtree(one)
+        shutil.rmtree(other)
+    with pytest.raises(UsageError, match="not a folder"):
+        prune(catalogue.base / "typo")
+    assert (prune(one), prune(catalogue.root)) == (ids[:1], ids[1:])
+    assert (catalogue.run_ids(), one.exists()) == ([], not is_removed)
+
+
 def test_prune_keeps_the_undo_data_of_a_run_that_is_not_recovered(catalogue, twice):
     first, second, _, between = twice
     (catalogue.root / f".levelshift/runs/{second}/closed.json").unlink()

@@ -44,7 +44,10 @@ def prune(
     dry_run: bool = False,
     wait: float = 0,
 ) -> pruning.Pruned:
-    """Delete this catalogue's undo data and reports that are older than so many days."""
+    """Delete this catalogue's undo data and reports that are older than so many days.
+
+    The reports of its trees go too. `catalogue` may be a tree, also one whose folder is gone.
+    """
     ages = [days for days in (undo_older_than, reports_older_than) if days is not None]
     if not ages:
         raise UsageError("say what to delete: --undo-older-than DAYS, --reports-older-than DAYS, or both")
@@ -54,7 +57,9 @@ def prune(
     if reports_older_than is not None and not os.path.isdir(reports):
         raise UsageError(f"{reports} is not a folder; give --reports the folder that the runs wrote")
     with stopping_on_io_error("cannot prune"):
-        root = root_of(catalogue)
+        root = os.path.realpath(catalogue)
+        if not pruning.is_removed_tree(root, os.fspath(reports)):
+            root = root_of(catalogue)
         return pruning.prune(
             root, os.path.realpath(reports), undo_older_than, reports_older_than, dry_run, wait
         )

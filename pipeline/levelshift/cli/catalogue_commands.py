@@ -100,7 +100,7 @@ def history(catalogue: str, as_json: bool) -> None:
 @click.option(
     "--undo-older-than", type=float, metavar="DAYS", help="These runs can then no longer be undone."
 )
-@click.option("--reports-older-than", type=float, metavar="DAYS", help="Only this catalogue's reports go.")
+@click.option("--reports-older-than", type=float, metavar="DAYS", help="Only its own and its trees' go.")
 @shared.reports
 @shared.flag("dry-run", "Say what would be deleted.")
 @shared.wait

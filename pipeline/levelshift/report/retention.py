@@ -16,16 +16,23 @@ _JOURNALLED = (Mode.UPGRADE, Mode.ROLLBACK)
 
 
 def old_reports(reports: str, catalogue: str, before: datetime) -> list[str]:
-    """This catalogue's runs that started before that time, published or killed, oldest first."""
+    """This catalogue's and its trees' runs from before that time, published or killed, oldest first."""
     old = set()
     for run in past_runs(reports):
-        if run.summary.catalogue == catalogue and run.started_at < before:
+        if catalogue in (run.summary.catalogue, run.summary.source) and run.started_at < before:
             old.add(run.summary.run_id)
     for staging in stagings(reports):
         info = staging.info()
-        if info and info.started_at < before and not staging.is_foreign(catalogue) and not staging.is_held():
+        if info is None or info.started_at >= before or staging.is_held():
+            continue
+        if info.source == catalogue or not staging.is_foreign(catalogue):
             old.add(staging.run_id)
     return sorted(old)
+
+
+def knows_tree(reports: str, tree: str) -> bool:
+    """Whether any report is of a run that built this tree."""
+    return any(run.summary.catalogue == tree and run.summary.source for run in past_runs(reports))
 
 
 def report_size(reports: str, run_id: str) -> int:

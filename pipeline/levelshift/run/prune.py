@@ -1,5 +1,6 @@
 """Deleting old undo data and old reports."""
 
+import os
 from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
 
@@ -37,6 +38,15 @@ def prune(
     if report_days is not None:
         old_reports, report_bytes = _prune_reports(root, reports, now - timedelta(days=report_days), dry_run)
     return Pruned(undo, old_reports, undo_bytes + report_bytes, dry_run, kept)
+
+
+def is_removed_tree(path: str, reports: str) -> bool:
+    """Whether only reports are left of it. Any other path that does not exist is a mistake."""
+    if os.path.lexists(path):
+        return False
+    from levelshift.report import retention
+
+    return retention.knows_tree(reports, readable(path))
 
 
 def _prune_undo_data(
