@@ -5,7 +5,7 @@ WITH nights_before AS (
     WHERE earlier.run_id < last_nights.run_id
     GROUP BY likeness
 ), described AS (
-    -- The start of a stamp tells one upload from the next. The rest also changes with a backup's hard link.
+    -- A stamp tells one upload from the next. What follows a + or - also changes with a backup's hard link.
     SELECT *, has_problem(reason, notes) AS is_problem, regexp_extract(stamp, '^[^+-]*') AS upload FROM packages
 ), previous AS (
     FROM described SEMI JOIN nights_before USING (run_id)
@@ -16,7 +16,8 @@ WITH nights_before AS (
            CASE
                WHEN latest.outcome IS NULL THEN 'gone'
                WHEN latest.is_problem AND (previous.is_problem IS NOT true OR latest.reason <> previous.reason
-                    OR latest.upload <> previous.upload) THEN 'new problem'
+                    -- Stamps of different lengths are hashes of different things.
+                    OR latest.upload <> previous.upload AND len(latest.upload) = len(previous.upload)) THEN 'new problem'
                WHEN previous.outcome IS NULL THEN 'new package'
                WHEN previous.is_problem AND latest.outcome IN ('migrated', 'current') THEN 'solved'
                WHEN latest.outcome = 'migrated' THEN 'migrated'

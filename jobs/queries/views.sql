@@ -56,14 +56,22 @@ CREATE OR REPLACE VIEW full_runs AS
     -- A scheduled job that always excludes the same folders is as full as it ever gets.
     WHERE full_scan OR scheduled AND status = 'finished' AND mode <> 'rollback' AND contains(options, '"only": []');
 
-CREATE OR REPLACE VIEW latest_runs AS FROM full_runs WHERE runs_ago = 0;
+-- The trees that nothing has run on for 30 days. An upgrade in place makes a tree a catalogue, which never retires.
+CREATE OR REPLACE VIEW retired_trees AS
+    SELECT catalogue
+    FROM runs
+    GROUP BY catalogue
+    HAVING arg_max(source IS NOT NULL, run_id) FILTER (source IS NOT NULL OR mode = 'upgrade')
+       AND epoch(now()) - epoch(max(started_at)) > 30 * 86400;
+
+CREATE OR REPLACE VIEW latest_runs AS FROM full_runs ANTI JOIN retired_trees USING (catalogue) WHERE runs_ago = 0;
 CREATE OR REPLACE VIEW latest_packages AS FROM packages SEMI JOIN latest_runs USING (run_id);
 CREATE OR REPLACE VIEW latest_outcomes AS FROM outcomes SEMI JOIN latest_runs USING (run_id);
 CREATE OR REPLACE VIEW latest_losses AS FROM losses SEMI JOIN latest_runs USING (run_id);
 
 -- Each catalogue's last night, whatever was run since. If it has had no night, its latest full run.
 CREATE OR REPLACE VIEW last_nights AS
-    FROM full_runs
+    FROM full_runs ANTI JOIN retired_trees USING (catalogue)
     QUALIFY row_number() OVER (PARTITION BY catalogue ORDER BY scheduled AND mode = 'upgrade' DESC, run_id DESC) = 1;
 
 -- A canary's package is refused until the release, and is no problem.

@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import duckdb
@@ -16,6 +16,7 @@ import pytest
 import levelshift
 from levelshift.report.files import table_file
 from levelshift.report.retention import old_reports
+from levelshift.summary import Mode
 from tests.report.support import QUERIES, loss, package, publish, queries, query, rows
 from tests.support.catalogue import REPOSITORY, code_blocks
 from tests.support.files import BROKEN, NEWER, level_files, scaffold_files
@@ -238,6 +239,45 @@ def test_the_nights_queries_pass_over_other_runs_and_a_canary(catalogue):
     standing = query(catalogue, "standing_problems")
     assert list(standing.path) == ["again", "hidden", "new"]
     assert standing.since[1] == catalogue.rows("runs", first)[0].started_at
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_new"),
+    [
+        ("a" * 16 + "-" + "b" * 16, "a" * 16 + "+" + "c" * 16, False),
+        ("a" * 16 + "-" + "b" * 16, "d" * 16 + "-" + "b" * 16, True),
+        ("a" * 16 + "-" + "b" * 16, "e" * 32, False),
+        ("e" * 32, "a" * 16 + "+" + "b" * 16, False),
+        ("e" * 32, "e" * 32, False),
+        ("e" * 32, "e" * 31 + "f", True),
+    ],
+)
+def test_only_stamps_of_one_form_tell_a_new_upload(catalogue, before, after, is_new):
+    for stamp in (before, after):
+        publish(catalogue.reports, [package("a", "bad_json", stamp=stamp)])
+    assert list(query(catalogue, "new_since_last_night").change) == ["new problem"] * is_new
+
+
+def test_a_tree_that_no_job_has_run_on_for_a_month_is_not_among_the_latest(catalogue):
+    def run(folder, days_ago, **described):
+        started_at = datetime.now(UTC) - timedelta(days_ago)
+        results = [package("a", "bad_json")]
+        publish(catalogue.reports, results, catalogue=folder, started_at=started_at, **described)
+
+    for tree in ("/retired", "/served", "/own-catalogue"):
+        run(tree, 90, source="/in-place")
+    run("/in-place", 80)
+    run("/own-catalogue", 70)
+    run("/only-rehearsed", 60, source="/in-place", mode=Mode.DRY_RUN)
+    run("/retired", 31, mode=Mode.PREFLIGHT)
+    run("/served", 29, source="/in-place")
+    live = {"/in-place", "/own-catalogue", "/served"}
+    with duckdb.connect() as database:
+        database.execute("SET VARIABLE reports = ?", [str(catalogue.reports)])
+        database.execute((QUERIES / "views.sql").read_text())
+        for view in ("latest_runs", "latest_packages", "last_nights", "standing_packages"):
+            assert set(database.table(view).df().catalogue) == live, view
+        assert set(database.table("full_runs").df().catalogue) == live | {"/retired", "/only-rehearsed"}
 
 
 def test_what_is_remembered_shares_a_line_with_what_was_read(catalogue):
