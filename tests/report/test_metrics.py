@@ -2,7 +2,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from levelshift import UsageError
-from levelshift.report.metrics import write_metrics, write_start
+from levelshift.report.metrics import write_locked_out, write_metrics, write_start
 from levelshift.summary import Mode
 from tests.support.catalogue import command_line
 from tests.support.faulty_disk import Killed
@@ -69,6 +69,14 @@ def test_a_run_that_started_and_never_ended_shows(tmp_path):
     assert killed == before | {"run_in_progress": 1}
     end(path, Mode.UPGRADE)
     assert metrics_of(path)["run_in_progress"] == 0
+
+
+def test_a_run_that_is_locked_out_does_not_hide_the_one_that_hangs(tmp_path):
+    path = tmp_path / "nightly.prom"
+    write_start(str(path), "/levels", Mode.UPGRADE)
+    hanging = metrics_of(path)
+    write_locked_out(str(path), "/levels", Mode.UPGRADE)
+    assert metrics_of(path).items() >= (hanging | {"exit_status": 75}).items()
 
 
 def test_a_first_run_that_is_killed_before_it_begins_its_report_shows(catalogue, monkeypatch):

@@ -186,7 +186,7 @@ def _scan(catalogue: Path, mode: Mode, options: Options, progress: OnProgress) -
         return drive(root, mode, options.relative_to(root), progress, work)
 
     if options.metrics:
-        return measured(run, options.metrics, options.into or os.path.realpath(catalogue), mode)
+        return measured(run, options.metrics, options.into or os.path.realpath(catalogue), mode, options.wait)
     return run()
 
 

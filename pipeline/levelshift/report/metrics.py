@@ -17,6 +17,7 @@ from prometheus_client import CollectorRegistry, Gauge, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from levelshift.disk import operations
+from levelshift.errors import BusyError
 from levelshift.results import Outcome, printable
 from levelshift.summary import Mode
 
@@ -53,6 +54,12 @@ class _Value(NamedTuple):
 def write_start(path: str, catalogue: str, mode: Mode) -> None:
     """Say that a run has started. Call it only for a run that will end with `write_metrics`."""
     _update(path, catalogue, mode, {_Series(_IN_PROGRESS, mode): 1, _Series(_STARTED, mode): time.time()})
+
+
+def write_locked_out(path: str, catalogue: str, mode: Mode) -> None:
+    """Say that a run waited for the lock in vain. The other series may be those of the run that holds it."""
+    numbers = {_Series(_EXIT_STATUS, mode): BusyError.exit_code, _Series(_ENDED, mode): time.time()}
+    _update(path, catalogue, mode, numbers)
 
 
 def write_metrics(

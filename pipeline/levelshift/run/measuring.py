@@ -11,9 +11,9 @@ from levelshift.reasons import stopping_on_io_error
 from levelshift.summary import Mode, Status, Summary
 
 
-def measured(run: Callable[[], Summary], path: str, catalogue: str, mode: Mode) -> Summary:
-    """Run, and write the metrics, unless another run holds the catalogue: then they are that run's."""
-    from levelshift.report.metrics import write_metrics
+def measured(run: Callable[[], Summary], path: str, catalogue: str, mode: Mode, wait: float) -> Summary:
+    """Run, and write the metrics. If the catalogue is held, only a run that has waited for it says so."""
+    from levelshift.report.metrics import write_locked_out, write_metrics
 
     started = time.monotonic()
 
@@ -31,6 +31,9 @@ def measured(run: Callable[[], Summary], path: str, catalogue: str, mode: Mode) 
     try:
         summary = run()
     except BusyError:
+        if wait:
+            with suppress(OSError):
+                write_locked_out(path, catalogue, mode)
         raise
     except Exception as error:
         with suppress(OSError):  # the run's own error says more
