@@ -1,17 +1,18 @@
-# A job is known by its file and its mode, so a dry run or a preflight with the night's config pages nobody.
+# A job is known by its file and its mode, so a dry run or a preflight with a night's config pages nobody.
+# A night is the upgrade in place, in nightly.prom, or that of a tree, in tree-*.prom. The label `catalogue` says which.
 groups:
   - name: levelshift
     rules:
       - alert: LevelshiftNoFinishedRun
-        # The second half fires where the job has never run, or its file is no longer collected.
+        # The second half fires where no night of either kind is collected.
         expr: |
-          time() - levelshift_last_finished_timestamp_seconds{textfile=~".*nightly.prom", mode="upgrade"} > 36 * 3600
-          or absent(levelshift_last_finished_timestamp_seconds{textfile=~".*nightly.prom", mode="upgrade"})
+          time() - levelshift_last_finished_timestamp_seconds{textfile=~".*(nightly|/tree-[^/]+).prom", mode="upgrade"} > 36 * 3600
+          or absent(levelshift_last_finished_timestamp_seconds{textfile=~".*(nightly|/tree-[^/]+).prom", mode="upgrade"})
         for: 15m
         labels:
           severity: warning
         annotations:
-          summary: No nightly levelshift upgrade has finished in 36 hours.
+          summary: 'No nightly upgrade of {{ or $labels.catalogue "any catalogue or tree" }} has finished in 36 hours.'
       - alert: LevelshiftNoWeeklyCheck
         expr: |
           time() - levelshift_last_finished_timestamp_seconds{textfile=~".*weekly.prom", mode="preflight"} > 8 * 86400
@@ -24,7 +25,7 @@ groups:
       - alert: LevelshiftRunKilled
         # A killed run stays in progress for good. Raise the hours if your runs take longer.
         expr: |
-          levelshift_run_in_progress{textfile=~".*nightly.prom", mode="upgrade"} == 1
+          levelshift_run_in_progress{textfile=~".*(nightly|/tree-[^/]+).prom", mode="upgrade"} == 1
             and time() - levelshift_last_started_timestamp_seconds > 3 * 3600
           or levelshift_run_in_progress{textfile=~".*weekly.prom", mode="preflight"} == 1
             and time() - levelshift_last_started_timestamp_seconds > 12 * 3600
@@ -33,7 +34,7 @@ groups:
         annotations:
           summary: "The {{ $labels.mode }} of {{ $labels.catalogue }} was killed, or hangs. Run levelshift report."
       - alert: LevelshiftPackagesFailed
-        expr: levelshift_packages{textfile=~".*nightly.prom", mode="upgrade", outcome="failed"} > 0
+        expr: levelshift_packages{textfile=~".*(nightly|/tree-[^/]+).prom", mode="upgrade", outcome="failed"} > 0
         labels:
           severity: warning
         annotations:
@@ -42,7 +43,7 @@ groups:
         # It resolves before the next night, so that a second bad night pages again and a bad week only once.
         expr: |
           (
-            levelshift_exit_status{textfile=~".*nightly.prom", mode="upgrade"} != 0
+            levelshift_exit_status{textfile=~".*(nightly|/tree-[^/]+).prom", mode="upgrade"} != 0
             or levelshift_exit_status{textfile=~".*weekly.prom", mode="preflight"} != 0
           )
           and time() - levelshift_last_run_timestamp_seconds < 12 * 3600

@@ -8,6 +8,8 @@ items:
     metadata:
       name: levelshift-nightly
     spec:
+      # Set this to true if you have only trees. tree.yaml has their job.
+      suspend: false
       # Clocks change between 22:00 and 04:00, so this time comes exactly once in every time zone.
       schedule: "30 4 * * *"
       concurrencyPolicy: Forbid

@@ -29,6 +29,13 @@ def night(installed, **flags):
     return run(levelshift.upgrade, installed / "nightly.toml", **flags)
 
 
+def add_tree(installed, version):
+    """Returns its config."""
+    config = installed / f"tree-{version}.toml"
+    config.write_text((installed / "tree.toml").read_text().replace("1.3.0", version))
+    return config
+
+
 def week(installed):
     return run(levelshift.preflight, installed / "weekly.toml")
 
@@ -42,6 +49,7 @@ class Prometheus:
         self._scrapes = {}
         self._first_seen = {0.0: 0}
         self._expected = {}
+        self._summaries = []
 
     def scrape(self, hour):
         """Whatever has run since the last scrape ran at this hour."""
@@ -58,6 +66,16 @@ class Prometheus:
         """Exactly these fire then."""
         self._expected[hour] = alerts
 
+    def expect_summaries(self, hour, alert, summaries):
+        """This alert fires then with exactly these texts, each by its labels."""
+        alerts = [
+            {"exp_labels": labels | {"severity": "warning"}, "exp_annotations": {"summary": summary}}
+            for labels, summary in summaries
+        ]
+        self._summaries.append(
+            {"eval_time": f"{hour}h", "alertname": f"Levelshift{alert}", "exp_alerts": alerts}
+        )
+
     def check(self):
         checks = [
             {
@@ -69,7 +87,12 @@ class Prometheus:
         ]
         names = sorted({name for values in self._scrapes.values() for name in values})
         series = [{"series": name, "values": self._values(name)} for name in names]
-        test = {"interval": "5m", "input_series": series, "promql_expr_test": checks}
+        test = {
+            "interval": "5m",
+            "input_series": series,
+            "promql_expr_test": checks,
+            "alert_rule_test": self._summaries,
+        }
         suite = {"rule_files": ["alerts.yml"], "evaluation_interval": "30m", "tests": [test]}
         (self._installed / "test.yml").write_text(yaml.safe_dump(suite))
         command = ["promtool", "test", "rules", "test.yml"]

@@ -8,7 +8,7 @@ import pytest
 import levelshift
 from levelshift.cli.overview_text import overview_lines
 from levelshift.disk.lock import CatalogueLock
-from tests.jobs.support import Prometheus, needs, night, run, week
+from tests.jobs.support import Prometheus, add_tree, needs, night, run, week
 from tests.support.files import BROKEN, level_files
 
 CURRENT = level_files("typical.g2.json")
@@ -111,12 +111,8 @@ def test_a_person_is_paged_exactly_when_one_is_needed(catalogue, installed):
     catalogue.add("on-the-killed-night", CURRENT)
     with CatalogueLock(str(catalogue.root), "a release"):
         assert run(levelshift.prune, installed / "nightly.toml").reports == []
-        for held in (
-            lambda: run(levelshift.prune, installed / "nightly.toml", undo_older_than=365),
-            lambda: night(installed),
-        ):
-            with pytest.raises(levelshift.BusyError):
-                held()
+        with pytest.raises(levelshift.BusyError):
+            run(levelshift.prune, installed / "nightly.toml", undo_older_than=365, wait=0)
         assert week(installed).exit_code == 0
     operator.works()
     assert "upgrade: exit 3; 1 needing a person" in operator.reads()
@@ -181,3 +177,56 @@ def test_a_failure_alerts_every_night_and_a_bad_week_once(catalogue, installed):
     prometheus.check()
     metrics = (catalogue.reports / "nightly.prom").read_text()
     subprocess.run(["promtool", "check", "metrics"], input=metrics, text=True, check=True)
+
+
+@needs("promtool")
+def test_a_night_that_waits_for_the_lock_in_vain_pages(catalogue, installed):
+    catalogue.add("a")
+    prometheus = Prometheus(installed, catalogue.reports)
+    night(installed, to="1.3.0")
+    week(installed)
+    prometheus.scrape(0)
+    with CatalogueLock(str(catalogue.root), "an upload"), pytest.raises(levelshift.BusyError):
+        night(installed, wait=0.01)
+    prometheus.scrape(24)
+    prometheus.expect(25, "NeedsAPerson")
+    night(installed)
+    prometheus.scrape(26)
+    prometheus.expect(27)
+    prometheus.check()
+
+
+@needs("promtool")
+def test_at_a_site_with_only_trees_each_alert_names_its_tree(catalogue, installed):
+    def labels(version):
+        textfile = catalogue.reports / f"tree-{version}.prom"
+        return {
+            "catalogue": f"{catalogue.base}/trees/{version}",
+            "mode": "upgrade",
+            "textfile": str(textfile),
+        }
+
+    catalogue.add("a")
+    configs = {version: add_tree(installed, version) for version in ("1.2.0", "1.3.0")}
+    prometheus = Prometheus(installed, catalogue.reports)
+    nothing = "No nightly upgrade of any catalogue or tree has finished in 36 hours."
+    prometheus.expect_summaries(1, "NoFinishedRun", [({"mode": "upgrade"}, nothing)])
+    for version, config in configs.items():
+        run(levelshift.upgrade, config, to=version)
+    week(installed)
+    prometheus.scrape(2)
+    prometheus.expect(3)
+
+    catalogue.add("upload", BROKEN)
+    run(levelshift.upgrade, configs["1.3.0"])
+    prometheus.scrape(26)
+    new, old = labels("1.3.0"), labels("1.2.0")
+    paged = f"The upgrade of {new['catalogue']} ended with exit 3. Run levelshift report."
+    prometheus.expect_summaries(27, "NeedsAPerson", [(new, paged)])
+    missed = f"No nightly upgrade of {old['catalogue']} has finished in 36 hours."
+    prometheus.expect_summaries(40, "NoFinishedRun", [(old, missed)])
+
+    (catalogue.reports / "tree-1.2.0.prom").unlink()
+    prometheus.scrape(41)
+    prometheus.expect(42)
+    prometheus.check()

@@ -1,5 +1,6 @@
 """The three schedulers' files. The crontab's lines are run, and the others must hold the same commands."""
 
+import json
 import os
 import re
 import shlex
@@ -11,13 +12,14 @@ from datetime import date, datetime, time, timedelta
 import pytest
 import yaml
 
-from tests.jobs.support import needs
+import levelshift
+from tests.jobs.support import add_tree, needs, run
 from tests.support.catalogue import ENVIRONMENT, REPOSITORY, shell
-from tests.support.files import BROKEN
+from tests.support.files import BROKEN, level_files
 from tests.support.users import needs_root
 
 JOBS = REPOSITORY / "jobs"
-NAMES = ("nightly", "prune", "weekly")
+NAMES = ("nightly", "tree", "prune", "weekly")
 
 
 def crontab(jobs):
@@ -27,42 +29,70 @@ def crontab(jobs):
 
 
 def arguments_of(command):
+    command = command.replace("$config", "/etc/levelshift/tree-1.3.0.toml")
     return re.search(r"levelshift (\w+ --config \S+)", command)[1].split()
 
 
 def cronjobs(jobs):
     items = yaml.safe_load((jobs / "kubernetes/cronjob.yaml").read_text())["items"]
-    return {item["metadata"]["name"].removeprefix("levelshift-"): item["spec"] for item in items}
+    items.append(yaml.safe_load((jobs / "kubernetes/tree.yaml").read_text()))
+    return {item["metadata"]["name"].split("-")[1]: item["spec"] for item in items}
 
 
 def unit(name):
-    return dict(re.findall(r"^(\w+)=(.*)", (JOBS / f"systemd/levelshift-{name}").read_text(), re.M))
+    text = (JOBS / f"systemd/levelshift-{name.replace('tree', 'tree@')}").read_text()
+    return dict(re.findall(r"^(\w+)=(.*)", text.replace("%i", "1.3.0"), re.M))
 
 
-@pytest.mark.parametrize("name", ["nightly", "weekly", "release"])
+def config(name):
+    return tomllib.loads((JOBS / f"{name}.toml").read_text())
+
+
+def mail(installed, name):
+    """Runs a job's line of the crontab."""
+    path = re.search(r"^PATH=(.*)", (installed / "crontab").read_text(), re.M)[1]
+    done = shell(f"set +e; {crontab(installed)[name][1]}", "/", {"PATH": path})
+    return done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("name", ["nightly", "tree", "weekly", "release"])
 def test_no_config_has_a_target_to_edit(name):
-    assert "to" not in tomllib.loads((JOBS / f"{name}.toml").read_text())
+    assert "to" not in config(name)
+
+
+@pytest.mark.parametrize("name", ["nightly", "tree", "release"])
+def test_each_job_that_takes_the_lock_waits_for_it(name):
+    assert config(name)["wait"] >= 600
 
 
 def test_the_first_night_as_documented_and_then_the_crontab(catalogue, installed):
     catalogue.add("a")
     catalogue.add("wreck", BROKEN)
-    by_hand = re.findall(r"^levelshift .*", (installed / "scheduling.md").read_text(), re.M)
+    by_hand = re.findall(r"^levelshift .*", (installed / "scheduling.md").read_text(), re.M)[:2]
     codes = [
         subprocess.run(line, shell=True, env=ENVIRONMENT, capture_output=True).returncode for line in by_hand
     ]
     assert codes == [3, 3]
     catalogue.add("upload", BROKEN)
-    path = re.search(r"^PATH=(.*)", (installed / "crontab").read_text(), re.M)[1]
-
-    def mail(name):
-        done = shell(f"set +e; {crontab(installed)[name][1]}", "/", {"PATH": path})
-        return done.stdout + done.stderr
-
-    assert re.match(r"levelshift upgrade: exit 3\n.* upload \(bad_json\)", mail("nightly"), re.S)
+    assert re.match(r"levelshift upgrade: exit 3\n.* upload \(bad_json\)", mail(installed, "nightly"), re.S)
     catalogue.add("upload")
-    assert (mail("prune"), mail("weekly")) == ("", "")
+    assert [mail(installed, name) for name in ("tree", "prune", "weekly")] == ["", "", ""]
     assert "Preflight of" in (catalogue.base / "weekly.log").read_text()
+
+
+def test_cron_keeps_each_tree_at_its_own_target_and_prunes_their_reports(catalogue, installed):
+    catalogue.add("a")
+    for version in ("1.2.0", "1.3.0"):
+        run(levelshift.upgrade, add_tree(installed, version), to=version)
+    catalogue.add("upload")
+    catalogue.add("for-the-new-game", level_files("typical.g3.json"))
+
+    assert re.findall("levelshift upgrade of .*", mail(installed, "tree")) == [
+        "levelshift upgrade of tree-1.2.0: exit 3"
+    ]
+    uploads = [catalogue.base / f"trees/{version}/upload/metadata.json" for version in ("1.2.0", "1.3.0")]
+    assert [json.loads(path.read_bytes())["g"] for path in uploads] == [2, 3]
+    assert len(run(levelshift.prune, installed / "nightly.toml", reports_older_than=0).reports) == 4
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -71,11 +101,12 @@ def test_cron_mails_only_when_a_person_is_needed(tmp_path, name, code):
     stand_in = tmp_path / "levelshift"
     stand_in.write_text(f"#!/bin/sh\necho progress >&2\nexit {code}\n")
     stand_in.chmod(0o755)
-    command = crontab(JOBS)[name][1].replace("/var/lib/levelshift", str(tmp_path))
+    (tmp_path / "tree-1.3.0.toml").touch()
+    command = re.sub("/var/lib/levelshift|/etc/levelshift", str(tmp_path), crontab(JOBS)[name][1])
     assert "%" not in command  # cron would end the command there
     done = shell(f"set +e; {command}", "/", {"PATH": f"{tmp_path}:/usr/bin:/bin"})
-    expected = f"levelshift {arguments_of(command)[0]}: exit {code}\nprogress\n"
-    assert done.stdout + done.stderr == ("" if code in (0, 75) else expected)
+    job = arguments_of(command)[0] + (" of tree-1.3.0" if name == "tree" else "")
+    assert done.stdout + done.stderr == (f"levelshift {job}: exit {code}\nprogress\n" if code else "")
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -104,18 +135,23 @@ def test_each_time_comes_exactly_once_a_day_in_every_time_zone():
         return [zone for zone in zones if any(zone.utcoffset(a) != zone.utcoffset(b) for a, b in moments)]
 
     assert zones_that_skip_or_repeat(time(2, 30))
-    assert [zones_that_skip_or_repeat(moment) for moment in times] == [[], [], []]
+    assert [zones_that_skip_or_repeat(moment) for moment in times] == [[]] * len(NAMES)
 
 
 def test_the_units_outlive_a_killed_worker_and_a_prune_that_fails():
-    nightly, prune, weekly = (unit(f"{name}.service") for name in NAMES)
-    assert nightly["OOMPolicy"] == weekly["OOMPolicy"] == "continue"
-    assert nightly["KillMode"] == weekly["KillMode"] == "mixed"
-    assert nightly["SuccessExitStatus"] == prune["SuccessExitStatus"] == "75"
+    nightly, tree, _, weekly = units = [unit(f"{name}.service") for name in NAMES]
+    assert {(job["OOMPolicy"], job["KillMode"]) for job in (nightly, tree, weekly)} == {("continue", "mixed")}
+    assert not any("SuccessExitStatus" in job for job in units)
     assert weekly["Wants"] == "levelshift-prune.service" and "Requires" not in weekly
-    assert {(job["User"], job["ProtectSystem"]) for job in (nightly, prune, weekly)} == {
-        ("levelshift", "strict")
-    }
+    assert {(job["User"], job["ProtectSystem"]) for job in units} == {("levelshift", "strict")}
+
+
+def test_a_trees_job_can_write_its_tree_and_only_read_the_catalogue():
+    source, tree = config("tree")["catalogue"], config("tree")["into"]
+    assert (unit("tree.service")["ReadOnlyPaths"], unit("tree.service")["ReadWritePaths"]) == (source, tree)
+    (container,) = cronjobs(JOBS)["tree"]["jobTemplate"]["spec"]["template"]["spec"]["containers"]
+    is_read_only = {mount["mountPath"]: mount.get("readOnly", False) for mount in container["volumeMounts"]}
+    assert (is_read_only[source], is_read_only[os.path.dirname(tree)]) == (True, False)
 
 
 @needs("systemd-analyze")
@@ -135,7 +171,8 @@ def test_the_kubernetes_policies(name):
     assert rule["action"] == "FailJob" and 3 in rule["onExitCodes"]["values"]
     assert pod["terminationGracePeriodSeconds"] >= 60
     assert "fsGroup" not in pod["securityContext"]
-    assert [mount["name"] for mount in pod["initContainers"][0]["volumeMounts"]] == ["reports"]
+    for as_root in pod.get("initContainers", []):
+        assert [mount["name"] for mount in as_root["volumeMounts"]] == ["reports"]
     mounted = {mount["name"] for mount in pod["containers"][0]["volumeMounts"]}
     assert mounted == {volume["name"] for volume in pod["volumes"]}
 
