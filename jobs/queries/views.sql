@@ -101,7 +101,7 @@ CREATE OR REPLACE MACRO changed_files() AS TABLE
     FROM (
         FROM files SEMI JOIN chosen USING (run_id)
         UNION ALL BY NAME
-        SELECT error('run ' || run_id || ' is from levelshift 0.1.0, which listed no files; mirror the whole tree')::VARCHAR AS file
+        SELECT error('run ' || run_id || ' is from levelshift 0.1.0, which listed no files; purge everything')::VARCHAR AS file
         FROM chosen WHERE schema_version = 1 AND mode IN ('upgrade', 'rollback')
     )
     -- Within one run, a file is removed before another takes its name.

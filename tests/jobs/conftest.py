@@ -1,8 +1,11 @@
+import re
 import shutil
+import subprocess
+import sys
 
 import pytest
 
-from tests.support.catalogue import BIN, REPOSITORY
+from tests.support.catalogue import BIN, ENVIRONMENT, REPOSITORY
 
 
 @pytest.fixture
@@ -25,3 +28,32 @@ def installed(catalogue):
             text = text.replace(assumed, str(actual))
         file.write_text(text)
     return jobs
+
+
+@pytest.fixture
+def follow(catalogue, installed):
+    """Runs a section of the runbook or of the page on scheduling, each command in a shell of its own."""
+    text = (installed / "runbook.md").read_text() + (installed / "scheduling.md").read_text()
+    sections = dict(re.findall(r"^#+ (.*?)\n(.*?)(?=^#|\Z)", text, re.S | re.M))
+    # The DuckDB command is no dependency of ours. This one has the same engine.
+    duckdb = catalogue.base / "bin/duckdb"
+    duckdb.parent.mkdir()
+    duckdb.write_text(
+        f"#!{sys.executable}\nimport duckdb, sys\nprint(duckdb.execute(sys.stdin.read()).fetchall())\n"
+    )
+    duckdb.chmod(0o755)
+    environment = ENVIRONMENT | {"PATH": f"{ENVIRONMENT['PATH']}:{duckdb.parent}"}
+
+    def follow(heading, replacing=None, exit_codes=None):
+        script = "".join(re.findall(r"^```sh\n(.*?)^```", sections[heading], re.S | re.M))
+        for placeholder, value in (replacing or {}).items():
+            script = script.replace(placeholder, str(value))
+        done = [
+            subprocess.run(command, shell=True, cwd=catalogue.base, env=environment, capture_output=True)
+            for command in re.split(r"\n(?=\S)", script)
+        ]
+        output = b"".join(each.stdout + each.stderr for each in done).decode(errors="replace")
+        assert script and [each.returncode for each in done] == (exit_codes or [0] * len(done)), output
+        return output
+
+    return follow

@@ -3,40 +3,12 @@
 import re
 import shutil
 import subprocess
-import sys
-
-import pytest
 
 import levelshift
-from tests.jobs.support import needs, night
-from tests.support.catalogue import ENVIRONMENT, shell
-from tests.support.files import BROKEN, level_files
+from tests.jobs.support import needs, night, run
+from tests.support.files import BROKEN
 
 pytestmark = needs("rsync")
-
-
-@pytest.fixture
-def follow(catalogue, installed):
-    """Runs the sections with these headings. A shell's variables carry over from one call to the next."""
-    sections = dict(
-        re.findall(r"^#+ (.*?)\n(.*?)(?=^#|\Z)", (installed / "runbook.md").read_text(), re.S | re.M)
-    )
-    # The DuckDB command is no dependency of ours. This one has the same engine.
-    duckdb = catalogue.base / "bin/duckdb"
-    duckdb.parent.mkdir()
-    duckdb.write_text(f"#!{sys.executable}\nimport duckdb, sys\nduckdb.execute(sys.stdin.read())\n")
-    duckdb.chmod(0o755)
-    environment = ENVIRONMENT | {"PATH": f"{ENVIRONMENT['PATH']}:{duckdb.parent}"}
-    (catalogue.base / "variables").touch()
-
-    def follow(*headings):
-        blocks = [re.findall(r"^```sh\n(.*?)^```", sections[heading], re.S | re.M) for heading in headings]
-        assert all(blocks)
-        script = "".join(block for section in blocks for block in section)
-        keep = "set | grep -E '^(to|config|first|old|new)=' >variables"
-        return shell(f". ./variables\n{script}{keep}", catalogue.base, environment).stdout
-
-    return follow
 
 
 def are_alike(one, other):
@@ -49,12 +21,12 @@ def test_a_release_in_place_and_its_slip(catalogue, installed, follow):
     catalogue.add("wreck", BROKEN)
     night(installed, to="1.2.0")
     before = shutil.copytree(catalogue.root, catalogue.base / "before")
-    mirror = shutil.copytree(catalogue.root, catalogue.base / "mirror")
+    mirror = catalogue.base / "mirror"
     configs = {path: path.read_text() for path in installed.glob("*.toml")}
 
-    output = follow("Rehearse", "In place", "Publish")
+    follow("Rehearse")
+    assert "Written: level-" in follow("In place")
 
-    assert "Written: level-" in output
     runs = [levelshift.summarise(catalogue.reports, run=run_id).summary for run_id in catalogue.run_ids()[1:]]
     assert [(run.counts.get("migrated"), run.counts.get("pending")) for run in runs] == [
         (None, 22),
@@ -62,41 +34,55 @@ def test_a_release_in_place_and_its_slip(catalogue, installed, follow):
         (2, None),
         (None, None),
     ]
+    canary = runs[1].run_id
+    in_place = {"RUN_ID": canary, str(catalogue.base / "trees/1.3.0"): catalogue.root}
+    assert "level-21/metadata.json" in follow("Publish", in_place)
     assert are_alike(catalogue.root, mirror) and not are_alike(before, mirror)
     assert night(installed).exit_code == 0
 
-    follow("If the release slips: roll back", "Publish")
+    listed = follow("If the release slips: roll back", in_place)
+    follow("Publish", in_place)
 
+    assert re.search(r"(\S+Z-\w{4}) .* gv 1\.3\.0", listed)[1] == canary
     assert night(installed).exit_code == 0
     assert are_alike(before, catalogue.root) and are_alike(before, mirror)
     assert configs == {path: path.read_text() for path in configs}
 
 
-def test_a_release_into_a_second_tree_and_its_slip(catalogue, installed, follow):
-    trees = catalogue.base / "trees"
-    trees.mkdir()
-    old = catalogue.root.rename(trees / "first")
-    (trees / "live").symlink_to("first")
-    catalogue.root.symlink_to("trees/live")
-    catalogue.add("a")
-    catalogue.add("b.zip")
+def test_a_tree_from_its_first_build_to_its_retirement(catalogue, installed, follow):
+    for number in range(10):
+        catalogue.add(f"levels/{number}.zip")
     catalogue.add("wreck", BROKEN)
-    night(installed, to="1.2.0")
-    before = shutil.copytree(old, catalogue.base / "before")
-    mirror = shutil.copytree(old, catalogue.base / "mirror")
+    tree = catalogue.beside("trees/1.3.0")
+    served = catalogue.base / "trees/served"
+    mirror = catalogue.base / "mirror"
+    untouched = catalogue.state()
 
-    follow("Rehearse", "Into a second tree", "Publish")
+    follow("Trees")
+    follow("Build the tree", exit_codes=[3, 0])
+    follow("Point the new game at it")
 
-    assert catalogue.root.resolve() == trees / "1.3.0"
-    assert are_alike(before, old) and are_alike(catalogue.root, mirror) and not are_alike(old, mirror)
-    catalogue.add("upload", level_files())
-    first = night(installed)
-    assert first.counts == {"current": 2, "migrated": 1, "damaged": 1} and "1.3.0" in first.target
-    assert (first.exit_code, night(installed).exit_code) == (3, 0)
+    assert (served.resolve(), catalogue.state()) == (tree.root, untouched)
+    first = {"RUN_ID": catalogue.run_ids()[0]}
 
-    follow("If the release slips: switch back")
+    upload = catalogue.add("levels/1234")
+    catalogue.add("levels/by-night")
+    follow("Keep it following")
+    follow("Publish", first)
 
-    listed = (catalogue.base / "uploaded-since").read_text().splitlines()
-    assert sorted(listed) == sorted(str(trees / "1.3.0/upload" / name) for name in level_files())
-    back = night(installed)
-    assert (back.catalogue, back.exit_code) == (str(old), 0) and are_alike(before, catalogue.root)
+    assert (mirror / "levels/1234").exists() and not (mirror / "levels/by-night").exists()
+    assert tree.files("levels/1234") != catalogue.files("levels/1234")
+
+    shutil.rmtree(upload)
+    tonight = run(levelshift.upgrade, installed / "tree-1.3.0.toml")
+    assert (tonight.exit_code, tonight.counts["migrated"]) == (0, 1)
+    follow("Publish", first)
+    assert are_alike(tree.root, mirror) and not (mirror / "levels/1234").exists()
+    follow("Checking a tree in full")
+
+    follow("If the release slips: point it back")
+    assert served.resolve() == catalogue.root
+
+    follow("Retiring a tree")
+    assert (catalogue.run_ids(), tree.root.exists()) == ([], False)
+    assert not (catalogue.root / ".levelshift").exists()

@@ -1,4 +1,4 @@
-"""The list of a run's files, as rsync and a CDN take it."""
+"""Publishing: the runbook's rsync, and the list of a run's files for a CDN."""
 
 import os
 import shutil
@@ -16,18 +16,25 @@ from tests.support.faulty_disk import FaultyDisk, Killed
 AWKWARD = ["#comment", ";comment", "line\nbreak", "a b?&%é", os.fsdecode(b"latin-\xe9"), "back\\xe9slash.zip"]
 
 
-def publish(catalogue, tree, **variables):
-    """With the runbook's own commands."""
-    query(catalogue, "rsync_list", **variables)
-    commands = code_blocks("docs/runbook.md", "sh")[-1].partition("duckdb -bail")[2]
-    os.makedirs("mirror", exist_ok=True)
-    shell(commands.replace("/srv/workshop", str(tree)).replace("/srv/mirror", "mirror"), catalogue.base)
-    assert files_in(tree) == files_in(catalogue.base / "mirror")
+def publish(catalogue, tree):
+    """With the runbook's own command."""
+    (command,) = (block for block in code_blocks("docs/runbook.md", "sh") if "rsync" in block)
+    mirror = catalogue.base / "mirror"
+    shell(command.replace("/srv/trees/1.3.0", str(tree)).replace("/srv/mirror", str(mirror)), catalogue.base)
+    return files_in(mirror)
 
 
 def files_in(tree):
-    files = {path.relative_to(tree): path for path in tree.rglob("*") if path.is_file()}
-    return {name: path.read_bytes() for name, path in files.items() if name.parts[0] != ".levelshift"}
+    return {str(path.relative_to(tree)): path.read_bytes() for path in tree.rglob("*") if path.is_file()}
+
+
+def to_purge(catalogue, **variables):
+    paths = query(catalogue, "changed_files", **variables).url_path
+    return {os.fsdecode(unquote_to_bytes(path)) for path in paths}
+
+
+def differing(before, after):
+    return {name for name in before | after if before.get(name) != after.get(name)}
 
 
 @pytest.fixture
@@ -39,43 +46,58 @@ def awkward(catalogue, monkeypatch):
 
 
 @needs("rsync")
-def test_an_upgrade_and_its_rollback_reach_the_mirror(awkward):
-    shutil.copytree(awkward.root, "mirror")
+def test_an_upgrade_and_its_rollback_reach_the_mirror_and_the_cdn(awkward):
+    original = awkward.tree()
     upgrade = awkward.upgrade()
-    publish(awkward, awkward.root, run=upgrade.run_id)
-    publish(awkward, awkward.root, run=awkward.rollback(run=upgrade.run_id).run_id)
-    publish(awkward, awkward.root, run=awkward.preflight().run_id)
+    upgraded = awkward.tree()
+    assert publish(awkward, awkward.root) == upgraded
+    rollback = awkward.rollback(run=upgrade.run_id)
+    assert publish(awkward, awkward.root) == awkward.tree()
+    for run in (upgrade, rollback):
+        assert to_purge(awkward, run=run.run_id) == differing(original, upgraded)
+    assert to_purge(awkward, run=awkward.preflight().run_id) == set()
 
 
 @needs("rsync")
-def test_a_killed_run_and_its_rerun_reach_the_mirror(awkward):
-    shutil.copytree(awkward.root, "mirror")
+def test_a_killed_run_is_published_without_its_temporary_files(awkward):
+    original = awkward.tree()
     disk = FaultyDisk(
         awkward.base, kill_when=lambda _, arguments: "latin" in str(arguments[1:2]), watch=False
     )
     with disk.installed(), pytest.raises(Killed):
         awkward.upgrade()
     disk.release()
+    assert set(publish(awkward, awkward.root)) == set(original) < set(awkward.tree())
     awkward.upgrade()
     killed, _ = awkward.run_ids()
     assert awkward.rows("runs", killed)[0].status == "interrupted" and awkward.rows("files", killed)
-    publish(awkward, awkward.root, since=killed)
+    assert to_purge(awkward, since=killed) == differing(original, awkward.tree())
 
 
 @needs("rsync")
-def test_what_into_copied_and_removed_reaches_the_mirror(awkward):
-    tree = awkward.base / "new"
+def test_what_into_copied_and_removed_reaches_the_mirror_and_the_cdn(awkward):
+    tree = awkward.beside()
     awkward.add("team/deep/level")
-    first = awkward.upgrade(into=tree)
-    publish(awkward, tree, run=first.run_id)
+    first = awkward.upgrade(into=tree.root)
+    built = publish(awkward, tree.root)
     shutil.rmtree(awkward.root / "team")
     shutil.rmtree(awkward.root / AWKWARD[4])
     (awkward.root / "#comment/audio.ogg").unlink()
-    second = awkward.upgrade(into=tree, max_removals=2)
-    publish(awkward, tree, run=second.run_id)
-    publish(awkward, tree, since=first.run_id)
+    second = awkward.upgrade(into=tree.root, max_removals=2)
+    assert publish(awkward, tree.root) == tree.tree()
+    assert to_purge(awkward, run=second.run_id) >= differing(built, tree.tree())
     frame = query(awkward, "changed_files", since=first.run_id)
     assert rows(frame[frame.file == "#comment/audio.ogg"], "action") == [("removed",)]
+
+
+@needs("rsync")
+def test_a_folder_that_is_not_mounted_does_not_empty_the_mirror(awkward):
+    awkward.upgrade()
+    published = publish(awkward, awkward.root)
+    os.mkdir("mount-point")
+    with pytest.raises(AssertionError, match="flock"):
+        publish(awkward, awkward.base / "mount-point")
+    assert files_in(awkward.base / "mirror") == published
 
 
 def test_each_url_path_names_its_file_exactly(awkward):
@@ -92,7 +114,7 @@ def test_each_url_path_names_its_file_exactly(awkward):
 def test_a_mistyped_run_is_an_error_and_no_empty_list(awkward, variables):
     awkward.preflight()
     with pytest.raises(duckdb.Error, match="a run's id"):
-        query(awkward, "rsync_list", **variables)
+        query(awkward, "changed_files", **variables)
 
 
 @pytest.mark.parametrize("has_newer_runs", [False, True])
@@ -104,4 +126,4 @@ def test_a_run_that_listed_no_files_is_an_error_too(catalogue, monkeypatch, has_
         catalogue.add("a")
         catalogue.upgrade()
     with pytest.raises(duckdb.Error, match="listed no files"):
-        query(catalogue, "rsync_list", since=old)
+        query(catalogue, "changed_files", since=old)

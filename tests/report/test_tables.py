@@ -21,7 +21,7 @@ from tests.report.support import QUERIES, loss, package, publish, queries, query
 from tests.support.catalogue import REPOSITORY, code_blocks
 from tests.support.files import BROKEN, NEWER, level_files, scaffold_files
 
-NAMES = sorted(path.stem for path in QUERIES.glob("*.sql") if path.stem not in ("views", "rsync_list"))
+NAMES = sorted(path.stem for path in QUERIES.glob("*.sql") if path.stem != "views")
 STORED = REPOSITORY / "tests/storage/stored/0.1.0/reports"
 
 
