@@ -7,8 +7,8 @@ import pytest
 
 import levelshift
 from levelshift import UsageError
-from levelshift.cli.text import summary_lines
-from tests.support.files import CONTAINERS, level_files, metadata_with, scaffold_files
+from levelshift.cli.text import history_lines, summary_lines
+from tests.support.files import CONTAINERS, GUID, NEWER, level_files, metadata_with, scaffold_files, vector
 from tests.support.users import NOBODY, as_nobody, needs_root
 
 
@@ -82,6 +82,86 @@ def test_an_upload_between_two_runs_is_where_a_rollback_stops(catalogue):
     row = catalogue.only_row(catalogue.rollback(since=first.run_id))
     assert (row.outcome, row.notes) == ("restored", ["upload_kept"])
     assert catalogue.files("a")["metadata.json"] == metadata_with(vrs="2.0")
+    again = catalogue.only_row(catalogue.rollback(since=first.run_id))
+    assert (again.outcome, again.notes) == ("current", ["already_restored", "upload_kept"])
+
+
+def upload(catalogue, name, files):
+    """Some documents of a package, in any container."""
+    catalogue.add(name, catalogue.files(name) | files)
+
+
+def assert_is_left(catalogue, reason="modified", **choice):
+    state = catalogue.state()
+    for dry_run in (True, False):
+        summary = catalogue.rollback(dry_run=dry_run, **choice)
+        assert (summary.exit_code, catalogue.only_row(summary).reason) == (3, reason)
+    assert catalogue.state() == state
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_new_metadata_alone_leaves_the_level_upgraded_so_the_package_is_changed(catalogue, container):
+    name = "a" + container
+    catalogue.add(name, scaffold_files())
+    release = catalogue.upgrade().run_id
+    upload(catalogue, name, {"metadata.json": metadata_with(vrs="2.0")})
+    night = catalogue.upgrade().run_id
+    assert_is_left(catalogue, since=release)
+    assert [run.restored for run in levelshift.history(catalogue.root)] == [0, 0]
+    assert catalogue.rollback(run=night).counts == {"restored": 1}
+    assert_is_left(catalogue, since=release)
+    assert [run.restored for run in levelshift.history(catalogue.root)] == [0, 1]
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize("is_already_restored", [False, True])
+def test_a_document_that_no_run_wrote_can_keep_a_package_too_new(catalogue, container, is_already_restored):
+    name = "a" + container
+    catalogue.add(name, level_files("typical.g2.json"))
+    catalogue.upgrade(to="1.2.0")
+    release = catalogue.upgrade().run_id
+    upload(catalogue, name, {"level.json": NEWER["level.json"]})
+    if is_already_restored:
+        upload(catalogue, name, {"metadata.json": vector("metadata/typical.g2.json")})
+    assert_is_left(catalogue, run=release)
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_so_can_a_new_entry_of_a_collection(catalogue, generation4, container):
+    name = "a" + container
+    catalogue.add(name, {"collection.json": vector("content/collection.g2.json")})
+    catalogue.upgrade()
+    release = catalogue.upgrade(to=4, migrations=generation4).run_id
+    upload(catalogue, name, {f"prefabs/{GUID}.json": vector("content/prefab.g4.json")})
+    assert_is_left(catalogue, since=release)
+
+
+@pytest.mark.parametrize("replaces_a_package", [False, True])
+@pytest.mark.parametrize("later_target", ["1.2.0", "1.3.0"])
+def test_so_can_an_upload_for_the_release_that_slipped(catalogue, replaces_a_package, later_target):
+    catalogue.add("a")
+    catalogue.upgrade(to="1.0.0")
+    if not replaces_a_package:
+        catalogue.add("a", level_files("typical.g2.json"))
+    release = catalogue.upgrade(to="1.2.0").run_id
+    catalogue.add("a", {"metadata.json": metadata_with(2, min_generation=-1)})
+    assert catalogue.upgrade(to=later_target).counts == {"migrated": 1}
+    assert_is_left(catalogue, since=release)
+
+
+def test_a_later_run_that_wrote_another_document_is_named(catalogue):
+    catalogue.add("a", scaffold_files() | {"metadata.json": metadata_with(2, min_generation=1)})
+    of_the_level = catalogue.upgrade(to=2, deep=True).run_id
+    catalogue.upgrade(to=3)
+    assert_is_left(catalogue, "later_run", run=of_the_level)
+
+
+def test_a_package_that_was_too_new_before_the_release_gets_its_originals_back(catalogue):
+    catalogue.add("a", level_files("typical.g2.json"))
+    assert catalogue.upgrade(to="1.0.0").counts == {"refused": 1}
+    release = catalogue.upgrade().run_id
+    assert catalogue.rollback(since=release).counts == {"restored": 1}
+    assert catalogue.files("a") == level_files("typical.g2.json")
 
 
 def test_undo_data_travels_with_the_catalogue(catalogue):
@@ -99,6 +179,51 @@ def test_it_never_guesses_which_run(catalogue, options):
     assert not (catalogue.root / ".levelshift").exists()
 
 
+@pytest.fixture
+def idle_canary(catalogue):
+    """The id of a canary that had nothing to migrate, in a catalogue at 1.2.0."""
+    catalogue.add("a")
+    catalogue.upgrade(to="1.2.0")
+    return catalogue.upgrade(limit=0).run_id
+
+
+@pytest.mark.parametrize("first", ["canary", "rehearsal"])
+def test_since_takes_a_run_that_changed_nothing(catalogue, idle_canary, first):
+    before = catalogue.contents()
+    since = idle_canary if first == "canary" else catalogue.upgrade(dry_run=True).run_id
+    assert (catalogue.rollback(since=since).exit_code, catalogue.contents()) == (0, before)
+    catalogue.upgrade()
+    summary = catalogue.rollback(since=since)
+    assert (summary.exit_code, summary.counts, catalogue.contents()) == (0, {"restored": 1}, before)
+    assert levelshift.catalogue_target(catalogue.root).gv == "1.2.0"
+
+
+def test_since_takes_no_id_that_is_mistyped_or_of_another_folder(catalogue, idle_canary):
+    tree = catalogue.beside()
+    built = catalogue.upgrade(into=tree.root).run_id
+    catalogue.upgrade()
+    state = catalogue.state()
+    for folder, since in ((catalogue, "1" + idle_canary[1:]), (catalogue, built), (tree, built)):
+        with pytest.raises(UsageError, match="no report of it"):
+            folder.rollback(since=since)
+    assert catalogue.state() == state
+
+
+@pytest.mark.parametrize("known_by", ["its report", "the target"])
+def test_a_run_whose_undo_data_was_pruned_is_named_and_the_rest_is_restored(catalogue, idle_canary, known_by):
+    if known_by == "its report":
+        pruned = catalogue.upgrade(limit=1).run_id
+    else:
+        pruned = levelshift.upgrade(catalogue.root, to=3, reports=catalogue.base / "elsewhere").run_id
+    levelshift.prune(catalogue.root, undo_older_than=0)
+    catalogue.add("b")
+    catalogue.upgrade()
+    assert catalogue.rollback(since=idle_canary, dry_run=True).exit_code == 1
+    summary = catalogue.rollback(since=idle_canary)
+    assert (summary.exit_code, catalogue.verdicts(summary)) == (1, {"b": "restored"})
+    assert pruned in summary.error
+
+
 def test_history_lists_only_runs_that_changed_something(catalogue, twice):
     catalogue.upgrade()
     runs = levelshift.history(catalogue.root)
@@ -106,6 +231,21 @@ def test_history_lists_only_runs_that_changed_something(catalogue, twice):
         (twice[0], "mg 2", 4),
         (twice[1], "mg 3", 4),
     ]
+
+
+def test_history_does_not_say_that_upgrades_stand_which_a_sync_has_undone(catalogue):
+    catalogue.add("a")
+    catalogue.add("b")
+    run_id = catalogue.upgrade().run_id
+    catalogue.add("a")
+    (run,) = levelshift.history(catalogue.root)
+    shown = "\n".join(history_lines([run]))
+    assert (run.restored, run.standing) == (0, 2)
+    assert "not restored" in shown and "stand" not in shown and "--dry-run" in shown
+    assert catalogue.verdicts(catalogue.rollback(since=run_id, dry_run=True)) == {
+        "a": "current",
+        "b": "pending",
+    }
 
 
 def test_prune_deletes_only_what_is_old_and_asked_for(catalogue, twice, tmp_path):
@@ -130,6 +270,24 @@ def test_prune_deletes_only_what_is_old_and_asked_for(catalogue, twice, tmp_path
     assert catalogue.state() == state
     with pytest.raises(UsageError):
         prune()
+
+
+@pytest.mark.parametrize("is_removed", [False, True])
+def test_prune_takes_a_trees_reports_by_its_own_path_or_with_its_sources(catalogue, is_removed):
+    def prune(path):
+        return levelshift.prune(path, reports=catalogue.reports, reports_older_than=0).reports
+
+    catalogue.add("a")
+    one, other = catalogue.base / "one", catalogue.base / "other"
+    ids = [run.run_id for run in (catalogue.upgrade(into=one), catalogue.upgrade(into=other))]
+    ids.append(catalogue.preflight().run_id)
+    if is_removed:
+        shutil.rmtree(one)
+        shutil.rmtree(other)
+    with pytest.raises(UsageError, match="not a folder"):
+        prune(catalogue.base / "typo")
+    assert (prune(one), prune(catalogue.root)) == (ids[:1], ids[1:])
+    assert (catalogue.run_ids(), one.exists()) == ([], not is_removed)
 
 
 def test_prune_keeps_the_undo_data_of_a_run_that_is_not_recovered(catalogue, twice):
