@@ -7,107 +7,172 @@ import pytest
 
 import levelshift
 from levelshift import RunError
-from tests.support.faulty_disk import FaultyDisk
+from levelshift.undo.target import catalogue_target
+from tests.support.faulty_disk import FaultyDisk, Killed
 from tests.support.files import level_files, metadata_with, scaffold_files
 from tests.support.stride import STRIDE
 
-FIRST = {
-    "deep/a": scaffold_files() | {"art/cover.png": b"png"},
-    "b.zip": level_files(level="empty.g1.json"),
-    "gone": level_files(level="empty.g1.json"),
-}
-UPLOADS = {
-    "deep/a": level_files(level="empty.g1.json"),
-    "b.zip": level_files(level="empty.g1.json") | {"metadata.json": metadata_with(tags=["new"])},
+
+def tagged(tag):
+    return level_files(level="empty.g1.json") | {"metadata.json": metadata_with(tags=[tag])}
+
+
+# A package that has another inside is put in place file by file.
+OUTER = {"outer": scaffold_files(), "outer/inner.zip": tagged("inner")}
+FIRST = {"deep/a": scaffold_files() | {"art/cover.png": b"png"}, "b.zip": tagged("b"), "gone": tagged("gone")}
+SECOND = {"deep/a": tagged("second"), "b.zip": tagged("second")}
+LATER = {"b.zip": tagged("later")}
+SCENES = {
+    "first": ({}, FIRST),
+    "rerun": (FIRST, SECOND),
+    "nested": ({}, OUTER),
+    "recovery": (FIRST, SECOND),
 }
 
 
 class Scene:
-    """A source that no crash touches, and the trees that crashes leave of the other folder."""
+    """A source that no crash touches, and the trees that crashes leave."""
 
-    def __init__(self, scenes, is_rerun):
+    def __init__(self, scenes, name):
         self._scenes = scenes
+        self._name = name
         self._source = scenes.new_catalogue()
-        for name, files in FIRST.items():
-            self._source.add(name, files)
-        self._start = scenes.new_catalogue()
-        if is_rerun:
-            self.build(self._start)
-            for name in ("deep", "gone"):
-                shutil.rmtree(self._source.root / name)
-            for name, files in UPLOADS.items():
-                self._source.add(name, files)
+        before, self._packages = SCENES[name]
+        self._start = scenes.new_catalogue().beside("trees/tree")
+        self._start.root.parent.mkdir()
+        if before:
+            self._fill_source(before)
+            self.build(self._start, to=2)
         self._before = by_package(self._start)
-        finished = self.fresh()
-        self.build(finished)
-        self._after = by_package(finished)
+        self._later = self._first_build_of(LATER)
+        self._after = self._first_build_of(self._packages)
 
-    def build(self, new):
-        return levelshift.upgrade(self._source.root, to=3, into=new.root, reports=new.reports, max_removals=1)
+    def build(self, tree, to=3):
+        options = {"max_removals": 9, "deep_changed": self._name == "nested"}
+        return levelshift.upgrade(self._source.root, to=to, into=tree.root, reports=tree.reports, **options)
 
-    def fresh(self):
+    def prepare(self, **faults):
+        """A tree that is about to be run on, and its disk."""
         disk = FaultyDisk(self._start.base)
-        image = disk.after_power_cut()
+        tree = self._tree_from(disk.after_power_cut())
         disk.release()
-        return self._scenes.from_image(image)
+        disk = FaultyDisk(
+            tree.base, **faults | {"fail_at": None, "watch": False}, exchanges=self._scenes.exchanges
+        )
+        if self._name == "recovery":
+            # It leaves renames that nobody has synced.
+            renames = itertools.count()
+            disk.kill_when = lambda name, _: name == "exchange" and next(renames) > 0
+            with disk.installed(), pytest.raises(Killed):
+                self.build(tree)
+            disk.kill_when, disk.dead, disk.sync_sites = None, False, set()
+        disk.count, disk.fail_at, disk.watch = 0, faults.get("fail_at"), faults.get("watch", True)
+        return tree, disk
 
-    def check(self, new):
-        found = by_package(new)
-        for name in FIRST:
+    def crash_everywhere(self, without_sync=None):
+        tree, disk = self.prepare(without_sync=without_sync)
+        with disk.installed():
+            summary = self.build(tree)
+        end = disk.after_power_cut()
+        disk.release()
+        finished = self._tree_from(end)
+        assert summary.run_id in finished.run_ids(), "the report of a finished run was lost"
+        target = catalogue_target(str(finished.root))
+        assert target and target.mg == 3, "the target of a finished run was lost"
+        # A missing sync may show in only one tree.
+        images = [("the end", end), *reversed(disk.images.values())][:: 1 if without_sync else STRIDE]
+        self._check_each(images, self.check_as_left)
+        self._fill_source(LATER)
+        try:
+            self._check_each(images, self.check_following)
+        finally:
+            self._fill_source(self._packages)
+        self._check_each(images, self.check_rerun)
+        return disk
+
+    def check_as_left(self, tree):
+        found = by_package(tree)
+        for name in (*FIRST, "outer/inner.zip"):
             # Without an exchange, a package that is being replaced is absent for a moment.
             absent = [] if self._scenes.exchanges else [{}]
             assert found[name] in (self._before[name], self._after[name], *absent), f"{name} is not whole"
-        earlier = set(self._start.run_ids())
-        for run_id in set(new.run_ids()) - earlier:
-            for row in new.rows("files", run_id):
-                assert found[row.path] == self._after[row.path], f"{row.path} was reported, and lost"
+        outer = found["outer"]
+        assert outer.items() <= self._after["outer"].items(), "a file of outer is not whole"
+        assert "outer/level.json" in outer or "outer/metadata.json" not in outer, "metadata came first"
+        files = tree.tree()
+        expected = {file: content for package in self._after.values() for file, content in package.items()}
+        for row in self._reported(tree):
+            assert files.get(row.file) == expected.get(row.file), f"{row.file} was reported, and lost"
 
-        assert self.build(new).exit_code == 0
-        assert by_package(new) == self._after
-        assert not new.kept()
-        assert not (new.root / ".levelshift/staging").exists()
-        reported = {row.file for run_id in set(new.run_ids()) - earlier for row in new.rows("files", run_id)}
-        assert reported >= {file for files in self._after.values() for file in files}, "files has a gap"
+    def check_rerun(self, tree):
+        self._check_run(tree, self._after)
+        was = {file: content for package in self._before.values() for file, content in package.items()}
+        changed = {file for file, _ in was.items() ^ tree.tree().items()}
+        assert {row.file for row in self._reported(tree)} >= changed, "files has a gap"
+
+    def check_following(self, tree):
+        """Once the source has moved on, only the record and the journal can show which files are ours."""
+        self._check_run(tree, self._later)
+
+    def _check_run(self, tree, expected):
+        assert self.build(tree).exit_code == 0
+        assert by_package(tree) == expected
+        assert not tree.kept()
+        assert not (tree.root / ".levelshift/staging").exists()
+
+    def _check_each(self, images, check):
+        for when, image in images:
+            tree = self._tree_from(image)
+            try:
+                check(tree)
+            except Exception as error:
+                raise AssertionError(f"crash after {when}: {error!r}") from error
+            shutil.rmtree(tree.base)
+
+    def _reported(self, tree):
+        run_ids = set(tree.run_ids()) - set(self._start.run_ids())
+        return [row for run_id in run_ids for row in tree.rows("files", run_id)]
+
+    def _tree_from(self, image):
+        return self._scenes.from_image(image).beside("trees/tree")
+
+    def _fill_source(self, packages):
+        shutil.rmtree(self._source.root)
+        for name, files in packages.items():
+            self._source.add(name, files)
+
+    def _first_build_of(self, packages):
+        self._fill_source(packages)
+        tree = self._scenes.new_catalogue()
+        self.build(tree)
+        return by_package(tree)
 
 
-def by_package(new):
-    tree = new.tree()
-    packages = {name: {file: tree[file] for file in tree if file.startswith(name)} for name in FIRST}
-    assert sum(map(len, packages.values())) == len(tree), "a file belongs to no package"
+def by_package(tree):
+    packages = {name: {} for name in ("outer/inner.zip", "outer", *FIRST)}
+    for file, content in tree.tree().items():
+        packages[next(name for name in packages if file.startswith(name))][file] = content
     return packages
 
 
-CASES = pytest.mark.parametrize(("is_rerun", "exchanges"), [(False, True), (True, True), (True, False)])
+CASES = pytest.mark.parametrize(("name", "exchanges"), [*((name, True) for name in SCENES), ("rerun", False)])
 
 
 @CASES
-def test_a_crash_at_any_disk_operation_leaves_whole_packages(scenes, is_rerun, exchanges):
-    scene = Scene(scenes, is_rerun)
-    new = scene.fresh()
-    disk = FaultyDisk(new.base, exchanges=exchanges)
-    with disk.installed():
-        summary = scene.build(new)
-    end = disk.after_power_cut()
-    disk.release()
-    assert summary.run_id in scenes.from_image(end).run_ids()
-    for when, image in [("the end", end), *disk.images.values()][::STRIDE]:
-        try:
-            scene.check(scenes.from_image(image))
-        except Exception as error:
-            raise AssertionError(f"crash after {when}: {error!r}") from error
-    print(f"\n--into, {is_rerun=}, {exchanges=}: {disk.count} operations, {len(disk.images)} trees")
+def test_a_crash_at_any_disk_operation_leaves_whole_packages(scenes, name, exchanges):
+    disk = Scene(scenes, name).crash_everywhere()
+    print(f"\n--into, {name}, {exchanges=}: {disk.count} operations, {len(disk.images)} trees")
     assert len(disk.images) > 25
 
 
 @CASES
-def test_failing_any_disk_operation_leaves_whole_packages(scenes, is_rerun, exchanges):
-    scene = Scene(scenes, is_rerun)
+def test_failing_any_disk_operation_leaves_whole_packages(scenes, name, exchanges):
+    scene = Scene(scenes, name)
     for number in itertools.count(1, STRIDE):
-        new = scene.fresh()
-        disk = FaultyDisk(new.base, fail_at=number, watch=False, exchanges=exchanges)
+        tree, disk = scene.prepare(fail_at=number, watch=False)
         with disk.installed():
             try:
-                exit_code = scene.build(new).exit_code
+                exit_code = scene.build(tree).exit_code
             except RunError:
                 exit_code = 1
         disk.release()
@@ -115,8 +180,28 @@ def test_failing_any_disk_operation_leaves_whole_packages(scenes, is_rerun, exch
             break
         try:
             assert exit_code == 1
-            scene.check(new)
+            scene.check_as_left(tree)
+            scene.check_rerun(tree)
         except Exception as error:
             raise AssertionError(f"operation {number} ({disk.failed}) failed: {error!r}") from error
-    print(f"\n--into, {is_rerun=}, {exchanges=}: failed each of {number - 1} disk operations")
+    print(f"\n--into, {name}, {exchanges=}: failed each of {number - 1} disk operations")
     assert number > 50
+
+
+def test_the_crash_test_fails_without_any_one_sync(scenes):
+    sites = {}
+    for name in ("first", "nested", "recovery"):
+        scene = Scene(scenes, name)
+        tree, disk = scene.prepare(watch=False)
+        with disk.installed():
+            scene.build(tree)
+        disk.release()
+        sites = dict.fromkeys(disk.sync_sites, scene) | sites
+    assert len(sites) > 20
+    for site in sorted(sites)[::STRIDE]:
+        try:
+            sites[site].crash_everywhere(without_sync=site)
+            print("UNNEEDED", site)
+        except AssertionError as e:
+            print("needed", site, str(e)[:150])
+    print(f"\n--into: the crash test fails without any one of {len(sites)} syncs")

@@ -47,7 +47,7 @@ def test_it_never_opens_a_level_in_a_folder(catalogue, monkeypatch):
     catalogue.add("current", level_files("typical.g3.blob", "small.g1.blob"))
     opened, real_open = [], os.open
     monkeypatch.setattr(
-        os, "open", lambda path, *rest: opened.append(os.path.basename(path)) or real_open(path, *rest)
+        os, "open", lambda path, *a, **k: opened.append(os.path.basename(path)) or real_open(path, *a, **k)
     )
     assert catalogue.preflight().counts == {"current": 1, "pending": 1}
     assert {name for name in opened if name.startswith(("level", "metadata"))} == {

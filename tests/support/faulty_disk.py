@@ -216,4 +216,8 @@ def _site(fd, base):
     what = re.sub(r"\d{8}T\d+Z-\w{4}|\d{6}", "*", what)
     if frame.f_code.co_filename.endswith(("swapping.py", "recovery.py", "swap.py")):
         what = "a package's folder"
+    elif "/staging/" in what:
+        what = "something staged"
+    elif what.startswith("trees/tree") and "/into/" in frame.f_code.co_filename and ".levelshift" not in what:
+        what = "a folder of the tree"
     return f"{frame.f_code.co_qualname}:{frame.f_lineno} ({what})"

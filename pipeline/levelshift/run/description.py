@@ -6,6 +6,7 @@ import os
 import socket
 from contextlib import suppress
 from datetime import UTC, datetime
+from pathlib import Path
 
 from levelshift.about import __version__
 from levelshift.catalogue.listing import holds_a_package
@@ -124,6 +125,7 @@ def describe_job(path: str, info: RunInfo, options: Options, target: Target, *, 
 
 
 def _make_tree(source: str, tree: str) -> None:
+    new = [folder for folder in map(str, Path(tree).parents) if not os.path.isdir(folder)]
     if not os.path.isdir(tree):
         os.makedirs(os.path.dirname(tree), exist_ok=True)
         try:
@@ -131,7 +133,7 @@ def _make_tree(source: str, tree: str) -> None:
                 make_folder_like(tree, Access.of(source, os.stat(source)))
         except FailedError as error:
             raise RunError(f"cannot make {tree}: {error}") from None
-    operations.sync_folders([os.path.dirname(tree)])
+    operations.sync_folders([os.path.dirname(folder) for folder in (tree, *new)])
 
 
 def _selection(options: Options) -> Selection:
