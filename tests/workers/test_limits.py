@@ -28,6 +28,8 @@ LAYOUTS = {
         "0::/ops.slice/a.service\n",
         {"ops.slice/memory.max": 2 * GIB, "ops.slice/a.service/memory.max": "max"},
     ),
+    "throttled below its limit": ("0::/\n", {"memory.high": 2 * GIB, "memory.max": 8 * GIB}),
+    "killed before it is throttled": ("0::/\n", {"memory.high": 8 * GIB, "memory.max": 2 * GIB}),
     "version 1": ("5:memory:/docker/1\n0::/\n", {"memory/memory.limit_in_bytes": 2 * GIB}),
 }
 
@@ -39,11 +41,27 @@ def test_all_workers_and_the_driver_fit_in_the_memory(cgroups, layout):
     assert limits.memory_per_worker(2) == 896 * MIB
 
 
-def test_a_cpu_quota_limits_the_workers(cgroups):
-    cgroups("0::/\n", {"cpu.max": "150000 100000"})
+def quota_v1(cgroup, quota, period):
+    return {f"{cgroup}/cpu.cfs_quota_us": quota, f"{cgroup}/cpu.cfs_period_us": period}
+
+
+QUOTAS = {
+    "version 2": ("0::/\n", {"cpu.max": "150000 100000"}),
+    "version 1 in a container": ("4:cpu,cpuacct:/docker/1\n0::/\n", quota_v1("cpu", 150_000, 100_000)),
+    "version 1 above the unit": (
+        "4:cpu,cpuacct:/ops/a\n3:cpuset:/\n",
+        quota_v1("cpu/ops", 20_000, 10_000) | quota_v1("cpu/ops/a", -1, 100_000),
+    ),
+}
+
+
+@pytest.mark.parametrize("layout", QUOTAS)
+def test_a_cpu_quota_limits_the_workers(cgroups, layout):
+    cgroups(*QUOTAS[layout])
     assert limits.usable_workers() == 2
 
 
 def test_without_limits_there_is_a_worker_for_each_cpu(cgroups):
-    cgroups("0::/\n", {"cpu.max": "max 100000", "memory.max": "max"})
+    version_2 = {"cpu.max": "max 100000", "memory.max": "max", "memory.high": "max"}
+    cgroups("1:cpu:/\n0::/\n", version_2 | quota_v1("cpu", -1, 100_000))
     assert (limits.usable_workers(), limits.memory_per_worker(16)) == (16, 4 * GIB)

@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 _MOST_MEMORY = 4 << 30
@@ -15,14 +14,18 @@ _DRIVER_MEMORY = 256 << 20
 CGROUPS = Path("/sys/fs/cgroup")
 OWN_CGROUPS = Path("/proc/self/cgroup")
 
+_VERSION_2 = ""
+"""Its one tree is listed as a controller with no name."""
+_MEMORY_LIMITS = (
+    (_VERSION_2, "memory.max"),
+    (_VERSION_2, "memory.high"),  # past it the kernel kills nobody, but slows everyone to a crawl
+    ("memory", "memory.limit_in_bytes"),
+)
+
 
 def usable_workers() -> int:
     """One for each CPU that this process may use, as far as its container's memory allows."""
-    workers = len(os.sched_getaffinity(0))
-    for text in _settings("", "cpu.max"):
-        with suppress(ValueError):  # "max"
-            quota, period = map(int, text.split())
-            workers = min(workers, math.ceil(quota / period))
+    workers = min([len(os.sched_getaffinity(0)), *_cgroup_cpus()])
     if (memory := _cgroup_memory()) is not None:
         workers = min(workers, (memory - _DRIVER_MEMORY) // _USEFUL_MEMORY)
     return max(workers, 1)
@@ -37,19 +40,35 @@ def memory_per_worker(workers: int) -> int:
     return min(max(share, _LEAST_MEMORY), _MOST_MEMORY)
 
 
+def _cgroup_cpus() -> Iterator[int]:
+    """Each quota that holds for this process, in whole CPUs."""
+    quotas = [_read(cgroup / "cpu.max") for cgroup in _cgroups(_VERSION_2)]
+    for cgroup in _cgroups("cpu"):
+        quotas.append(f"{_read(cgroup / 'cpu.cfs_quota_us')} {_read(cgroup / 'cpu.cfs_period_us')}")
+    for text in quotas:
+        quota, _, period = text.partition(" ")
+        if quota.isdigit() and period.isdigit():  # no quota is "max" in version 2, and -1 in version 1
+            yield math.ceil(int(quota) / int(period))
+
+
 def _cgroup_memory() -> int | None:
-    """The lowest limit of this process's cgroup and those above it, in version 2 or version 1."""
-    texts = [*_settings("", "memory.max"), *_settings("memory", "memory.limit_in_bytes")]
+    """The lowest limit that holds for this process."""
+    texts = [_read(cgroup / name) for controller, name in _MEMORY_LIMITS for cgroup in _cgroups(controller)]
     return min((int(text) for text in texts if text.isdigit()), default=None)
 
 
-def _settings(controller: str, name: str) -> Iterator[str]:
-    """A setting in each cgroup that holds this process. Version 2 has the controller with no name."""
-    with suppress(OSError):
-        for line in OWN_CGROUPS.read_text().splitlines():
-            _, controllers, path = line.split(":", 2)
-            if controller in controllers.split(","):
-                own = Path(path.lstrip("/"))
-                for cgroup in (own, *own.parents):
-                    with suppress(OSError):  # a container sees only its own part of the tree
-                        yield (CGROUPS / controller / cgroup / name).read_text().strip()
+def _cgroups(controller: str) -> Iterator[Path]:
+    """The folder of this process's cgroup, and those of the cgroups above it."""
+    for line in _read(OWN_CGROUPS).splitlines():
+        _, controllers, path = line.split(":", 2)
+        if controller in controllers.split(","):
+            own = Path(path.lstrip("/"))
+            for cgroup in (own, *own.parents):
+                yield CGROUPS / controller / cgroup
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text().strip()
+    except OSError:  # a container sees only its own part of the tree
+        return ""
