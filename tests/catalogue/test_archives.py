@@ -22,6 +22,7 @@ import zstandard
 from levelshift.catalogue import archives, opening, zip_format
 from levelshift.catalogue.store import Limits
 from levelshift.catalogue.tar import Scan, Tar
+from tests.support.catalogue import shell
 from tests.support.files import Unseekable, level_files, packed, plain_tar, tarred, zipped
 
 FILES = level_files()
@@ -361,6 +362,32 @@ def test_a_pax_global_header_may_stand_only_before_a_plain_one(catalogue):
     assert verdicts == {"plain.tar.gz": "migrated", "pax.tar.gz": "unsupported_archive"}
     with closing(archives.open_archive(str(path), Scan(lambda name: 0, undoing=True))) as archive:
         assert archive.names == ["é", *FILES]
+
+
+@pytest.mark.parametrize(
+    "form", ["--format=gnu", *(f"--format=posix --sparse-version={n}" for n in ("0.0", "0.1", "1.0"))]
+)
+def test_a_sparse_entry_is_called_one(catalogue, form):
+    folder = catalogue.add("../files", FILES | {"silence.wav": b"RIFF"})
+    os.truncate(folder / "silence.wav", MIB)
+    shell(f"tar --sparse {form} -czf ../catalogue/a.tar.gz .", folder)
+    row = catalogue.only_row(catalogue.upgrade())
+    assert row.reason == "unsupported_archive"
+    assert row.message.startswith("'silence.wav' is stored as a sparse file")
+
+
+@pytest.mark.parametrize("names", [["é.ogg", *FILES], [*FILES, "é.ogg"]], ids=["first", "last"])
+def test_a_signed_checksum_is_not_called_corruption(catalogue, names):
+    """GNU tar reads such headers but does not write them, so one of its own is summed again."""
+    folder = catalogue.add("../files", FILES | {"é.ogg": b""})
+    plain = bytearray(subprocess.check_output(["tar", "--format=ustar", "-cf", "-", *names], cwd=folder))
+    at = plain.index("é.ogg\0".encode())
+    plain[at + 148 : at + 156] = b" " * 8
+    plain[at + 148 : at + 156] = b"%06o\0 " % sum(memoryview(plain)[at : at + 512].cast("b"))
+    path = catalogue.add("a.tar.gz", gzip.compress(plain))
+    subprocess.run(["tar", "-tf", path], check=True, capture_output=True)
+    row = catalogue.only_row(catalogue.upgrade())
+    assert (row.reason, "signed checksum" in row.message) == ("unsupported_archive", True)
 
 
 def test_a_pipe_that_takes_a_files_place_is_not_waited_on(tmp_path, monkeypatch):

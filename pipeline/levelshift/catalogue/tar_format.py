@@ -12,6 +12,7 @@ BLOCK = 512
 RECORD = 10240
 
 _END = bytes(BLOCK)
+_ASCII = bytes(range(128))
 _MAX_EXTENSIONS = 1 << 20
 _SIZE = slice(124, 136)
 _CHECKSUM = slice(148, 156)
@@ -22,6 +23,7 @@ _LONG_LINK = b"K"
 _PAX = b"x"
 _PAX_GLOBAL = b"g"
 _DIRECTORY = b"5"
+_SPARSE = b"S"
 _EXTENSIONS = (_LONG_NAME, _LONG_LINK, _PAX, _PAX_GLOBAL)
 _ALLOWED = (b"0", b"\0", _DIRECTORY)
 
@@ -48,10 +50,8 @@ def padded(size: int, unit: int = BLOCK) -> int:
 
 
 def is_header(block: bytes) -> bool:
-    """Whether the block matches its own checksum."""
-    if len(block) != BLOCK or not (stored := _OCTAL.fullmatch(block[_CHECKSUM])):
-        return False
-    return int(stored[1] or b"0", 8) == _checksum(block)
+    """Whether the block matches its own checksum, in either way that tars have summed it."""
+    return len(block) == BLOCK and _stored_checksum(block) in (_checksum(block), _signed_checksum(block))
 
 
 def read_header(block: bytes, read: Callable[[int], bytes]) -> Header | None:
@@ -62,8 +62,7 @@ def read_header(block: bytes, read: Callable[[int], bytes]) -> Header | None:
     extensions = b""
     overrides: dict[bytes, bytes] = {}
     while True:
-        if not is_header(block):
-            raise bad_archive("a tar header does not match its checksum")
+        _check_checksum(block)
         blocks += block
         kind = block[_KIND]
         size = _size(block[_SIZE])
@@ -81,7 +80,10 @@ def read_header(block: bytes, read: Callable[[int], bytes]) -> Header | None:
         block = read(BLOCK)
     raw_name = overrides.get(b"path") or _ustar_name(block)
     name = entry_name(raw_name)
-    if kind not in _ALLOWED or any(key.startswith(b"GNU.sparse") for key in overrides):
+    if kind == _SPARSE or any(key.startswith(b"GNU.sparse") for key in overrides):
+        # In PAX the entry itself has a made-up name.
+        raise _sparse(entry_name(overrides.get(b"GNU.sparse.name", raw_name)))
+    if kind not in _ALLOWED:
         raise unsafe_entry(name, "is a link or a special file")
     has_pax_size = b"size" in overrides
     if has_pax_size and overrides[b"size"] != b"%d" % size:
@@ -112,6 +114,31 @@ def resize(header: Header, size: int) -> bytes:
     block[_SIZE] = b"%011o" % size + terminator
     block[_CHECKSUM] = b"%06o\0 " % _checksum(bytes(block))
     return header.blocks[:-BLOCK] + block
+
+
+def _sparse(name: str) -> DamagedError:
+    """The game refuses GNU's form. Of PAX's it would unpack the stored pieces as if they were the file."""
+    message = f"'{shortened(name)}' is stored as a sparse file, which the game cannot unpack"
+    return DamagedError(Reason.UNSUPPORTED_ARCHIVE, message)
+
+
+def _check_checksum(block: bytes) -> None:
+    stored = _stored_checksum(block)
+    if stored == _checksum(block):
+        return
+    if stored == _signed_checksum(block):
+        message = "a tar header has the signed checksum of some old tar programs, which the game refuses"
+        raise DamagedError(Reason.UNSUPPORTED_ARCHIVE, message)
+    raise bad_archive("a tar header does not match its checksum")
+
+
+def _stored_checksum(block: bytes) -> int | None:
+    digits = _OCTAL.fullmatch(block[_CHECKSUM])
+    return int(digits[1] or b"0", 8) if digits else None
+
+
+def _signed_checksum(block: bytes) -> int:
+    return _checksum(block) - 256 * len(block.translate(None, _ASCII))
 
 
 def _checksum(block: bytes) -> int:
