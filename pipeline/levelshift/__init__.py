@@ -1,12 +1,20 @@
 """levelshift: upgrade a catalogue of Bullet Hero levels to a game release's model generation.
 
-Every worker imports this module, so what it exports is loaded only when it is first used.
+Every worker imports this module, so most of what it exports is loaded only when it is first used.
 """
 
+import sys
+from contextlib import suppress
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 from levelshift.about import __version__
+from levelshift.errors import BusyError, LevelshiftError, NewerGenerationError, RunError, UsageError
+
+# A process has one libstdc++. Conda's sqlite3 needs conda's own, and a wheel such as pyarrow would load the
+# system's older one, so sqlite3 goes first. If it fails even here, a command that needs none still works.
+with suppress(ImportError):
+    import_module("sqlite3")
 
 if TYPE_CHECKING:
     from levelshift.api import (
@@ -24,7 +32,6 @@ if TYPE_CHECKING:
         upgrade,
         write_sample,
     )
-    from levelshift.errors import BusyError, LevelshiftError, NewerGenerationError, RunError, UsageError
     from levelshift.report.schemas import SCHEMAS
     from levelshift.results import Outcome
     from levelshift.summary import Progress, Summary
@@ -56,9 +63,19 @@ __all__ = [
 ]
 
 
+def require_linux() -> None:
+    """Raise elsewhere, where most of our modules cannot even be imported."""
+    if sys.platform != "linux":
+        raise RunError(
+            f"this needs Linux, and the system is {sys.platform}; "
+            "run it in a Linux container or virtual machine, or on Windows in WSL 2"
+        )
+
+
 def __getattr__(name: str) -> object:
     if name in __all__:
-        for module in ("errors", "results", "summary", "api", "report.schemas"):
+        require_linux()
+        for module in ("results", "summary", "api", "report.schemas"):
             if name in (exports := vars(import_module(f"levelshift.{module}"))):
                 return exports[name]
     raise AttributeError(f"module 'levelshift' has no attribute {name!r}")

@@ -7,6 +7,7 @@ import sys
 
 import click
 
+from levelshift import require_linux
 from levelshift.cli.commands import group
 from levelshift.cli.streams import occupy_closed_streams, print_message
 from levelshift.errors import LevelshiftError
@@ -20,6 +21,7 @@ def main() -> None:
     gc.set_threshold(100_000)  # imports and rows make many objects and next to no cycles
     atexit.register(gc.freeze)  # nor are they worth collecting on the way out
     try:
+        require_linux()
         sys.exit(group.main(prog_name="levelshift", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
