@@ -9,7 +9,8 @@ from msgspec import Meta, Raw, Struct
 from msgspec.structs import replace
 
 from levelshift.encoding import json_scalars, json_text
-from levelshift.encoding.json_text import excerpt, pointer, split_array, split_object
+from levelshift.encoding.json_counting import check_count, split_array
+from levelshift.encoding.json_text import excerpt, pointer, split_object
 from levelshift.encoding.records import Record, Snapshot, children_of, members_of
 from levelshift.encoding.values import Buffer, Envelope, Item, Opaque
 from levelshift.encoding.wire import (
@@ -22,7 +23,6 @@ from levelshift.encoding.wire import (
     Model,
     Scalar,
     Wire,
-    too_many_items,
 )
 from levelshift.errors import DamagedError, Reason
 from levelshift.results import LossKind
@@ -205,12 +205,11 @@ def _expected(what: object, raw: Raw, at: str) -> DamagedError:
 
 def _items(raw: Raw, limit: int, at: str) -> list[Raw]:
     try:
-        items = split_array(raw)
+        return split_array(raw, limit)
     except msgspec.ValidationError:
         raise _expected("an array", raw, at) from None
-    if len(items) > limit:
-        raise too_many_items(limit).within(at)
-    return items
+    except DamagedError as problem:
+        raise problem.within(at) from None
 
 
 def _ignore(ignored: Ignored) -> None:
@@ -286,6 +285,7 @@ class Reader:
         return self._record(form, members, at + "/1", whole)
 
     def _record(self, record: type[Record], raw: Raw, at: str, whole: bool) -> Record:
+        check_count(raw, MAX_ITEMS)
         try:
             members = split_object(raw)
         except msgspec.ValidationError:

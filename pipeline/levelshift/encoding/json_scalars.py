@@ -9,9 +9,9 @@ from functools import cache
 
 import orjson
 
-from levelshift.encoding.json_text import split_array
+from levelshift.encoding.json_counting import split_array
 from levelshift.encoding.values import ZERO_GUID, Opaque, Span, SpeltNumber, SpeltSpan, SpeltText, Timestamp
-from levelshift.encoding.wire import Integer, Scalar, canonical_version, to_f32
+from levelshift.encoding.wire import MAX_ITEMS, Integer, Scalar, canonical_version, to_f32
 
 _NUMBER = re.compile(rb"[+-]?(\d++(\.\d*+)?|\.\d++)([eE][+-]?\d+)?|NaN|-?Infinity")
 _WORDS = {b"null": 0, b"false": 0, b"true": 1}
@@ -121,7 +121,7 @@ def _read_timestamp(raw: bytes) -> Timestamp:
 def _read_span(raw: bytes) -> Span:
     """The game converts every item of an array. It reads fewer than two, or no array, as one frame."""
     span = Span()
-    parts = split_array(raw) if raw.startswith(b"[") else []
+    parts = split_array(raw, MAX_ITEMS) if raw.startswith(b"[") else []
     try:
         numbers = [_read_integer(_SPAN_PART, bytes(part))[0] for part in parts]
     except ValueError:

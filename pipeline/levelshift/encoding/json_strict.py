@@ -13,6 +13,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Raw
 
+from levelshift.encoding.json_counting import LONGEST_UNCOUNTED
 from levelshift.encoding.json_reader import Ignored, Reader
 from levelshift.encoding.json_text import SYNTAX_ERRORS, check_text, is_compact
 from levelshift.encoding.records import Record, Snapshot, members_of, models_in, per_record
@@ -176,6 +177,8 @@ class Checker:
         # Item by item, a long list needs little memory, and one odd item slows down no other.
         if isinstance(wire, ListOf) and not 2 < len(raw) <= _LONGEST_TRIED_WHOLE:
             return False
+        if len(raw) > LONGEST_UNCOUNTED:  # the decoder builds a list before it looks at its length
+            return False
         try:
             _decoder(wire, self._dates)(raw)
         except SYNTAX_ERRORS:
@@ -186,9 +189,12 @@ class Checker:
         decode = _decoder(wire, self._dates)
         for index, item in enumerate(items):
             try:
-                decode(item)
+                if len(item) <= LONGEST_UNCOUNTED:
+                    decode(item)
+                    continue
             except SYNTAX_ERRORS:
-                self.value(wire, item, f"{at}/{index}")
+                pass
+            self.value(wire, item, f"{at}/{index}")
 
     def _members(self, record: Record, at: str) -> None:
         for name, member in members_of(type(record)).items():

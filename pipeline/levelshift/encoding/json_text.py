@@ -20,7 +20,6 @@ MAX_COMMAS = 1_000_000
 SYNTAX_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 split_object = msgspec.json.Decoder(dict[str, Raw]).decode
-split_array = msgspec.json.Decoder(list[Raw]).decode
 
 _check_syntax = msgspec.json.Decoder(Raw).decode
 _skip_value = json.JSONDecoder(parse_int=str).raw_decode
