@@ -1,6 +1,5 @@
 """Printing what the API returns, so that other people's text cannot drive a terminal."""
 
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -8,8 +7,6 @@ from typing import Any
 
 from levelshift.cli.streams import print_message, print_result
 from levelshift.errors import UsageError
-
-_LAYOUT = re.compile(r"\r?\n|\t")
 
 
 def show(value: Any, lines: Callable[[Any], Iterable[str]], as_json: bool) -> None:
@@ -32,8 +29,9 @@ def show_bytes(data: bytes) -> None:
     from levelshift.results import printable
 
     if sys.stdout and sys.stdout.isatty():
-        text = _LAYOUT.sub("", data.decode(errors="surrogateescape"))
-        if printable(text) != text:
+        text = data.replace(b"\r\n", b"\n").decode(errors="surrogateescape")
+        characters = "".join(set(text) - {"\n", "\t"})  # each once, since there can be millions
+        if printable(characters) != characters:
             raise UsageError("these bytes could drive the terminal; send them to a file, or leave out --raw")
     print_result(data, newline=False)
 

@@ -15,8 +15,8 @@ from levelshift.versions.changes import holds_override
 from levelshift.versions.registry import Registry
 from levelshift.versions.target import Target
 
-# In UTF-8: DEL, the C1 controls, the line and paragraph separators, and what reorders text.
-_CONTROLS = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
+# In UTF-8: the C1 controls, the line and paragraph separators, and what reorders text.
+_CONTROLS = re.compile(rb"\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
 
 
 def to_json(data: bytes, codec: Codec, domain: str, registry: Registry) -> bytes:
@@ -31,9 +31,15 @@ def to_json(data: bytes, codec: Codec, domain: str, registry: Registry) -> bytes
 
 def with_controls_escaped(text: bytes) -> bytes:
     """The same JSON value, safe for a terminal. JSON itself has only the first 32 controls escaped."""
-    if text.isascii() and b"\x7f" not in text:  # as a level nearly always is, and far quicker to see
+    text = text.replace(b"\x7f", rb"\u007f")
+    if text.isascii():  # as a level nearly always is, and far quicker to see
         return text
-    return _CONTROLS.sub(lambda found: b"\\u%04x" % ord(found[0].decode()), text)
+    # One pass for each kind of control, since a call for each of millions would take minutes.
+    at = 0
+    while found := _CONTROLS.search(text, at):
+        at = found.start()
+        text = text.replace(found[0], b"\\u%04x" % ord(found[0].decode()))
+    return text
 
 
 def guess_domain(data: bytes, codec: Codec, registry: Registry) -> str | None:
