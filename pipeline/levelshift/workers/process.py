@@ -8,7 +8,7 @@ import signal
 import socket
 import time
 
-from levelshift.errors import LevelshiftError, RunError, UsageError
+from levelshift.errors import FailedError, LevelshiftError, Reason, RunError, UsageError
 from levelshift.reasons import explain
 from levelshift.workers.batches import run_batch
 from levelshift.workers.channel import HEARTBEAT, READY, Channel
@@ -69,7 +69,12 @@ def _serve(channel: Channel) -> None:
             answer = run_batch(function, context, batch, _Heartbeat(channel, timeout).beat)
         except (RunError, UsageError, OSError) as error:
             answer = _sendable(error)
-        channel.send(answer, _SEND_SECONDS)
+        try:
+            channel.send(answer, _SEND_SECONDS)
+        except MemoryError:  # a message is made whole before any of it is sent
+            problem = FailedError(Reason.INTERNAL_ERROR, "the answer takes more memory than a worker may use")
+            channel.send(problem, _SEND_SECONDS)
+        del answer  # or it would count against the next batch's memory
 
 
 def _sendable(error: Exception) -> LevelshiftError:
