@@ -50,19 +50,15 @@ def cat(
     before: str | None = None,
     raw: bool = False,
     catalogue: Path | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
     migrations: Path | None = None,
 ) -> bytes:
     """One document as JSON in UTF-8, or with `raw` as it is stored. `before` reads a run's journal."""
-    from levelshift.run.cat import as_json, current_document, original_document
+    from levelshift.run.cat import cat_document
 
+    options = Options(timeout=timeout, migrations=None if raw else real(migrations))
     with stopping_on_io_error("cannot read the document"):
-        if before is None:
-            stored = current_document(os.fspath(path), document, _root(catalogue))
-        else:
-            stored = original_document(os.fspath(path), document, _root(catalogue), before)
-    if raw:
-        return stored.data
-    return as_json(stored, real(migrations))
+        return cat_document(os.fspath(path), document, _root(catalogue), options, before=before, raw=raw)
 
 
 @command
@@ -72,6 +68,7 @@ def diff(
     *,
     to: GameVersion = None,
     limit: int = _DEFAULT_DIFFERENCES,
+    timeout: float = DEFAULT_TIMEOUT,
     migrations: Path | None = None,
 ) -> "Comparison":
     """Compare two packages or documents by value. With `to`, both are first migrated in memory."""
@@ -79,19 +76,26 @@ def diff(
 
     if limit < 1:
         raise UsageError(f"--limit is {limit}; give 1 or more")
+    options = Options(to=to, timeout=timeout, migrations=real(migrations))
     with stopping_on_io_error("cannot compare"):
-        return compare_named(os.fspath(old), os.fspath(new), to, real(migrations), limit)
+        return compare_named(os.fspath(old), os.fspath(new), limit, options)
 
 
 @command
 def inspect(
-    path: Path, *, to: GameVersion = None, catalogue: Path | None = None, migrations: Path | None = None
+    path: Path,
+    *,
+    to: GameVersion = None,
+    catalogue: Path | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    migrations: Path | None = None,
 ) -> "Inspection":
     """Explain one package: what an upgrade would do to it, and what past runs did."""
     from levelshift.run.inspection import inspect_package
 
+    options = Options(to=to, timeout=timeout, migrations=real(migrations))
     with stopping_on_io_error("cannot inspect"):
-        return inspect_package(os.fspath(path), _root(catalogue), to, real(migrations))
+        return inspect_package(os.fspath(path), _root(catalogue), options)
 
 
 @command

@@ -57,6 +57,7 @@ def check(as_json: bool, **options: Any) -> int:
 @click.option("--before", metavar="RUN", help="The original that this run replaced, from its journal.")
 @click.option("--raw", is_flag=True, help="The exact bytes, and not JSON.")
 @shared.catalogue_option(f"{_LOOK_THERE}.")
+@shared.timeout
 @shared.migrations
 @shared.config
 def cat(**options: Any) -> None:
@@ -83,6 +84,7 @@ def cat(**options: Any) -> None:
 @click.argument("new", metavar="B", type=shared.PATH)
 @click.option("--to", metavar="TARGET", help="First migrate both, in memory, to this version or generation.")
 @click.option("--limit", type=int, metavar="N", help="At most N differences for each document. [default: 50]")
+@shared.timeout
 @shared.migrations
 @shared.as_json
 def diff(as_json: bool, **options: Any) -> int:
@@ -108,6 +110,7 @@ def diff(as_json: bool, **options: Any) -> int:
 @click.argument("path", type=shared.PATH)
 @shared.to
 @shared.catalogue_option(_LOOK_THERE_AND_TAKE_TARGET)
+@shared.timeout
 @shared.migrations
 @shared.as_json
 @shared.config

@@ -1,16 +1,20 @@
 """`cat`: one document, from its package or from the journal, as JSON."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
 
-from levelshift.catalogue.layout import Document, document_named
+from levelshift.catalogue.layout import METADATA_LIMIT, Document, document_named
 from levelshift.disk.state import STATE, catalogue_around
-from levelshift.encoding import BLOB
+from levelshift.encoding import BLOB, JSON
+from levelshift.encoding.json_text import check_size
 from levelshift.errors import LockedError, Reason, RunError, UsageError
 from levelshift.results import Kind
+from levelshift.run.confinement import call_in_worker
+from levelshift.run.options import Options
 from levelshift.run.originals import Kept, kept_in_run, read_original
 from levelshift.run.paths import existing, places_of
 from levelshift.run.reading import UNKNOWN, listed, names_matching, open_named, stopping_on_problem
@@ -30,23 +34,38 @@ class Stored(NamedTuple):
     data: bytes
 
 
-def current_document(path: str, wanted: str | None, catalogue: str | None) -> Stored:
+def cat_document(
+    path: str, wanted: str | None, catalogue: str | None, options: Options, *, before: str | None, raw: bool
+) -> bytes:
+    """The document as it is now, or as it was `before` a run."""
+    if before is None:
+        read = partial(_current, path, existing(path, catalogue), wanted)
+    else:
+        read = partial(_original, path, places_of(path, catalogue), wanted, before)
+    return call_in_worker(partial(_shown, read, raw, options.migrations), options, f"cannot read {path}")
+
+
+def _shown(read: Callable[[], Stored], raw: bool, migrations: str | None) -> bytes:
+    stored = read()
+    return stored.data if raw else _as_json(stored, migrations)
+
+
+def _current(path: str, place: str, wanted: str | None) -> Stored:
     """The document of that name, or else the one that decides the package's partition."""
-    with stopping_on_problem(f"cannot read {path}"):
-        opened = open_named(existing(path, catalogue))
-        with closing(opened.store):
-            documents = {document.name: document for document in opened.layout.every_document}
-            names = list(documents)
-            name = names[0]
-            if wanted is not None:
-                name = _choose(wanted, names, f"{path} has no document '{wanted}'; it has")
-            return Stored(documents[name], opened.store.read(name, documents[name].limit))
+    opened = open_named(place)
+    with closing(opened.store):
+        documents = {document.name: document for document in opened.layout.every_document}
+        names = list(documents)
+        name = names[0]
+        if wanted is not None:
+            name = _choose(wanted, names, f"{path} has no document '{wanted}'; it has")
+        return Stored(documents[name], opened.store.read(name, documents[name].limit))
 
 
-def original_document(path: str, wanted: str | None, catalogue: str | None, run_id: str) -> Stored:
+def _original(path: str, places: Sequence[str], wanted: str | None, run_id: str) -> Stored:
     """What a run replaced. The package itself is not opened, so it may have changed or gone."""
     try:
-        kept = {each.original.name: each for each in _kept(path, catalogue, run_id)}
+        kept = {each.original.name: each for each in _kept(path, places, run_id)}
     except PermissionError:
         raise RunError(f"this user may not read the journal in the catalogue's {STATE}/") from None
     names = list(kept)
@@ -59,7 +78,7 @@ def original_document(path: str, wanted: str | None, catalogue: str | None, run_
     return Stored(document_named(name, UNKNOWN), read_original(kept[name]))
 
 
-def as_json(stored: Stored, migrations: str | None) -> bytes:
+def _as_json(stored: Stored, migrations: str | None) -> bytes:
     """Strict JSON, in which no character can drive a terminal."""
     document, data = stored
     registry = load_registry(migrations)
@@ -67,6 +86,8 @@ def as_json(stored: Stored, migrations: str | None) -> bytes:
         if document.encrypted:
             raise LockedError(Reason.ENCRYPTED, "encrypted with OpenPGP")
         domain = document.domain
+        if document.codec is JSON and domain != UNKNOWN and document.limit == METADATA_LIMIT:
+            check_size(data)
         if document.codec is BLOB and domain == UNKNOWN:
             # If it names no domain that we know, opening it as any says why.
             domain = guess_domain(data, BLOB, registry) or "Level"
@@ -75,10 +96,10 @@ def as_json(stored: Stored, migrations: str | None) -> bytes:
         return with_controls_escaped(msgspec.json.format(text, indent=indent))
 
 
-def _kept(path: str, catalogue: str | None, run_id: str) -> list[Kept]:
+def _kept(path: str, places: Sequence[str], run_id: str) -> list[Kept]:
     mistake = f"{path} is in no catalogue that a run has upgraded; give its path there, or --config"
     damage: list[str] = []
-    for place in places_of(path, catalogue):
+    for place in places:
         root = catalogue_around(place)
         if root is None:
             continue

@@ -2,28 +2,22 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice
 
 from msgspec import Struct
 
-from levelshift.errors import RunError
+from levelshift.errors import FailedError, RunError
 from levelshift.reasons import left_alone
 from levelshift.report.oldest import Releases, rejected_on_import
 from levelshift.results import Container, Kind, Note, blank_result, readable
 from levelshift.run import driver
+from levelshift.run.confinement import map_in_workers
 from levelshift.run.for_authors import Verdict, sentences_for, verdict_on
 from levelshift.run.options import Options
 from levelshift.run.paths import existing, target_at
 from levelshift.stages.check import Examined, examine_batch
-from levelshift.stages.job import Job, build_of
 from levelshift.versions.target import Target
-from levelshift.workers.batches import Lost
-from levelshift.workers.limits import usable_workers
-from levelshift.workers.mapping import Workers
-from levelshift.workers.stop import Stop
 
 
 class Checked(Struct, frozen=True, kw_only=True):
@@ -67,8 +61,8 @@ def check_packages(paths: Sequence[str], catalogue: str | None, options: Options
     for place in dict.fromkeys(places):
         by_version[targets[os.path.dirname(place)].release.gv].append(place)
     found = {}
-    for group in by_version.values():
-        for examined in _examine(group, targets[os.path.dirname(group[0])], options):
+    for gv, group in by_version.items():
+        for examined in map_in_workers(examine_batch, group, replace(options, to=gv), _unchecked):
             found[examined.path] = examined
     releases = Releases(next(iter(targets.values())).registry)
     packages = [
@@ -78,28 +72,8 @@ def check_packages(paths: Sequence[str], catalogue: str | None, options: Options
     return Checks(_exit_code(packages), packages)
 
 
-def _examine(places: Sequence[str], target: Target, options: Options) -> Iterator[Examined]:
-    job = Job(
-        root="/",
-        to=target.release.gv,
-        migrations=options.migrations,
-        deep=True,
-        build=build_of(target.registry),
-    )
-    options = replace(options, workers=min(options.workers or usable_workers(), len(places)))
-    stop = Stop()
-    waiting = iter(places)
-    with closing(driver.open_pool(job, options, stop)) as pool:
-        workers = Workers(pool, stop, before_stopping=lambda: None)
-        # One package to a batch, so that one which hangs is not tried a second time.
-        for arrived in workers.map(examine_batch, lambda: list(islice(waiting, 1))):
-            if not isinstance(arrived, Lost):
-                yield from arrived
-            elif arrived.cause:
-                (place,) = arrived.batch.items
-                yield Examined(place, left_alone(blank_result(os.path.basename(place)), arrived.cause))
-    if stop.ending:
-        raise RunError(f"cannot check: {stop.ending.error}")
+def _unchecked(place: str, cause: FailedError) -> Examined:
+    return Examined(place, left_alone(blank_result(os.path.basename(place)), cause))
 
 
 def _answer(path: str, examined: Examined, target: Target, releases: Releases) -> Checked:

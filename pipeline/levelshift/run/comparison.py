@@ -2,9 +2,10 @@
 
 import os
 import posixpath
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -14,7 +15,9 @@ from levelshift.catalogue.layout import Document
 from levelshift.catalogue.opening import Opened, read_document
 from levelshift.errors import DamagedError, PackageError, RefusedError, RunError, UsageError
 from levelshift.results import Kind, Note, readable
+from levelshift.run.confinement import call_in_worker
 from levelshift.run.driver import NEEDS_ATTENTION
+from levelshift.run.options import Options
 from levelshift.run.paths import existing
 from levelshift.run.reading import UNKNOWN, job_beside, open_named, stem_of, stopping_on_problem
 from levelshift.stages.migrate import migrate
@@ -83,14 +86,20 @@ class _Content(NamedTuple):
     data: bytes
 
 
-def compare_named(
-    old_path: str, new_path: str, to: int | str | None, migrations: str | None, limit: int
-) -> Comparison:
+def compare_named(old_path: str, new_path: str, limit: int, options: Options) -> Comparison:
     """A bare file is compared with the one document of a package that it can be."""
+    named = [(path, existing(path, None)) for path in (old_path, new_path)]
+    work = partial(_compare_places, named, options.to, options.migrations, limit)
+    return call_in_worker(work, options, f"cannot compare {old_path} with {new_path}")
+
+
+def _compare_places(
+    named: Sequence[tuple[str, str]], to: int | str | None, migrations: str | None, limit: int
+) -> Comparison:
     registry = load_registry(migrations)
     target = None if to is None else Target(registry, to)
     with ExitStack() as stores:
-        old, new = _aligned(_open(old_path, registry, stores), _open(new_path, registry, stores))
+        old, new = _aligned(*(_open(path, place, registry, stores) for path, place in named))
         old_edits = _migrated(old, target, migrations) if target else {}
         new_edits = _migrated(new, target, migrations) if target else {}
         keys = {**old.documents, **new.documents}
@@ -118,8 +127,7 @@ def shortened_differences(
     return _first(found, _SHORTENED_TO, document, document)
 
 
-def _open(path: str, registry: Registry, stores: ExitStack) -> _Side:
-    place = existing(path, None)
+def _open(path: str, place: str, registry: Registry, stores: ExitStack) -> _Side:
     with stopping_on_problem(f"cannot read {path}"):
         opened = open_named(place)
     stores.enter_context(closing(opened.store))

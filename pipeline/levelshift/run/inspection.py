@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from contextlib import closing, suppress
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 
 from msgspec import Struct
@@ -15,6 +16,8 @@ from levelshift.errors import PackageError, Reason, UsageError
 from levelshift.report.oldest import Releases
 from levelshift.results import Basis, Container, Outcome, Result, readable
 from levelshift.run.comparison import DocumentDifferences, shortened_differences
+from levelshift.run.confinement import call_in_worker
+from levelshift.run.options import Options
 from levelshift.run.past_changes import PastChange, past_of
 from levelshift.run.paths import existing, target_at
 from levelshift.run.reading import job_beside
@@ -70,16 +73,19 @@ class Inspection(Struct, frozen=True):
     """Why `history` may lack runs."""
 
 
-def inspect_package(
-    path: str, catalogue: str | None, to: int | str | None, migrations: str | None
-) -> Inspection:
+def inspect_package(path: str, catalogue: str | None, options: Options) -> Inspection:
     """Put one package through preflight and migrate, as `--deep` would, and look it up in the journal."""
     place = existing(path, catalogue)
     if os.path.basename(place).lower() in DOCUMENT_NAMES and not os.path.isdir(place):
         place = os.path.dirname(place)
     os.stat(place)  # or what we may not see would count as no package
-    target = target_at(place, catalogue, to, migrations)
-    job = job_beside(place, target.release.gv, migrations)
+    target = target_at(place, catalogue, options.to, options.migrations)
+    job = job_beside(place, target.release.gv, options.migrations)
+    return call_in_worker(partial(_inspect, job, path, place), options, f"cannot inspect {path}")
+
+
+def _inspect(job: Job, path: str, place: str) -> Inspection:
+    target = job.target
     package = preflight_named(job, os.path.basename(place))
     if _is_no_package(package):
         raise UsageError(
