@@ -32,7 +32,7 @@ items:
               initContainers: &own-reports
                 # A fresh volume belongs to root. This container does not mount the catalogue.
                 - name: own-reports
-                  image: levelshift:0.2.0
+                  image: levelshift:0.3.0
                   command: [find, /var/lib/levelshift/reports, -maxdepth, "0", -uid, "0", -exec, chown, "1000:1000", "{}", +]
                   securityContext:
                     runAsNonRoot: false
@@ -44,7 +44,7 @@ items:
                     - {name: reports, mountPath: /var/lib/levelshift/reports}
               containers:
                 - name: levelshift
-                  image: levelshift:0.2.0
+                  image: levelshift:0.3.0
                   args: [upgrade, --config, /etc/levelshift/nightly.toml]
                   # levelshift shares these limits out among its workers, so a greedy package fails alone.
                   resources: &resources
@@ -81,7 +81,7 @@ items:
               initContainers: *own-reports
               containers:
                 - name: levelshift
-                  image: levelshift:0.2.0
+                  image: levelshift:0.3.0
                   args: [prune, --config, /etc/levelshift/nightly.toml]
                   resources: *resources
                   securityContext: *confined
@@ -107,7 +107,7 @@ items:
               initContainers: *own-reports
               containers:
                 - name: levelshift
-                  image: levelshift:0.2.0
+                  image: levelshift:0.3.0
                   args: [preflight, --config, /etc/levelshift/weekly.toml]
                   resources: *resources
                   securityContext: *confined

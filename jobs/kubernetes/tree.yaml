@@ -23,7 +23,7 @@ spec:
           securityContext: {runAsNonRoot: true, runAsUser: 1000, runAsGroup: 1000}
           containers:
             - name: levelshift
-              image: levelshift:0.2.0
+              image: levelshift:0.3.0
               args: [upgrade, --config, /etc/levelshift/tree-1.3.0.toml]
               resources:
                 requests: {cpu: "1", memory: 2Gi}

@@ -10,6 +10,7 @@ import threading
 import pytest
 
 import levelshift
+from tests.support.files import level_files
 
 LEASE_HOLDER = """
 import fcntl, os, signal, sys
@@ -63,3 +64,16 @@ def test_a_file_under_a_lease_is_read_once_its_holder_lets_go(catalogue, package
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         assert holder.stdout.readline()
         assert catalogue.upgrade(into=into and catalogue.base / into).counts == {"migrated": 1}
+
+
+@pytest.mark.parametrize("options", [{}, {"deep_changed": True}, {"into": "tree"}], ids=str)
+@pytest.mark.parametrize("file", ["a.zip", "a/metadata.json", "a/audio.ogg"])
+def test_an_upload_that_is_still_being_written_is_not_damaged(catalogue, monkeypatch, file, options):
+    monkeypatch.chdir(catalogue.base)
+    catalogue.add("steady")
+    if file == "a/audio.ogg":  # the level is still to come
+        catalogue.add("a/metadata.json", level_files()["metadata.json"])
+    with catalogue.add(file, b"half").open("ab"):
+        summary = catalogue.upgrade(**options)
+    assert (summary.exit_code, summary.counts) == (0, {"migrated": 1, "changed": 1})
+    assert catalogue.upgrade(**options).counts == {"current": 1, "damaged": 1}

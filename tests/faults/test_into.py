@@ -172,14 +172,16 @@ def test_failing_any_disk_operation_leaves_whole_packages(scenes, name, exchange
         tree, disk = scene.prepare(fail_at=number, watch=False)
         with disk.installed():
             try:
-                exit_code = scene.build(tree).exit_code
+                summary = scene.build(tree)
+                # Only the cache of --deep-changed may fail without stopping the run.
+                is_told = summary.exit_code == 1 or "checked again" in "".join(summary.warnings)
             except RunError:
-                exit_code = 1
+                is_told = True
         disk.release()
         if not disk.failed:
             break
         try:
-            assert exit_code == 1
+            assert is_told
             scene.check_as_left(tree)
             scene.check_rerun(tree)
         except Exception as error:
@@ -197,11 +199,11 @@ def test_the_crash_test_fails_without_any_one_sync(scenes):
             scene.build(tree)
         disk.release()
         sites = dict.fromkeys(disk.sync_sites, scene) | sites
-    assert len(sites) > 20
-    for site in sorted(sites)[::STRIDE]:
-        try:
+    # Those of the report, and of a run's start, are the same calls as in place.
+    own = sorted(site for site in sites if not site.startswith(("ReportWriter", "RunFolder")))
+    assert len(own) > 10
+    for site in own[::STRIDE]:
+        with pytest.raises(AssertionError, match=r"crash after|of a finished run"):
             sites[site].crash_everywhere(without_sync=site)
-            print("UNNEEDED", site)
-        except AssertionError as e:
-            print("needed", site, str(e)[:150])
-    print(f"\n--into: the crash test fails without any one of {len(sites)} syncs")
+            pytest.fail(f"nothing is lost without the sync in {site}")
+    print(f"\n--into: the crash test fails without any one of {len(own)} syncs")

@@ -74,6 +74,8 @@ def test_a_tree_from_its_first_build_to_its_retirement(catalogue, installed, fol
     assert tree.files("levels/1234") != catalogue.files("levels/1234")
 
     shutil.rmtree(upload)
+    follow("Keep it following")
+    assert not (tree.root / "levels/1234").exists()
     tonight = run(levelshift.upgrade, installed / "tree-1.3.0.toml")
     assert (tonight.exit_code, tonight.counts["migrated"]) == (0, 1)
     follow("Publish", first)

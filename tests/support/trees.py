@@ -32,6 +32,16 @@ def first_build(source, beside, **options):
         shutil.rmtree(base)
 
 
+def upload(catalogue, name, files):
+    """As an uploader does it: new files in place of the old."""
+    path = catalogue.root / name
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink()
+    return catalogue.add(name, files)
+
+
 def differences(first, second):
     return sorted(name for name in first | second if first.get(name) != second.get(name))
 

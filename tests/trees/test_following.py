@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+from contextlib import ExitStack
 
 import pytest
 
@@ -11,39 +12,31 @@ from levelshift import UsageError
 from levelshift.destinations.into.copying import Copier
 from levelshift.disk import operations
 from tests.support.catalogue import Catalogue
-from tests.support.files import CONTAINERS, level_files, metadata_with, scaffold_files
+from tests.support.files import (
+    BROKEN,
+    CONTAINERS,
+    GUID,
+    level_files,
+    metadata_with,
+    packed,
+    scaffold_files,
+    theme_json,
+    vector,
+)
+from tests.support.trees import picture, upload
 from tests.support.users import NOBODY, as_nobody, needs_root
 
 MEDIA = {"song.ogg": b"la" * 5000, "art/cover.png": b"png"}
 CURRENT = level_files("typical.g3.json")
-BROKEN = level_files() | {"metadata.json": b"{"}
-
-
-@pytest.fixture
-def new(catalogue):
-    return catalogue.beside()
-
-
-@pytest.fixture(params=[False, True], ids=["copy", "link"])
-def build(request, catalogue, new):
-    def run(**options):
-        return catalogue.upgrade(into=new.root, link=request.param, **options)
-
-    return run
+COLLECTION = {
+    "collection.json": vector("content/collection.g2.json"),
+    f"themes/{GUID}.json": theme_json(),
+    "themes/x": b"",
+}
 
 
 def actions(catalogue, run):
     return {row.file: row.action for row in catalogue.rows("files", run)}
-
-
-def upload(catalogue, name, files):
-    """As an uploader does it: new files in place of the old."""
-    path = catalogue.root / name
-    if path.is_dir():
-        shutil.rmtree(path)
-    else:
-        path.unlink()
-    return catalogue.add(name, files)
 
 
 @pytest.mark.parametrize("link", [False, True])
@@ -99,8 +92,18 @@ def test_the_folder_is_a_catalogue_with_its_own_target(catalogue, new, build):
     build(to="1.2.0")
     assert levelshift.catalogue_target(new.root).gv == "1.2.0"
     assert levelshift.catalogue_target(catalogue.root) is None
-    assert new.upgrade(to=None).counts == {"current": 1}
+    assert new.upgrade(to=None, dry_run=True).counts == build(to=None).counts == {"current": 1}
     assert levelshift.history(new.root) == []
+
+
+@pytest.mark.parametrize("to", ["1.2.0", "1.3.0"])
+def test_an_upgrade_in_place_makes_the_tree_a_catalogue_of_its_own(catalogue, new, build, to):
+    catalogue.add("a")
+    build(to="1.2.0")
+    (warning,) = new.upgrade(to=to).warnings
+    assert "is now a catalogue of its own" in warning
+    with pytest.raises(UsageError, match="catalogue of its own"):
+        build()
 
 
 def test_a_rerun_with_nothing_to_do_writes_nothing(catalogue, new, build):
@@ -144,7 +147,8 @@ def test_a_rerun_follows_the_source(catalogue, new, build):
     assert (summary.exit_code, summary.counts) == (0, {"migrated": 3, "current": 10})
     done = actions(catalogue, summary)
     assert done["uploaded/metadata.json"] == done["uploaded.zip"] == "written"
-    assert done["uploaded/level.json"] == done["index.html"] == "copied"
+    assert done["fresh/level.json"] == done["index.html"] == "copied"
+    assert "uploaded/level.json" not in done, "its content is the same"
     assert done["uploaded/song.ogg"] == done["gone/deep/a/level.json"] == done["old.txt"] == "removed"
 
 
@@ -203,21 +207,43 @@ def test_a_package_with_too_many_files_fails_and_spends_no_budget(catalogue, bui
     assert (summary.exit_code, catalogue.verdicts(summary)) == (3, {"a": "too_many_files"})
 
 
-def test_a_package_inside_another_is_copied_with_a_warning(catalogue, new, build):
+@pytest.mark.parametrize("depth", [{}, {"deep": True}, {"deep_changed": True}], ids=str)
+def test_a_package_is_migrated_wherever_an_upgrade_in_place_finds_it(catalogue, new, build, depth):
     catalogue.add("a")
-    inner = catalogue.add("a/extras/b.zip")
-    assert build(deep=True).warnings == ("a holds extras/b.zip, which is copied as it is, like media",)
-    assert (new.root / "a/extras/b.zip").read_bytes() == inner.read_bytes()
+    catalogue.add("a/extras/b.zip")
+    catalogue.add("a/extras/no ending", packed(".zip", level_files()))
+    catalogue.add("a/ai/c")
+    catalogue.add("stray/level.json", level_files()["level.json"])
+    catalogue.add("stray/d")
+    catalogue.add("set", COLLECTION)
+    catalogue.add("set/e")
+    in_place = catalogue.beside("in place")
+    shutil.copytree(catalogue.root, in_place.root, dirs_exist_ok=True)
+    expected = in_place.verdicts(in_place.upgrade(**depth))
+    assert ("a/extras/b.zip" in expected) == bool(depth)
+    assert catalogue.verdicts(build(**depth)) == expected
+    assert new.tree() == in_place.tree()
+    assert not build(**depth).files
 
 
+@pytest.mark.parametrize("has_state", [False, True])
 @pytest.mark.parametrize("stray", [["level.json"], ["level.json", "metadata.json"]])
-def test_what_may_be_a_package_or_a_catalogue_is_refused(catalogue, new, stray):
+def test_what_may_be_a_package_or_a_catalogue_is_refused(catalogue, new, stray, has_state):
     catalogue.add("a.zip")
-    if len(stray) == 2:
+    if has_state:
         catalogue.upgrade(to=1)
     catalogue.add(".", {name: level_files()[name] for name in stray})
     with pytest.raises(UsageError, match="one or the other"):
         catalogue.upgrade(into=new.root)
+
+
+def test_a_source_of_which_only_stray_documents_are_left_is_not_written_into_its_tree(catalogue, new, build):
+    package = catalogue.add("a.zip")
+    build()
+    package.unlink()
+    catalogue.add(".")
+    with pytest.raises(UsageError, match="follows it as a catalogue"):
+        build()
 
 
 def test_an_empty_into_never_means_in_place(catalogue):
@@ -239,7 +265,6 @@ def test_another_target_builds_the_migrated_packages_again(catalogue, new, build
 INTRUSIONS = {
     "edited": lambda path: (path / "metadata.json").write_bytes(metadata_with(3, tags=["theirs"])),
     "added to": lambda path: (path / "theirs.txt").write_bytes(b"theirs"),
-    "taken from": lambda path: (path / "song.ogg").unlink(),
 }
 
 
@@ -257,7 +282,72 @@ def test_what_someone_changed_in_the_folder_stands(catalogue, new, build, intrus
         upload(catalogue, "a", scaffold_files())
     summary = build(max_removals=1)
     assert new.tree() == theirs
-    assert catalogue.packages(summary)["a"].outcome == "changed"
+    row = catalogue.packages(summary)["a"]
+    assert (summary.exit_code, row.outcome, row.notes) == (3, "changed", ["changed_in_tree"])
+
+
+def test_a_file_that_someone_took_from_a_package_stays_away_but_holds_up_no_takedown(catalogue, new, build):
+    catalogue.add("steady")
+    package = catalogue.add("a", level_files() | MEDIA)
+    build()
+    (new.root / "a/song.ogg").unlink()
+    assert (build().exit_code, "a/song.ogg" in new.tree()) == (3, False)
+    shutil.rmtree(package)
+    assert (build(max_removals=1).exit_code, list(new.contents())) == (0, ["steady"])
+
+
+@pytest.mark.parametrize("path", ["theirs.txt", "a/theirs.txt", "more/deep/theirs.txt", ".theirs.tmp"])
+@pytest.mark.parametrize("remedy", ["removed", "excluded", "tolerated"])
+def test_an_intruder_needs_a_person_every_night_and_holds_the_target(catalogue, new, build, path, remedy):
+    catalogue.add("a")
+    night = {"deep_changed": True, "tolerate": ["known"]}
+    build(to="1.2.0", **night)
+    theirs = new.add(path, b"theirs")
+    for options in ({"to": None}, {"to": None}, {"dry_run": True}, {}):
+        summary = build(**night | options)
+        assert (summary.exit_code, summary.counts["changed"]) == (3, 1)
+        assert levelshift.catalogue_target(new.root).gv == "1.2.0"
+    assert theirs.read_bytes() == b"theirs"
+    if remedy == "removed":
+        theirs.unlink()
+    options = {"removed": {}, "excluded": {"exclude": [path]}, "tolerated": {"tolerate": ["changed"]}}[remedy]
+    assert build(**night | options).exit_code == 0
+    assert levelshift.catalogue_target(new.root).gv == "1.3.0"
+    assert theirs.exists() == (remedy != "removed")
+
+
+def test_what_a_file_system_keeps_in_the_tree_is_left_alone(catalogue, new, build):
+    catalogue.add("a")
+    build()
+    own = [new.add(path, b"its own") for path in ("lost+found/1", ".snapshot/a/x", "a/@eaDir/thumb.jpg")]
+    upload(catalogue, "a", scaffold_files())
+    assert (build().exit_code, build(check=True).exit_code) == (0, 0)
+    assert all(path.exists() for path in own)
+    assert new.preflight(deep=True, check=True).exit_code == 0
+
+
+@pytest.mark.parametrize("name", ["a", "a.zip"])
+@pytest.mark.parametrize("opened", ["before the run", "in the instant before our rename"])
+def test_a_file_that_is_open_for_writing_in_the_tree_is_not_replaced(
+    catalogue, new, monkeypatch, name, opened
+):
+    catalogue.add(name)
+    catalogue.upgrade(into=new.root)
+    upload(catalogue, name, scaffold_files())
+    path = new.root / ("a/metadata.json" if name == "a" else name)
+    exchange = operations.exchange
+    with ExitStack() as stack:
+        files = [stack.enter_context(path.open("r+b"))] if opened == "before the run" else []
+
+        def open_then_exchange(*names):
+            files.append(stack.enter_context(path.open("r+b")))
+            return exchange(*names)
+
+        monkeypatch.setattr(operations, "exchange", open_then_exchange)
+        summary = catalogue.upgrade(into=new.root)
+        files[0].write(b"THEIRS")
+    assert (summary.exit_code, summary.counts) == (3, {"changed": 1})
+    assert path.read_bytes().startswith(b"THEIRS")
 
 
 def test_what_someone_put_in_the_folder_stands(catalogue, new, build):
@@ -269,7 +359,8 @@ def test_what_someone_put_in_the_folder_stands(catalogue, new, build):
     catalogue.add("b")
     catalogue.add("c.zip")
     theirs = new.tree()
-    assert catalogue.verdicts(build()) == {"a": "current", "b": "modified", "c.zip": "modified"}
+    expected = {"a": "current", "b": "modified", "c.zip": "modified", "theirs.txt": "modified"}
+    assert catalogue.verdicts(build(dry_run=True)) == catalogue.verdicts(build()) == expected
     assert new.tree() == theirs
     shutil.rmtree(new.root / "b")
     assert catalogue.verdicts(build())["b"] == "migrated"
@@ -351,16 +442,81 @@ def test_nothing_is_written_through_a_link_in_the_folder(catalogue, new, build, 
     (outside := tmp_path / "outside").mkdir()
     (new.root / "more").symlink_to(outside)
     catalogue.add("more/b")
-    assert catalogue.packages(build())["more/b"].outcome == "changed"
+    expected = {"a": "current", "more": "modified", "more/b": "modified"}
+    assert catalogue.verdicts(build(dry_run=True)) == catalogue.verdicts(build()) == expected
     assert not list(outside.iterdir())
 
 
-def test_what_discovery_passes_over_is_not_copied(catalogue, new, build):
-    for name in ("a", ".git/a.zip", ".snapshot/a", "lost+found/a", "b.zip.part"):
-        catalogue.add(name, b"partial" if name.endswith(".part") else None)
+LEFT_OUT = [
+    ".git/a.zip",
+    ".snapshot/a/x",
+    "lost+found/x",
+    "b.zip.part",
+    "a/song.ogg.part",
+    "a/.svn/x",
+    "a/x.psd",
+]
+UNOPENED = [".htaccess", ".well-known/x", "10 years.old/metadata.json", "b.zip.bak", "a/.DS_Store", "a/ai/x"]
+
+
+def test_the_tree_has_whatever_the_source_has_but_for_a_few_names(catalogue, new, build):
+    catalogue.add("a")
     catalogue.add("incoming/c")
-    build(exclude=["incoming"])
-    assert sorted(new.tree()) == ["a/audio.ogg", "a/level.json", "a/metadata.json"]
+    catalogue.add("bare", {"HEAD": b"", "objects/x": b"", "refs/x": b""})
+    for name in LEFT_OUT + UNOPENED:
+        catalogue.add(name, level_files()["metadata.json"])
+    summary = build(exclude=["incoming", "*.psd", "*level*"])
+    assert catalogue.verdicts(summary) == {"a": "migrated"}
+    assert new.tree().keys() == {f"a/{name}" for name in level_files()} | set(UNOPENED)
+    assert all(new.tree()[name] == level_files()["metadata.json"] for name in UNOPENED)
+
+
+def test_empty_folders_come_and_go(catalogue, new, build):
+    catalogue.add("a")
+    for folders in (["empty/too", "a/art"], ["other"]):
+        for folder in folders:
+            (catalogue.root / folder).mkdir(parents=True)
+        assert build().exit_code == 0
+        assert picture(new.root).keys() == picture(catalogue.root).keys()
+        for folder in folders:
+            os.removedirs(catalogue.root / folder)
+
+
+@pytest.mark.parametrize("path", ["ann/b", "ann/b.zip", "ann/index.html"])
+def test_only_takes_one_upload_and_one_takedown_through(catalogue, new, build, path):
+    for name in ("a", "taken down too"):
+        catalogue.add(name)
+    build()
+    shutil.rmtree(catalogue.root / "taken down too")
+    catalogue.add("uploaded too")
+    before = picture(new.root)
+    catalogue.add(path, b"<html>" if path.endswith("html") else None)
+    assert build(to=None, only=[path]).exit_code == 0
+    assert {name for name in new.tree() if name not in before} == {n for n in catalogue.tree() if "ann/" in n}
+    shutil.rmtree(catalogue.root / "ann")
+    assert build(to=None, only=[catalogue.root / path]).exit_code == 0
+    assert picture(new.root) == before
+    assert build(to=None, only=[path]).exit_code == 1, "a mistyped takedown must not pass for done"
+    assert build(to=None, only=["taken*"]).exit_code == 3, "a glob is no leave to remove half the tree"
+
+
+def test_a_tree_never_takes_the_target_of_its_source(catalogue, new, build):
+    catalogue.add("a")
+    catalogue.upgrade(to="1.2.0")
+    with pytest.raises(UsageError, match="add --to"):
+        build(to=None)
+    assert not new.root.exists()
+
+
+def test_a_folder_of_packages_that_became_a_link_counts_as_so_many_takedowns(catalogue, new, build, tmp_path):
+    catalogue.add("steady")
+    for name in "abc":
+        catalogue.add(f"workshop/{name}")
+    build()
+    before = new.tree()
+    (catalogue.root / "workshop").symlink_to((catalogue.root / "workshop").rename(tmp_path / "moved"))
+    summary = build(tolerate=["damaged"])
+    assert (summary.exit_code, summary.gone, new.tree()) == (3, 3, before)
 
 
 def test_a_selection_adds_and_removes_only_what_it_names(catalogue, new, build):
@@ -414,8 +570,7 @@ def test_deep_changed_and_known_work_as_in_place(catalogue, build):
     assert (first.exit_code, first.counts) == (3, {"migrated": 1, "damaged": 1})
     second = build(**night)
     assert (second.exit_code, second.counts) == (0, {"current": 1, "damaged": 1})
-    # The third, since a new hard link changes a file's ctime.
-    assert {row.basis for row in catalogue.rows("outcomes", build(**night))} == {"remembered"}
+    assert {row.basis for row in catalogue.rows("outcomes", second)} == {"remembered"}
 
 
 def test_written_files_have_their_size_and_hash(catalogue, new, build):

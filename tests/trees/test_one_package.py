@@ -11,7 +11,7 @@ from levelshift import UsageError
 from levelshift.disk import operations
 from levelshift.run_ids import new_run_id
 from tests.support.catalogue import BIN
-from tests.support.files import CONTAINERS, level_files, metadata_with, scaffold_files, unpacked
+from tests.support.files import CONTAINERS, level_files, metadata_with, scaffold_files, unpacked, zipped
 
 
 @pytest.fixture
@@ -78,6 +78,12 @@ def test_an_upload_into_a_catalogue_takes_its_target(catalogue, tmp_path):
     package = catalogue.beside("incoming").add("b")
     assert levelshift.upgrade(package, into=catalogue.root / "new").target.endswith("mg 2")
     assert catalogue.upgrade(to=None).counts == {"current": 2}
+
+
+def test_an_archive_among_its_media_does_not_make_it_a_catalogue(catalogue, out):
+    package = catalogue.add("a", level_files() | {"stems.zip": zipped({"drums.wav": b"boom"})})
+    assert levelshift.upgrade(package, to=3, into=out).counts == {"migrated": 1}
+    assert os.listdir(out) == ["a"]
 
 
 def test_a_link_gives_the_package_its_name(catalogue, out):

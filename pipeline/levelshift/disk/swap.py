@@ -8,6 +8,7 @@ import errno
 import os
 import stat
 from contextlib import suppress
+from functools import lru_cache
 from typing import Self
 
 from msgspec import Struct
@@ -37,17 +38,14 @@ class Stamp(Struct, frozen=True):
         return cls(status.st_ino, status.st_size, status.st_mtime_ns)
 
     def is_at(self, name: str, folder: int) -> bool:
-        """Whether the file of this name has this content. Its numbers only save reading it."""
+        """Whether the file of this name has this content."""
         status = status_of(name, folder)
         if status is None or not stat.S_ISREG(status.st_mode) or status.st_size != self.size:
             return False
         if self.digest is None:
             return status.st_mtime_ns == self.mtime_ns
-        # Before a swap, a file's ctime shows an overwrite, but not if it has a second name.
-        if status.st_nlink == 1 and self.has_numbers_of(status):
-            return True
         try:
-            return digest_at(name, folder) == self.digest
+            return _digest_once(name, folder, Stamp.of(status), status.st_ctime_ns) == self.digest
         except FileNotFoundError:
             return False
 
@@ -85,7 +83,7 @@ class Swap(Struct, frozen=True):
 
     def is_in_place(self, folder: int) -> bool:
         """Whether our file has the target's name."""
-        return self.new.is_at(self.name, folder)
+        return self.new.has_numbers_of(status_of(self.name, folder)) or self.new.is_at(self.name, folder)
 
     def is_old_or_new(self, name: str, folder: int) -> bool:
         """Whether the file of this name holds what we read, or what we wrote."""
@@ -203,6 +201,12 @@ def modified(path: str) -> ChangedError:
 def being_written(name: str) -> ChangedError:
     """The problem of a package in which someone has this file open for writing."""
     return ChangedError(Reason.MODIFIED, f"someone is writing {name}; their version stands")
+
+
+@lru_cache(maxsize=256)
+def _digest_once(name: str, folder: int, stamp: Stamp, ctime_ns: int) -> str:
+    """A swap looks at what it displaced several times. A write in between changes its numbers."""
+    return digest_at(name, folder)
 
 
 def _are_alike(first: str, second: str, folder: int) -> bool:

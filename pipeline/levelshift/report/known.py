@@ -79,7 +79,8 @@ class Known:
         if then is None:
             return
         self._last_night = then.summary.run_id
-        self._can_compare = not options.only and (options.player_data or not then.options.player_data)
+        sees_the_same = not options.only and (options.player_data or not then.options.player_data)
+        self._can_compare = sees_the_same and info.source is None  # a tree has --max-removals for this
         columns = ["path", "reason", "stamp", "notes"]
         for path, reason, stamp, notes in read_rows(self._reports, "packages", self._last_night, columns):
             # A canary's package was excused, not reported. Still refused after the release, it is new.

@@ -12,7 +12,7 @@ from levelshift.run.options import Options
 from levelshift.stages.discover import discover
 from levelshift.stages.job import Job
 from levelshift.stages.named import found_named
-from levelshift.stages.preflight import holds_a_row
+from levelshift.stages.preflight import finds_a_package
 from levelshift.undo.runs import upgrade_folders
 
 _IN_AN_EMPTY_FOLDER = {"lost+found", STATE}
@@ -54,7 +54,7 @@ def _holds_packages(folder: str) -> bool:
     parent, name = os.path.split(os.path.realpath(folder))
     job = Job(root=parent, deep=True)
     search = discover(job, found_named(job, name)).search
-    return search is not None and holds_a_row(job, search)
+    return search is not None and finds_a_package(job, search)
 
 
 def check_into_for_catalogue(root: str, into: str, options: Options) -> None:

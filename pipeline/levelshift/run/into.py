@@ -66,8 +66,8 @@ def upgrade_into(driver: Driver) -> None:
     if driver.has_upgraded_all:
         own = catalogue_target(job.home)
         is_rise = own is None or own.release < job.target.release
-        if is_rise and driver.report.tally.changed_in_tree:
-            log.warning("the tree's target does not rise while someone else's changes stand in it")
+        if is_rise and (driver.report.tally.changed_in_tree or driver.report.gone):
+            log.warning("the tree's target does not rise while it holds what its source does not")
         else:
             driver.moved_target = set_target(job.home, driver.info.run_id, job.target.release)
 

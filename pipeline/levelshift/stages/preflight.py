@@ -76,13 +76,14 @@ def preflight(job: Job, package: Package) -> Preflighted | None:
     return replace(preflighted, result=stamped(job, package, preflighted.result))
 
 
-def holds_a_row(job: Job, search: Search) -> bool:
-    """Whether searching a folder would give anything a row. It stops at the first."""
+def finds_a_package(job: Job, search: Search) -> bool:
+    """Whether searching a folder finds one. What merely cannot be read is none."""
     for found in search_folder(job, search):
         discovered = discover(job, found) if isinstance(found, Found) else Discovered()
-        if discovered.package and _preflight(job, discovered.package):
+        package = _preflight(job, discovered.package) if discovered.package else None
+        if package and package.result.outcome not in (Outcome.FAILED, Outcome.CHANGED):
             return True
-        if discovered.search and holds_a_row(job, discovered.search):
+        if discovered.search and finds_a_package(job, discovered.search):
             return True
     return False
 

@@ -2,5 +2,6 @@
 
 A tree follows its source an item at a time. An item is a package, or a file between the packages.
 `survey` finds the items that may differ, `planning` compares their content, `copying` stages what is new,
-and `placing` puts it in place. `record` knows what we put there, and `intents` keeps that true in a crash.
+and `placing` journals it and has `moving` put it in place. `record` knows what we put there, and `intents`
+keeps that true in a crash.
 """

@@ -1,18 +1,17 @@
 """The destination that is a tree: stage, sync, journal, rename, sync."""
 
-import errno
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from levelshift.catalogue.as_read import is_unchanged, true_cause
+from levelshift.catalogue.as_read import true_cause
 from levelshift.catalogue.store import MIB
-from levelshift.destinations.into.access import follow_access, make_folder, set_access
-from levelshift.destinations.into.contents import FOLDER, File, Item, file_at, list_files, moved
+from levelshift.destinations.into.access import follow_access, set_access
+from levelshift.destinations.into.contents import FOLDER, File, Item, file_at, list_files
 from levelshift.destinations.into.copying import Copier, check_unchanged, written_result
 from levelshift.destinations.into.intents import (
     ASIDE,
@@ -23,13 +22,13 @@ from levelshift.destinations.into.intents import (
     results_in,
     staging_folder,
 )
+from levelshift.destinations.into.moving import Mover
 from levelshift.destinations.into.planning import Copying, TreePlan
 from levelshift.destinations.into.record import Copy, Update
 from levelshift.destinations.into.tree import Tree, TreeChangedError, not_followed, stamp_of
 from levelshift.disk import operations
 from levelshift.disk.lock import FencedError, check_admitted, is_admitted, past_the_fence
-from levelshift.disk.trees import move_without_replacing, remove_if_empty, remove_tree
-from levelshift.disk.writers import is_open_for_writing
+from levelshift.disk.trees import remove_tree
 from levelshift.errors import PackageError
 from levelshift.reasons import explain, stopping_on_io_error
 from levelshift.results import Action, FileRow, Outcome, Result, file_row, path_columns
@@ -226,7 +225,7 @@ class _Group:
 
     def _place(self, staged: _Staged) -> None:
         try:
-            _Mover(self._tree, staged.item, staged.copying, f"{self._folder}/{staged.intent.staged}").move()
+            Mover(self._tree, staged.item, staged.copying, f"{self._folder}/{staged.intent.staged}").move()
             staged.is_placed = True
         except (OSError, PackageError) as error:
             if isinstance(error, FileExistsError | FileNotFoundError | NotADirectoryError):
@@ -277,91 +276,6 @@ class _Group:
             self._fatal = self._fatal or f"cannot write to {self._job.home}: {explain(error).message}"
         self._results[item.path] = not_followed(self._results[item.path], error)
         _close_to_readers(self._job, item)
-
-
-class _Mover:
-    """Moves one staged item into the tree, and what it replaces out of it."""
-
-    def __init__(self, tree: Tree, item: Item, copying: Copying, staged: str) -> None:
-        self._tree = tree
-        self._job = tree.job
-        self._item = item
-        self._copying = copying
-        self._sides = copying.sides
-        self._staged = staged
-
-    def move(self) -> None:
-        if self._sides.source:
-            make_folder(self._job, os.path.dirname(self._item.path))
-        if not self._sides.has_others:
-            try:
-                self._replace(self._item.path)
-                return
-            except OSError as error:
-                if error.errno != errno.EXDEV:  # as overlayfs says of a folder in a lower layer
-                    raise
-        self._move_file_by_file()
-
-    def _move_file_by_file(self) -> None:
-        home = self._job.home
-        arriving = {self._tree.key(file.path): file for file in self._copying.arriving}
-        for key, file in reversed(self._copying.leaving.items()):
-            if file.is_folder:
-                remove_if_empty(f"{home}/{file.path}")
-            elif key not in arriving or arriving[key].is_folder:
-                self._replace(file.path, by_nothing=True)
-        # The metadata goes last, so that its claim never vouches for a level that is still to come.
-        for file in sorted(arriving.values(), key=_is_metadata):
-            if _is_metadata(file):
-                operations.sync_folders([os.path.dirname(f"{home}/{file.path}")])
-            if file.is_folder:
-                make_folder(self._job, file.path)
-            else:
-                self._replace(file.path)
-
-    def _replace(self, path: str, *, by_nothing: bool = False) -> None:
-        key = self._tree.key(path)
-        target = f"{self._job.home}/{path}"
-        staged = moved(path, self._item.path, self._staged)
-        aside = moved(path, self._item.path, self._staged + ASIDE)
-        has_new = key in self._sides.source and not by_nothing
-        has_old = key in self._sides.tree and os.path.lexists(target)
-        # An exchange would leave a name in its old letter case.
-        is_respelt = key in self._sides.copies and self._sides.copies[key].path != os.fsencode(path)
-        if has_old and has_new and not is_respelt and operations.exchange(staged, target):
-            self._check_displaced(path, staged, lambda: operations.exchange(staged, target))
-            return
-        if has_old:
-            operations.ensure_folder(os.path.dirname(aside))
-            operations.rename(target, aside)
-            self._check_displaced(path, aside, lambda: move_without_replacing(aside, target))
-        if has_new:
-            move_without_replacing(staged, target)
-
-    def _check_displaced(self, path: str, displaced: str, put_back: Callable[[], object]) -> None:
-        """No look before a rename can rule out a change in the instant between the two."""
-        folder, name = os.path.split(displaced)
-        try:
-            for file in list_files(folder, name):
-                was = moved(file.path, name, path)
-                if not file.is_folder and not self._is_as_it_was(self._tree.key(was), folder, file):
-                    raise TreeChangedError(was)
-        except (OSError, PackageError):
-            put_back()
-            raise
-
-    def _is_as_it_was(self, key: str, folder: str, file: File) -> bool:
-        then = self._sides.tree.get(key)
-        if then is None:
-            return False
-        is_linked = key in self._sides.copies and self._sides.copies[key].linked_inode
-        if file.is_regular and not is_linked and is_open_for_writing(f"{folder}/{file.path}"):
-            return False
-        return is_unchanged(then.status, file.status) or file.digest(folder) == self._copying.digests[key]
-
-
-def _is_metadata(file: File) -> bool:
-    return not file.is_folder and os.path.basename(file.path).lower().startswith("metadata.")
 
 
 def _update(copying: Copying, copies: Iterable[Copy]) -> Update:

@@ -90,6 +90,8 @@ def read_marker(root: str) -> Marker | None:
     """None for a folder that is no tree."""
     path = _marker_path(root)
     marker = read_state(path, Marker)
+    if marker is None and os.path.lexists(path):
+        raise RunError(f"{path} is damaged; restore it from a backup, or build the tree in a new folder")
     if marker and marker.version > VERSION:
         raise RunError(f"{path} has version {marker.version}, and this levelshift reads {VERSION}; update it")
     return marker

@@ -33,7 +33,7 @@ from levelshift.stages.discover import (
     found_in,
 )
 from levelshift.stages.job import Job
-from levelshift.stages.preflight import holds_a_row, preflight
+from levelshift.stages.preflight import finds_a_package, preflight
 
 
 class Role(Enum):
@@ -143,7 +143,7 @@ def _survey_folder(tree: Tree, name: Name, discovered: Discovered) -> Survey:
         result = not_followed(blank_result(name.path, container=Container.FOLDER), package.problem)
         # It may be closed to us because it was made private.
         return Survey(result=result, folder=name.path if file_at(job.home, name.path) else None)
-    if search and search.has_row and name.path != ROOT and not holds_a_row(job, search):
+    if search and search.has_row and name.path != ROOT and not finds_a_package(job, search):
         search = None
     if search is None:
         if package is None:
@@ -169,8 +169,8 @@ def _survey_folder(tree: Tree, name: Name, discovered: Discovered) -> Survey:
 
 def _survey_gone(tree: Tree, name: Name) -> Survey:
     """A folder that held several items is searched, so that each goes or stands alone."""
-    own = os.fsencode(name.path)
-    if any(copy.package != own and copy.path != own for copy in tree.copies_of(Item(name.path))):
+    items = (os.fsdecode(copy.package or copy.path) for copy in tree.copies_of(Item(name.path)))
+    if name.file_type is FileType.FOLDER and any(tree.key(item) != tree.key(name.path) for item in items):
         folder = Folder(name.path, name.ancestry, frozenset(), has_row=False, role=Role.GONE)
         return Survey(Discovered(search=folder))
     if not tree.job.selection.wants(name.path) or not file_at(tree.job.home, name.path):

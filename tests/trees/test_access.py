@@ -1,0 +1,187 @@
+"""Nobody may read in a tree what they may not read in its source."""
+
+import errno
+import itertools
+import os
+import struct
+from contextlib import contextmanager
+from random import Random
+
+import pytest
+
+from levelshift.disk import operations
+from tests.support.files import level_files
+from tests.support.trees import picture
+from tests.support.users import NOBODY, as_nobody, needs_root
+
+pytestmark = needs_root
+ACL = "system.posix_acl_access"
+OWNER, NAMED, STRANGER = 1001, 1002, 1003
+GROUP, NAMED_GROUP = 2001, 2002
+
+
+def set_acl(path, owner, users, group, groups, mask, others):
+    entries = [(1, owner, -1), *((2, rights, who) for who, rights in sorted(users.items())), (4, group, -1)]
+    entries += [*((8, rights, who) for who, rights in groups.items()), (16, mask, -1), (32, others, -1)]
+    os.setxattr(path, ACL, struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries))
+
+
+@contextmanager
+def as_user(uid, groups):
+    before = os.getgroups()
+    os.setgroups(groups)
+    os.setegid(9999)
+    os.seteuid(uid)
+    try:
+        yield
+    finally:
+        os.seteuid(0)
+        os.setegid(0)
+        os.setgroups(before)
+
+
+def readings(catalogue):
+    """Who reads which file, as the kernel judges it."""
+    files = [path for path in catalogue.paths() if path.is_file()]
+    found = set()
+    for uid, count in itertools.product((NAMED, STRANGER), range(3)):
+        for groups in itertools.combinations((GROUP, NAMED_GROUP, NOBODY), count):
+            with as_user(uid, groups):
+                readable = [path for path in files if os.access(path, os.R_OK, effective_ids=True)]
+            found |= {(uid, groups, str(path.relative_to(catalogue.root))) for path in readable}
+    return found
+
+
+def access_of(catalogue):
+    return {name: described[1:] for name, described in picture(catalogue.root).items()}
+
+
+CHANGES = {
+    "closed": lambda path: path.chmod(0o700),
+    "given away": lambda path: os.chown(path, OWNER, GROUP),
+    "an ACL": lambda path: set_acl(path, 7, {NAMED: 0}, 5, {}, 5, 5),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_access_follows_the_source_and_back_and_nothing_is_copied_for_it(catalogue, new, build, change):
+    catalogue.add("ann/a", level_files() | {"art/cover.png": b"png"})
+    catalogue.add("ann/b.zip")
+    build()
+    before = access_of(catalogue)
+    for path in (catalogue.root, *catalogue.paths()):
+        CHANGES[change](path)
+    summary = build()
+    assert (summary.exit_code, summary.files, access_of(new)) == (0, {}, access_of(catalogue))
+    for name, (mode, uid, gid, _) in before.items():
+        if change == "an ACL":
+            os.removexattr(catalogue.root / name, ACL)
+        os.chown(catalogue.root / name, uid, gid)
+        os.chmod(catalogue.root / name, int(mode, 8))
+    assert (build().exit_code, access_of(new)) == (0, before)
+
+
+def test_a_root_that_was_made_beforehand_is_closed_before_anything_is_put_in_it(catalogue, new, build):
+    catalogue.add("a")
+    catalogue.root.chmod(0o700)
+    new.root.mkdir(0o755)
+    modes = set()
+
+    def look(progress):
+        if progress.stage == "upgrade":
+            modes.add(new.root.stat().st_mode & 0o777)
+
+    build(progress=look)
+    assert modes == {0o700}
+
+
+def test_a_root_that_this_user_cannot_close_gets_nothing(shared):
+    shared.add("a")
+    os.chown(shared.root, NOBODY, NOBODY)
+    shared.root.chmod(0o700)
+    new = shared.beside()
+    new.root.mkdir()
+    new.root.chmod(0o777)
+    with as_nobody():
+        summary = shared.upgrade(into=new.root)
+    assert (summary.exit_code, "cannot close" in summary.error, new.tree()) == (1, True, {})
+
+
+@pytest.mark.parametrize("closed", ["ann", "ann/a", "ann/a/art", "ann/a/audio.ogg", "ann/b.zip"])
+def test_what_is_closed_even_to_the_job_is_closed_in_the_tree(shared, closed):
+    shared.add("ann/a", level_files() | {"art/cover.png": b"png"})
+    shared.add("ann/b.zip")
+    shared.add("steady")
+    new = shared.beside()
+    with as_nobody():
+        shared.upgrade(into=new.root)
+    (shared.root / closed).chmod(0o700)
+    with as_nobody():
+        assert shared.upgrade(into=new.root).exit_code == 3
+    assert readings(new) == readings(shared)
+
+
+def test_a_package_that_stands_for_an_intruder_is_closed_all_the_same(catalogue, new, build):
+    package = catalogue.add("a")
+    build()
+    new.add("a/theirs.txt", b"theirs")
+    package.chmod(0o700)
+    assert build().counts == {"changed": 1}
+    assert (new.root / "a").stat().st_mode & 0o777 == 0o700
+
+
+def test_following_a_mode_never_reaches_the_source_through_a_link(catalogue, new):
+    song = catalogue.add("a") / "audio.ogg"
+    catalogue.upgrade(into=new.root, link=True)
+    moved = song.rename(catalogue.root / "moved.ogg")
+    song.write_bytes(moved.read_bytes())
+    song.chmod(0o600)
+    before = access_of(catalogue)
+    catalogue.upgrade(into=new.root, link=True)
+    assert access_of(catalogue) == access_of(new) == before
+
+
+@pytest.mark.parametrize("has_acls", [True, False], ids=["ACLs", "no ACLs in the tree"])
+@pytest.mark.parametrize("groups", [[], [GROUP]], ids=["outside the group", "in the group"])
+def test_a_copy_under_another_owner_has_no_more_readers(shared, monkeypatch, groups, has_acls):
+    random = Random(0)
+    shared.add("steady")
+    for number in range(80):
+        file = shared.add(f"{number}/file", b"text")
+        for path in (file, file.parent):
+            os.chown(path, OWNER, GROUP)
+            rights = [random.choice([0, 5, 5]) for _ in range(4)]
+            set_acl(path, 7, {NAMED: rights[0], NOBODY: 5}, rights[1], {NAMED_GROUP: rights[2]}, 5, rights[3])
+            if random.random() < 0.3 and (rights[1] if groups else rights[3]):
+                os.removexattr(path, ACL)
+                path.chmod(0o700 | rights[1] << 3 | rights[3])
+    if not has_acls:
+
+        def unsupported(*_):
+            raise OSError(errno.EOPNOTSUPP, os.strerror(errno.EOPNOTSUPP))
+
+        monkeypatch.setattr(os, "setxattr", unsupported)
+    new = shared.beside()
+    with as_user(NOBODY, groups):
+        assert shared.upgrade(into=new.root).exit_code == 0
+        assert not shared.upgrade(into=new.root, deep=True).files
+    assert new.tree().keys() == shared.tree().keys()
+    in_tree, in_source = readings(new), readings(shared)
+    assert in_tree <= in_source and len(in_tree) > len(in_source) / 10
+    assert in_tree == in_source or not (groups and has_acls)
+
+
+def test_a_file_system_without_modes_gets_no_private_package(catalogue, new, monkeypatch):
+    catalogue.add("public")
+    (catalogue.add("private") / "audio.ogg").chmod(0o600)
+    catalogue.add("unreleased/a").parent.chmod(0o700)
+
+    def open_to_all(fd, *_):
+        os.fchmod(fd, 0o777)
+        raise OSError(errno.EPERM, "the file system did not keep them")
+
+    monkeypatch.setattr(operations, "set_attributes", open_to_all)
+    summary = catalogue.upgrade(into=new.root)
+    assert summary.exit_code != 0
+    assert catalogue.verdicts(summary)["private"] == "attributes_not_kept"
+    assert list(new.contents()) == ["public"]
