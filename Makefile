@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test lint faults fuzz bench
+.PHONY: install demo test lint faults fuzz histories bench
 
 install: $(INSTALLED)
 
@@ -33,12 +33,16 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 faults: $(INSTALLED)
-	FAULT_STRIDE=1 $(BIN)/pytest --quiet --capture=no tests/faults
+	FAULT_STRIDE=1 $(BIN)/pytest --quiet --numprocesses auto -rP --show-capture=stdout tests/faults
 
 ROUNDS ?= 50000
 SEED ?= $(shell date +%Y%m%d)
 fuzz: $(INSTALLED)
 	FUZZ_ROUNDS=$(ROUNDS) FUZZ_SEED=$(SEED) $(BIN)/pytest --quiet --numprocesses auto tests/faults/test_mutations.py
+
+HISTORIES ?= 400
+histories: $(INSTALLED)
+	HISTORIES=$(HISTORIES) HISTORY_SEED=$(SEED) $(BIN)/pytest --quiet --numprocesses auto -rP --show-capture=stdout tests/trees/test_random_histories.py
 
 bench: $(INSTALLED)
 	$(BIN)/python tests/benchmarks/run.py $(CASES)

@@ -110,7 +110,7 @@ def test_a_reader_of_the_catalogue_is_told_that_the_past_is_closed(shared, cli):
     with as_nobody():
         done = cli("inspect", path)
     assert (done.code, "Its past is not fully known: this user may not read" in done.out) == (0, True)
-    assert done.err.count("warning: this user may not read the catalogue's target") == 1
+    assert ("gv 1.2.0" in done.out, done.err) == (True, "")
 
 
 def test_domains_shows_the_models_of_each_step(cli):

@@ -107,7 +107,7 @@ def test_zstd_alone_reads_a_segment_as_documented(upgraded):
     assert level_files()["audio.ogg"] not in text
 
 
-@pytest.mark.parametrize("release", sorted(STORED.iterdir()), ids=lambda path: path.name)
+@pytest.mark.parametrize("release", sorted(STORED.glob("*[0-9]")), ids=lambda path: path.name)
 def test_what_a_release_stored_still_opens(catalogue, tmp_path, release):
     """Each folder is a catalogue of `a` and `b.zip` with its reports, after one upgrade by that release."""
     stored = Catalogue(shutil.copytree(release, tmp_path / "stored"))

@@ -31,7 +31,8 @@ def preflight(**options: Any) -> int | None:
     epilog=shared.examples(
         "upgrade /srv/workshop --to 1.3.0 --dry-run",
         "upgrade /srv/workshop --to 1.3.0 --limit 50",
-        "upgrade /srv/workshop --to 1.3.0 --into /srv/workshop-1.3.0 --link",
+        "upgrade /srv/workshop --to 1.3.0 --into /srv/trees/1.3.0",
+        "upgrade /srv/workshop --into /srv/trees/1.3.0 --only levels/1234",
         "upgrade upload.zip --to 1.3.0 --into /srv/workshop/new",
         "upgrade --config /etc/levelshift/nightly.toml",
     )
@@ -43,7 +44,7 @@ def preflight(**options: Any) -> int | None:
     "--into",
     type=shared.PATH,
     metavar="DIR",
-    help="Build the upgraded catalogue there, and leave this one as it is. CATALOGUE may be one package.",
+    help="Make that folder follow the catalogue, upgraded, which stays as it is. CATALOGUE may be one package.",
 )
 @shared.flag("link", "With --into, make hard links to the files that do not change.")
 @click.option(

@@ -1,4 +1,4 @@
-"""Every call that changes a catalogue, its state or its reports. Fault injection replaces these.
+"""The calls that change a catalogue, its state or its reports. Fault injection replaces these.
 
 Where a call takes `folder`, an open folder, its names are relative to that, wherever it has been moved.
 """

@@ -67,7 +67,8 @@ def preflight(job: Job, package: Package) -> Preflighted | None:
     preflighted = _preflight(job, package)
     if preflighted and preflighted.result.reason and package.stamp is None:
         # A stamp must be taken first and costs a second look, so only a problem or a check in full gets one.
-        package = discover_package(job, package.found)
+        again = discover_package(job, package.found)
+        package = replace(package, stamp=again.stamp) if package.problem else again
         preflighted = _preflight(job, package)
     if preflighted is None or package.stamp is None:
         return preflighted

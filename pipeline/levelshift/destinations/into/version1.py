@@ -26,6 +26,7 @@ from levelshift.destinations.into.record import (
     record_in_memory,
     update_record,
 )
+from levelshift.disk.state_files import local
 from levelshift.errors import PackageError
 from levelshift.results import Result
 from levelshift.undo import journal
@@ -72,7 +73,7 @@ def convert_record(root: str) -> None:
                 receipts = [Receipt(frame.staged, Update()) for frame in frames]
                 segment.append([*map(journal.encode_frame, frames), *map(journal.encode_frame, receipts)])
     update_record(root, _updates(root, marker))
-    mark_as_tree(root, marker.source)
+    mark_as_tree(root, local(marker.source))
 
 
 def unconverted_record(root: str, run_id: str) -> Record | None:
