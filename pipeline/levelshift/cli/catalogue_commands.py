@@ -44,7 +44,7 @@ def preflight(**options: Any) -> int | None:
     "--into",
     type=shared.PATH,
     metavar="DIR",
-    help="Make that folder follow the catalogue, upgraded, which stays as it is. CATALOGUE may be one package.",
+    help="Keep an upgraded copy there, and leave the catalogue as it is. CATALOGUE may be one package.",
 )
 @shared.flag("link", "With --into, make hard links to the files that do not change.")
 @click.option(
