@@ -1,5 +1,6 @@
 """`upgrade CATALOGUE --into DIR`."""
 
+import errno
 import hashlib
 import os
 import shutil
@@ -174,6 +175,25 @@ def test_a_name_can_change_from_file_to_folder_to_package_and_back(catalogue, ne
         assert "changed" not in summary.counts
         tree = {name: content for name, content in new.tree().items() if name.startswith("x")}
         assert tree == {name: content for name, content in catalogue.tree().items() if name.startswith("x")}
+
+
+@pytest.mark.parametrize("form", [{"notes.txt": b"a folder"}, CURRENT], ids=["folder", "package"])
+def test_a_link_that_leads_nowhere_can_become_a_folder(catalogue, new, build, form):
+    catalogue.add("steady")
+    (catalogue.root / "x").symlink_to("nowhere")
+    build()
+    upload(catalogue, "x", form)
+    assert (build(check=True).exit_code, new.files("x")) == (0, form)
+
+
+def test_a_name_that_is_missed_in_the_tree_is_not_taken_for_an_upload(catalogue, new, build, monkeypatch):
+    catalogue.add("a")
+
+    def missing(source, target):
+        raise FileNotFoundError(errno.ENOENT, "No such file or directory", target)
+
+    monkeypatch.setattr(operations, "rename_without_replacing", missing)
+    assert build().exit_code == 3
 
 
 def test_an_upload_that_was_half_there_becomes_a_package_and_back(catalogue, new, build):

@@ -84,7 +84,7 @@ class History:
             for path in changed:
                 self.remove_from_tree(path)
             summary = self.run(**depth)
-        assert summary.exit_code == 0, (summary.error, summary.problems)
+        assert (summary.exit_code, self.changed_in(summary)) == (0, []), (summary.error, summary.problems)
         expected = first_build(self.source.root, self.source.base, to=self.to, **depth)
         assert differences(picture(self.tree.root), expected) == []
         assert levelshift.catalogue_target(self.tree.root).gv == self.to

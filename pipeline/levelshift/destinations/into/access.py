@@ -20,7 +20,9 @@ def is_followed(job: Job, path: str) -> bool:
     """Whether the tree has this folder of the source, with its access."""
     source = file_at(job.root, path)
     copy = file_at(job.home, path)
-    return bool(source and copy and follows(access_of(job.home, copy), access_of(job.root, source)))
+    if source is None or copy is None or not copy.is_folder:
+        return False
+    return follows(access_of(job.home, copy), access_of(job.root, source))
 
 
 def set_access(root: str, path: str, original: Access) -> None:

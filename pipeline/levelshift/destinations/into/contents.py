@@ -98,7 +98,8 @@ def list_files(root: str, path: str, takes: Callable[[str, bool], bool] = lambda
     for folder in files:  # which grows meanwhile
         for child, entry in children_of(root, folder.path) if folder.is_folder else ():
             if takes(child, entry.is_dir(follow_symlinks=False)):
-                files.append(File(child, entry.stat(follow_symlinks=False)))
+                with suppress(FileNotFoundError):  # it has just gone
+                    files.append(File(child, entry.stat(follow_symlinks=False)))
                 characters += len(child)
             if len(files) > _MOST_FILES or characters > _MOST_NAME_CHARACTERS:
                 message = f"more than {_MOST_FILES:,} files, or too long names, for --into to copy"
@@ -139,8 +140,8 @@ def parent_of(root: str, path: str) -> Iterator[tuple[int, str]]:
             os.close(parent)
         yield fd, name
     except OSError as error:
-        if error.filename == name:
-            error.filename = f"{root}/{path}"  # for the report's message
+        if error.filename in (*folders, name):
+            error.filename = f"{root}/{path}"  # which says whether the source is at fault, or the tree
         raise
     finally:
         os.close(fd)

@@ -25,7 +25,7 @@ from levelshift.destinations.into.intents import (
 from levelshift.destinations.into.moving import Mover
 from levelshift.destinations.into.planning import Copying, TreePlan
 from levelshift.destinations.into.record import Copy, Update
-from levelshift.destinations.into.tree import Tree, TreeChangedError, not_followed, stamp_of
+from levelshift.destinations.into.tree import Tree, not_followed, stamp_of
 from levelshift.disk import operations
 from levelshift.disk.lock import FencedError, check_admitted, is_admitted, past_the_fence
 from levelshift.disk.trees import remove_tree
@@ -129,7 +129,9 @@ class _Group:
             for staged in self._staged:
                 if staged.is_placed:  # but a power cut could still undo that
                     result = staged.intent.result
-                    self._results[staged.item.path] = replace(not_followed(result, error), files=result.files)
+                    self._results[staged.item.path] = replace(
+                        not_followed(self._job, result, error), files=result.files
+                    )
         to_remember = []
         for staged in self._staged:
             result = self._results[staged.item.path]
@@ -228,9 +230,6 @@ class _Group:
             Mover(self._tree, staged.item, staged.copying, f"{self._folder}/{staged.intent.staged}").move()
             staged.is_placed = True
         except (OSError, PackageError) as error:
-            if isinstance(error, FileExistsError | FileNotFoundError | NotADirectoryError):
-                is_in_source = file_at(self._job.root, staged.item.path) or not staged.copying.sides.source
-                error = TreeChangedError(staged.item.path) if is_in_source else error
             self._fail(staged.item, error)
             if partly := effect_of(self._job.home, staged.intent)[1]:
                 self._results[staged.item.path] = replace(self._results[staged.item.path], files=partly.files)
@@ -274,7 +273,7 @@ class _Group:
     def _fail(self, item: Item, error: Exception) -> None:
         if is_fatal(error):
             self._fatal = self._fatal or f"cannot write to {self._job.home}: {explain(error).message}"
-        self._results[item.path] = not_followed(self._results[item.path], error)
+        self._results[item.path] = not_followed(self._job, self._results[item.path], error)
         _close_to_readers(self._job, item)
 
 

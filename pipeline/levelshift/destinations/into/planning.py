@@ -119,7 +119,7 @@ def plan_item(tree: Tree, task: Task, *, migrates: bool) -> TreePlan:
         raise
     except Exception as error:
         plan.close()
-        return TreePlan(task.path, not_followed(plan.result, error), item=task.item)
+        return TreePlan(task.path, not_followed(tree.job, plan.result, error), item=task.item)
 
 
 def _let_the_clock_tick(files: Iterable[File]) -> None:

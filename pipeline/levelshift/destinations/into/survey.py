@@ -132,7 +132,7 @@ def survey(tree: Tree, name: Name) -> Survey:
             surveyed = _survey_item(tree, Item(name.path), name, discovered.package)
         return surveyed
     except (OSError, PackageError) as error:
-        return Survey(result=not_followed(blank_result(name.path), error))
+        return Survey(result=not_followed(job, blank_result(name.path), error))
 
 
 def _survey_folder(tree: Tree, name: Name, discovered: Discovered) -> Survey:
@@ -140,7 +140,7 @@ def _survey_folder(tree: Tree, name: Name, discovered: Discovered) -> Survey:
     package = discovered.package
     search = discovered.search
     if package and package.problem:
-        result = not_followed(blank_result(name.path, container=Container.FOLDER), package.problem)
+        result = not_followed(job, blank_result(name.path, container=Container.FOLDER), package.problem)
         # It may be closed to us because it was made private.
         return Survey(result=result, folder=name.path if file_at(job.home, name.path) else None)
     if search and search.has_row and name.path != ROOT and not finds_a_package(job, search):

@@ -120,10 +120,13 @@ def name_clash(path: str) -> FailedError:
     return FailedError(Reason.NAME_CLASH, message)
 
 
-def not_followed(result: Result, error: Exception) -> Result:
+def not_followed(job: Job, result: Result, error: Exception) -> Result:
     """The result of an item that the tree could not follow. Unless the source changed, it needs a person."""
-    outcome, reason, message = explain(error)
+    is_about_a_name = isinstance(error, FileExistsError) or explain(error).reason is Reason.REMOVED
+    if is_about_a_name and isinstance(error, OSError) and not str(error.filename).startswith(f"{job.root}/"):
+        error = TreeChangedError(result.path)
     if isinstance(error, TreeChangedError):
         result = replace(result, notes=(*result.notes, Note.CHANGED_IN_TREE))
+    outcome, reason, message = explain(error)
     # A damaged package is copied like any other, and can be tolerated. One that is not copied cannot.
     return result.unwritten(Outcome.FAILED if outcome is Outcome.DAMAGED else outcome, reason, message)
