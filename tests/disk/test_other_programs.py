@@ -77,3 +77,17 @@ def test_an_upload_that_is_still_being_written_is_not_damaged(catalogue, monkeyp
         summary = catalogue.upgrade(**options)
     assert (summary.exit_code, summary.counts) == (0, {"migrated": 1, "changed": 1})
     assert catalogue.upgrade(**options).counts == {"current": 1, "damaged": 1}
+
+
+@pytest.mark.parametrize(("meanwhile", "outcome"), [("the upload ends", "changed"), ("a backup", "damaged")])
+def test_only_an_upload_makes_a_damaged_package_changed(catalogue, monkeypatch, meanwhile, outcome):
+    path = catalogue.add("a.zip", b"half")
+
+    def after_the_verdict(*_):
+        if meanwhile == "a backup":
+            os.link(path, catalogue.base / "backup")
+        else:
+            catalogue.add("a.zip")
+
+    monkeypatch.setattr("levelshift.stages.preflight.file_in_upload", after_the_verdict)
+    assert catalogue.upgrade().counts == {outcome: 1}

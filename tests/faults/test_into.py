@@ -1,16 +1,24 @@
 """Crashes and I/O errors in `--into`: each package is whole or absent, and a rerun finishes the job."""
 
+import errno
 import itertools
+import os
 import shutil
+from concurrent.futures import Future
+from functools import partial
 
 import pytest
 
 import levelshift
 from levelshift import RunError
+from levelshift.disk import operations
+from levelshift.errors import FailedError, Reason
 from levelshift.undo.target import catalogue_target
 from tests.support.faulty_disk import FaultyDisk, Killed
 from tests.support.files import level_files, metadata_with, scaffold_files
+from tests.support.inline import InlinePool
 from tests.support.stride import STRIDE
+from tests.support.trees import first_build, picture, upload
 
 
 def tagged(tag):
@@ -207,3 +215,73 @@ def test_the_crash_test_fails_without_any_one_sync(scenes):
             sites[site].crash_everywhere(without_sync=site)
             pytest.fail(f"nothing is lost without the sync in {site}")
     print(f"\n--into: the crash test fails without any one of {len(own)} syncs")
+
+
+class MortalPool(InlinePool):
+    """Its worker dies at the Nth disk operation of the run's batches, and the driver lives on."""
+
+    def __init__(self, disk, number, *arguments):
+        super().__init__(*arguments)
+        self._disk = disk
+        self._countdown = itertools.count(-number)
+
+    def submit(self, function, batch):
+        self._disk.kill_when = lambda *_: next(self._countdown) == 0
+        try:
+            return super().submit(function, batch)
+        except Killed:
+            self._disk.failed = "a worker"
+            future = Future()
+            future.set_exception(FailedError(Reason.WORKER_DIED, "killed"))
+            return future
+        finally:
+            self._disk.kill_when, self._disk.dead = None, False
+
+
+@pytest.mark.parametrize("exchanges", [True, False])
+def test_a_worker_that_dies_at_any_disk_operation_is_made_up_for_in_the_same_run(
+    scenes, monkeypatch, exchanges
+):
+    for number in itertools.count(0, STRIDE):
+        source = scenes.new_catalogue()
+        tree = source.beside()
+        for name, files in (FIRST | OUTER | {"only a folder": tagged("x")}).items():
+            source.add(name, files)
+        (source.root / "deep/a/audio.ogg").chmod(0o600)
+        source.upgrade(into=tree.root, deep=True)
+        for name in ("deep/a", "b.zip", "outer"):
+            upload(source, name, tagged("second"))
+        source.add("outer/inner.zip")
+        shutil.rmtree(source.root / "gone")
+        (source.root / "only a folder/new").mkdir()
+        disk = FaultyDisk(source.base, watch=False, exchanges=exchanges)
+        with monkeypatch.context() as patch, disk.installed():
+            patch.setattr("levelshift.run.driver.open_pool", partial(MortalPool, disk, number))
+            summary = source.upgrade(into=tree.root, deep=True, max_removals=1)
+        disk.release()
+        if not disk.failed:
+            break
+        assert (summary.exit_code, summary.counts) == (0, {"migrated": 4, "current": 1}), number
+        assert picture(tree.root) == first_build(source.root, source.base, to=3, deep=True), number
+        files = [row.file for row in source.rows("files", summary)]
+        assert len(files) == len(set(files)) >= 10 and not tree.kept(), number
+    assert number > 50
+
+
+@pytest.mark.parametrize("exchanges", [False])
+def test_a_package_that_cannot_be_replaced_is_put_back(scenes, monkeypatch):
+    source = scenes.new_catalogue()
+    tree = source.beside()
+    source.add("a")
+    source.upgrade(into=tree.root)
+    before = tree.tree()
+    upload(source, "a", tagged("second"))
+
+    def no_room_for_the_new(staged, target):
+        if not staged.endswith(".aside"):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        return False
+
+    monkeypatch.setattr(operations, "exchange", lambda *_: False)
+    monkeypatch.setattr(operations, "rename_without_replacing", no_room_for_the_new)
+    assert (source.upgrade(into=tree.root).exit_code, tree.tree()) == (1, before)

@@ -130,3 +130,8 @@ class Unseekable(io.BytesIO):
 
 BROKEN = level_files() | {"metadata.json": b"{"}
 NEWER = level_files(level="nested-newer.json")
+COLLECTION = {
+    "collection.json": vector("content/collection.g2.json"),
+    f"themes/{GUID}.json": theme_json(),
+    "themes/x": b"",
+}

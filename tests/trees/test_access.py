@@ -3,6 +3,7 @@
 import errno
 import itertools
 import os
+import shutil
 import struct
 from contextlib import contextmanager
 from random import Random
@@ -185,3 +186,77 @@ def test_a_file_system_without_modes_gets_no_private_package(catalogue, new, mon
     assert summary.exit_code != 0
     assert catalogue.verdicts(summary)["private"] == "attributes_not_kept"
     assert list(new.contents()) == ["public"]
+
+
+@pytest.mark.parametrize("trouble", ["none", "an intruder", "a lost record", "an adopted link"])
+def test_closing_a_package_never_reaches_a_file_that_the_source_has_renamed(catalogue, new, trouble):
+    package = catalogue.add("a")
+    catalogue.upgrade(into=new.root, link=True)
+    package.rename(catalogue.root / "a-v1")
+    song = catalogue.add("a") / "audio.ogg"
+    if trouble in ("a lost record", "an adopted link"):
+        (new.root / ".levelshift/copies.sqlite").unlink()
+    if trouble == "an adopted link":
+        catalogue.upgrade(into=new.root, link=True)
+    if trouble in ("an intruder", "an adopted link"):
+        new.add("a/theirs.txt", b"theirs")
+    song.chmod(0o600)
+    before = access_of(catalogue)
+    catalogue.upgrade(into=new.root, link=True)
+    assert access_of(catalogue) == before
+
+
+@pytest.mark.parametrize("left", ["by --only", "for an intruder"])
+def test_a_folder_is_not_opened_while_it_holds_what_the_source_no_longer_has(catalogue, new, build, left):
+    secret = catalogue.add("drafts/secret")
+    secret.parent.chmod(0o700)
+    build()
+    shutil.rmtree(secret)
+    catalogue.add("drafts/new").parent.chmod(0o755)
+    if left == "for an intruder":
+        new.add("drafts/secret/theirs.txt", b"theirs")
+    build(max_removals=1, only=["drafts/new"] if left == "by --only" else [])
+    assert (new.root / "drafts/secret").exists() and (new.root / "drafts/new").exists()
+    assert (new.root / "drafts").stat().st_mode & 0o777 == 0o700
+
+
+def test_what_is_beneath_a_folder_that_cannot_be_searched_is_closed_too(catalogue, new, build):
+    catalogue.add("steady")
+    package = catalogue.add("ann/a")
+    build()
+    catalogue.add("ann/.levelshift/lock", b"")
+    package.chmod(0o700)
+    assert catalogue.verdicts(build())["ann"] == "nested_catalogue"
+    assert (new.root / "ann/a").stat().st_mode & 0o777 == 0o700
+
+
+def test_a_read_only_file_follows_too(shared):
+    song = shared.add("a") / "audio.ogg"
+    for path in (shared.root, *shared.paths()):
+        os.chown(path, NOBODY, NOBODY)
+    new = shared.beside()
+    for value, mode in ((b"1", 0o444), (b"2", 0o400)):
+        os.setxattr(song, "user.origin", value)
+        song.chmod(mode)
+        with as_nobody():
+            assert shared.upgrade(into=new.root).exit_code == 0
+        assert access_of(new) == access_of(shared)
+
+
+def test_what_waits_in_the_state_is_closed_even_to_those_who_may_write_to_the_root(catalogue, new):
+    song = catalogue.add("a") / "audio.ogg"
+    catalogue.root.chmod(0o775)
+    catalogue.upgrade(into=new.root, link=True)
+    song.write_bytes(b"overwritten")
+    song.unlink()
+    state = new.root / ".levelshift"
+    modes = {}
+
+    def look(_):
+        modes.update({path.name: path.stat().st_mode & 0o777 for path in state.glob("[ks]*")})
+
+    catalogue.upgrade(into=new.root, link=True, progress=look)
+    assert modes == {"kept": 0o700, "staging": 0o700}
+    catalogue.root.chmod(0o755)
+    catalogue.upgrade(into=new.root)
+    assert state.stat().st_mode & 0o777 == 0o711

@@ -3,8 +3,10 @@
 import errno
 import hashlib
 import os
+import re
 import shutil
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
@@ -15,25 +17,18 @@ from levelshift.disk import operations
 from tests.support.catalogue import Catalogue
 from tests.support.files import (
     BROKEN,
+    COLLECTION,
     CONTAINERS,
-    GUID,
     level_files,
     metadata_with,
     packed,
     scaffold_files,
-    theme_json,
-    vector,
 )
 from tests.support.trees import picture, upload
 from tests.support.users import NOBODY, as_nobody, needs_root
 
 MEDIA = {"song.ogg": b"la" * 5000, "art/cover.png": b"png"}
 CURRENT = level_files("typical.g3.json")
-COLLECTION = {
-    "collection.json": vector("content/collection.g2.json"),
-    f"themes/{GUID}.json": theme_json(),
-    "themes/x": b"",
-}
 
 
 def actions(catalogue, run):
@@ -684,3 +679,60 @@ def test_with_worker_processes(tmp_path):
     new = catalogue.beside()
     assert catalogue.upgrade(into=new.root, workers=2).counts == {"migrated": 12}
     assert new.preflight(deep=True, check=True).exit_code == 0
+
+
+def test_a_package_that_becomes_a_link_to_itself_stops_no_run(catalogue, new, build):
+    catalogue.add("steady")
+    package = catalogue.add("a")
+    build()
+    shutil.rmtree(package)
+    package.symlink_to("a")
+    assert (build(max_removals=1).exit_code, new.tree()["a"]) == (0, Path("a"))
+
+
+def test_only_takes_in_nothing_that_a_tree_leaves_out(catalogue, new, build):
+    catalogue.add("a")
+    catalogue.upgrade(to="1.2.0")
+    for name in (".htaccess", ".git/config", ".snapshot/x"):
+        catalogue.add(name, b"text")
+    assert (build(only=[".*"]).exit_code, list(new.tree())) == (0, [".htaccess"])
+    assert build().exit_code == 0
+
+
+@pytest.mark.parametrize("around", [["metadata.json"], ["metadata.json", "level.json"]])
+def test_only_takes_down_a_package_inside_another(catalogue, new, build, around):
+    catalogue.add("outer", {name: level_files()[name] for name in around})
+    inner = catalogue.add("outer/inner")
+    build(deep_changed=True)
+    shutil.rmtree(inner)
+    assert build(deep_changed=True, only=["outer/inner"]).exit_code == 0
+    assert new.tree().keys() == catalogue.tree().keys()
+
+
+def test_a_package_that_was_excluded_once_is_still_known_as_ours(catalogue, build):
+    catalogue.add("stray/metadata.json", level_files()["metadata.json"])
+    catalogue.add("stray/a")
+    build()
+    build(exclude=["stray/a"])
+    upload(catalogue, "stray/a", scaffold_files())
+    assert catalogue.verdicts(build())["stray/a"] == "migrated"
+
+
+def test_packages_that_were_removed_from_both_do_not_loosen_the_guard(catalogue, new, build):
+    for number in range(25):
+        catalogue.add(f"{number:02}.zip", CURRENT)
+    build()
+    for path in (*catalogue.root.glob("[01]*"), *new.root.glob("[01]*")):
+        path.unlink()
+    for name in ("20.zip", "21.zip"):
+        (catalogue.root / name).unlink()
+    assert (build().gone, len(new.contents())) == (2, 5)
+
+
+def test_doing_what_the_message_says_ends_the_paging(catalogue, new, build):
+    catalogue.add("ann/a")
+    build()
+    new.add("ann/a/metadata.json", b"theirs")
+    (problem,) = build().problems
+    (new.root / re.search(r"move (\S+) out of the tree", problem.message)[1]).rename(new.base / "theirs")
+    assert build().exit_code == 0

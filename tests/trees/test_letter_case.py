@@ -46,6 +46,19 @@ def test_a_rename_that_changes_only_the_case_leaves_one_package(catalogue, new, 
     assert list(new.contents()) == ["steady"]
 
 
+@pytest.mark.parametrize(
+    ("first", "second"), [("ann/a", "Ann/b"), ("Ann/a", "ann/b"), ("a", "A"), ("A", "a")]
+)
+def test_a_new_name_does_not_evict_the_one_that_the_tree_has(catalogue, new, first, second):
+    catalogue.add(first)
+    catalogue.upgrade(into=new.root)
+    before = new.tree()
+    catalogue.add(second, level_files() | {"audio.ogg": b"another"})
+    summary = catalogue.upgrade(into=new.root, max_removals=9)
+    assert catalogue.verdicts(summary) == {first: "current", second.partition("/")[0]: "name_clash"}
+    assert new.tree() == before
+
+
 @pytest.mark.parametrize("names", [("a.zip", "A.zip"), ("a/x.png", "a/X.png")])
 def test_two_names_that_the_tree_cannot_tell_apart_need_a_person(catalogue, new, names):
     catalogue.add("a")

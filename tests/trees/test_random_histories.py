@@ -18,15 +18,24 @@ import levelshift
 from levelshift.disk import operations
 from tests.support.catalogue import Catalogue
 from tests.support.faulty_disk import OPERATIONS, Killed
-from tests.support.files import BROKEN, NEWER, level_files, metadata_with, packed, scaffold_files, vector
+from tests.support.files import (
+    BROKEN,
+    COLLECTION,
+    NEWER,
+    level_files,
+    metadata_with,
+    packed,
+    scaffold_files,
+    vector,
+)
 from tests.support.trees import differences, first_build, picture
 
 HISTORIES = int(os.environ.get("HISTORIES", "4"))
 SEED = int(os.environ.get("HISTORY_SEED", "0"))
 RUNS = 8
 
-FOLDERS = ["", "ann/", "ann/old/", "bob/", ".hidden/", "10 years.old/", "é/"]
-NAMES = ["a", "b", "c.zip", "d.tar.gz", "ann", "bob"]
+FOLDERS = ["", "", "ann/", "ann/old/", "ann/themes/", "bob/", "a/", ".hidden/", "10 years.old/", "é/"]
+NAMES = ["a", "b", "c.zip", "d.tar.gz", "ann", "bob", "themes"]
 LOOSE = ["notes.txt", ".htaccess", "x.part", "level.json", "metadata.json", "a", "ann"]
 TOLERATED = ["refused", "locked", "damaged"]
 
@@ -117,7 +126,7 @@ class History:
 
     def new_place(self, names):
         folder = self.source.root / self.random.choice(FOLDERS)
-        if folder.resolve() != folder or any(parent.is_symlink() for parent in folder.parents):
+        if any(path.is_symlink() for path in (folder, *folder.parents)):
             raise NotADirectoryError
         folder.mkdir(parents=True, exist_ok=True)
         return folder / self.random.choice(names)
@@ -138,7 +147,7 @@ class History:
                     small | {"extras/inner.zip": packed(".zip", small)},
                     small | {"level.json": vector("level/scaffold.g0.json")},
                     scaffold_files("blob"),
-                    {"collection.json": vector("content/collection.g2.json"), "media/a.png": b"png"},
+                    COLLECTION,
                     BROKEN,
                     NEWER,
                 ]
@@ -199,7 +208,13 @@ class History:
     def make_a_symbolic_link(self):
         path = self.new_place(["link", "a", "bob"])
         remove(path)
-        path.symlink_to(self.random.choice(["nowhere", self.source.root / "steady"]))
+        path.symlink_to(self.random.choice(["nowhere", "a", self.source.root / "steady"]))
+
+    def make_a_pipe(self):
+        path = self.new_place(["a", "bob"])
+        if not self.share:
+            remove(path)
+            os.mkfifo(path)
 
     def make_an_empty_folder(self):
         self.new_place(["empty", "a"]).mkdir()
@@ -308,6 +323,7 @@ EVENTS = {
     History.change_a_mode: 3,
     History.give_away: 1,
     History.make_a_symbolic_link: 1,
+    History.make_a_pipe: 0.5,
     History.make_an_empty_folder: 1,
     History.back_up_by_hard_links: 1,
     History.restore_the_source: 0.5,

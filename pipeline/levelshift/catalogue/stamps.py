@@ -20,22 +20,24 @@ from levelshift.disk.reading import digest_at
 from levelshift.disk.writers import is_open_for_writing
 
 
-class FolderStamp(Struct, frozen=True, gc=False):
-    """A stamp, and what the walk for it noticed."""
+class PackageStamp(Struct, frozen=True, gc=False):
+    """A stamp, and what taking it showed."""
 
     text: str
-    may_nest: bool
+    extent: str
+    """A hash of only the names, sizes and mtimes. Nothing but an upload changes it."""
+    may_nest: bool = False
     """Whether a name in the folder suggests another package."""
 
 
-def stamp_file(path: str) -> str | None:
+def stamp_file(path: str) -> PackageStamp | None:
     """The stamp of an archive, or of whatever else has a row. None if it is gone."""
     with suppress(OSError):
         return _stamp([("", os.lstat(path))], 0)
     return None
 
 
-def stamp_folder(path: str, listing: Listing) -> FolderStamp:
+def stamp_folder(path: str, listing: Listing) -> PackageStamp:
     """It covers the documents' times and the names of the media, on which `missing_media` depends."""
     stems = document_stems(listing.documents)
     statuses = [(name, os.lstat(f"{path}/{name}")) for name in _documents(path, listing)]
@@ -48,7 +50,7 @@ def stamp_folder(path: str, listing: Listing) -> FolderStamp:
             # A stray document can stand above a whole catalogue, and those are not its media.
             names = 0
             break
-    return FolderStamp(_stamp(statuses, names), may_nest)
+    return _stamp(statuses, names, may_nest)
 
 
 def digest_of_upload(path: str, listing: Listing | None) -> str | None:
@@ -85,15 +87,20 @@ def _documents(path: str, listing: Listing) -> list[str]:
     return documents
 
 
-def _stamp(statuses: Iterable[tuple[str, os.stat_result]], names: int) -> str:
+def _stamp(
+    statuses: Iterable[tuple[str, os.stat_result]], names: int, may_nest: bool = False
+) -> PackageStamp:
     identity: list[object] = [names]
+    extent: list[object] = [names]
     ctimes = []
     is_linked = False
     for name, status in statuses:
         identity += (name, status.st_ino, status.st_size, status.st_mtime_ns)
+        extent += (name, status.st_size, status.st_mtime_ns)
         ctimes.append(status.st_ctime_ns)
         is_linked = is_linked or status.st_nlink > 1
-    return f"{_digest(identity)}{'+' if is_linked else '-'}{_digest(ctimes)}"
+    text = f"{_digest(identity)}{'+' if is_linked else '-'}{_digest(ctimes)}"
+    return PackageStamp(text, _digest(extent), may_nest)
 
 
 def _digest(values: list[object] | list[int]) -> str:

@@ -150,9 +150,11 @@ def give_access(fd: int, original: Access, name: str) -> None:
     """Give a copy its original's access, as far as this user may. Raises if it would have more readers."""
     for access in original.for_a_copy(status := os.fstat(fd)):
         try:
-            if (access.st_uid, access.st_gid) != (status.st_uid, status.st_gid):
-                with suppress(OSError):  # so that its new group never has the rights of the old
-                    os.fchmod(fd, stat.S_IMODE(status.st_mode & (access.st_mode | stat.S_IRWXU)))
+            # Meanwhile its new group must not have the rights of the old, and we must be able to write.
+            meanwhile = status.st_mode & (access.st_mode | stat.S_IRWXU) | stat.S_IWUSR
+            if meanwhile != status.st_mode:
+                with suppress(OSError):
+                    os.fchmod(fd, stat.S_IMODE(meanwhile))
             operations.set_attributes(fd, access, access.extended)
             return
         except OSError as error:

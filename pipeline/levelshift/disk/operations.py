@@ -180,8 +180,11 @@ def sync_open_folders(fds: Collection[int]) -> None:
     together(_sync_open_folder, set(fds))
 
 
-def ensure_folder(path: str) -> None:
-    """Create a folder of ours like its parent, so that one `sudo` run does not lock the service out."""
+def ensure_folder(path: str, *, private: bool = False) -> None:
+    """Create a folder of ours like its parent, so that one `sudo` run does not lock the service out.
+
+    A `private` one is for its owner alone, since it holds files whose own folders would have shielded them.
+    """
     if os.path.isdir(path):
         return
     parent = os.path.dirname(path)
@@ -192,7 +195,7 @@ def ensure_folder(path: str) -> None:
         if not os.path.isdir(path):
             raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), path) from None
         return
-    _take_after(path, os.stat(parent), 0o7777)
+    _take_after(path, os.stat(parent), 0o2700 if private else 0o7777)
 
 
 def create_like_folder(path: str) -> int:

@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from itertools import islice
-from typing import Any, Generic
+from typing import Any
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from levelshift.catalogue.listing import holds_a_package
@@ -15,24 +14,12 @@ from levelshift.reasons import left_alone, stopping_on_io_error
 from levelshift.results import MOST_RESULT_BYTES, Container, Result, blank_result
 from levelshift.run.driver import Driver
 from levelshift.run.queues import Queued
-from levelshift.stages.discover import Discovered, Found, PassedOver, Search
+from levelshift.stages.discover import FirstPass, Found, PassedOver, Search
 from levelshift.summary import Mode
 from levelshift.undo.leftovers import clear_stray
 
 _FIRST_BATCH = 8
 _LARGEST_BATCH = 512
-
-
-class FirstPass(Struct, Generic[Queued], frozen=True):
-    """What a worker makes of one batch of names."""
-
-    results: list[Result] = []
-    """Of the packages that preflight has decided."""
-    second_pass: list[Queued] = []
-    remembered: list[Found] = []
-    """The packages that have not changed since they were checked in full."""
-    others: list[Discovered] = []
-    """Whatever else the driver must hear of, such as folders to search."""
 
 
 class Discovery:

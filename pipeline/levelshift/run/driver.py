@@ -126,7 +126,8 @@ class Driver:
     def begin(self) -> None:
         """Open the run's journal."""
         if self._lock:
-            self._folder.begin(self.info)
+            with stopping_on_io_error(self._cannot_use_state):
+                self._folder.begin(self.info)
 
     def commit(
         self,

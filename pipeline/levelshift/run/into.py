@@ -5,47 +5,38 @@ tree may differ from its source. The second removes what has gone, and puts in p
 """
 
 import os
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 
-from msgspec import Struct
 from msgspec.structs import asdict
 
 from levelshift.catalogue.listing import ROOT
-from levelshift.destinations.into.access import follow_access, make_folder
+from levelshift.destinations.into.access import close_to_readers, follow_access, make_folder
+from levelshift.destinations.into.contents import parents_of
 from levelshift.destinations.into.planning import Task, plan_item
 from levelshift.destinations.into.record import mark_as_tree, read_marker
-from levelshift.destinations.into.survey import Folder, Name, Role, search_both, survey
+from levelshift.destinations.into.survey import Name, Survey, search_both, survey_name
 from levelshift.destinations.into.tree import Tree
 from levelshift.destinations.into.version1 import convert_record
+from levelshift.disk.state import prepare_state
 from levelshift.disk.trees import remove_if_empty
 from levelshift.errors import FailedError, RunError
 from levelshift.log import log
 from levelshift.results import MOST_RESULT_BYTES
-from levelshift.run.discovery import Discovery, FirstPass, lost_results
+from levelshift.run.discovery import Discovery, lost_results
 from levelshift.run.driver import Driver, attempt_at
 from levelshift.run.queues import CommitQueue, Spool
 from levelshift.run.upgrade import PROGRESS_NAMES
 from levelshift.stages.commit import Committed, Destination, commit
-from levelshift.stages.discover import found_root
+from levelshift.stages.discover import FirstPass, found_root
 from levelshift.stages.job import Job
 from levelshift.summary import is_alarming_share
 from levelshift.undo.target import catalogue_target, set_target
 from levelshift.workers.batches import Feed, Lost
 
 _SHOWN_REMOVALS = 5
-
-
-class Surveyed(Struct):
-    """What the first pass finds, besides rows and the items to copy."""
-
-    removals: list[Task] = []
-    """The items that take something out of the tree."""
-    folders: list[str] = []
-    """Those between the items that the tree lacks, or has with another access."""
-    gone_folders: list[str] = []
-    has_selected: bool = False
 
 
 def upgrade_into(driver: Driver) -> None:
@@ -56,13 +47,12 @@ def upgrade_into(driver: Driver) -> None:
         if read_marker(job.home) is None:
             mark_as_tree(job.home, job.root)
     with closing(Tree(job)) as tree, closing(Spool[Task]()) as to_copy:
-        surveyed = _first_pass(driver, tree, to_copy)
+        survey = _first_pass(driver, tree, to_copy)
         # First, since something new may need the name of something that has gone.
-        _remove(driver, tree, surveyed)
-        _change_folders(driver, surveyed.folders, only_to_close=True)
+        _remove(driver, tree, survey)
+        _close_folders(driver, survey.folders)
         _second_pass(driver, to_copy)
-        # Only now are they opened further, since until now they held what the source no longer shows.
-        _change_folders(driver, surveyed.folders, only_to_close=False)
+        _finish_folders(driver, tree, survey.folders)
     if driver.has_upgraded_all:
         own = catalogue_target(job.home)
         is_rise = own is None or own.release < job.target.release
@@ -72,32 +62,15 @@ def upgrade_into(driver: Driver) -> None:
             driver.moved_target = set_target(job.home, driver.info.run_id, job.target.release)
 
 
-def survey_batch(job: Job, names: Feed[Name]) -> tuple[FirstPass[Task], Surveyed]:
+def survey_batch(job: Job, names: Feed[Name]) -> Survey:
     """The first pass, in a worker."""
-    batch = FirstPass[Task]()
-    surveyed = Surveyed()
-    size = 0
+    survey = Survey()
     with closing(Tree(job)) as tree:
         for name in names:
-            found = survey(tree, name)
-            surveyed.has_selected |= found.is_selected
-            if found.discovered.concerns_driver:
-                batch.others.append(found.discovered)
-            if isinstance(folder := found.discovered.search, Folder) and folder.role is Role.GONE:
-                surveyed.gone_folders.append(folder.path)
-            if found.folder:
-                surveyed.folders.append(found.folder)
-            if found.is_remembered:
-                batch.remembered.append(name)
-            if found.result:
-                batch.results.append(found.result)
-                size += found.result.size()
-            if task := found.task:
-                (surveyed.removals if task.is_gone or task.gone_packages else batch.second_pass).append(task)
-                size += task.result.size()
-            if size > MOST_RESULT_BYTES:
+            survey_name(tree, name, survey)
+            if survey.size > MOST_RESULT_BYTES:
                 break  # the names that are left come back in another batch
-    return batch, surveyed
+    return survey
 
 
 def migrate_and_commit(
@@ -109,35 +82,34 @@ def migrate_and_commit(
         return commit(job, plans, destination, attempt_at(tasks.batch))
 
 
-def _first_pass(driver: Driver, tree: Tree, to_copy: Spool[Task]) -> Surveyed:
+def _first_pass(driver: Driver, tree: Tree, to_copy: Spool[Task]) -> Survey:
     root = Name(**asdict(found_root(driver.job.root)))
     discovery: Discovery = Discovery(driver, root, partial(search_both, tree, lambda: discovery.has_enough))
-    whole = Surveyed()
-    for arrived in driver.workers.map(survey_batch, discovery.next_batch):
-        if isinstance(arrived, Lost):
-            arrived = FirstPass(lost_results(list(arrived.batch.items), arrived.cause)), Surveyed()
-        batch, surveyed = arrived
-        whole.removals += surveyed.removals
-        whole.folders += surveyed.folders
-        whole.gone_folders += surveyed.gone_folders
-        whole.has_selected |= surveyed.has_selected
-        to_copy.add(batch.second_pass)
-        driver.report.add(batch.results)
-        discovery.note(batch)
+    whole = Survey()
+    for survey in driver.workers.map(survey_batch, discovery.next_batch):
+        if isinstance(survey, Lost):
+            survey = Survey(FirstPass(lost_results(list(survey.batch.items), survey.cause)))
+        whole.removals += survey.removals
+        whole.folders += survey.folders
+        whole.gone_folders += survey.gone_folders
+        whole.has_selected |= survey.has_selected
+        to_copy.add(survey.batch.second_pass)
+        driver.report.add(survey.batch.results)
+        discovery.note(survey.batch)
     discovery.check_enough_packages(has_selected=whole.has_selected)
     return whole
 
 
-def _remove(driver: Driver, tree: Tree, surveyed: Surveyed) -> None:
-    removals = sorted(surveyed.removals, key=lambda task: task.path)
+def _remove(driver: Driver, tree: Tree, survey: Survey) -> None:
+    removals = sorted(survey.removals, key=lambda task: task.path)
     queue = CommitQueue(removals, len(removals), driver.workers.pool)
     if removals and not driver.stop.requested and _may_remove(driver, tree, removals):
         driver.begin_stage("remove", len(removals))
         migrates = driver.limit is None
         driver.commit(partial(migrate_and_commit, migrates=migrates), queue, driver.destination)
     driver.report_unreached(queue)
-    if driver.holds_lock and not driver.stop.requested and not driver.report.gone:
-        for folder in sorted(surveyed.gone_folders, reverse=True):
+    if _may_write(driver) and not driver.report.gone:
+        for folder in sorted(survey.gone_folders, reverse=True):
             remove_if_empty(f"{driver.job.home}/{folder}")
 
 
@@ -147,15 +119,16 @@ def _may_remove(driver: Driver, tree: Tree, removals: list[Task]) -> bool:
     named = tuple(f"{path}/" for path in driver.options.only if not os.path.lexists(f"{job.root}/{path}"))
     gone = {package for task in removals for package in task.gone_packages}
     count = sum(1 for package in gone if not f"{package}/".startswith(named))
-    packages = tree.record.count_packages() if count else 0
+    # Counted only as far as it matters. The record also has those that someone removed from both.
+    served = (path for path in tree.record.packages() if os.path.lexists(f"{job.home}/{path}"))
+    packages = len(list(islice(served, 10 * count)))
     allowed = driver.options.max_removals
     if is_alarming_share(count, packages) if allowed is None else count > allowed:
         driver.report.gone = count
         log.warning(
-            "%s of %s packages have gone from the source, so nothing is removed from %s; "
+            "%s packages have gone from the source, so nothing is removed from %s; "
             "if that is intended, run again with --max-removals %d",
             f"{count:,}",
-            f"{packages:,}",
             job.home,
             count,
         )
@@ -166,19 +139,41 @@ def _may_remove(driver: Driver, tree: Tree, removals: list[Task]) -> bool:
     return True
 
 
-def _change_folders(driver: Driver, folders: list[str], *, only_to_close: bool) -> None:
-    """Give the folders between the items their access. Those that no item needed are made now."""
+def _close_folders(driver: Driver, folders: list[str]) -> None:
+    """Before anything new is put in them, the folders between the items lose the readers that they must."""
+    for folder in sorted(folders) if _may_write(driver) else ():
+        with _changing_a_folder(driver):
+            follow_access(driver.job, folder, only_to_close=True)
+
+
+def _finish_folders(driver: Driver, tree: Tree, folders: list[str]) -> None:
+    """Make the empty ones. A folder gains readers only once all that is in it has followed the source."""
     job = driver.job
-    for folder in sorted(folders) if driver.holds_lock and not driver.stop.requested else ():
+    behind = [path for path in driver.report.not_followed if os.path.lexists(f"{job.home}/{path}")]
+    for path in behind if driver.holds_lock else ():
+        close_to_readers(tree, path)
+    held = {folder for path in behind for folder in (ROOT, *parents_of(path), path)}
+    for folder in sorted(filter(job.selection.wants, folders)) if _may_write(driver) else ():
+        with _changing_a_folder(driver):
+            make_folder(job, folder)
+            if folder not in held and not driver.report.gone:
+                follow_access(job, folder)
+    if ROOT in folders and _may_write(driver):
+        prepare_state(job.home)  # which is open to those who may write to the root
+
+
+@contextmanager
+def _changing_a_folder(driver: Driver) -> Iterator[None]:
+    try:
         # A file that stands in a folder's way has a row of its own.
         with suppress(FileExistsError, FileNotFoundError, NotADirectoryError):
-            try:
-                if folder != ROOT and not only_to_close and job.selection.wants(folder):
-                    make_folder(job, folder)
-                if only_to_close or not driver.report.gone:
-                    follow_access(job, folder, only_to_close=only_to_close)
-            except FailedError as error:
-                driver.stop.fail(RunError(f"cannot write to {job.home}: {error}"))
+            yield
+    except FailedError as error:
+        driver.stop.fail(RunError(f"cannot write to {driver.job.home}: {error}"))
+
+
+def _may_write(driver: Driver) -> bool:
+    return driver.holds_lock and not driver.stop.requested
 
 
 def _second_pass(driver: Driver, to_copy: Spool[Task]) -> None:

@@ -1,5 +1,6 @@
 """Report: where every result of a run ends up. It is judged, counted, remembered and written."""
 
+import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime
@@ -11,7 +12,7 @@ from levelshift.report.oldest import Releases
 from levelshift.report.remembered import Remembered
 from levelshift.report.tally import Tally
 from levelshift.report.writer import ReportWriter
-from levelshift.results import Result
+from levelshift.results import Outcome, Result
 from levelshift.run.options import Options
 from levelshift.run.tolerance import Tolerance
 from levelshift.stages.job import Job
@@ -33,6 +34,8 @@ class Report:
         """Whether some results could not be written, so that there will be no report."""
         self.gone = 0
         """Packages that have gone, where they are so many that a person must look."""
+        self.not_followed: list[str] = []
+        """The paths at which a tree could not follow its source."""
         self.remembered: Remembered | None = None
         with stopping_on_io_error(self._cannot_write):
             self._tolerance = Tolerance(job.home, info, options, must_write=options.is_one_package)
@@ -60,6 +63,9 @@ class Report:
         if self._tolerance.known:
             self._tolerance.known.see(results)
         self.tally.add(results)
+        if self._info.source:
+            left = (result for result in results if result.outcome in (Outcome.CHANGED, Outcome.FAILED))
+            self.not_followed += [os.fsdecode(result.path_bytes or result.path.encode()) for result in left]
         budget = self._options.max_failures
         if self.tally.failures > budget:
             message = f"more than {budget} packages failed; see their reasons, or raise --max-failures"

@@ -11,11 +11,11 @@ from functools import partial
 from levelshift.destinations.into.record import source_of, unmark
 from levelshift.log import log
 from levelshift.results import MOST_RESULT_BYTES, Outcome
-from levelshift.run.discovery import Discovery, FirstPass, lost_results
+from levelshift.run.discovery import Discovery, lost_results
 from levelshift.run.driver import Driver, attempt_at
 from levelshift.run.queues import CommitQueue, Spool
 from levelshift.stages.commit import Committed, Destination, commit
-from levelshift.stages.discover import Found, discover, found_root, search_folder
+from levelshift.stages.discover import FirstPass, Found, discover, found_root, search_folder
 from levelshift.stages.dry_run import DryRun
 from levelshift.stages.job import Job
 from levelshift.stages.migrate import migrate

@@ -6,6 +6,7 @@ The driver searches a folder for the names in it. A worker then looks at each na
 import os
 from collections.abc import Iterator
 from enum import Enum, auto
+from typing import Generic, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -28,12 +29,12 @@ from levelshift.catalogue.opening import (
     open_irregular,
 )
 from levelshift.catalogue.selection import is_passed_over
-from levelshift.catalogue.stamps import FolderStamp, stamp_file, stamp_folder
+from levelshift.catalogue.stamps import PackageStamp, stamp_file, stamp_folder
 from levelshift.catalogue.tar import Scan
 from levelshift.disk.state import STATE
 from levelshift.disk.temporaries import is_temporary
 from levelshift.errors import DamagedError, FailedError, Reason
-from levelshift.results import Container
+from levelshift.results import Container, Result
 from levelshift.stages.job import Job
 
 # The game's own folders, in lower case. They hold no live package, whatever is in them.
@@ -103,13 +104,13 @@ class Package(Struct, frozen=True, gc=False):
     """Set for a folder."""
     problem: Exception | None = None
     """Why a folder cannot be entered."""
-    stamp: str | None = None
+    stamp: PackageStamp | None = None
     """Taken before anything is read, where the package is to be checked in full."""
 
     @property
     def is_remembered(self) -> bool:
         """Whether it is as it was when it was last checked in full."""
-        return self.stamp is not None and self.stamp == self.found.remembered
+        return self.stamp is not None and self.stamp.text == self.found.remembered
 
 
 class Discovered(Struct, frozen=True, gc=False):
@@ -131,6 +132,21 @@ class Discovered(Struct, frozen=True, gc=False):
     def without_package(self) -> "Discovered":
         """The part that concerns the driver."""
         return replace(self, package=None)
+
+
+Waiting = TypeVar("Waiting")
+
+
+class FirstPass(Struct, Generic[Waiting], frozen=True):
+    """What a worker makes of one batch of names."""
+
+    results: list[Result] = []
+    """Of the packages that preflight has decided."""
+    second_pass: list[Waiting] = []
+    remembered: list[Found] = []
+    """The packages that have not changed since they were checked in full."""
+    others: list[Discovered] = []
+    """Whatever else the driver must hear of, such as folders to search."""
 
 
 _NOTHING = Discovered()
@@ -215,7 +231,7 @@ def discover_package(job: Job, found: Found) -> Package:
         return Package(found, stamp=stamp_file(path))
     try:
         listing = list_folder(path)
-        return Package(found, listing, stamp=stamp_folder(path, listing).text)
+        return Package(found, listing, stamp=stamp_folder(path, listing))
     except OSError as problem:
         return Package(found, problem=problem, stamp=stamp_file(path))
 
@@ -247,7 +263,7 @@ def _discover_folder(job: Job, found: Found, is_wanted: bool) -> Discovered:
     if listing.is_repository and not is_root:
         return Discovered(passed_over=PassedOver(found.path))
     stems = document_stems(listing.documents)
-    package = Package(found, listing, None, stamp.text if stamp else None) if stems and is_wanted else None
+    package = Package(found, listing, None, stamp) if stems and is_wanted else None
     search = None
     if is_root or not stems or _searches_inside(job, stems, stamp):
         search = _search_inside(job, found, listing, stems)
@@ -255,7 +271,7 @@ def _discover_folder(job: Job, found: Found, is_wanted: bool) -> Discovered:
     return Discovered(package, search, temporaries, bool(stems) and not is_wanted)
 
 
-def _searches_inside(job: Job, stems: frozenset[str], stamp: FolderStamp | None) -> bool:
+def _searches_inside(job: Job, stems: frozenset[str], stamp: PackageStamp | None) -> bool:
     """Whether a folder that has a document is searched for more packages."""
     may_nest = stamp is not None and stamp.may_nest
     if job.deep_changed and is_whole(stems):

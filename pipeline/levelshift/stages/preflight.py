@@ -92,11 +92,13 @@ def finds_a_package(job: Job, search: Search) -> bool:
 def stamped(job: Job, package: Package, result: Result) -> Result:
     """A verdict, with what tells this upload from the next. A half-written package is `changed`."""
     path = f"{job.root}/{package.found.path}"
-    result = replace(result, stamp=package.stamp, is_checked=job.deep)
+    stamp = package.stamp
+    result = replace(result, stamp=stamp.text if stamp else None, is_checked=job.deep)
     if result.outcome is Outcome.DAMAGED:
         if name := file_in_upload(path, package.listing):
             return left_alone(result, being_written(name))
-        if discover_package(job, package.found).stamp != package.stamp:
+        again = discover_package(job, package.found).stamp
+        if stamp and (again is None or again.extent != stamp.extent):
             return left_alone(result, modified(path))
     if result.outcome in _PACKAGE_PROBLEMS and (job.deep or job.tolerates_known):
         return replace(result, upload=digest_of_upload(path, package.listing))

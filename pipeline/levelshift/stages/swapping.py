@@ -102,9 +102,8 @@ class Swapper:
             return
         if staged.afterwards and staged.found:
             # Before the check, which then proves that this is the stamp of our files and not of an upload.
-            staged.afterwards = replace(
-                staged.afterwards, stamp=discover_package(self._job, staged.found).stamp
-            )
+            stamp = discover_package(self._job, staged.found).stamp
+            staged.afterwards = replace(staged.afterwards, stamp=stamp.text if stamp else None)
         with self._noting_errors(staged):
             self._check(staged)
         if staged.error:

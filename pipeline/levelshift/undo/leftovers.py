@@ -63,7 +63,7 @@ def keep(root: str, path: str, target: str, why: str = "") -> None:
     """Move a file to where nothing removes it, and say so."""
     name = os.fsencode(f"{os.urandom(8).hex()}-{target}")[:_LONGEST_NAME]
     kept = f"{root}/{STATE}/kept/{os.fsdecode(name)}"
-    operations.ensure_folder(os.path.dirname(kept))
+    operations.ensure_folder(os.path.dirname(kept), private=True)
     try:
         operations.rename(path, kept)
     except OSError as error:

@@ -4,11 +4,12 @@ import errno
 import os
 from contextlib import suppress
 
-from levelshift.destinations.into.contents import File, file_at, parent_of, parents_of
+from levelshift.destinations.into.contents import File, Item, children_of, file_at, parent_of, parents_of
+from levelshift.destinations.into.tree import Tree
 from levelshift.disk import operations
 from levelshift.disk.access import Access, follows, give_access
 from levelshift.disk.reading import open_to_read
-from levelshift.errors import FailedError
+from levelshift.errors import FailedError, PackageError
 from levelshift.stages.job import Job
 
 
@@ -18,11 +19,8 @@ def access_of(root: str, file: File) -> Access:
 
 def is_followed(job: Job, path: str) -> bool:
     """Whether the tree has this folder of the source, with its access."""
-    source = file_at(job.root, path)
-    copy = file_at(job.home, path)
-    if source is None or copy is None or not copy.is_folder:
-        return False
-    return follows(access_of(job.home, copy), access_of(job.root, source))
+    accesses = _accesses_at(job, path)
+    return accesses is not None and follows(*accesses)
 
 
 def set_access(root: str, path: str, original: Access) -> None:
@@ -36,14 +34,28 @@ def set_access(root: str, path: str, original: Access) -> None:
 
 
 def follow_access(job: Job, path: str, *, only_to_close: bool = False) -> None:
-    """Give what the tree has at a path the access of what the source has, if they are of one kind."""
-    source = file_at(job.root, path)
-    copy = file_at(job.home, path)
-    if source and copy and (source.is_folder, source.is_regular) == (copy.is_folder, copy.is_regular):
-        original = access_of(job.root, source)
-        is_due = not only_to_close or access_of(job.home, copy).is_wider_than(original)
-        if is_due and (copy.is_folder or copy.is_regular):
+    """Give what the tree has at a path the access of what the source has."""
+    if accesses := _accesses_at(job, path):
+        copy, original = accesses
+        if not only_to_close or copy.is_wider_than(original):
             set_access(job.home, path, original)
+
+
+def close_to_readers(tree: Tree, path: str) -> None:
+    """What could not follow the source must still have no reader that the source has not."""
+    job = tree.job
+    unlinked = {os.fsdecode(copy.path) for copy in tree.copies_of(Item(path)) if not copy.linked_inode}
+    waiting = [path]
+    while waiting:
+        with suppress(OSError, PackageError):  # its row names a problem already
+            file = file_at(job.home, waiting.pop())
+            if file and file.is_folder:
+                waiting += [
+                    child for child, _ in children_of(job.home, file.path) if not tree.leaves_alone(child)
+                ]
+            # A hard link's twin may be a file of the source, which must not change.
+            if file and (file.is_folder or file.status.st_nlink == 1 or file.path in unlinked):
+                follow_access(job, file.path, only_to_close=True)
 
 
 def make_folder(job: Job, path: str) -> None:
@@ -66,3 +78,12 @@ def make_folder_like(path: str, original: Access) -> None:
     except FailedError:
         operations.remove_folder(path)
         raise
+
+
+def _accesses_at(job: Job, path: str) -> tuple[Access, Access] | None:
+    """The tree's and the source's, if both have a folder there, or both a regular file."""
+    copy = file_at(job.home, path)
+    source = file_at(job.root, path)
+    if copy and source and ((copy.is_folder and source.is_folder) or (copy.is_regular and source.is_regular)):
+        return access_of(job.home, copy), access_of(job.root, source)
+    return None

@@ -12,13 +12,14 @@ from itertools import chain
 from msgspec import Struct
 from msgspec.structs import replace
 
+from levelshift.catalogue.listing import ROOT
 from levelshift.destinations.into.contents import file_at, list_files, moved, parents_of
 from levelshift.destinations.into.record import Update, update_record
 from levelshift.disk import operations
 from levelshift.disk.state import STATE
-from levelshift.disk.trees import remove_tree
+from levelshift.disk.trees import move_without_replacing, remove_tree
 from levelshift.errors import PackageError, Reason
-from levelshift.results import Action, Outcome, Result
+from levelshift.results import Action, FileRow, Outcome, Result
 from levelshift.undo import journal
 from levelshift.undo.leftovers import keep
 from levelshift.undo.runs import RunFolder
@@ -43,12 +44,6 @@ class Intent(Struct, frozen=True):
         if any(path.startswith(b"/") or b".." in path.split(b"/") for path in paths) or "/" in self.staged:
             raise ValueError("a path leaves the tree")
 
-    def folders(self, root: str) -> set[str]:
-        """Those that it may change, or make."""
-        files = [os.fsdecode(row.file_bytes or row.file.encode()) for row in self.result.files]
-        paths = [os.fsdecode(self.path), *files]
-        return {root, *(f"{root}/{folder}" for path in paths for folder in parents_of(path))}
-
 
 class Receipt(Struct, frozen=True):
     """A change of the record: for an intent that is carried out, or for an item that needed none."""
@@ -62,6 +57,16 @@ def staging_folder(root: str) -> str:
     return f"{root}/{STATE}/staging"
 
 
+def sync_folders_of(root: str, intents: Iterable[Intent]) -> None:
+    """Make durable whatever these have changed. A folder may have become a link, which is not followed."""
+    folders = {ROOT}
+    for intent in intents:
+        for path in (intent.path, *map(_path_of, intent.result.files)):
+            folders.update(parents_of(os.fsdecode(path)))
+    real = (file_at(root, folder) for folder in folders)
+    operations.sync_folders([f"{root}/{folder.path}" for folder in real if folder and folder.is_folder])
+
+
 def effect_of(root: str, intent: Intent) -> tuple[Update, Result | None]:
     """What has become of an intent, by the tree's content. There is no result if nothing has."""
     new = {copy.path: copy for copy in intent.update.copies}
@@ -69,10 +74,11 @@ def effect_of(root: str, intent: Intent) -> tuple[Update, Result | None]:
     now = {path: _digest_at(root, path) for path in old | new}
     placed = tuple(copy for path, copy in new.items() if now[path] == copy.content)
     update = Update(tuple(path for path in now if now[path] is None), placed)
+    arrived = {copy.path for copy in placed}
     files = []
     for row in intent.result.files:
-        path = row.file_bytes or row.file.encode()
-        if now.get(path) is None if row.action is Action.REMOVED else now[path] == new[path].content:
+        path = _path_of(row)
+        if now.get(path) is None if row.action is Action.REMOVED else path in arrived:
             files.append(row)
     if len(files) == len(intent.result.files):
         return replace(intent.update, copies=placed), intent.result
@@ -130,9 +136,24 @@ def _updates_of(run: RunFolder) -> Iterator[Update]:
 
 
 def _settle(root: str, intent: Intent) -> tuple[Update, Result | None]:
-    # Its writer may have died between a rename and its sync.
-    operations.sync_folders(intent.folders(root))
+    """The same as `effect_of`, where the writer may have died between any two of its steps."""
+    with suppress(PermissionError):  # the next look at the item meets that too, and gives it a row
+        _put_back_unreplaced(root, intent)
+        sync_folders_of(root, [intent])
     return effect_of(root, intent)
+
+
+def _put_back_unreplaced(root: str, intent: Intent) -> None:
+    """Without an exchange, what is replaced is moved aside first, and its name is free for a moment."""
+    for path in sorted(os.fsdecode(copy.path) for copy in intent.update.copies):
+        aside = file_at(staging_folder(root), moved(path, os.fsdecode(intent.path), intent.staged + ASIDE))
+        folder = file_at(root, os.path.dirname(path) or ROOT)
+        if aside and folder and folder.is_folder and file_at(root, path) is None:
+            move_without_replacing(f"{staging_folder(root)}/{aside.path}", f"{root}/{path}")
+
+
+def _path_of(row: FileRow) -> bytes:
+    return row.file_bytes or row.file.encode()
 
 
 def _digest_at(root: str, path: bytes) -> str | None:

@@ -6,7 +6,8 @@ or names that we leave alone are in it, or because the file system cannot rename
 
 import errno
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from levelshift.catalogue.as_read import is_unchanged
 from levelshift.destinations.into.access import make_folder
@@ -18,7 +19,6 @@ from levelshift.destinations.into.planning import Copying
 from levelshift.destinations.into.tree import Tree, TreeChangedError
 from levelshift.disk import operations
 from levelshift.disk.trees import move_without_replacing, remove_if_empty
-from levelshift.disk.writers import is_open_for_writing
 from levelshift.errors import PackageError
 
 
@@ -72,35 +72,41 @@ class Mover:
         # An exchange would leave a name in its old letter case.
         is_respelt = key in self._sides.copies and self._sides.copies[key].path != os.fsencode(path)
         if has_old and has_new and not is_respelt and operations.exchange(staged, target):
-            self._check_displaced(path, staged, lambda: operations.exchange(staged, target))
-            return
-        if has_old:
+            with _undone_on_error(lambda: operations.exchange(staged, target)):
+                self._check_displaced(path, staged)
+        elif has_old:
             operations.ensure_folder(os.path.dirname(aside))
             operations.rename(target, aside)
-            self._check_displaced(path, aside, lambda: move_without_replacing(aside, target))
-        if has_new:
+            with _undone_on_error(lambda: move_without_replacing(aside, target)):
+                self._check_displaced(path, aside)
+                if has_new:
+                    move_without_replacing(staged, target)
+        elif has_new:
             move_without_replacing(staged, target)
 
-    def _check_displaced(self, path: str, displaced: str, put_back: Callable[[], object]) -> None:
+    def _check_displaced(self, path: str, displaced: str) -> None:
         """No look before a rename can rule out a change in the instant between the two."""
         folder, name = os.path.split(displaced)
-        try:
-            for file in list_files(folder, name):
-                was = moved(file.path, name, path)
-                if not file.is_folder and not self._is_as_it_was(self._tree.key(was), folder, file):
-                    raise TreeChangedError(was)
-        except (OSError, PackageError):
-            put_back()
-            raise
+        for file in list_files(folder, name):
+            was = moved(file.path, name, path)
+            if not file.is_folder and not self._is_as_it_was(self._tree.key(was), folder, file):
+                raise TreeChangedError(was)
 
     def _is_as_it_was(self, key: str, folder: str, file: File) -> bool:
         then = self._sides.tree.get(key)
-        if then is None:
-            return False
-        is_linked = key in self._sides.copies and self._sides.copies[key].linked_inode
-        if file.is_regular and not is_linked and is_open_for_writing(f"{folder}/{file.path}"):
+        if then is None or self._sides.has_a_writer(key, f"{folder}/{file.path}"):
             return False
         return is_unchanged(then.status, file.status) or file.digest(folder) == self._copying.digests[key]
+
+
+@contextmanager
+def _undone_on_error(undo: Callable[[], object]) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, PackageError):
+        with suppress(FileExistsError):  # what has taken the name stands, and the run's end keeps the other
+            undo()
+        raise
 
 
 def _is_metadata(file: File) -> bool:

@@ -1,7 +1,7 @@
 """The destination that is a tree: stage, sync, journal, rename, sync."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 
@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from levelshift.catalogue.as_read import true_cause
 from levelshift.catalogue.store import MIB
 from levelshift.destinations.into.access import follow_access, set_access
-from levelshift.destinations.into.contents import FOLDER, File, Item, file_at, list_files
-from levelshift.destinations.into.copying import Copier, check_unchanged, written_result
+from levelshift.destinations.into.contents import FOLDER, File, Item, file_at
+from levelshift.destinations.into.copying import Copier, StagedFile, check_unchanged, written_result
 from levelshift.destinations.into.intents import (
     ASIDE,
     Intent,
@@ -21,6 +21,7 @@ from levelshift.destinations.into.intents import (
     keep_what_is_not_ours,
     results_in,
     staging_folder,
+    sync_folders_of,
 )
 from levelshift.destinations.into.moving import Mover
 from levelshift.destinations.into.planning import Copying, TreePlan
@@ -55,8 +56,6 @@ class Into(Struct, frozen=True):
 
     def salvage(self, job: Job, attempt: Attempt, unreached: Mapping[str, Result]) -> Committed:
         """The journal knows what the batch had begun, and the tree shows how far it got."""
-        for path in unreached:
-            _close_to_readers(job, Item(path))
         return Committed(list({**unreached, **_placed_by(job, attempt)}.values()))
 
 
@@ -67,8 +66,6 @@ class _Staged:
     item: Item
     copying: Copying
     intent: Intent
-    statuses: dict[bytes, os.stat_result]
-    """Of the files that it will have."""
     afterwards: Result | None
     is_placed: bool = False
 
@@ -84,7 +81,7 @@ class _Group:
         self._bytes = 0
         self._fatal: str | None = None
         self._folder = staging_folder(job.home)
-        operations.ensure_folder(self._folder)
+        operations.ensure_folder(self._folder, private=True)
         run = RunFolder(job.home, job.run_id)
         with ExitStack() as resources:
             self._tree = resources.enter_context(closing(Tree(job)))
@@ -107,15 +104,17 @@ class _Group:
         copying = plan.copying
         self._results[plan.path] = self._placed_earlier.get(plan.path, plan.result)
         try:
-            if copying is None or plan.path in self._placed_earlier:
-                _close_to_readers(self._job, plan.item)
-            elif copying.arriving or copying.leaving:
+            if copying and copying.moves_anything:
                 self._staged.append(self._stage(plan, copying))
-                self._results[plan.path] = self._staged[-1].intent.result
-            else:
-                self._refresh(plan.item, copying)
+                # Until it is in place.
+                self._results[plan.path] = (
+                    plan.result if plan.result.reason else plan.result.unwritten(Outcome.PENDING)
+                )
+                return self._staged[-1].intent.result
+            if copying:
+                self._refresh(copying)
         except Exception as error:
-            self._fail(plan.item, true_cause(error, plan.change.store.seen if plan.change else {}))
+            self._fail(plan.path, true_cause(error, plan.change.store.seen if plan.change else {}))
         return self._results[plan.path]
 
     def finish(self) -> Committed:
@@ -128,31 +127,23 @@ class _Group:
             self._fatal = f"cannot write to {self._job.home}: {explain(error).message}"
             for staged in self._staged:
                 if staged.is_placed:  # but a power cut could still undo that
-                    result = staged.intent.result
-                    self._results[staged.item.path] = replace(
-                        not_followed(self._job, result, error), files=result.files
-                    )
-        to_remember = []
-        for staged in self._staged:
-            result = self._results[staged.item.path]
-            if result is staged.intent.result and not staged.is_placed:
-                unwritten = replace(result, files=()) if result.reason else result.unwritten(Outcome.PENDING)
-                self._results[staged.item.path] = unwritten
-            elif result is staged.intent.result and staged.afterwards:
-                to_remember.append(staged.afterwards)
-        return Committed(list(self._results.values()), fatal=self._fatal, to_remember=tuple(to_remember))
+                    self._fail(staged.item.path, error, staged.intent.result.files)
+        to_remember = tuple(
+            staged.afterwards
+            for staged in self._staged
+            if staged.afterwards and self._results[staged.item.path].outcome is Outcome.MIGRATED
+        )
+        return Committed(list(self._results.values()), fatal=self._fatal, to_remember=to_remember)
 
     def close(self) -> None:
         self._resources.close()
 
-    def _refresh(self, item: Item, copying: Copying) -> None:
+    def _refresh(self, copying: Copying) -> None:
         """An item whose content is right may need another access, and the record its new numbers."""
-        copies = copying.staying
-        statuses = {copy.path: copying.sides.tree[key].status for key, copy in copies.items()}
-        update = _update(copying, copies.values())
+        update = _update(copying, copying.staying.values())
         if copying.accesses:
-            update = self._conclude(copying, update, statuses)
-        if copies != copying.sides.copies:
+            update = self._conclude(copying, update)
+        if copying.staying != copying.sides.copies:
             self._receipts.append(Receipt("", update))
 
     def _stage(self, plan: TreePlan, copying: Copying) -> _Staged:
@@ -162,7 +153,6 @@ class _Group:
             follow_access(job, sides.source[key].path, only_to_close=True)
         name = os.urandom(8).hex()
         copier = Copier(self._staging, plan.path, f"{self._folder}/{name}")
-        statuses = {copy.path: sides.tree[key].status for key, copy in copying.staying.items()}
         try:
             copier.make_folders(job.root, sides.source.values())
             files = copier.stage(job.root, copying.arriving, plan.change, link=self._link)
@@ -182,18 +172,10 @@ class _Group:
         self._bytes += sum(file.status.st_size for file in files if not file.is_linked)
 
         package = os.fsencode(plan.path) if plan.result.is_package else None
-        copies = list(copying.staying.values())
-        for folder in (file for file in copying.arriving if file.is_folder):
-            copies.append(Copy(os.fsencode(folder.path), package, FOLDER, FOLDER, None, folder.hint))
-        for file in files:
-            path = os.fsencode(file.source.path)
-            made_for = copying.made_for if file.sha256 else None
-            inode = str(file.status.st_ino) if file.is_linked else None
-            copies.append(
-                Copy(path, package, file.original, file.content, made_for, file.source.hint, "", inode)
-            )
-            statuses[path] = file.status
+        copies = [*copying.staying.values(), *_new_copies(copying, files, package)]
         rows = [file.row(plan.result.path if package else None, file.source.path) for file in files]
+        if earlier := self._placed_earlier.get(plan.path):  # which got only so far
+            rows += earlier.files
         result = written_result(plan, [*rows, *_removed_rows(copying)])
         afterwards = plan.change.afterwards if plan.change else None
         if job.deep:
@@ -204,7 +186,7 @@ class _Group:
             for key, file in sides.tree.items()
         )
         intent = Intent(name, os.fsencode(plan.path), old, _update(copying, copies), result)
-        return _Staged(plan.item, copying, intent, statuses, afterwards)
+        return _Staged(plan.item, copying, intent, afterwards)
 
     def _write(self) -> None:
         job = self._job
@@ -217,7 +199,7 @@ class _Group:
                 if not self._fatal:
                     self._place(staged)
             # Before anything that was displaced goes, or anything is called done.
-            operations.sync_folders({f for staged in self._staged for f in staged.intent.folders(job.home)})
+            sync_folders_of(job.home, [staged.intent for staged in self._staged])
             for staged in self._staged:
                 if staged.is_placed:
                     self._clear_up(staged)
@@ -230,9 +212,8 @@ class _Group:
             Mover(self._tree, staged.item, staged.copying, f"{self._folder}/{staged.intent.staged}").move()
             staged.is_placed = True
         except (OSError, PackageError) as error:
-            self._fail(staged.item, error)
-            if partly := effect_of(self._job.home, staged.intent)[1]:
-                self._results[staged.item.path] = replace(self._results[staged.item.path], files=partly.files)
+            partly = effect_of(self._job.home, staged.intent)[1]
+            self._fail(staged.item.path, error, partly.files if partly else ())
 
     def _clear_up(self, staged: _Staged) -> None:
         intent = staged.intent
@@ -241,40 +222,41 @@ class _Group:
         if staged.copying.sides.tree or staged.copying.sides.has_others:
             remove_tree(f"{self._folder}/{intent.staged}")
             remove_tree(f"{self._folder}/{intent.staged}{ASIDE}")
+        self._results[staged.item.path] = intent.result
         try:
-            update = self._conclude(staged.copying, intent.update, staged.statuses)
+            self._receipts.append(Receipt(intent.staged, self._conclude(staged.copying, intent.update)))
         except (PermissionError, PackageError) as error:
-            self._fail(staged.item, error)
-            self._results[staged.item.path] = replace(
-                self._results[staged.item.path], files=intent.result.files
-            )
-        else:
-            self._receipts.append(Receipt(intent.staged, update))
+            self._fail(staged.item.path, error, intent.result.files)
 
-    def _conclude(self, copying: Copying, update: Update, statuses: Mapping[bytes, os.stat_result]) -> Update:
+    def _conclude(self, copying: Copying, update: Update) -> Update:
         """Give the files that stay their access, and take everything's numbers now that it is in place."""
-        job = self._job
         for key, access in copying.accesses.items():
             with suppress(FileNotFoundError, NotADirectoryError):
-                set_access(job.home, copying.sides.source[key].path, access)
-        copies = []
-        for copy in update.copies:
-            then = statuses.get(copy.path)
-            file = _still_at(job.home, copy, then)
-            copy = replace(copy, tree_hint=file.hint if file else "")
-            if file and copy.linked_inode:  # linking has changed the numbers of the source's file too
-                source = _still_at(job.root, copy, then)
-                is_twin = source is not None and source.status.st_ctime_ns == file.status.st_ctime_ns
-                hint = source.hint if source and is_twin else copy.source_hint
-                copy = replace(copy, source_hint=hint, linked_inode=str(file.status.st_ino))
-            copies.append(copy)
-        return replace(update, copies=tuple(copies))
+                set_access(self._job.home, copying.sides.source[key].path, access)
+        return replace(update, copies=tuple(_with_hints(self._job, copy) for copy in update.copies))
 
-    def _fail(self, item: Item, error: Exception) -> None:
+    def _fail(self, path: str, error: Exception, files: tuple[FileRow, ...] = ()) -> None:
         if is_fatal(error):
             self._fatal = self._fatal or f"cannot write to {self._job.home}: {explain(error).message}"
-        self._results[item.path] = not_followed(self._job, self._results[item.path], error)
-        _close_to_readers(self._job, item)
+        self._results[path] = replace(not_followed(self._job, self._results[path], error), files=files)
+
+
+def _new_copies(copying: Copying, files: Iterable[StagedFile], package: bytes | None) -> Iterator[Copy]:
+    """Their rows of the record. A file's hint is only begun, since a rename changes the rest."""
+    for folder in copying.arriving:
+        if folder.is_folder:
+            yield Copy(os.fsencode(folder.path), package, FOLDER, FOLDER, None, folder.hint)
+    for file in files:
+        yield Copy(
+            os.fsencode(file.source.path),
+            package,
+            file.original,
+            file.content,
+            copying.made_for if file.sha256 else None,
+            file.source.hint,
+            File(file.source.path, file.status).identity,
+            str(file.status.st_ino) if file.is_linked else None,
+        )
 
 
 def _update(copying: Copying, copies: Iterable[Copy]) -> Update:
@@ -291,21 +273,18 @@ def _removed_rows(copying: Copying) -> Iterable[FileRow]:
             yield file_row(package, os.fsdecode(path), Action.REMOVED, file.status.st_size)
 
 
-def _still_at(root: str, copy: Copy, then: os.stat_result | None) -> File | None:
-    """The file, unless someone has written to it since `then`."""
-    file = file_at(root, os.fsdecode(copy.path))
-    if file is None or file.is_folder:
-        return file
-    now = file.status
-    return file if then and (now.st_size, now.st_mtime_ns) == (then.st_size, then.st_mtime_ns) else None
-
-
-def _close_to_readers(job: Job, item: Item) -> None:
-    """What cannot follow the source must still have no reader that the source has not."""
-    with suppress(OSError, PackageError):  # its row names a problem already
-        for file in list_files(job.home, item.path, item.has):
-            with suppress(OSError, PackageError):
-                follow_access(job, file.path, only_to_close=True)
+def _with_hints(job: Job, copy: Copy) -> Copy:
+    """The row with the numbers that its file has now, unless someone may have written to it meanwhile."""
+    path = os.fsdecode(copy.path)
+    file = file_at(job.home, path)
+    if file and copy.linked_inode:
+        copy = replace(copy, linked_inode=str(file.status.st_ino))
+    if file is None or not (file.is_folder or copy.tree_hint.startswith(file.identity)):
+        return replace(copy, tree_hint="")
+    source = file_at(job.root, path) if copy.linked_inode else None
+    if source and source.hint == file.hint:  # linking has changed the numbers of the source's file too
+        copy = replace(copy, source_hint=file.hint)
+    return replace(copy, tree_hint=file.hint)
 
 
 def _placed_by(job: Job, attempt: Attempt) -> dict[str, Result]:

@@ -17,7 +17,6 @@ from levelshift.destinations.into.record import Copy
 from levelshift.destinations.into.tree import Sides, Tree, TreeChangedError, not_followed, stamp_of
 from levelshift.disk.access import Access, follows
 from levelshift.disk.reading import digest_of_bytes, digest_of_file
-from levelshift.disk.writers import is_open_for_writing
 from levelshift.errors import RunError
 from levelshift.results import Outcome, Partition, Result, blank_result
 from levelshift.stages.discover import Found, discover_package
@@ -84,6 +83,15 @@ class Copying(Struct, frozen=True):
         """What is replaced or removed."""
         return {key: file for key, file in self.sides.tree.items() if key not in self.staying}
 
+    @property
+    def moves_anything(self) -> bool:
+        return not self.sides.source.keys() == self.sides.tree.keys() == self.staying.keys()
+
+    @property
+    def moves_files(self) -> bool:
+        """Whether more than empty folders come or go."""
+        return any(not file.is_folder for file in (*self.arriving, *self.leaving.values()))
+
 
 class TreePlan(Plan, frozen=True, kw_only=True):
     """Without `copying`, the item stays as it is."""
@@ -106,15 +114,16 @@ def plan_item(tree: Tree, task: Task, *, migrates: bool) -> TreePlan:
             return TreePlan(task.path, plan.result, item=task.item)
         made_for = tree.made_for + (DEEP_ONLY if tree.job.deep and partition is Partition.CURRENT else "")
         copying = _compare(tree, task, sides, plan, made_for)
-        if plan.change and (copying.arriving or copying.leaving) and not migrates:
+        if plan.change and copying.moves_files and not migrates:
             plan.close()
             plan = Plan(plan.path, plan.result)
             copying = _compare(tree, task, sides, plan, made_for)
-        if copying.arriving or copying.leaving:
+        if copying.moves_anything:
             _check_before_writing(tree, task.item, copying)
-            return TreePlan(task.path, plan.result, plan.change, item=task.item, copying=copying)
-        plan.close()
-        return TreePlan(task.path, _up_to_date(tree, plan, copying), item=task.item, copying=copying)
+        if not copying.moves_files:
+            plan.close()
+            plan = Plan(plan.path, _up_to_date(tree, plan, copying))
+        return TreePlan(task.path, plan.result, plan.change, item=task.item, copying=copying)
     except RunError:
         raise
     except Exception as error:
@@ -169,13 +178,13 @@ def _compare(tree: Tree, task: Task, sides: Sides, plan: Plan, made_for: str) ->
             continue
         if is_linked and copy.content not in (None, content):
             continue  # an overwrite came through the link, and `files` must tell of it
+        has_twin = file.is_regular and file.status.st_nlink > 1
         if file.is_folder or file.is_regular:
             access = access_of(job.root, source)
             if not follows(access_of(job.home, file), access):
-                if is_linked and file.status.st_nlink > 1:
-                    continue  # its twin may be a file of the source, which must not change
+                if is_linked or has_twin:
+                    continue  # the twin may be a file of the source, which must not change
                 copying.accesses[key] = access
-        is_linked = file.is_regular and file.status.st_nlink > 1 and (is_linked or _are_twins(source, file))
         copying.staying[key] = Copy(
             os.fsencode(source.path),
             package,
@@ -184,14 +193,17 @@ def _compare(tree: Tree, task: Task, sides: Sides, plan: Plan, made_for: str) ->
             made_for if source.path in edits else None,
             source.hint,
             file.hint,
-            str(file.status.st_ino) if is_linked else None,
+            str(file.status.st_ino)
+            if has_twin and (is_linked or _may_be_a_link(copy, source, file))
+            else None,
         )
     _check_none_taken(sides, package)
     return copying
 
 
-def _are_twins(first: File, second: File) -> bool:
-    return os.path.samestat(first.status, second.status)
+def _may_be_a_link(copy: Copy, source: File, file: File) -> bool:
+    """Whether a file with several names may have one in the source, though the record does not say so."""
+    return copy is _NO_COPY or os.path.samestat(source.status, file.status)
 
 
 def _migrated_digest(
@@ -227,15 +239,12 @@ def _check_before_writing(tree: Tree, item: Item, copying: Copying) -> None:
         if file.is_regular and not os.access(path, os.R_OK, effective_ids=True):
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
     for key, file in copying.sides.tree.items():
-        is_linked = copying.sides.copies.get(key, _NO_COPY).linked_inode  # then its writer is an uploader
-        if file.is_regular and not is_linked and is_open_for_writing(f"{job.home}/{file.path}"):
+        if copying.sides.has_a_writer(key, f"{job.home}/{file.path}"):
             raise TreeChangedError(file.path, "is open for writing")
     for folder in parents_of(item.path) if not copying.sides.tree else ():
         in_the_way = file_at(job.home, folder)
-        if in_the_way and not in_the_way.is_folder:
-            contents = (copy.content for copy in tree.copies_of(Item(folder)))
-            if in_the_way.digest(job.home) not in contents:
-                raise TreeChangedError(folder, "is not ours")
+        if in_the_way and not in_the_way.is_folder and not tree.is_ours(in_the_way):
+            raise TreeChangedError(folder, "is not ours")
 
 
 def _up_to_date(tree: Tree, plan: Plan, copying: Copying) -> Result:

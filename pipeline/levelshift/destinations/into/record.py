@@ -78,9 +78,10 @@ class Record:
             for row in self._database.execute(query, (start, start + b"\xff")):
                 yield Copy(*row)
 
-    def count_packages(self) -> int:
+    def packages(self) -> Iterator[str]:
         with _naming_damage(self._root):
-            return int(self._database.execute("SELECT count(DISTINCT package) FROM copies").fetchone()[0])
+            for (path,) in self._database.execute("SELECT path FROM copies WHERE path = package"):
+                yield os.fsdecode(path)
 
     def close(self) -> None:
         self._database.close()

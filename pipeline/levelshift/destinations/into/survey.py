@@ -4,11 +4,12 @@ It discovers packages as an upgrade in place does. It reads their metadata, and 
 """
 
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from enum import Enum, auto
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import asdict, replace
 
 from levelshift.catalogue.layout import DOCUMENT_NAMES, document_stems
@@ -22,6 +23,7 @@ from levelshift.results import Container, Outcome, Result, blank_result
 from levelshift.stages.discover import (
     Discovered,
     FileType,
+    FirstPass,
     Found,
     Package,
     PassedOver,
@@ -64,23 +66,34 @@ class Folder(Search, frozen=True, gc=False):
 
 
 class Survey(Struct):
-    """What one name needs."""
+    """What the first pass finds."""
 
-    discovered: Discovered = Discovered()
-    """Without its package."""
-    result: Result | None = None
-    """Its row, if the tree is up to date or cannot be."""
-    is_remembered: bool = False
-    task: Task | None = None
-    folder: str | None = None
-    """A folder between the items that the tree lacks, or that has another access there."""
-    is_selected: bool = False
+    batch: FirstPass[Task] = field(default_factory=FirstPass)
+    removals: list[Task] = []
+    """The items that take something out of the tree."""
+    folders: list[str] = []
+    """Those between the items that the tree lacks, or has with another access."""
+    gone_folders: list[str] = []
+    has_selected: bool = False
+    size: int = 0
+    """Roughly the bytes of its results."""
+
+    def add_result(self, result: Result) -> None:
+        self.batch.results.append(result)
+        self.size += result.size()
+
+    def add_task(self, task: Task) -> None:
+        (self.removals if task.is_gone or task.gone_packages else self.batch.second_pass).append(task)
+        self.size += task.result.size()
 
 
 def search_both(tree: Tree, has_enough: Callable[[], bool], folder: Folder) -> Iterator[Name | PassedOver]:
     """The names in a folder of the source, and then those that only the tree has."""
     job = tree.job
     in_source = set()
+    clashing = (
+        _clashing_names(tree, folder.path) if tree.ignores_case and folder.role is not Role.GONE else ()
+    )
 
     def is_due(path: str, is_folder: bool) -> bool:
         is_document = not is_folder and folder.above is not None and folder.above.has(path, is_folder)
@@ -94,7 +107,7 @@ def search_both(tree: Tree, has_enough: Callable[[], bool], folder: Folder) -> I
         if not tree.follows(path):
             continue
         name = Name(path, file_type_of(entry), role=Role.UNOPENED, above=folder.above)
-        if tree.key(path) in in_source:
+        if path in clashing:
             name = replace(name, role=Role.CLASH)
         elif isinstance(found, Found):
             name = Name(**asdict(found), above=folder.above)
@@ -110,117 +123,138 @@ def search_both(tree: Tree, has_enough: Callable[[], bool], folder: Folder) -> I
                 yield Name(path, file_type, role=Role.GONE)
 
 
-def survey(tree: Tree, name: Name) -> Survey:
-    """Look at one name."""
+def _clashing_names(tree: Tree, folder: str) -> set[str]:
+    """Of the names that the tree cannot tell apart, all but one. The one that it has already stays."""
+    spellings = defaultdict(list)
+    for path, _ in children_of(tree.job.root, folder):
+        spellings[tree.key(path)].append(path)
+
+    def is_new(path: str) -> bool:
+        return not any(copy.path.startswith(os.fsencode(path)) for copy in tree.copies_of(Item(path)))
+
+    alike = (sorted(sorted(paths), key=is_new) for paths in spellings.values() if len(paths) > 1)
+    return {path for paths in alike for path in paths[1:]}
+
+
+def survey_name(tree: Tree, name: Name, survey: Survey) -> None:
+    """Look at one name, and add what it needs to the survey."""
     job = tree.job
+    is_wanted = job.selection.wants(name.path)
+    survey.has_selected |= is_wanted and name.path != ROOT
     try:
-        if name.role is Role.CLASH:
-            if job.selection.wants(name.path):
-                raise name_clash(name.path)
-            return Survey()
-        if name.role is Role.GONE:
-            return _survey_gone(tree, name)
-        found = replace(name, is_searched=False)
-        discovered = discover(job, found) if name.role is Role.DISCOVERED else discover_unopened(job, found)
-        if discovered.passed_over:  # a repository
-            gone = _survey_gone(tree, name)
-            return replace(gone, discovered=replace(gone.discovered, passed_over=discovered.passed_over))
-        if name.file_type is FileType.FOLDER:
-            return _survey_folder(tree, name, discovered)
-        surveyed = Survey(discovered.without_package())
-        if job.selection.wants(name.path):
-            surveyed = _survey_item(tree, Item(name.path), name, discovered.package)
-        return surveyed
+        if name.role is Role.CLASH and is_wanted:
+            raise name_clash(name.path)
+        discovered = _discover(job, name)
+        if name.role is Role.GONE or discovered.passed_over:  # the second is a repository
+            discovered = replace(discovered, search=_survey_gone(tree, name, survey))
+        elif discovered.package and discovered.package.problem:
+            raise discovered.package.problem
+        elif name.file_type is FileType.FOLDER:
+            discovered = replace(discovered, search=_survey_folder(tree, name, discovered, survey))
+        elif is_wanted:
+            _survey_item(tree, Item(name.path), name, discovered.package, survey)
+        if discovered.concerns_driver and not name.is_searched:
+            survey.batch.others.append(discovered.without_package())
     except (OSError, PackageError) as error:
-        return Survey(result=not_followed(job, blank_result(name.path), error))
+        container = Container.FOLDER if name.file_type is FileType.FOLDER else Container.OTHER
+        survey.add_result(not_followed(job, blank_result(name.path, container=container), error))
 
 
-def _survey_folder(tree: Tree, name: Name, discovered: Discovered) -> Survey:
-    job = tree.job
+def _discover(job: Job, name: Name) -> Discovered:
+    if name.role in (Role.GONE, Role.CLASH):
+        return Discovered()
+    if name.role is Role.DISCOVERED:
+        discovered = discover(job, replace(name, is_searched=False))
+        # A library folder belongs to its collection, so it cannot be a package too.
+        is_library = name.file_type is FileType.FOLDER and name.above and name.above.has(name.path, True)
+        if not (is_library and discovered.package):
+            return discovered
+    return discover_unopened(job, name)
+
+
+def _survey_folder(tree: Tree, name: Name, discovered: Discovered, survey: Survey) -> Folder | None:
+    """Returns it, if it is to be searched."""
     package = discovered.package
     search = discovered.search
-    if package and package.problem:
-        result = not_followed(job, blank_result(name.path, container=Container.FOLDER), package.problem)
-        # It may be closed to us because it was made private.
-        return Survey(result=result, folder=name.path if file_at(job.home, name.path) else None)
-    if search and search.has_row and name.path != ROOT and not finds_a_package(job, search):
-        search = None
-    if search is None:
-        if package is None:
-            return Survey(replace(discovered, search=None))
-        return _survey_item(tree, Item(name.path), name, package)
-
+    if discovered.is_unselected and _has_several_items(tree, name.path):
+        # `--only` may name a package inside it that has just been taken down.
+        search = search or Search(name.path, name.ancestry, frozenset(), has_row=True)
+    elif search is None or (search.has_row and name.path != ROOT and not finds_a_package(tree.job, search)):
+        if package:
+            _survey_item(tree, Item(name.path), name, package, survey)
+        return None
     above = name.above
-    surveyed = Survey(is_selected=job.selection.wants(name.path) and name.path != ROOT)
     if search.has_row:
         listing = package.listing if package else None
         is_collection = listing is not None and "collection" in document_stems(listing.documents)
         above = Item(name.path, only_documents=True, with_library=is_collection)
         if package:
-            surveyed = _survey_item(tree, above, name, package)
-    elif (in_the_way := file_at(job.home, name.path)) and not in_the_way.is_folder:
-        surveyed.task = _removal(tree, name.path)
-    if not name.is_searched:
-        folder = Folder(**asdict(search), role=name.role, above=above)
-        surveyed.discovered = replace(discovered, package=None, search=folder)
-        surveyed.folder = None if is_followed(job, name.path) else name.path
-    return surveyed
+            _survey_item(tree, above, name, package, survey)
+    in_the_way = file_at(tree.job.home, name.path)
+    # Before the packages inside need the folder. If it is someone else's, the folder's own row says so.
+    if in_the_way and not in_the_way.is_folder and (not search.has_row or tree.is_ours(in_the_way)):
+        survey.add_task(_removal(tree, name.path))
+    if not is_followed(tree.job, name.path):
+        survey.folders.append(name.path)
+    return Folder(**asdict(search), role=name.role, above=above)
 
 
-def _survey_gone(tree: Tree, name: Name) -> Survey:
-    """A folder that held several items is searched, so that each goes or stands alone."""
-    items = (os.fsdecode(copy.package or copy.path) for copy in tree.copies_of(Item(name.path)))
-    if name.file_type is FileType.FOLDER and any(tree.key(item) != tree.key(name.path) for item in items):
-        folder = Folder(name.path, name.ancestry, frozenset(), has_row=False, role=Role.GONE)
-        return Survey(Discovered(search=folder))
-    if not tree.job.selection.wants(name.path) or not file_at(tree.job.home, name.path):
-        return Survey()
-    return Survey(task=_removal(tree, name.path), is_selected=True)
+def _has_several_items(tree: Tree, folder: str) -> bool:
+    items = (os.fsdecode(copy.package or copy.path) for copy in tree.copies_of(Item(folder)))
+    return any(tree.key(item) != tree.key(folder) for item in items)
+
+
+def _survey_gone(tree: Tree, name: Name, survey: Survey) -> Folder | None:
+    """Returns a folder that held several items, so that it is searched and each goes or stands alone."""
+    if name.file_type is FileType.FOLDER and _has_several_items(tree, name.path):
+        survey.gone_folders.append(name.path)
+        return Folder(name.path, name.ancestry, frozenset(), has_row=False, role=Role.GONE)
+    if tree.job.selection.wants(name.path) and file_at(tree.job.home, name.path):
+        survey.add_task(_removal(tree, name.path))
+    return None
 
 
 def _removal(tree: Tree, path: str) -> Task:
-    sides = tree.sides(Item(path), is_gone=True)
-    source = file_at(tree.job.root, path)
-    return Task(
-        Item(path), None, None, _gone_packages(sides, None), is_gone=True, is_replaced=source is not None
-    )
+    packages = _gone_packages(tree.sides(Item(path), is_gone=True), None)
+    is_replaced = file_at(tree.job.root, path) is not None
+    return Task(Item(path), None, None, packages, is_gone=True, is_replaced=is_replaced)
 
 
-def _survey_item(tree: Tree, item: Item, name: Name, package: Package | None) -> Survey:
+def _survey_item(tree: Tree, item: Item, name: Name, package: Package | None, survey: Survey) -> None:
     """`package` is None for what is never opened."""
     try:
         sides = tree.sides(item)
     except (OSError, PackageError):
         sides = Sides({}, {}, {}, has_others=False)  # the second pass meets the same, and gives it its row
-    if _is_up_to_date(tree, sides) and (surveyed := _survey_copy(tree.job, item, name, package, sides)):
-        return surveyed
+    if _is_up_to_date(tree, sides) and _survey_copy(tree.job, item, name, package, sides, survey):
+        return
     preflighted = preflight(tree.job, package) if package else None
-    task = Task(
-        item,
-        package.found if package else None,
-        preflighted.result if preflighted else None,
-        _gone_packages(sides, item.path),
-    )
-    return Survey(task=task, is_selected=True)
+    found = package.found if package else None
+    result = preflighted.result if preflighted else None
+    survey.add_task(Task(item, found, result, _gone_packages(sides, item.path)))
 
 
-def _survey_copy(job: Job, item: Item, name: Name, package: Package | None, sides: Sides) -> Survey | None:
-    """The row of an item that has not changed. None if this run would make something else of it."""
+def _survey_copy(
+    job: Job, item: Item, name: Name, package: Package | None, sides: Sides, survey: Survey
+) -> bool:
+    """Give an item that has not changed its row. False if this run would make something else of it."""
     copies = sides.copies.values()
     if package and name.remembered and name.remembered == stamp_of(copies):
-        return Survey(is_remembered=True, is_selected=True)
+        survey.batch.remembered.append(name)
+        return True
     if package and any(copy.made_for for copy in copies):
         # Its row is that of the copy, as a second night's row is that of the upgraded package.
         preflighted = preflight(job.in_copy, discover_package(job.in_copy, package.found))
     else:
         preflighted = preflight(job, package) if package else None
     if preflighted is None:
-        return None if any(copy.package for copy in copies) else Survey(is_selected=True)
+        return not any(copy.package for copy in copies)
     result = preflighted.result
     is_undecided = preflighted.must_open or result.outcome is Outcome.PENDING
     if is_undecided or any(copy.package != os.fsencode(item.path) for copy in copies):
-        return None
-    return Survey(result=replace(result, stamp=stamp_of(copies)) if job.deep else result, is_selected=True)
+        return False
+    survey.add_result(replace(result, stamp=stamp_of(copies)) if job.deep else result)
+    return True
 
 
 def _is_up_to_date(tree: Tree, sides: Sides) -> bool:

@@ -9,11 +9,13 @@ from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
 
 from levelshift.catalogue.layout import DOCUMENT_NAMES
+from levelshift.catalogue.listing import ROOT
 from levelshift.catalogue.selection import belongs_to_storage, is_left_out
 from levelshift.destinations.into.contents import FOLDER, File, Item, list_files
 from levelshift.destinations.into.record import Copy, Record, open_record
 from levelshift.destinations.into.version1 import unconverted_record
 from levelshift.disk.state import STATE
+from levelshift.disk.writers import is_open_for_writing
 from levelshift.errors import ChangedError, FailedError, Reason
 from levelshift.reasons import explain
 from levelshift.results import Note, Outcome, Result
@@ -24,8 +26,7 @@ class TreeChangedError(ChangedError):
     """Someone else has put something in the tree, or changed it there."""
 
     def __init__(self, path: str, what: str = "is not as levelshift left it") -> None:
-        advice = "move it out of the tree, and make the change in the catalogue"
-        super().__init__(Reason.MODIFIED, f"{path} in the tree {what}, so it stands; {advice}")
+        super().__init__(Reason.MODIFIED, f"{path} in the tree {what}, so it stands")
 
 
 class Sides(Struct, frozen=True):
@@ -37,13 +38,18 @@ class Sides(Struct, frozen=True):
     has_others: bool
     """Whether its folder in the tree holds names that we leave alone."""
 
+    def has_a_writer(self, key: str, path: str) -> bool:
+        """Whether a file of the tree is open for writing. The writer of a hard link is an uploader."""
+        is_linked = key in self.copies and self.copies[key].linked_inode
+        return self.tree[key].is_regular and not is_linked and is_open_for_writing(path)
+
 
 class Tree:
     """What a run sees of both, for the length of one batch."""
 
     def __init__(self, job: Job) -> None:
         self.job = job
-        self._ignores_case = os.path.lexists(f"{job.home}/{STATE}/COPIES.JSON")
+        self.ignores_case = os.path.lexists(f"{job.home}/{STATE}/COPIES.JSON")
 
     @cached_property
     def record(self) -> Record:
@@ -61,12 +67,11 @@ class Tree:
 
     def key(self, path: str) -> str:
         """The same for any two paths that name one file in the tree."""
-        return path.casefold() if self._ignores_case else path
+        return path.casefold() if self.ignores_case else path
 
     def follows(self, path: str) -> bool:
         """Whether a path of the source belongs in the tree."""
-        is_left = is_left_out(os.path.basename(path)) and not self.job.selection.names(path)
-        return not is_left and not self._is_excluded(path)
+        return not is_left_out(os.path.basename(path)) and not self._is_excluded(path)
 
     def leaves_alone(self, path: str) -> bool:
         """Whether a path in the tree is no concern of ours, unless the record has it."""
@@ -100,13 +105,18 @@ class Tree:
         start = self.key(item.path)
         for copy in self.record.beneath(item.path):
             path = os.fsdecode(copy.path)
-            is_inside = item.path == "." or self.key(path).startswith(start)  # it may differ in letter case
+            is_inside = item.path == ROOT or self.key(path).startswith(start)  # it may differ in letter case
             if is_inside and item.has(path, copy.content == FOLDER) and not self._is_excluded(path):
                 yield copy
 
+    def is_ours(self, file: File) -> bool:
+        """Whether a single file in the tree has the content that we gave it."""
+        return file.digest(self.job.home) in (copy.content for copy in self.copies_of(Item(file.path)))
+
     def _is_excluded(self, path: str) -> bool:
         """A glob that was meant for packages must not take a document out of one."""
-        return self.job.selection.excludes(path) and os.path.basename(path).lower() not in DOCUMENT_NAMES
+        folder, name = os.path.split(path)
+        return self.job.selection.excludes(folder if name.lower() in DOCUMENT_NAMES else path)
 
 
 def stamp_of(copies: Iterable[Copy]) -> str:
@@ -125,8 +135,10 @@ def not_followed(job: Job, result: Result, error: Exception) -> Result:
     is_about_a_name = isinstance(error, FileExistsError) or explain(error).reason is Reason.REMOVED
     if is_about_a_name and isinstance(error, OSError) and not str(error.filename).startswith(f"{job.root}/"):
         error = TreeChangedError(result.path)
+    outcome, reason, message = explain(error)
     if isinstance(error, TreeChangedError):
         result = replace(result, notes=(*result.notes, Note.CHANGED_IN_TREE))
-    outcome, reason, message = explain(error)
+        what = "the documents at its root" if result.path == ROOT else result.path
+        message += f"; move {what} out of the tree, and make any change in the catalogue"
     # A damaged package is copied like any other, and can be tolerated. One that is not copied cannot.
     return result.unwritten(Outcome.FAILED if outcome is Outcome.DAMAGED else outcome, reason, message)
