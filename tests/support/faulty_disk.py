@@ -157,11 +157,10 @@ class FaultyDisk:
             "only the last rename kept": (pending[-1:], lambda durable, live: live),
             "the last rename but one lost": (pending[:-2] + pending[-1:], lambda durable, live: live),
         }
-        # A rename from one folder to another is a change in each.
-        for folder in {folder for folder, _ in pending[-2:]}:
-            own = [change for change in pending if change[0] == folder]
-            others = [change for change in pending if len(own) < 2 or change is not own[-2]]
-            crashes[f"the last change but one lost in folder {folder}"] = (others, lambda durable, live: live)
+        by_folder = {folder: [change for change in pending if change[0] == folder] for folder, _ in pending}
+        overtaken = [changes[-2] for changes in by_folder.values() if len(changes) > 1]
+        others = [change for change in pending if not any(change is lost for lost in overtaken)]
+        crashes["the last change but one lost in each folder"] = (others, lambda durable, live: live)
         for what, crash in crashes.items():
             image = self._image(*crash)
             self.images.setdefault(_essence(image), (f"{when}, {what}", image))

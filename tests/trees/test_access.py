@@ -206,8 +206,10 @@ def test_closing_a_package_never_reaches_a_file_that_the_source_has_renamed(cata
     assert access_of(catalogue) == before
 
 
+@pytest.mark.parametrize("stray", [[], ["metadata.json"]], ids=["plain", "with a stray document"])
 @pytest.mark.parametrize("left", ["by --only", "for an intruder"])
-def test_a_folder_is_not_opened_while_it_holds_what_the_source_no_longer_has(catalogue, new, build, left):
+def test_a_folder_is_not_opened_while_it_holds_what_the_source_has_not(catalogue, new, build, left, stray):
+    catalogue.add("drafts", {name: level_files()[name] for name in stray})
     secret = catalogue.add("drafts/secret")
     secret.parent.chmod(0o700)
     build()
@@ -260,3 +262,14 @@ def test_what_waits_in_the_state_is_closed_even_to_those_who_may_write_to_the_ro
     catalogue.root.chmod(0o755)
     catalogue.upgrade(into=new.root)
     assert state.stat().st_mode & 0o777 == 0o711
+
+
+def test_an_intruders_file_that_the_job_may_not_read_is_still_an_intruders(shared):
+    shared.add("a")
+    new = shared.beside()
+    with as_nobody():
+        shared.upgrade(into=new.root)
+    new.add("a/theirs.txt", b"theirs").chmod(0o600)
+    with as_nobody():
+        summary = shared.upgrade(into=new.root)
+    assert shared.only_row(summary).notes == ["changed_in_tree"]

@@ -57,6 +57,11 @@ class Job:
         return self.deep or any(self.target.ceilings[domain] > 1 for domain in LIBRARY.values())
 
     @property
+    def goes_by_numbers(self) -> bool:
+        """Whether a file that has kept its size and times may be taken to have kept its content."""
+        return self.deep_changed or not self.deep
+
+    @property
     def home(self) -> str:
         """The folder that has the run's lock and journal."""
         return self.into or self.root

@@ -81,7 +81,7 @@ class RunFolder:
         began = os.lstat(f"{self.path}/began")
         opening = _Opening(journal.VERSION, info, began.st_ctime_ns, began.st_ino)
         write_state(f"{self.path}/run.json", opening, durably=True)
-        operations.sync_folders([os.path.dirname(self.path), f"{self.root}/{STATE}", self.root])
+        operations.sync_folders([self.path, os.path.dirname(self.path), f"{self.root}/{STATE}", self.root])
 
     def info(self) -> RunInfo:
         """What the run said of itself. Without that, its entries can still be restored."""

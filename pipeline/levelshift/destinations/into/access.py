@@ -54,7 +54,7 @@ def close_to_readers(tree: Tree, path: str) -> None:
                     child for child, _ in children_of(job.home, file.path) if not tree.leaves_alone(child)
                 ]
             # A hard link's twin may be a file of the source, which must not change.
-            if file and (file.is_folder or file.status.st_nlink == 1 or file.path in unlinked):
+            if file and (not file.has_twin or file.path in unlinked):
                 follow_access(job, file.path, only_to_close=True)
 
 

@@ -55,6 +55,11 @@ class File(Struct, frozen=True, gc=False):
         return stat.S_ISREG(self.status.st_mode)
 
     @property
+    def has_twin(self) -> bool:
+        """Whether it is a file with a second hard link."""
+        return self.is_regular and self.status.st_nlink > 1
+
+    @property
     def can_be_copied(self) -> bool:
         """Pipes, sockets and devices cannot."""
         return self.is_regular or self.is_folder or stat.S_ISLNK(self.status.st_mode)

@@ -12,9 +12,7 @@ from contextlib import contextmanager, suppress
 from levelshift.catalogue.as_read import is_unchanged
 from levelshift.destinations.into.access import make_folder
 from levelshift.destinations.into.contents import File, Item, list_files, moved
-from levelshift.destinations.into.intents import (
-    ASIDE,
-)
+from levelshift.destinations.into.intents import ASIDE
 from levelshift.destinations.into.planning import Copying
 from levelshift.destinations.into.tree import Tree, TreeChangedError
 from levelshift.disk import operations

@@ -24,7 +24,7 @@ from levelshift.destinations.into.intents import (
     sync_folders_of,
 )
 from levelshift.destinations.into.moving import Mover
-from levelshift.destinations.into.planning import Copying, TreePlan
+from levelshift.destinations.into.planning import Copying, TreePlan, until_placed
 from levelshift.destinations.into.record import Copy, Update
 from levelshift.destinations.into.tree import Tree, not_followed, stamp_of
 from levelshift.disk import operations
@@ -106,10 +106,7 @@ class _Group:
         try:
             if copying and copying.moves_anything:
                 self._staged.append(self._stage(plan, copying))
-                # Until it is in place.
-                self._results[plan.path] = (
-                    plan.result if plan.result.reason else plan.result.unwritten(Outcome.PENDING)
-                )
+                self._results[plan.path] = until_placed(plan.result)
                 return self._staged[-1].intent.result
             if copying:
                 self._refresh(copying)

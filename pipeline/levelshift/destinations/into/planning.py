@@ -20,6 +20,7 @@ from levelshift.disk.reading import digest_of_bytes, digest_of_file
 from levelshift.errors import RunError
 from levelshift.results import Outcome, Partition, Result, blank_result
 from levelshift.stages.discover import Found, discover_package
+from levelshift.stages.job import Job
 from levelshift.stages.migrate import migrate
 from levelshift.stages.plan import Change, Edit, Plan
 from levelshift.stages.preflight import preflight
@@ -57,22 +58,22 @@ class Task(Struct, frozen=True):
         """What stands if no worker reaches it."""
         if self.preflighted is None:
             return replace(blank_result(self.path), is_package=False)
-        return self.preflighted if self.preflighted.reason else self.preflighted.unwritten(Outcome.PENDING)
+        return until_placed(self.preflighted)
 
 
 class Copying(Struct, frozen=True):
     """How an item in the tree becomes what the source calls for. Everything goes by `Tree.key`."""
 
     sides: Sides
-    digests: dict[str, str]
-    """Of what the tree has."""
-    staying: dict[str, Copy]
-    """What it has that is right as it is, perhaps but for its access."""
-    accesses: dict[str, Access]
-    """The right access of those that have another."""
-    unproven: frozenset[str]
-    """Hard links that were overwritten, and may have been so from either side."""
     made_for: str
+    digests: dict[str, str] = {}
+    """Of what the tree has."""
+    staying: dict[str, Copy] = {}
+    """What it has that is right as it is, perhaps but for its access."""
+    accesses: dict[str, Access] = {}
+    """The right access of those that have another."""
+    unproven: set[str] = set()
+    """Hard links that were overwritten, and may have been so from either side."""
 
     @property
     def arriving(self) -> list[File]:
@@ -131,6 +132,11 @@ def plan_item(tree: Tree, task: Task, *, migrates: bool) -> TreePlan:
         return TreePlan(task.path, not_followed(tree.job, plan.result, error), item=task.item)
 
 
+def until_placed(result: Result) -> Result:
+    """Even a current package is `pending` while the tree lacks its copy."""
+    return result if result.reason else result.unwritten(Outcome.PENDING)
+
+
 def _let_the_clock_tick(files: Iterable[File]) -> None:
     """A second write within one tick of the file system's clock leaves a file's times as they are."""
     newest = max((file.status.st_ctime_ns for file in files), default=0)
@@ -153,38 +159,37 @@ def _plan_package(tree: Tree, task: Task) -> tuple[Plan, Partition | None]:
 def _compare(tree: Tree, task: Task, sides: Sides, plan: Plan, made_for: str) -> Copying:
     """Raises TreeChangedError unless all that the tree has is ours, or would be lost to nobody."""
     job = tree.job
-    goes_by_numbers = job.deep_changed or not job.deep
     edits = edits_by_path(job.root, plan.change)
     package = os.fsencode(task.path) if plan.result.is_package else None
-    copying = Copying(sides, {}, {}, {}, frozenset(), made_for)
+    copying = Copying(sides, made_for)
     for key, file in sides.tree.items():
         copy = sides.copies.get(key, _NO_COPY)
         source = sides.source.get(key)
-        is_known = goes_by_numbers and copy.tree_hint == file.hint
-        content = copying.digests[key] = (is_known and copy.content) or file.digest(job.home)
-        original = wanted = None
-        if source:
-            is_known = goes_by_numbers and copy.source_hint == source.hint
-            original = wanted = (is_known and copy.original) or source.digest(job.root)
-            if plan.change and source.path in edits:
-                wanted = _migrated_digest(tree, plan.change, edits[source.path], copy, original, content)
-        is_linked = copy.linked_inode == str(file.status.st_ino)
+        if copy is _NO_COPY and source is None and not file.is_folder:
+            raise TreeChangedError(file.path, "is not ours")
+        content = copying.digests[key] = _digest(job, job.home, file, copy.tree_hint, copy.content)
+        original = _digest(job, job.root, source, copy.source_hint, copy.original) if source else None
+        wanted = original
+        if plan.change and source and source.path in edits:
+            wanted = _migrated_digest(tree, plan.change, edits[source.path], copy, original, content)
+
         is_from_version_1 = copy.content is None and copy.tree_hint == file.identity
         if content not in (copy.content, original, wanted, FOLDER) and not is_from_version_1:
-            if not is_linked:
-                raise TreeChangedError(file.path, "has changed" if key in sides.copies else "is not ours")
-            copying = replace(copying, unproven=copying.unproven | {key})
-        if source is None or content != wanted or copy.path not in (b"", os.fsencode(source.path)):
+            if not _is_linked(copy, file):
+                raise TreeChangedError(file.path, "is not ours" if copy is _NO_COPY else "has changed")
+            copying.unproven.add(key)
+        if source is None or content != wanted or _must_be_placed_again(copy, source, file, content):
             continue
-        if is_linked and copy.content not in (None, content):
-            continue  # an overwrite came through the link, and `files` must tell of it
-        has_twin = file.is_regular and file.status.st_nlink > 1
-        if file.is_folder or file.is_regular:
+
+        # The folder of a package with others inside gets its access as those between the items do.
+        if file.is_regular or (file.is_folder and not task.item.only_documents):
             access = access_of(job.root, source)
             if not follows(access_of(job.home, file), access):
-                if is_linked or has_twin:
+                if _is_linked(copy, file) or file.has_twin:
                     continue  # the twin may be a file of the source, which must not change
                 copying.accesses[key] = access
+        # A file that the record does not know may be a link to any file of the source.
+        may_be_linked = _is_linked(copy, file) or copy is _NO_COPY or source.identity == file.identity
         copying.staying[key] = Copy(
             os.fsencode(source.path),
             package,
@@ -193,21 +198,29 @@ def _compare(tree: Tree, task: Task, sides: Sides, plan: Plan, made_for: str) ->
             made_for if source.path in edits else None,
             source.hint,
             file.hint,
-            str(file.status.st_ino)
-            if has_twin and (is_linked or _may_be_a_link(copy, source, file))
-            else None,
+            str(file.status.st_ino) if file.has_twin and may_be_linked else None,
         )
     _check_none_taken(sides, package)
     return copying
 
 
-def _may_be_a_link(copy: Copy, source: File, file: File) -> bool:
-    """Whether a file with several names may have one in the source, though the record does not say so."""
-    return copy is _NO_COPY or os.path.samestat(source.status, file.status)
+def _digest(job: Job, root: str, file: File, hint: str, recorded: str | None) -> str:
+    """The recorded one while the file has the numbers that it had, but never under `--deep`."""
+    return recorded if recorded and job.goes_by_numbers and hint == file.hint else file.digest(root)
+
+
+def _is_linked(copy: Copy, file: File) -> bool:
+    return copy.linked_inode == str(file.status.st_ino)
+
+
+def _must_be_placed_again(copy: Copy, source: File, file: File, content: str) -> bool:
+    """Its content is right. But its name is in another letter case, or `files` must tell of an overwrite."""
+    is_respelt = copy is not _NO_COPY and copy.path != os.fsencode(source.path)
+    return is_respelt or (_is_linked(copy, file) and copy.content not in (None, content))
 
 
 def _migrated_digest(
-    tree: Tree, change: Change, edits: list[Edit], copy: Copy, original: str, content: str
+    tree: Tree, change: Change, edits: list[Edit], copy: Copy, original: str | None, content: str
 ) -> str | None:
     """The digest that a file has once it is migrated. None where the tree cannot have that already."""
     if is_loose(change.store.container):

@@ -260,9 +260,9 @@ def _survey_copy(
 def _is_up_to_date(tree: Tree, sides: Sides) -> bool:
     """Whether the numbers show that nothing has changed in either. `--deep` does not go by them."""
     job = tree.job
-    if job.deep and not job.deep_changed:
+    if not job.goes_by_numbers or not sides.source:
         return False
-    if not sides.source or not sides.source.keys() == sides.tree.keys() == sides.copies.keys():
+    if not sides.source.keys() == sides.tree.keys() == sides.copies.keys():
         return False
     made_for = (None, tree.made_for, tree.made_for + DEEP_ONLY if job.deep else None)
     return all(
