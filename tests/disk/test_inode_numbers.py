@@ -110,3 +110,19 @@ def test_a_broken_overwrite_pages_though_it_keeps_size_and_mtime_and_has_a_hard_
     path.write_bytes(b"[")
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
     assert [catalogue.upgrade(**NIGHT).exit_code for _ in range(2)] == [3, 0]
+
+
+@pytest.mark.parametrize("is_restored", [False, True])
+def test_a_restore_that_gets_its_old_inode_numbers_does_not_pass_for_the_original(catalogue, is_restored):
+    """Its journal may lack the last entries, so a temporary file that none names may be an only copy."""
+    catalogue.add("a")
+    disk = FaultyDisk(catalogue.base, kill_when=lambda name, _: name == "set_attributes", watch=False)
+    with disk.installed(), pytest.raises(Killed):
+        catalogue.upgrade()
+    disk.release()
+    assert catalogue.temporaries()
+    if is_restored:  # which gives every file a new ctime
+        for path in catalogue.root.rglob("*"):
+            path.chmod(path.stat().st_mode)
+    catalogue.upgrade()
+    assert (catalogue.temporaries(), len(catalogue.kept())) == ([], int(is_restored))

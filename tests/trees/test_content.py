@@ -5,11 +5,12 @@ import os
 import shutil
 import subprocess
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
 import levelshift
-from levelshift.destinations.into import contents
+from levelshift.destinations.into import contents, planning
 from levelshift.destinations.into.copying import Copier
 from levelshift.disk import operations
 from levelshift.run import into
@@ -301,3 +302,25 @@ def test_a_damaged_record_is_named_and_can_be_done_without(catalogue, new, build
     (new.root / ".levelshift/copies.json").write_bytes(b"{")
     with pytest.raises(levelshift.RunError, match=r"copies\.json is damaged"):
         build()
+
+
+def test_a_second_write_within_one_tick_of_a_coarse_clock_is_not_missed(catalogue, new, monkeypatch):
+    """The file system has whole seconds and no ctime, so the second write leaves every number as it is."""
+    song = catalogue.add("a") / "audio.ogg"
+    second = 1_800_000_000 * 10**9
+    file = contents.File
+
+    def coarse(path, status):
+        return file(path, os.stat_result(status, {"st_mtime_ns": status.st_mtime_ns, "st_ctime_ns": second}))
+
+    def while_waiting(seconds):
+        assert seconds == 1.5
+        overwrite(song, b"the second write")
+
+    monkeypatch.setattr(contents, "File", coarse)
+    monkeypatch.setattr(
+        planning, "time", SimpleNamespace(time_ns=lambda: second + 10**9 // 2, sleep=while_waiting)
+    )
+    monkeypatch.setattr("levelshift.destinations.into.copying.is_unchanged", lambda *_: True)
+    catalogue.upgrade(into=new.root)
+    assert new.files("a")["audio.ogg"].startswith(b"the second write")

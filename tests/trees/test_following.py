@@ -15,6 +15,7 @@ from levelshift import UsageError
 from levelshift.destinations.into.copying import Copier
 from levelshift.disk import operations
 from tests.support.catalogue import Catalogue
+from tests.support.faulty_disk import Killed
 from tests.support.files import (
     BROKEN,
     COLLECTION,
@@ -736,3 +737,67 @@ def test_doing_what_the_message_says_ends_the_paging(catalogue, new, build):
     (problem,) = build().problems
     (new.root / re.search(r"move (\S+) out of the tree", problem.message)[1]).rename(new.base / "theirs")
     assert build().exit_code == 0
+
+
+def test_a_writer_holds_up_its_package_even_if_its_own_file_would_stay(catalogue, new):
+    catalogue.add("a")
+    catalogue.upgrade(into=new.root)
+    catalogue.add("a/notes.txt", b"new")
+    with (new.root / "a/audio.ogg").open("r+b"):
+        for dry_run in (True, False):
+            assert catalogue.upgrade(into=new.root, dry_run=dry_run).counts == {"changed": 1}
+
+
+def test_a_package_that_is_back_before_its_removal_stays(catalogue, new, build):
+    catalogue.add("steady")
+    package = catalogue.add("a")
+    build()
+    away = package.rename(catalogue.base / "away")
+
+    def put_back(progress):
+        if progress.stage == "remove" and not progress.done:
+            away.rename(package)
+
+    assert build(max_removals=1, progress=put_back).files == {}
+    assert sorted(new.contents()) == ["a", "steady"]
+
+
+def test_a_change_that_a_killed_run_had_just_displaced_is_kept(catalogue, new, build, monkeypatch):
+    catalogue.add("a")
+    build()
+    upload(catalogue, "a", scaffold_files())
+    exchange = operations.exchange
+
+    def intrude_exchange_and_die(*names):
+        new.add("a/theirs.txt", b"theirs")
+        exchange(*names)
+        raise Killed
+
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        patch.setattr(operations, "exchange", intrude_exchange_and_die)
+        build()
+    summary = build()
+    assert new.kept() == [b"theirs"]
+    assert any("a/theirs.txt in the tree" in warning for warning in summary.warnings)
+
+
+@pytest.mark.parametrize("beside", [[], ["a/@eaDir/x"]], ids=["as a whole", "file by file"])
+def test_what_a_killed_run_had_moved_aside_is_served_again(catalogue, new, monkeypatch, beside):
+    for name in "ab":
+        catalogue.add(name)
+    catalogue.upgrade(into=new.root)
+    for name in beside:
+        new.add(name, b"its own")
+    before = new.tree()
+    catalogue.add("a/audio.ogg", b"new")
+
+    def die(*_):
+        raise Killed
+
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        patch.setattr(operations, "exchange", lambda *_: False)
+        patch.setattr(operations, "rename_without_replacing", die)
+        catalogue.upgrade(into=new.root)
+    assert "a/audio.ogg" not in new.tree()
+    catalogue.upgrade(into=new.root, only=["b"])
+    assert new.tree() == before
