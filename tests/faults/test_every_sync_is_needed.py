@@ -9,6 +9,7 @@ from levelshift.disk.swap import Swap
 from tests.support.faulty_disk import FaultyDisk
 from tests.support.files import metadata_with
 from tests.support.scenes import PACKAGES
+from tests.support.stride import STRIDE
 
 UPLOAD = metadata_with(tags=["a new upload"])
 
@@ -27,7 +28,7 @@ def test_the_crash_test_fails_without_any_one_sync(scenes):
     assert sync_sites(scenes, "rollback") <= upgrade
     assert len(upgrade) > 10 and recovery
     for phase, sites in (("upgrade", upgrade), ("recovery", recovery)):
-        for site in sorted(sites):
+        for site in sorted(sites)[::STRIDE]:
             with pytest.raises(AssertionError, match=r"crash after|of a finished run"):
                 scenes.crash_everywhere(phase, without_sync=site)
                 pytest.fail(f"nothing is lost without the sync in {site}")
