@@ -283,3 +283,8 @@ def path_columns(path: str) -> tuple[str, bytes | None]:
     if text.encode() == raw:
         return text, None
     return text, raw
+
+
+def path_text(path: str) -> str:
+    """A path as the reports spell it, which is the same under any locale."""
+    return path_columns(path)[0]

@@ -1,6 +1,7 @@
 """Content decides what a tree needs, and whose a file in it is. Numbers and times only save reading."""
 
 import errno
+import json
 import os
 import shutil
 import subprocess
@@ -288,6 +289,23 @@ def test_names_are_the_same_under_another_locale(real):
     original = real.tree()
     assert in_ascii("rollback", real.root, "--run", real.upgrade().run_id) == 0
     assert real.tree() == original
+
+
+def test_a_catalogue_finds_its_own_reports_under_latin_1(real, tmp_path):
+    build = ["localedef", "-i", "C", "-f", "ISO-8859-1", tmp_path / "latin-1"]
+    if not shutil.which("localedef") or subprocess.run(build, capture_output=True).returncode:
+        pytest.skip("this system cannot build a Latin-1 locale")
+    latin_1 = os.environ | {"LOCPATH": str(tmp_path), "LC_ALL": "latin-1", "PYTHONUTF8": "0"}
+    real.add("steady", level_files())
+    root = real.root.rename(real.root.with_name("café"))
+
+    def in_latin_1(command, *options):
+        arguments = [BIN / "levelshift", command, root, *options, "--reports", real.reports, "--json"]
+        return json.loads(subprocess.run(arguments, env=latin_1, capture_output=True, check=True).stdout)
+
+    run = in_latin_1("preflight")
+    assert run["catalogue"] == str(root)
+    assert in_latin_1("prune", "--reports-older-than", "0")["reports"] == [run["run_id"]]
 
 
 def test_a_damaged_record_is_named_and_can_be_done_without(catalogue, new, build):

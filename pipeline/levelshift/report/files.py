@@ -19,7 +19,7 @@ from msgspec import Struct
 
 from levelshift.disk import operations
 from levelshift.errors import RunError
-from levelshift.results import readable
+from levelshift.results import path_text
 from levelshift.run_ids import run_time
 from levelshift.summary import RunInfo
 
@@ -222,4 +222,4 @@ def _ids_in(folder: str, prefix: str, suffix: str) -> list[str]:
 
 
 def _real(reports: str) -> str:
-    return readable(os.path.realpath(reports))
+    return path_text(os.path.realpath(reports))

@@ -8,12 +8,13 @@ from contextlib import ExitStack
 from msgspec.structs import replace
 
 from levelshift.destinations.into.intents import results_in
+from levelshift.disk.state_files import local
 from levelshift.log import log
 from levelshift.report.files import ReportInUseError, is_published
 from levelshift.report.oldest import Releases
 from levelshift.report.tally import Tally
 from levelshift.report.writer import ReportWriter
-from levelshift.results import NEEDS_A_PERSON, Outcome, Result, readable
+from levelshift.results import NEEDS_A_PERSON, Outcome, Result, path_text
 from levelshift.run.tidying import tidy_after
 from levelshift.summary import Mode, RunInfo, Status
 from levelshift.undo import journal
@@ -68,8 +69,8 @@ def _report(folder: RunFolder, reports: str, registry: Registry) -> tuple[int, l
 def _info(folder: RunFolder) -> RunInfo:
     """A catalogue that was moved keeps its runs as they were. In a copy, they become the copy's."""
     info = folder.info()
-    if os.path.isdir(RunFolder(info.catalogue, folder.run_id).path):
-        return replace(info, catalogue=readable(folder.root))
+    if os.path.isdir(RunFolder(local(info.catalogue), folder.run_id).path):
+        return replace(info, catalogue=path_text(folder.root))
     return info
 
 

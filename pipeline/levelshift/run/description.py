@@ -20,7 +20,7 @@ from levelshift.disk.state import STATE, catalogue_around, has_state
 from levelshift.errors import FailedError, RunError
 from levelshift.log import log
 from levelshift.report.files import run_ids
-from levelshift.results import KNOWN, Outcome, path_columns
+from levelshift.results import KNOWN, Outcome, path_text
 from levelshift.run.options import Options
 from levelshift.run.targets import choose_target, own_target
 from levelshift.run_ids import new_run_id
@@ -85,7 +85,7 @@ def describe_new_run(path: str, mode: Mode, options: Options, target: Target, *,
         started_at=now,
         mode=mode,
         host=socket.gethostname(),
-        catalogue=path_columns(home)[0],
+        catalogue=path_text(home),
         target_generation=release.mg if release else None,
         target_gv=release.gv if release else None,
         target_sv=release.sv if release else None,
@@ -94,7 +94,7 @@ def describe_new_run(path: str, mode: Mode, options: Options, target: Target, *,
         migrations=json.dumps(migrations) if options.migrations else None,
         tool_version=__version__,
         deep_changed=options.deep_changed and not options.deep,
-        source=path_columns(path)[0] if options.into else None,
+        source=path_text(path) if options.into else None,
         is_ahead=release is not None and (own is None or release.mg > own.mg),
     )
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from levelshift.disk.lock import CatalogueLock
 from levelshift.disk.state import has_state
-from levelshift.results import readable
+from levelshift.results import path_text
 from levelshift.undo.runs import finish_discarding, upgrade_folders
 
 
@@ -46,7 +46,7 @@ def is_removed_tree(path: str, reports: str) -> bool:
         return False
     from levelshift.report import retention
 
-    return retention.knows_tree(reports, readable(path))
+    return retention.knows_tree(reports, path_text(path))
 
 
 def _prune_undo_data(
@@ -68,7 +68,7 @@ def _prune_undo_data(
 def _prune_reports(root: str, reports: str, before: datetime, dry_run: bool) -> tuple[list[str], int]:
     from levelshift.report import retention
 
-    old = retention.old_reports(reports, readable(root), before)
+    old = retention.old_reports(reports, path_text(root), before)
     size = sum(retention.report_size(reports, run_id) for run_id in old)
     if not dry_run:
         for run_id in old:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Container, Iterator, Sequence
 
 from levelshift.errors import RunError, UsageError
 from levelshift.log import log
-from levelshift.results import Outcome, Result, readable
+from levelshift.results import Outcome, Result, path_text
 from levelshift.run.driver import Driver, attempt_at
 from levelshift.run.options import Options
 from levelshift.run.queues import CommitQueue
@@ -87,7 +87,7 @@ def _reported_runs(root: str, options: Options) -> Iterator[Summary]:
     from levelshift.report.past import past_runs
 
     for run in past_runs(options.reports, wants=lambda run_id: _is_chosen(run_id, options)):
-        if run.summary.catalogue == readable(root) and run.summary.source is None:
+        if run.summary.catalogue == path_text(root) and run.summary.source is None:
             yield run.summary
 
 

@@ -32,7 +32,7 @@ from levelshift.disk.lock import FencedError, check_admitted, is_admitted, past_
 from levelshift.disk.trees import remove_tree
 from levelshift.errors import PackageError
 from levelshift.reasons import explain, stopping_on_io_error
-from levelshift.results import Action, FileRow, Outcome, Result, file_row, path_columns
+from levelshift.results import Action, FileRow, Outcome, Result, file_row, path_text
 from levelshift.stages.commit import Attempt, Committed
 from levelshift.stages.job import Job
 from levelshift.stages.plan import Plan
@@ -266,7 +266,7 @@ def _removed_rows(copying: Copying) -> Iterable[FileRow]:
         copy = copying.sides.copies.get(key)
         path = copy.path if copy else os.fsencode(file.path)
         if not file.is_folder and path not in arriving:
-            package = path_columns(os.fsdecode(copy.package))[0] if copy and copy.package else None
+            package = path_text(os.fsdecode(copy.package)) if copy and copy.package else None
             yield file_row(package, os.fsdecode(path), Action.REMOVED, file.status.st_size)
 
 
