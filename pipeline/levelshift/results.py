@@ -285,6 +285,11 @@ def path_columns(path: str) -> tuple[str, bytes | None]:
     return text, raw
 
 
+def raw_path(text: str, raw: bytes | None) -> bytes:
+    """The bytes of the path that `path_columns` gave these two for."""
+    return raw or text.encode()
+
+
 def path_text(path: str) -> str:
     """A path as the reports spell it, which is the same under any locale."""
     return path_columns(path)[0]

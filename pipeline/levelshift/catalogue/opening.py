@@ -24,6 +24,7 @@ from levelshift.catalogue.listing import Listing, list_library
 from levelshift.catalogue.store import PACKAGE_LIMITS, PROFILE_LIMITS, Store, is_loose, not_regular
 from levelshift.catalogue.tar import Scan, Tar
 from levelshift.catalogue.zip import Zip
+from levelshift.disk.swap import status_of
 from levelshift.encoding import JSON
 from levelshift.encoding.json_text import check_size
 from levelshift.errors import ChangedError, DamagedError, LockedError, PackageError, Reason
@@ -114,7 +115,7 @@ def open_recorded(
     full = os.path.normpath(f"{root}/{path}")
     if is_loose(container):
         folder = full if container is Container.FOLDER else os.path.dirname(full)
-        return Folder(folder, [name for name in names if _exists(f"{folder}/{name}")], container)
+        return Folder(folder, [name for name in names if status_of(f"{folder}/{name}")], container)
     kept = names if in_memory else ()
     scan = Scan(lambda name: PACKAGE_LIMITS.entry_bytes if name in kept else 0, undoing=True)
     try:
@@ -169,12 +170,3 @@ def _accept(archive: Zip | Tar, player_data: bool) -> Opened | Unopened | None:
     except PackageError as problem:
         return Unopened(problem, archive.container, layout)
     return Opened(archive, layout)
-
-
-def _exists(path: str) -> bool:
-    """Unlike `os.path.lexists`, this does not take a file that we may not see for one that is gone."""
-    try:
-        os.lstat(path)
-    except (FileNotFoundError, NotADirectoryError):
-        return False
-    return True

@@ -45,7 +45,7 @@ def stamp_folder(path: str, listing: Listing) -> PackageStamp:
     may_nest = False
     for name in _other_names(path):
         names ^= xxh3_64_intdigest(os.fsencode(name))
-        may_nest = may_nest or suggests_a_package(name)
+        may_nest = may_nest or _suggests_a_package(name)
         if may_nest and not is_whole(stems):
             # A stray document can stand above a whole catalogue, and those are not its media.
             names = 0
@@ -122,7 +122,7 @@ def _other_names(path: str) -> Iterator[str]:
                     yield prefix + entry.name
 
 
-def suggests_a_package(name: str) -> bool:
+def _suggests_a_package(name: str) -> bool:
     """Whether a file beneath a package's folder may be, or belong to, another package."""
     lower = name.lower()
     if lower.startswith("ai/") or lower in DOCUMENT_NAMES:

@@ -185,7 +185,7 @@ def place(source: str, target: str, folder: int) -> bool:
 
 
 def status_of(name: str, folder: int | None = None) -> os.stat_result | None:
-    """None if there is no such file."""
+    """None if there is no such file. One that we may not see is an error, not a file that is gone."""
     try:
         return os.lstat(name, dir_fd=folder)
     except (FileNotFoundError, NotADirectoryError):

@@ -16,7 +16,7 @@ from xxhash import xxh3_64_digest, xxh3_64_hexdigest
 
 from levelshift.disk import operations
 from levelshift.log import log
-from levelshift.results import Basis, DomainRow, Outcome, Result
+from levelshift.results import Basis, DomainRow, Outcome, Result, raw_path
 
 _FOLDER = ".remembered"
 _KEPT_PER_CATALOGUE = 3
@@ -78,7 +78,7 @@ class Remembered:
             return
         with self._transaction("IMMEDIATE") as database:
             for result in relevant:
-                key = result.path_bytes or result.path.encode()
+                key = raw_path(result.path, result.path_bytes)
                 if result.outcome in _NEVER_REMEMBERED or result.stamp is None:
                     database.execute("DELETE FROM packages WHERE path = ?", (key,))
                 else:

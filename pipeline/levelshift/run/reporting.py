@@ -12,7 +12,7 @@ from levelshift.report.oldest import Releases
 from levelshift.report.remembered import Remembered
 from levelshift.report.tally import Tally
 from levelshift.report.writer import ReportWriter
-from levelshift.results import Outcome, Result
+from levelshift.results import Outcome, Result, raw_path
 from levelshift.run.options import Options
 from levelshift.run.tolerance import Tolerance
 from levelshift.stages.job import Job
@@ -65,7 +65,7 @@ class Report:
         self.tally.add(results)
         if self._info.source:
             left = (result for result in results if result.outcome in (Outcome.CHANGED, Outcome.FAILED))
-            self.not_followed += [os.fsdecode(result.path_bytes or result.path.encode()) for result in left]
+            self.not_followed += [os.fsdecode(raw_path(result.path, result.path_bytes)) for result in left]
         budget = self._options.max_failures
         if self.tally.failures > budget:
             message = f"more than {budget} packages failed; see their reasons, or raise --max-failures"

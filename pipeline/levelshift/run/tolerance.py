@@ -60,11 +60,11 @@ class Tolerance:
             other = os.lstat(f"{folder}/{name}")
             # A ctime shows even an upload that brings an old mtime. But a restore or a hard link sets it too.
             has_own_ctime = last.new.has_numbers_of(ours) and other.st_nlink == 1
-            if (
-                other.st_ctime_ns > ours.st_ctime_ns
-                if has_own_ctime
-                else other.st_mtime_ns > ours.st_mtime_ns
-            ):
+            if has_own_ctime:
+                is_newer = other.st_ctime_ns > ours.st_ctime_ns
+            else:
+                is_newer = other.st_mtime_ns > ours.st_mtime_ns
+            if is_newer:
                 return True
         return False
 

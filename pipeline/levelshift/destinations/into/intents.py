@@ -19,7 +19,7 @@ from levelshift.disk import operations
 from levelshift.disk.state import STATE
 from levelshift.disk.trees import move_without_replacing, remove_tree
 from levelshift.errors import PackageError, Reason
-from levelshift.results import Action, FileRow, Outcome, Result
+from levelshift.results import Action, FileRow, Outcome, Result, raw_path
 from levelshift.undo import journal
 from levelshift.undo.leftovers import keep
 from levelshift.undo.runs import RunFolder
@@ -75,18 +75,20 @@ def effect_of(root: str, intent: Intent) -> tuple[Update, Result | None]:
     placed = tuple(copy for path, copy in new.items() if now[path] == copy.content)
     update = Update(tuple(path for path in now if now[path] is None), placed)
     arrived = {copy.path for copy in placed}
-    files = []
-    for row in intent.result.files:
-        path = _path_of(row)
-        if now.get(path) is None if row.action is Action.REMOVED else path in arrived:
-            files.append(row)
+
+    def has_happened(row: FileRow) -> bool:
+        if row.action is Action.REMOVED:
+            return now.get(_path_of(row)) is None
+        return _path_of(row) in arrived
+
+    files = tuple(filter(has_happened, intent.result.files))
     if len(files) == len(intent.result.files):
         return replace(intent.update, copies=placed), intent.result
     if not files:
         return update, None
     message = "partly written (its writer was stopped); run it again"
     return update, replace(
-        intent.result.unwritten(Outcome.FAILED, Reason.PARTLY_WRITTEN, message), files=tuple(files)
+        intent.result.unwritten(Outcome.FAILED, Reason.PARTLY_WRITTEN, message), files=files
     )
 
 
@@ -153,7 +155,7 @@ def _put_back_unreplaced(root: str, intent: Intent) -> None:
 
 
 def _path_of(row: FileRow) -> bytes:
-    return row.file_bytes or row.file.encode()
+    return raw_path(row.file, row.file_bytes)
 
 
 def _digest_at(root: str, path: bytes) -> str | None:
