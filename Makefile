@@ -42,7 +42,7 @@ fuzz: $(INSTALLED)
 
 HISTORIES ?= 400
 histories: $(INSTALLED)
-	HISTORIES=$(HISTORIES) HISTORY_SEED=$(SEED) $(BIN)/pytest --quiet --numprocesses auto -rP --show-capture=stdout tests/trees/test_random_histories.py
+	HISTORIES=$(HISTORIES) HISTORY_SEED=$(SEED) $(BIN)/pytest --quiet --numprocesses auto -rP --show-capture=stdout tests/destinations/into/test_random_histories.py
 
 bench: $(INSTALLED)
 	$(BIN)/python tests/benchmarks/run.py $(CASES)

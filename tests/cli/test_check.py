@@ -9,7 +9,7 @@ import pytest
 
 import levelshift
 from levelshift.errors import Reason
-from levelshift.run import for_authors
+from levelshift.single import for_authors
 from tests.support.catalogue import command_line
 from tests.support.files import (
     BROKEN,

@@ -8,9 +8,9 @@ from functools import partial
 import pytest
 
 import levelshift
-from levelshift.run.confinement import call_in_worker
+from levelshift.engine.values import with_controls_escaped
 from levelshift.run.options import Options
-from levelshift.versions.values import with_controls_escaped
+from levelshift.single.confinement import call_in_worker
 from tests.support.catalogue import BIN, command_line
 from tests.support.files import level_files, metadata_with
 from tests.support.steps import obedient_migrations, titled

@@ -7,10 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from levelshift.encoding import JSON, json_counting, json_reader, json_strict
+from levelshift.encoding import JSON
+from levelshift.encoding.json import counting as json_counting
+from levelshift.encoding.json import reader as json_reader
+from levelshift.encoding.json import strict as json_strict
+from levelshift.engine.documents import upgrade_document
 from levelshift.errors import DamagedError
-from levelshift.versions.documents import upgrade_document
-from tests.versions import engine
+from tests.engine import engine
 
 TEXT = st.text(',"\\[]{}:é\n', max_size=5)
 VALUES = st.recursive(
@@ -65,7 +68,7 @@ def test_too_many_items_are_not_built(monkeypatch, case):
     data = b'{"g":1,"v":{%s}}' % CROWDED[case]
     upgrade_document(data, JSON, "Prefab", target, deep=True)  # makes the decoders
     monkeypatch.setattr("levelshift.encoding.wire.ListOf.limit", LIMIT)
-    monkeypatch.setattr("levelshift.encoding.json_scalars.MAX_ITEMS", LIMIT)
+    monkeypatch.setattr("levelshift.encoding.json.scalars.MAX_ITEMS", LIMIT)
     monkeypatch.setattr(json_reader, "MAX_ITEMS", LIMIT)
     json_counting.check_count(b"[0]", LIMIT)  # compiles the pattern
     tracemalloc.start()

@@ -3,9 +3,9 @@ import json
 import pytest
 
 from levelshift.encoding import JSON
+from levelshift.engine.documents import read_metadata
 from levelshift.errors import DamagedError
-from levelshift.versions.documents import read_metadata
-from tests.versions import engine
+from tests.engine import engine
 
 
 def migrate(member):

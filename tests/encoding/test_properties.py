@@ -4,12 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from levelshift.encoding import BLOB, JSON, json_writer
-from levelshift.encoding.json_text import check_depth, strict_text
+from levelshift.encoding import BLOB, JSON
+from levelshift.encoding.json import writer as json_writer
+from levelshift.encoding.json.text import check_depth, strict_text
 from levelshift.encoding.records import Snapshot, children_of, models_in
 from levelshift.errors import DamagedError
 from levelshift.versions.authoring import Many
-from tests.versions.engine import Values, decoded, target
+from tests.engine.engine import Values, decoded, target
 
 WHOLE = [
     snapshot

@@ -12,13 +12,13 @@ from random import Random
 
 import pytest
 
+from levelshift.destinations.staging import Staging
 from levelshift.errors import Reason
 from levelshift.stages.discover import FileType, Found, discover
 from levelshift.stages.job import Job
 from levelshift.stages.migrate import migrate
 from levelshift.stages.preflight import preflight
-from levelshift.stages.staging import Staging
-from levelshift.undo import journal
+from levelshift.state import journal
 from tests.support.files import Unseekable, blob, level_files, packed, scaffold_files, tarred, vector, zipped
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "300"))

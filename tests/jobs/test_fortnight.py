@@ -7,7 +7,7 @@ import pytest
 
 import levelshift
 from levelshift.cli.overview_text import overview_lines
-from levelshift.disk.lock import CatalogueLock
+from levelshift.state.lock import CatalogueLock
 from tests.jobs.support import Prometheus, add_tree, needs, night, run, week
 from tests.support.files import BROKEN, level_files
 

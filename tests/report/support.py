@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import msgspec
 
 from levelshift.report.files import run_ids
-from levelshift.report.writer import ReportWriter
+from levelshift.report.writing.writer import ReportWriter
 from levelshift.results import Container, Kind, Loss, LossKind, Outcome, Result
 from levelshift.run_ids import new_run_id
 from levelshift.summary import Mode, RunInfo, Status, Summary

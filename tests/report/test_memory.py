@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from levelshift.report.files import table_file
-from levelshift.report.writer import ReportWriter
+from levelshift.report.writing.writer import ReportWriter
 from tests.report.support import describe, finish, loss, package, publish
 from tests.support.catalogue import REPOSITORY
 

@@ -2,7 +2,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from levelshift import UsageError
-from levelshift.report.metrics import write_locked_out, write_metrics, write_start
+from levelshift.report.writing.metrics import write_locked_out, write_metrics, write_start
 from levelshift.summary import Mode
 from tests.support.catalogue import command_line
 from tests.support.faulty_disk import Killed

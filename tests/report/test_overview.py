@@ -150,7 +150,7 @@ def test_the_report_agrees_with_the_run_about_who_needs_a_person(catalogue, sche
 
 
 def test_the_latest_full_run_is_shown_and_later_runs_get_a_line(catalogue, monkeypatch):
-    monkeypatch.setattr("levelshift.report.overview.OTHER_RUNS", 2)
+    monkeypatch.setattr("levelshift.report.reading.overview.OTHER_RUNS", 2)
     catalogue.add("a")
     full = catalogue.upgrade()
     catalogue.preflight(only=["a"])

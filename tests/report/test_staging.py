@@ -17,7 +17,7 @@ from levelshift.cli.overview_text import overview_lines
 from levelshift.disk import operations
 from levelshift.report import retention
 from levelshift.report.files import ReportInUseError, run_ids, unpublished_runs
-from levelshift.report.writer import ReportWriter
+from levelshift.report.writing.writer import ReportWriter
 from levelshift.summary import Mode
 from tests.report.support import describe, finish, package, publish
 from tests.support.faulty_disk import FaultyDisk, Killed

@@ -7,9 +7,9 @@ from functools import partial
 import pytest
 
 import levelshift.run.driver
+from levelshift.destinations.staging import Staging
 from levelshift.disk import operations as disk
-from levelshift.stages.staging import Staging
-from levelshift.undo import journal
+from levelshift.state import journal
 from levelshift.workers.batches import run_batch
 from tests.support.files import CONTAINERS, scaffold_files
 from tests.support.inline import InlinePool

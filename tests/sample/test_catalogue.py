@@ -13,9 +13,9 @@ from levelshift.encoding import BLOB, JSON
 from levelshift.encoding.records import Record, lineage, members_of, models_in
 from levelshift.encoding.values import Item
 from levelshift.sample.catalogue import Recipe, package_files
+from tests.engine.engine import compare, decoded, migrate, target
 from tests.support.catalogue import REPOSITORY
 from tests.support.files import generation_and_claim, unpacked
-from tests.versions.engine import compare, decoded, migrate, target
 
 
 def version_of(name, data):

@@ -9,9 +9,9 @@ import pytest
 import levelshift
 from levelshift.disk.swap import Stamp
 from levelshift.disk.temporaries import aside_of
-from levelshift.undo import journal
-from levelshift.undo.runs import RunFolder, run_folders
-from levelshift.undo.target import catalogue_target
+from levelshift.state import journal
+from levelshift.state.runs import RunFolder, run_folders
+from levelshift.state.target import catalogue_target
 from tests.support.catalogue import Catalogue
 from tests.support.faulty_disk import FaultyDisk, Killed, materialise
 from tests.support.files import level_files, scaffold_files

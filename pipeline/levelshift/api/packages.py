@@ -7,16 +7,16 @@ import os
 from typing import TYPE_CHECKING
 
 from levelshift.api.arguments import GameVersion, Path, Paths, command, real, root_of, several
+from levelshift.engine import DomainInfo, Target
 from levelshift.errors import UsageError
 from levelshift.reasons import stopping_on_io_error
 from levelshift.run.options import DEFAULT_TIMEOUT, Options
 from levelshift.run.targets import choose_target
-from levelshift.versions.target import DomainInfo, Target
 
 if TYPE_CHECKING:
-    from levelshift.run.check import Checks
-    from levelshift.run.comparison import Comparison
-    from levelshift.run.inspection import Inspection
+    from levelshift.single.check import Checks
+    from levelshift.single.comparison import Comparison
+    from levelshift.single.inspection import Inspection
 
 _DEFAULT_DIFFERENCES = 50
 
@@ -32,7 +32,7 @@ def check(
     migrations: Path | None = None,
 ) -> "Checks":
     """Say of each package whether the game at `to` opens it, in sentences for its author."""
-    from levelshift.run.check import check_packages
+    from levelshift.single.check import check_packages
 
     named = several(paths)
     if not named:
@@ -54,7 +54,7 @@ def cat(
     migrations: Path | None = None,
 ) -> bytes:
     """One document as JSON in UTF-8, or with `raw` as it is stored. `before` reads a run's journal."""
-    from levelshift.run.cat import cat_document
+    from levelshift.single.cat import cat_document
 
     options = Options(timeout=timeout, migrations=None if raw else real(migrations))
     with stopping_on_io_error("cannot read the document"):
@@ -72,7 +72,7 @@ def diff(
     migrations: Path | None = None,
 ) -> "Comparison":
     """Compare two packages or documents by value. With `to`, both are first migrated in memory."""
-    from levelshift.run.comparison import compare_named
+    from levelshift.single.comparison import compare_named
 
     if limit < 1:
         raise UsageError(f"--limit is {limit}; give 1 or more")
@@ -91,7 +91,7 @@ def inspect(
     migrations: Path | None = None,
 ) -> "Inspection":
     """Explain one package: what an upgrade would do to it, and what past runs did."""
-    from levelshift.run.inspection import inspect_package
+    from levelshift.single.inspection import inspect_package
 
     options = Options(to=to, timeout=timeout, migrations=real(migrations))
     with stopping_on_io_error("cannot inspect"):

@@ -8,12 +8,12 @@ from levelshift.errors import UsageError
 from levelshift.reasons import stopping_on_io_error
 from levelshift.run import prune as pruning
 from levelshift.run.options import DEFAULT_REPORTS, check_wait
-from levelshift.undo import target as targets
-from levelshift.undo.history import UndoableRun, describe_run
-from levelshift.undo.runs import upgrade_folders
+from levelshift.state import target as targets
+from levelshift.state.runs import upgrade_folders
+from levelshift.state.undo import UndoableRun, describe_run
 
 if TYPE_CHECKING:
-    from levelshift.report.overview import Overview
+    from levelshift.report.reading.overview import Overview
 
 _LONGEST_RETENTION_DAYS = 100_000
 
@@ -70,14 +70,14 @@ def summarise(
     reports: Path = DEFAULT_REPORTS, *, run: str | None = None, html: Path | None = None
 ) -> "Overview":
     """The `report` command: the latest run, or `run`, against the full run before it."""
-    from levelshift.report.overview import overview_of
+    from levelshift.report.reading.overview import overview_of
 
     if html is not None and not _can_be_a_file(html):
         raise UsageError(f"cannot write {html}; give --html a file in a folder that exists")
     with stopping_on_io_error("cannot make the report"):
         overview = overview_of(os.fspath(reports), run)
         if html is not None:
-            from levelshift.report.html import write_page
+            from levelshift.report.reading.html import write_page
 
             write_page(overview, os.fspath(html))
     return overview

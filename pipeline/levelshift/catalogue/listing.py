@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from levelshift.catalogue.archives import looks_like_archive
 from levelshift.catalogue.layout import DOCUMENT_NAMES, LIBRARY, is_library_entry
+from levelshift.catalogue.roots import STATE, has_state
 from levelshift.catalogue.selection import Selection, is_passed_over
-from levelshift.disk.state import STATE, has_state
 from levelshift.disk.temporaries import PREFIX, is_temporary
 
 ROOT = "."

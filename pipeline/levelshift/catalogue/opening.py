@@ -26,7 +26,7 @@ from levelshift.catalogue.tar import Scan, Tar
 from levelshift.catalogue.zip import Zip
 from levelshift.disk.swap import status_of
 from levelshift.encoding import JSON
-from levelshift.encoding.json_text import check_size
+from levelshift.encoding.json.text import check_size
 from levelshift.errors import ChangedError, DamagedError, LockedError, PackageError, Reason
 from levelshift.results import Container, Kind, Note
 

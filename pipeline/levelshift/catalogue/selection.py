@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 
-from levelshift.disk.state import STATE
+from levelshift.catalogue.roots import STATE
 from levelshift.disk.temporaries import is_temporary
 from levelshift.errors import UsageError
 

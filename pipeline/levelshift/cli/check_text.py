@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from levelshift.results import printable
-from levelshift.run.check import Checks
-from levelshift.run.for_authors import Verdict
+from levelshift.single.check import Checks
+from levelshift.single.for_authors import Verdict
 
 
 def check_lines(checks: Checks) -> Iterator[str]:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from levelshift.cli.tables import count_of
-from levelshift.run.comparison import Comparison, DocumentDifferences
-from levelshift.versions.differences import Difference
+from levelshift.engine import Difference
+from levelshift.single.comparison import Comparison, DocumentDifferences
 
 _MOST_DOCUMENTS = 20
 

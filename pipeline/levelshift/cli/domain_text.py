@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from levelshift.cli.tables import table
-from levelshift.versions.target import DomainInfo, Target
+from levelshift.engine import DomainInfo, Target
 
 
 def domain_lines(target: Target) -> Iterator[str]:

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from levelshift.cli.tables import count_of, table
 from levelshift.cli.text import SHOWN, problem_lines, summary_lines
-from levelshift.report.overview import Overview
-from levelshift.report.problems import ProblemGroup
-from levelshift.report.sentences import other_run_sentence, unpublished_sentence
+from levelshift.report.reading.overview import Overview
+from levelshift.report.reading.problems import ProblemGroup
+from levelshift.report.reading.sentences import other_run_sentence, unpublished_sentence
 from levelshift.results import WRITTEN, Outcome, printable
 from levelshift.summary import Summary
 

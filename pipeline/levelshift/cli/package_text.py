@@ -6,8 +6,8 @@ from levelshift.cli.difference_text import difference_lines
 from levelshift.cli.tables import size, table
 from levelshift.cli.text import history_lines
 from levelshift.results import Loss, Outcome, Result
-from levelshift.run.inspection import DocumentInfo, Inspection
-from levelshift.run.past_changes import PastChange, Standing
+from levelshift.single.inspection import DocumentInfo, Inspection
+from levelshift.single.past_changes import PastChange, Standing
 
 _MOST_LOSSES = 50
 _LONGEST_VALUE = 60

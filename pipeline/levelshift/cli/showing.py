@@ -17,7 +17,7 @@ def show(value: Any, lines: Callable[[Any], Iterable[str]], as_json: bool) -> No
     from levelshift.results import printable
 
     if as_json:
-        from levelshift.versions.values import with_controls_escaped
+        from levelshift.engine import with_controls_escaped
 
         print_result(with_controls_escaped(orjson.dumps(msgspec.to_builtins(value))))
     else:

@@ -11,8 +11,8 @@ from levelshift.summary import DomainCount, Mode, Problem, Summary
 
 if TYPE_CHECKING:
     from levelshift.run.prune import Pruned
-    from levelshift.undo.history import UndoableRun
-    from levelshift.undo.target import Raised
+    from levelshift.state.target import Raised
+    from levelshift.state.undo import UndoableRun
 
 SHOWN = 5
 _DOMAIN_LINES = 16

@@ -1,1 +1,1 @@
-"""Durable writes, the swap and the lock."""
+"""Reading and durably writing files that other programs use at the same time."""

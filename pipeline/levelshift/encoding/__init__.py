@@ -4,7 +4,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from levelshift.encoding import blob_reader, blob_writer, json_reader, json_writer
+from levelshift.encoding.blob import reader as blob_reader
+from levelshift.encoding.blob import writer as blob_writer
+from levelshift.encoding.json import reader as json_reader
+from levelshift.encoding.json import writer as json_writer
 from levelshift.encoding.records import Rewritten, Snapshot
 from levelshift.encoding.values import Envelope
 from levelshift.errors import DamagedError

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from levelshift.disk import operations
 from levelshift.report.files import Staging, is_published, stagings, table_file
-from levelshift.report.past import past_runs
+from levelshift.report.reading.past import past_runs
 from levelshift.report.schemas import SCHEMAS
 from levelshift.results import KNOWN
 from levelshift.summary import Mode, RunInfo

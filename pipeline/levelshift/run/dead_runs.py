@@ -8,21 +8,21 @@ from contextlib import ExitStack
 from msgspec.structs import replace
 
 from levelshift.destinations.into.intents import results_in
-from levelshift.disk.state_files import local
+from levelshift.engine import Registry
 from levelshift.log import log
 from levelshift.report.files import ReportInUseError, is_published
-from levelshift.report.oldest import Releases
-from levelshift.report.tally import Tally
-from levelshift.report.writer import ReportWriter
+from levelshift.report.writing.oldest import Releases
+from levelshift.report.writing.tally import Tally
+from levelshift.report.writing.writer import ReportWriter
 from levelshift.results import NEEDS_A_PERSON, Outcome, Result, path_text
 from levelshift.run.tidying import tidy_after
+from levelshift.state import journal
+from levelshift.state.files import local
+from levelshift.state.journal import Damage, Position
+from levelshift.state.recovery import settle
+from levelshift.state.runs import RunFolder, finish_discarding, run_folders
+from levelshift.state.undo import record_restored, runs_to_undo
 from levelshift.summary import Mode, RunInfo, Status
-from levelshift.undo import journal
-from levelshift.undo.history import record_restored, runs_to_undo
-from levelshift.undo.journal import Damage, Position
-from levelshift.undo.recovery import settle
-from levelshift.undo.runs import RunFolder, finish_discarding, run_folders
-from levelshift.versions.registry import Registry
 
 
 def recover_dead_runs(root: str, reports: str, registry: Registry) -> None:

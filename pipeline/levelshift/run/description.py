@@ -10,13 +10,17 @@ from pathlib import Path
 
 from levelshift.about import __version__
 from levelshift.catalogue.listing import holds_a_package
+from levelshift.catalogue.roots import STATE, catalogue_around, has_state
 from levelshift.catalogue.selection import Selection
+from levelshift.destinations.commit import Destination
+from levelshift.destinations.dry_run import DryRun
+from levelshift.destinations.in_place.writing import InPlace
 from levelshift.destinations.into.access import make_folder_like
 from levelshift.destinations.into.one_package import Export
 from levelshift.destinations.into.placing import Into
 from levelshift.disk import operations
 from levelshift.disk.access import Access
-from levelshift.disk.state import STATE, catalogue_around, has_state
+from levelshift.engine import Target
 from levelshift.errors import FailedError, RunError
 from levelshift.log import log
 from levelshift.report.files import run_ids
@@ -24,13 +28,9 @@ from levelshift.results import KNOWN, Outcome, path_text
 from levelshift.run.options import Options
 from levelshift.run.targets import choose_target, own_target
 from levelshift.run_ids import new_run_id
-from levelshift.stages.commit import Destination
-from levelshift.stages.dry_run import DryRun
-from levelshift.stages.in_place import InPlace
 from levelshift.stages.job import Job, build_of, landmarks_of
+from levelshift.state.runs import run_folders
 from levelshift.summary import Mode, RunInfo
-from levelshift.undo.runs import run_folders
-from levelshift.versions.target import Target
 
 
 def target_of(path: str, mode: Mode, options: Options) -> Target:

@@ -15,8 +15,8 @@ from levelshift.results import MOST_RESULT_BYTES, Container, Result, blank_resul
 from levelshift.run.driver import Driver
 from levelshift.run.queues import Queued
 from levelshift.stages.discover import FirstPass, Found, PassedOver, Search
+from levelshift.state.leftovers import clear_stray
 from levelshift.summary import Mode
-from levelshift.undo.leftovers import clear_stray
 
 _FIRST_BATCH = 8
 _LARGEST_BATCH = 512

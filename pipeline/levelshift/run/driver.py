@@ -10,9 +10,10 @@ from typing import TypeAlias
 
 from msgspec.structs import replace
 
+from levelshift.catalogue.roots import STATE
+from levelshift.destinations.commit import Attempt, Committed, Destination
+from levelshift.destinations.in_place.writing import InPlace
 from levelshift.destinations.into.placing import Into
-from levelshift.disk.lock import CatalogueLock
-from levelshift.disk.state import STATE
 from levelshift.errors import RunError
 from levelshift.log import collecting_warnings
 from levelshift.reasons import left_alone, stopping_on_io_error
@@ -23,11 +24,10 @@ from levelshift.run.options import Options
 from levelshift.run.queues import CommitQueue, Queued
 from levelshift.run.targets import own_target
 from levelshift.run.tidying import tidy_after
-from levelshift.stages.commit import Attempt, Committed, Destination
-from levelshift.stages.in_place import InPlace
 from levelshift.stages.job import Job
+from levelshift.state.lock import CatalogueLock
+from levelshift.state.runs import RunFolder
 from levelshift.summary import Mode, Progress, Status, Summary
-from levelshift.undo.runs import RunFolder
 from levelshift.workers.batches import Batch, Feed, Lost
 from levelshift.workers.mapping import Workers
 from levelshift.workers.pool import LocalPool, Pool

@@ -4,13 +4,13 @@ import os
 
 from msgspec import Struct
 
+from levelshift.destinations.commit import Committed, Destination, commit
 from levelshift.destinations.into.one_package import PackagePlan, files_of
 from levelshift.errors import PackageError
 from levelshift.reasons import left_alone
 from levelshift.results import Outcome, Result, blank_result
 from levelshift.run.driver import Driver, attempt_at
 from levelshift.run.queues import CommitQueue
-from levelshift.stages.commit import Committed, Destination, commit
 from levelshift.stages.job import Job
 from levelshift.stages.migrate import migrate
 from levelshift.stages.named import preflight_named

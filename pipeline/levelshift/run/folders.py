@@ -4,16 +4,16 @@ import os
 
 from levelshift.catalogue.layout import document_stems
 from levelshift.catalogue.listing import list_folder
+from levelshift.catalogue.roots import STATE, check_not_beneath_a_catalogue, has_state
 from levelshift.destinations.into.one_package import name_is_taken
 from levelshift.destinations.into.record import source_of
-from levelshift.disk.state import STATE, check_not_beneath_a_catalogue, has_state
 from levelshift.errors import RunError, UsageError
 from levelshift.run.options import Options
 from levelshift.stages.discover import discover
 from levelshift.stages.job import Job
 from levelshift.stages.named import found_named
 from levelshift.stages.preflight import finds_a_package
-from levelshift.undo.runs import upgrade_folders
+from levelshift.state.runs import upgrade_folders
 
 _IN_AN_EMPTY_FOLDER = {"lost+found", STATE}
 """A new file system has the first, and a first run that was killed at once leaves the second."""

@@ -13,6 +13,7 @@ from itertools import chain, islice
 from msgspec.structs import asdict
 
 from levelshift.catalogue.listing import ROOT
+from levelshift.destinations.commit import Committed, Destination, commit
 from levelshift.destinations.into.access import close_to_readers, follow_access, make_folder
 from levelshift.destinations.into.contents import parents_of
 from levelshift.destinations.into.planning import Task, plan_item
@@ -20,7 +21,6 @@ from levelshift.destinations.into.record import mark_as_tree, read_marker
 from levelshift.destinations.into.survey import Name, Survey, search_both, survey_name
 from levelshift.destinations.into.tree import Tree
 from levelshift.destinations.into.version1 import convert_record
-from levelshift.disk.state import prepare_state
 from levelshift.disk.trees import remove_if_empty
 from levelshift.errors import FailedError, RunError
 from levelshift.log import log
@@ -29,11 +29,11 @@ from levelshift.run.discovery import Discovery, lost_results
 from levelshift.run.driver import Driver, attempt_at
 from levelshift.run.queues import CommitQueue, Spool
 from levelshift.run.upgrade import PROGRESS_NAMES
-from levelshift.stages.commit import Committed, Destination, commit
 from levelshift.stages.discover import FirstPass, found_root
 from levelshift.stages.job import Job
+from levelshift.state.folder import prepare_state
+from levelshift.state.target import catalogue_target, set_target
 from levelshift.summary import is_alarming_share
-from levelshift.undo.target import catalogue_target, set_target
 from levelshift.workers.batches import Feed, Lost
 
 _SHOWN_REMOVALS = 5

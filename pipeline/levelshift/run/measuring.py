@@ -13,7 +13,7 @@ from levelshift.summary import Mode, Status, Summary
 
 def measured(run: Callable[[], Summary], path: str, catalogue: str, mode: Mode, wait: float) -> Summary:
     """Run, and write the metrics. If the catalogue is held, only a run that has waited for it says so."""
-    from levelshift.report.metrics import write_locked_out, write_metrics
+    from levelshift.report.writing.metrics import write_locked_out, write_metrics
 
     started = time.monotonic()
 
@@ -46,7 +46,7 @@ def measured(run: Callable[[], Summary], path: str, catalogue: str, mode: Mode, 
 
 def note_start(path: str, catalogue: str, mode: Mode) -> None:
     """A run that is killed writes nothing more, so this is all that an alert can go by."""
-    from levelshift.report.metrics import write_start
+    from levelshift.report.writing.metrics import write_start
 
     with suppress(OSError):  # the run's end reports it
         operations.ensure_folder(os.path.dirname(path))  # a first run has not made the reports folder yet

@@ -6,10 +6,10 @@ from datetime import UTC, datetime, timedelta
 
 from msgspec import Struct
 
-from levelshift.disk.lock import CatalogueLock
-from levelshift.disk.state import has_state
+from levelshift.catalogue.roots import has_state
 from levelshift.results import path_text
-from levelshift.undo.runs import finish_discarding, upgrade_folders
+from levelshift.state.lock import CatalogueLock
+from levelshift.state.runs import finish_discarding, upgrade_folders
 
 
 class Pruned(Struct, frozen=True):

@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 from levelshift.errors import RunError
 from levelshift.log import log
 from levelshift.reasons import stopping_on_io_error
-from levelshift.report.oldest import Releases
-from levelshift.report.remembered import Remembered
-from levelshift.report.tally import Tally
-from levelshift.report.writer import ReportWriter
+from levelshift.remembered.cache import Remembered
+from levelshift.report.writing.oldest import Releases
+from levelshift.report.writing.tally import Tally
+from levelshift.report.writing.writer import ReportWriter
 from levelshift.results import Outcome, Result, raw_path
 from levelshift.run.options import Options
 from levelshift.run.tolerance import Tolerance

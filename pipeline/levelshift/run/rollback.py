@@ -6,20 +6,20 @@ It has the shape of an upgrade. The journal stands in for discovery, and `restor
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterator, Sequence
 
+from levelshift.destinations.commit import Committed, Destination, commit
 from levelshift.errors import RunError, UsageError
 from levelshift.log import log
 from levelshift.results import Outcome, Result, path_text
 from levelshift.run.driver import Driver, attempt_at
 from levelshift.run.options import Options
 from levelshift.run.queues import CommitQueue
-from levelshift.stages.commit import Committed, Destination, commit
 from levelshift.stages.job import Job
 from levelshift.stages.restore import Journalled, restore
+from levelshift.state.journal import Damage, Entry, Position
+from levelshift.state.runs import RunFolder, upgrade_folders
+from levelshift.state.target import lower_target, raises_of
+from levelshift.state.undo import describe_run, record_restored, runs_to_undo
 from levelshift.summary import Mode, Summary
-from levelshift.undo.history import describe_run, record_restored, runs_to_undo
-from levelshift.undo.journal import Damage, Entry, Position
-from levelshift.undo.runs import RunFolder, upgrade_folders
-from levelshift.undo.target import lower_target, raises_of
 from levelshift.workers.batches import Feed
 
 
@@ -84,7 +84,7 @@ def _without_undo_data(root: str, options: Options, runs: Sequence[RunFolder]) -
 
 def _reported_runs(root: str, options: Options) -> Iterator[Summary]:
     """The chosen runs that have a report. One that built a tree is no run on a catalogue."""
-    from levelshift.report.past import past_runs
+    from levelshift.report.reading.past import past_runs
 
     for run in past_runs(options.reports, wants=lambda run_id: _is_chosen(run_id, options)):
         if run.summary.catalogue == path_text(root) and run.summary.source is None:

@@ -1,10 +1,9 @@
 """Which release a command judges as: `--to`, or else the catalogue's target, or else the newest."""
 
-from levelshift.disk.state import STATE
+from levelshift.catalogue.roots import STATE
+from levelshift.engine import Target, load_registry
 from levelshift.errors import RunError, UsageError
-from levelshift.undo.target import Raised, catalogue_target, check_target
-from levelshift.versions.loader import load_registry
-from levelshift.versions.target import Target
+from levelshift.state.target import Raised, catalogue_target, check_target
 
 
 def choose_target(

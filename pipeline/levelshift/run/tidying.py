@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from levelshift.destinations.into.intents import record_run
 from levelshift.destinations.into.version1 import convert_record
-from levelshift.undo.recovery import tidy
-from levelshift.undo.runs import RunFolder
+from levelshift.state.recovery import tidy
+from levelshift.state.runs import RunFolder
 
 
 def tidy_after(runs: Sequence[RunFolder]) -> list[RunFolder]:

@@ -6,14 +6,14 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from levelshift.catalogue.listing import list_folder
-from levelshift.report.known import Known
+from levelshift.remembered.known import Known
 from levelshift.results import KNOWN, NEEDS_A_PERSON, Container, Note, Outcome, Result
 from levelshift.run.options import Options
+from levelshift.state.hashes import result_by_hashes
+from levelshift.state.journal import Entry
+from levelshift.state.runs import upgrade_folders
+from levelshift.state.target import catalogue_target
 from levelshift.summary import Mode, RunInfo
-from levelshift.undo.hashes import result_by_hashes
-from levelshift.undo.journal import Entry
-from levelshift.undo.runs import upgrade_folders
-from levelshift.undo.target import catalogue_target
 
 
 class Tolerance:

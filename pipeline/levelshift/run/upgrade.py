@@ -8,20 +8,20 @@ and the driver reports what they send back. A preflight or a dry run differs onl
 from contextlib import closing
 from functools import partial
 
+from levelshift.destinations.commit import Committed, Destination, commit
+from levelshift.destinations.dry_run import DryRun
 from levelshift.destinations.into.record import source_of, unmark
 from levelshift.log import log
 from levelshift.results import MOST_RESULT_BYTES, Outcome
 from levelshift.run.discovery import Discovery, lost_results
 from levelshift.run.driver import Driver, attempt_at
 from levelshift.run.queues import CommitQueue, Spool
-from levelshift.stages.commit import Committed, Destination, commit
 from levelshift.stages.discover import FirstPass, Found, discover, found_root, search_folder
-from levelshift.stages.dry_run import DryRun
 from levelshift.stages.job import Job
 from levelshift.stages.migrate import migrate
 from levelshift.stages.preflight import Preflighted, preflight
+from levelshift.state.target import raise_target
 from levelshift.summary import Mode
-from levelshift.undo.target import raise_target
 from levelshift.workers.batches import Feed, Lost
 
 PROGRESS_NAMES = {Mode.PREFLIGHT: "census", Mode.DRY_RUN: "dry run", Mode.UPGRADE: "upgrade"}

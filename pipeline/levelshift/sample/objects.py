@@ -7,7 +7,8 @@ from typing import Any
 from msgspec import Raw
 from msgspec.structs import replace
 
-from levelshift.encoding import JSON, Codec, json_writer
+from levelshift.encoding import JSON, Codec
+from levelshift.encoding.json import writer as json_writer
 from levelshift.encoding.values import Opaque, Span
 from levelshift.encoding.wire import to_f32
 from levelshift.sample.specimens import Specimens

@@ -1,1 +1,1 @@
-"""Discover, preflight, migrate, restore and commit. Each takes a frozen value and returns one."""
+"""What is done to one package before anything is written: discover, preflight, migrate and restore."""

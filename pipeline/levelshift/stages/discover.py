@@ -28,10 +28,10 @@ from levelshift.catalogue.opening import (
     open_folder,
     open_irregular,
 )
+from levelshift.catalogue.roots import STATE
 from levelshift.catalogue.selection import is_passed_over
 from levelshift.catalogue.stamps import PackageStamp, stamp_file, stamp_folder
 from levelshift.catalogue.tar import Scan
-from levelshift.disk.state import STATE
 from levelshift.disk.temporaries import is_temporary
 from levelshift.errors import DamagedError, FailedError, Reason
 from levelshift.results import Container, Result

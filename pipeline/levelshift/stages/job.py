@@ -10,12 +10,10 @@ from itertools import islice
 from levelshift.about import __version__
 from levelshift.catalogue.layout import LIBRARY
 from levelshift.catalogue.selection import Selection
-from levelshift.disk.lock import is_admitted
+from levelshift.engine import Registry, Target, load_registry
 from levelshift.errors import RunError
+from levelshift.state.lock import is_admitted
 from levelshift.summary import Mode
-from levelshift.versions.loader import load_registry
-from levelshift.versions.registry import Registry
-from levelshift.versions.target import Target
 
 _LANDMARKS = 16
 

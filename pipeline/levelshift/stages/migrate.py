@@ -9,6 +9,7 @@ from levelshift.catalogue.opening import EVERY_DOCUMENT, Opened, Unopened
 from levelshift.catalogue.store import Store, file_of
 from levelshift.catalogue.tar import Tar
 from levelshift.catalogue.zip import Zip
+from levelshift.engine import Card, graver, read_metadata
 from levelshift.errors import ChangedError, PackageError, Reason, RefusedError
 from levelshift.reasons import left_alone
 from levelshift.results import (
@@ -25,11 +26,6 @@ from levelshift.stages.job import Job
 from levelshift.stages.parts import Part, migrate_documents
 from levelshift.stages.plan import Change, Edit, Plan
 from levelshift.stages.preflight import Preflighted, notes_of, stamped
-from levelshift.versions.card import Card
-from levelshift.versions.census import graver
-from levelshift.versions.documents import (
-    read_metadata,
-)
 
 
 def migrate(job: Job, package: Preflighted) -> Plan:

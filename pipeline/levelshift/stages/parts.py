@@ -11,6 +11,15 @@ from msgspec.structs import replace
 from levelshift.catalogue.layout import Document, LevelDocuments
 from levelshift.catalogue.opening import Opened, read_document
 from levelshift.catalogue.store import Store, too_large
+from levelshift.engine import (
+    NO_GENERATION,
+    Card,
+    exported_generation,
+    graver,
+    losses_of_package,
+    take_census,
+    upgrade_document,
+)
 from levelshift.errors import NewerGenerationError, PackageError
 from levelshift.results import (
     Container,
@@ -29,14 +38,6 @@ from levelshift.stages.preflight import (
     unsound_metadata,
 )
 from levelshift.stages.rows import census_rows, declared_row, merged, problem_row
-from levelshift.versions.card import Card
-from levelshift.versions.census import graver, take_census
-from levelshift.versions.documents import (
-    exported_generation,
-    losses_of_package,
-    upgrade_document,
-)
-from levelshift.versions.target import NO_GENERATION
 
 
 class Part(Struct, frozen=True):

@@ -8,7 +8,7 @@ from levelshift.catalogue.as_read import AsRead
 from levelshift.catalogue.store import Store
 from levelshift.results import Result
 from levelshift.stages.discover import Found
-from levelshift.undo.journal import digest
+from levelshift.state.journal import digest
 
 
 class Edit(Struct, frozen=True, dict=True):

@@ -14,6 +14,7 @@ from levelshift.catalogue.store import Store
 from levelshift.catalogue.tar import Scan, Tar
 from levelshift.disk.swap import being_written, modified
 from levelshift.encoding import BLOB
+from levelshift.engine import NO_GENERATION, Card, Metadata, Target, read_metadata, take_census
 from levelshift.errors import DamagedError, NewerGenerationError, PackageError, Reason, RefusedError
 from levelshift.reasons import left_alone
 from levelshift.results import DomainRow, Kind, Note, Outcome, Partition, Result, blank_result, path_columns
@@ -29,10 +30,6 @@ from levelshift.stages.discover import (
 )
 from levelshift.stages.job import Job
 from levelshift.stages.rows import census_rows, declared_row, problem_row, root_row
-from levelshift.versions.card import Card
-from levelshift.versions.census import take_census
-from levelshift.versions.documents import Metadata, read_metadata
-from levelshift.versions.target import NO_GENERATION, Target
 
 
 class Preflighted(Struct, frozen=True, gc=False):

@@ -25,16 +25,15 @@ from levelshift.catalogue.opening import (
     read_document,
 )
 from levelshift.catalogue.store import PACKAGE_LIMITS, Store
+from levelshift.engine import read_metadata, take_census
 from levelshift.errors import ChangedError, FailedError, PackageError, Reason
 from levelshift.reasons import left_alone
 from levelshift.results import Container, DomainRow, Note, Outcome, Result, blank_result
 from levelshift.stages.job import Job
 from levelshift.stages.plan import Change, Edit, Plan
-from levelshift.undo import journal
-from levelshift.undo.hashes import Effect, effect_on
-from levelshift.undo.journal import Entry, Position
-from levelshift.versions.census import take_census
-from levelshift.versions.documents import read_metadata
+from levelshift.state import journal
+from levelshift.state.hashes import Effect, effect_on
+from levelshift.state.journal import Entry, Position
 
 _ANY_DOCUMENT = PACKAGE_LIMITS.entry_bytes
 _MOVE_IT_BACK = "after the upgrade; if it was moved, move it back and run the rollback again"

@@ -6,11 +6,10 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from levelshift.catalogue.layout import Document, LevelDocuments
+from levelshift.engine import Census, Target
 from levelshift.errors import PackageError
 from levelshift.reasons import explain
 from levelshift.results import Basis, DomainRow, Outcome
-from levelshift.versions.census import Census
-from levelshift.versions.target import Target
 
 _MOST_ROWS = 200
 """A collection can hold thousands of files, each stamped with a generation of its own."""

@@ -1,1 +1,1 @@
-"""Releases, snapshots, steps and the census. Nothing here touches a package on disk."""
+"""The game: one folder of models, steps and releases for each generation."""

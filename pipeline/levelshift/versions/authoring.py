@@ -22,9 +22,9 @@ from levelshift.encoding.wire import (
     Override,
     Version,
 )
-from levelshift.versions.losses import Losses
-from levelshift.versions.releases import Release
-from levelshift.versions.steps import carry, computes, required, step
+from levelshift.engine.losses import Losses
+from levelshift.engine.releases import Release
+from levelshift.engine.steps import carry, computes, required, step
 
 __all__ = [
     "ABSENT",

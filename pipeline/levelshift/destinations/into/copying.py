@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from levelshift.catalogue.as_read import is_unchanged
 from levelshift.destinations.into.access import access_of, set_access
 from levelshift.destinations.into.contents import File, moved, parent_of
+from levelshift.destinations.staging import Staging, edits_by_file, write_edits
 from levelshift.disk import operations
 from levelshift.disk.access import Access, give_access
 from levelshift.disk.reading import digest_of_file, extents, open_to_read
@@ -17,7 +18,6 @@ from levelshift.disk.swap import modified
 from levelshift.errors import FailedError, Reason
 from levelshift.results import Action, FileRow, Outcome, Result, file_row
 from levelshift.stages.plan import Change, Edit, Plan
-from levelshift.stages.staging import Staging, edits_by_file, write_edits
 
 # Linux lets a user link only to files that they own or may write, and a file has a limit of links.
 _CANNOT_LINK = (errno.EPERM, errno.EMLINK, errno.EXDEV, errno.EOPNOTSUPP, errno.ENOSYS)

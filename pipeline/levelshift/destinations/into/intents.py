@@ -13,16 +13,16 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from levelshift.catalogue.listing import ROOT
+from levelshift.catalogue.roots import STATE
 from levelshift.destinations.into.contents import file_at, list_files, moved, parents_of
 from levelshift.destinations.into.record import Update, update_record
 from levelshift.disk import operations
-from levelshift.disk.state import STATE
 from levelshift.disk.trees import move_without_replacing, remove_tree
 from levelshift.errors import PackageError, Reason
 from levelshift.results import Action, FileRow, Outcome, Result, raw_path
-from levelshift.undo import journal
-from levelshift.undo.leftovers import keep
-from levelshift.undo.runs import RunFolder
+from levelshift.state import journal
+from levelshift.state.leftovers import keep
+from levelshift.state.runs import RunFolder
 
 ASIDE = ".aside"
 """The ending under which what is being replaced waits, where it cannot be exchanged."""

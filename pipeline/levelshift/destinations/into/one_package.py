@@ -8,8 +8,10 @@ from datetime import UTC, datetime, timedelta
 from msgspec import Struct
 
 from levelshift.catalogue.as_read import true_cause
+from levelshift.destinations.commit import Attempt, Committed
 from levelshift.destinations.into.contents import File, list_files, moved
 from levelshift.destinations.into.copying import Copier, check_unchanged, written_result
+from levelshift.destinations.staging import Staging, is_fatal
 from levelshift.disk import operations
 from levelshift.disk.temporaries import PREFIX, is_temporary
 from levelshift.disk.trees import move_without_replacing, remove_tree
@@ -17,10 +19,8 @@ from levelshift.errors import UsageError
 from levelshift.reasons import explain, left_alone
 from levelshift.results import Result
 from levelshift.run_ids import run_time
-from levelshift.stages.commit import Attempt, Committed
 from levelshift.stages.job import Job
 from levelshift.stages.plan import Plan
-from levelshift.stages.staging import Staging, is_fatal
 
 _STAGED = ".part"
 _ABANDONED_AFTER = timedelta(days=3)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from levelshift.catalogue.as_read import true_cause
 from levelshift.catalogue.store import MIB
+from levelshift.destinations.commit import Attempt, Committed
 from levelshift.destinations.into.access import follow_access, set_access
 from levelshift.destinations.into.contents import FOLDER, File, Item, file_at
 from levelshift.destinations.into.copying import Copier, StagedFile, check_unchanged, written_result
@@ -27,18 +28,17 @@ from levelshift.destinations.into.moving import Mover
 from levelshift.destinations.into.planning import Copying, TreePlan, until_placed
 from levelshift.destinations.into.record import Copy, Update
 from levelshift.destinations.into.tree import Tree, not_followed, stamp_of
+from levelshift.destinations.staging import Staging, is_fatal
 from levelshift.disk import operations
-from levelshift.disk.lock import FencedError, check_admitted, is_admitted, past_the_fence
 from levelshift.disk.trees import remove_tree
 from levelshift.errors import PackageError
 from levelshift.reasons import explain, stopping_on_io_error
 from levelshift.results import Action, FileRow, Outcome, Result, file_row, path_text
-from levelshift.stages.commit import Attempt, Committed
 from levelshift.stages.job import Job
 from levelshift.stages.plan import Plan
-from levelshift.stages.staging import Staging, is_fatal
-from levelshift.undo import journal
-from levelshift.undo.runs import RunFolder
+from levelshift.state import journal
+from levelshift.state.lock import FencedError, check_admitted, is_admitted, past_the_fence
+from levelshift.state.runs import RunFolder
 
 _MOST_STAGED_BYTES = 256 * MIB
 

@@ -15,6 +15,7 @@ from levelshift.destinations.into.contents import FOLDER, File, Item, file_at, p
 from levelshift.destinations.into.copying import edits_by_path
 from levelshift.destinations.into.record import Copy
 from levelshift.destinations.into.tree import Sides, Tree, TreeChangedError, not_followed, stamp_of
+from levelshift.destinations.staging import write_edits
 from levelshift.disk.access import Access, follows
 from levelshift.disk.reading import digest_of_bytes, digest_of_file
 from levelshift.errors import RunError
@@ -25,7 +26,6 @@ from levelshift.stages.migrate import migrate
 from levelshift.stages.plan import Change, Edit, Plan
 from levelshift.stages.preflight import preflight
 from levelshift.stages.rows import merged
-from levelshift.stages.staging import write_edits
 
 DEEP_ONLY = " deep"
 """The end of `made_for` where only a check in full sees that a package is old."""

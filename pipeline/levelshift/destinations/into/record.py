@@ -14,10 +14,10 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from levelshift.catalogue.listing import ROOT
+from levelshift.catalogue.roots import STATE
 from levelshift.disk import operations
-from levelshift.disk.state import STATE
-from levelshift.disk.state_files import local, portable, read_state, replace_state
 from levelshift.errors import RunError
+from levelshift.state.files import local, portable, read_state, replace_state
 
 VERSION = 2
 

@@ -10,11 +10,11 @@ from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
 
 from levelshift.catalogue.layout import DOCUMENT_NAMES
 from levelshift.catalogue.listing import ROOT
+from levelshift.catalogue.roots import STATE
 from levelshift.catalogue.selection import belongs_to_storage, is_left_out
 from levelshift.destinations.into.contents import FOLDER, File, Item, list_files
 from levelshift.destinations.into.record import Copy, Record, open_record
 from levelshift.destinations.into.version1 import unconverted_record
-from levelshift.disk.state import STATE
 from levelshift.disk.writers import is_open_for_writing
 from levelshift.errors import ChangedError, FailedError, Reason
 from levelshift.reasons import explain

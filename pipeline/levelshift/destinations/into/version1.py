@@ -26,12 +26,12 @@ from levelshift.destinations.into.record import (
     record_in_memory,
     update_record,
 )
-from levelshift.disk.state_files import local
 from levelshift.errors import PackageError
 from levelshift.results import Result
-from levelshift.undo import journal
-from levelshift.undo.leftovers import keep
-from levelshift.undo.runs import RunFolder, run_folders
+from levelshift.state import journal
+from levelshift.state.files import local
+from levelshift.state.leftovers import keep
+from levelshift.state.runs import RunFolder, run_folders
 
 
 class _OldCopy(Struct, frozen=True, array_like=True):

@@ -1,0 +1,1 @@
+"""The destination that is the catalogue itself."""

@@ -1,0 +1,161 @@
+"""Records to blobs, by functions that are generated from the declarations.
+
+Each function takes a record and appends it to `out`.
+"""
+
+import struct
+from collections.abc import Callable
+from functools import cache
+from itertools import groupby
+from types import NoneType
+from typing import Any, TypeAlias
+
+from levelshift.encoding.blob.header import wrap
+from levelshift.encoding.blob.scalars import NULL_TAG, fixed_code, guid_bytes, key_wire
+from levelshift.encoding.records import Record, Rewritten, Snapshot, members_of
+from levelshift.encoding.source import Function, OnDemand
+from levelshift.encoding.values import Envelope, Item, Opaque
+from levelshift.encoding.wire import Child, Children, Family, ListOf, Model, Scalar, Wire, records_in
+
+_Write: TypeAlias = Callable[[Any, bytearray], None]
+
+_I32 = struct.Struct("<i").pack
+_NULL_LENGTH = _I32(-1)
+
+
+def encode(root: Rewritten | Snapshot) -> bytes:
+    """A whole document."""
+    payload = bytearray()
+    _envelope(root, payload)
+    return wrap(payload)
+
+
+def _envelope(envelope: Envelope | Rewritten | Snapshot, out: bytearray) -> None:
+    if isinstance(envelope, Envelope):
+        out += envelope.source
+        return
+    snapshot = envelope.value if isinstance(envelope, Rewritten) else envelope
+    _text(type(snapshot).__name__, out)
+    out += struct.pack("<ii", snapshot.__generation__, 0)
+    start = len(out)
+    _record_writer(type(snapshot), None)(snapshot, out)
+    struct.pack_into("<i", out, start - 4, len(out) - start)
+
+
+def _child(slot: Envelope | Rewritten | Snapshot | None, out: bytearray) -> None:
+    if slot is None:
+        out.append(0)
+    else:
+        out.append(1)
+        _envelope(slot, out)
+
+
+def _text(text: str | None, out: bytearray) -> None:
+    if text is None:
+        out += _NULL_LENGTH
+    else:
+        data = text.encode("utf-8", "surrogateescape")
+        out += _I32(len(data))
+        out += data
+
+
+def _override(value: Opaque | None, out: bytearray) -> None:
+    if value is None:
+        out += _NULL_LENGTH
+    else:
+        out += _I32(len(value.json))
+        out += value.json
+
+
+def _add_fixed(source: Function, run: list[tuple[str, Wire]], first_byte: int | None = None) -> None:
+    """Members of fixed size that follow each other take one call between them."""
+    codes = "<"
+    values = []
+    if first_byte is not None:
+        codes += "B"
+        values.append(str(first_byte))
+    for expression, wire in run:
+        codes += str(fixed_code(wire))
+        if wire is Scalar.SPAN:
+            values.append(f"*{expression}")
+        elif wire is Scalar.GUID:
+            values.append(f"{source.constant(guid_bytes)}({expression})")
+        elif wire is Scalar.TIMESTAMP:
+            values.append(f"{expression}.ticks")
+        else:
+            values.append(expression)
+    source.add(f"out += {source.constant(struct.Struct(codes).pack)}({', '.join(values)})")
+
+
+def _add_value(source: Function, expression: str, wire: Wire) -> None:
+    """Statements that write one value."""
+    match wire:
+        case Scalar.TEXT | Scalar.VERSION:
+            source.add(f"{source.constant(_text)}({expression}, out)")
+        case Scalar.OVERRIDE:
+            source.add(f"{source.constant(_override)}({expression}, out)")
+        case Child():
+            source.add(f"{source.constant(_child)}({expression}, out)")
+        case Model() | Family():
+            source.add(f"{source.constant(_writers(wire))}[type({expression})]({expression}, out)")
+        case ListOf() | Children():
+            with source.block(f"if {expression} is None"):
+                source.add(f"out += {_NULL_LENGTH!r}")
+            with source.block("else"):
+                source.add(f"out += {source.constant(_I32)}(len({expression}))")
+                item = source.variable()
+                with source.block(f"for {item} in {expression}"):
+                    _add_item(source, item, wire)
+        case _:
+            _add_fixed(source, [(expression, wire)])
+
+
+def _add_item(source: Function, item: str, wire: ListOf | Children) -> None:
+    if isinstance(wire, Children):
+        _add_value(source, f"{item}.key", Scalar.GUID)
+        _add_value(source, f"{item}.value", Child(wire.domain))
+        return
+    if wire.key:
+        with source.block(f"if type({item}) is {source.constant(Item)}"):
+            source.add(f"key = {item}.key", f"{item} = {item}.value")
+        with source.block("else"):
+            source.add(f"key = {item}.{wire.key}")
+        _add_value(source, "key", key_wire(wire))
+    _add_value(source, item, wire.item)
+
+
+@cache
+def _record_writer(record: Any, first_byte: int | None) -> _Write:
+    """`first_byte` is the presence byte or the tag, where there is one."""
+    members = [member for member in members_of(record).values() if member.wire is not Scalar.JSON_ONLY]
+    values = [(f"value.{member.name}", member.wire) for member in members]
+    source = Function(f"write_{record.__name__}", "value, out")
+    if not values or fixed_code(values[0][1]) is None:
+        _add_fixed(source, [], first_byte)
+        first_byte = None
+    for is_fixed, run in groupby(values, lambda value: fixed_code(value[1]) is not None):
+        if is_fixed:
+            _add_fixed(source, list(run), first_byte)
+            first_byte = None
+        else:
+            for expression, wire in run:
+                _add_value(source, expression, wire)
+    return source.compile()
+
+
+@cache
+def _writers(wire: Model | Family) -> OnDemand[type[Record]]:
+    """By the value's class. A model of another generation has none, so it cannot be written as this one."""
+
+    def writer(record: Any) -> _Write:
+        if record is NoneType:
+            null = NULL_TAG if isinstance(wire, Family) else 0
+            return lambda _, out: out.append(null)
+        if record not in records_in(wire):
+            expected = " or ".join(form.__name__ for form in records_in(wire))
+            raise TypeError(f"{record.__name__} stands in the place of this generation's {expected}")
+        if isinstance(wire, Family):
+            return _record_writer(record, record.__tag__)
+        return _record_writer(record, None if record.__layout__.bare else 1)
+
+    return OnDemand(writer)

@@ -1,0 +1,211 @@
+"""Checking every member of a JSON value: at C speed where it is spelt as the game spells it.
+
+The strict types accept less than the general reader does, and never more. What they reject is left to it.
+They skip nothing, so what they accept is also UTF-8 and not nested too deeply.
+"""
+
+import re
+from collections.abc import Callable
+from functools import cache, reduce
+from operator import or_
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Raw
+
+from levelshift.encoding.json.counting import LONGEST_UNCOUNTED
+from levelshift.encoding.json.reader import Ignored, Reader
+from levelshift.encoding.json.text import SYNTAX_ERRORS, check_text, is_compact
+from levelshift.encoding.records import Record, Snapshot, members_of, models_in, per_record
+from levelshift.encoding.source import OnDemand
+from levelshift.encoding.values import Envelope
+from levelshift.encoding.wire import Family, Integer, ListOf, Model, Scalar, Wire
+from levelshift.results import LossKind
+
+_TIME_OF_DAY = re.compile(rb"T\d\d:\d\d:\d\d")
+_NO_DATE = Annotated[str, Meta(pattern=r"^(?!\d{4}-\d\d-\d\dT|/Date\()")]
+_I32 = Annotated[int, Meta(ge=-(2**31), lt=2**31)]
+_PART = "(0|[1-9][0-9]{0,8})"
+_LONGEST_TRIED_WHOLE = 64 << 10
+_DEEPEST_OVERRIDE = 5
+
+
+def _any_json(depth: int) -> Any:
+    scalar: Any = None | bool | float | str
+    if depth == 0:
+        return scalar
+    inner = _any_json(depth - 1)
+    return scalar | list[inner] | dict[str, inner]  # type: ignore[valid-type]
+
+
+_SCALARS: dict[Scalar, Any] = {
+    Scalar.BOOL: bool,
+    Scalar.FLOAT: float,
+    Scalar.GUID: str,
+    Scalar.VERSION: Annotated[str, Meta(pattern=rf"^{_PART}(\.{_PART}){{1,3}}\Z")] | None,
+    Scalar.TIMESTAMP: str,
+    Scalar.SPAN: tuple[_I32, _I32],
+    Scalar.OPAQUE: _any_json(_DEEPEST_OVERRIDE),
+    Scalar.JSON_ONLY: int,
+    Scalar.OVERRIDE: _any_json(_DEEPEST_OVERRIDE),
+}
+
+
+def _may_hold_a_date(data: bytes, time_of_day: re.Pattern[bytes]) -> bool:
+    """A string that is just a date fails the game's read. One scan spares most documents a test of each."""
+    if b"\\" in data and b"\\u00" in data:
+        return True
+    return time_of_day.search(data) is not None or (b"(" in data and b"Date(" in data)
+
+
+def integer_type(wire: Integer) -> Any:
+    """The msgspec type of an integer of this width."""
+    return Annotated[int, Meta(ge=wire.bounds[0], le=wire.bounds[-1])]
+
+
+def form_type(tag: int | None, members: Any) -> Any:
+    """The msgspec type of `[tag,{...}]`. The object is its attribute `members`."""
+    fields = [("members", members)]
+    return msgspec.defstruct("Form", fields, tag=tag, array_like=True, forbid_unknown_fields=True, gc=False)
+
+
+@per_record
+def payload_decoder(snapshot: type[Snapshot]) -> Callable[[bytes], Any]:
+    """A decoder of every member of a snapshot that holds no envelope."""
+    time_of_day = _time_outside_timestamps(snapshot)
+    decoders: OnDemand[bool] = OnDemand(
+        lambda dates: msgspec.json.Decoder(_record_type(snapshot, dates)).decode
+    )
+    return lambda payload: decoders[_may_hold_a_date(payload, time_of_day)](payload)
+
+
+def _time_outside_timestamps(snapshot: type[Snapshot]) -> re.Pattern[bytes]:
+    """Finds a time of day, except behind a key that only timestamps have."""
+    members = [member for model in models_in(snapshot).values() for member in members_of(model).values()]
+    keys = {member.name for member in members if member.wire is Scalar.TIMESTAMP}
+    keys -= {member.name for member in members if member.wire is not Scalar.TIMESTAMP}
+    exceptions = [rf'(?<!"{key}":"[-0-9]{{10}}T..:..:..)'.encode() for key in sorted(keys)]
+    return re.compile(_TIME_OF_DAY.pattern + b"".join(exceptions))
+
+
+@cache
+def _type(wire: Wire, dates: bool) -> Any:
+    match wire:
+        case Scalar.TEXT:
+            return (_NO_DATE if dates else str) | None
+        case Scalar():
+            return _SCALARS[wire]
+        case Integer():
+            return integer_type(wire)
+        case ListOf(item, key):
+            items: Any = _choice(item, dates) if key else _type(item, dates)
+            return Annotated[tuple[items, ...], Meta(max_length=wire.limit)] | None
+        case Model() | Family():
+            return _choice(wire, dates) | None
+    raise TypeError("an envelope has a generation of its own, and so no one type")
+
+
+def _choice(wire: Wire, dates: bool) -> Any:
+    """A model or a family, without null."""
+    if isinstance(wire, Family):
+        return reduce(or_, [_tagged_type(form, dates) for form in wire.forms])
+    assert isinstance(wire, Model)
+    if wire.record.__tag__ is None:
+        return _record_type(wire.record, dates)
+    return _tagged_type(wire.record, dates)
+
+
+@cache
+def _tagged_type(form: Any, dates: bool) -> Any:
+    return form_type(form.__tag__, _record_type(form, dates))
+
+
+@cache
+def _record_type(record: Any, dates: bool) -> Any:
+    """A missing key gives the member's own default, so a decoded value can hold records."""
+    fields = [(name, _type(m.wire, dates), m.default) for name, m in members_of(record).items()]
+    return msgspec.defstruct(record.__name__, fields, forbid_unknown_fields=True, gc=False)
+
+
+@cache
+def _decoder(wire: Wire, dates: bool) -> Callable[[Any], Any]:
+    return msgspec.json.Decoder(_type(wire, dates)).decode
+
+
+class Checker:
+    """Raises the DamagedError of the first member that the game would misread.
+
+    A value whose key stands again later is checked too, as the game reads it before it replaces it.
+    """
+
+    def __init__(self, document: bytes) -> None:
+        self._unchecked: bytes | None = document
+        self._dates = _may_hold_a_date(document, _TIME_OF_DAY)
+        self._reader = Reader(self._check_overridden)
+
+    def snapshot(self, envelope: Envelope, snapshot: type[Snapshot]) -> Any:
+        """Check one envelope, without those in it. Its value is returned, with its members still text."""
+        value = self._reader.snapshot(envelope, snapshot, whole=False)
+        if (
+            value.undeclared
+            or envelope.undeclared
+            or not is_compact(envelope.payload, envelope.members or {})
+        ):
+            self._check_text()
+        self._members(value, "")
+        return value
+
+    def value(self, wire: Wire, raw: Raw, at: str) -> None:
+        """One member or item."""
+        if self._is_strict(wire, raw):
+            return
+        if not isinstance(wire, ListOf):
+            self._check_text()
+        value = self._reader.value(wire, raw, at, whole=False)
+        if isinstance(value, Record):
+            self._members(value, at if value.__tag__ is None else at + "/1")
+        elif isinstance(wire, ListOf) and value:
+            self._items(wire.item, value, at)
+
+    def _check_text(self) -> None:
+        """The general reader skips text unseen, so once it is needed, the whole document is scanned."""
+        if self._unchecked is not None:
+            check_text(self._unchecked)
+            self._unchecked = None
+
+    def _is_strict(self, wire: Wire, raw: Raw) -> bool:
+        # Item by item, a long list needs little memory, and one odd item slows down no other.
+        if isinstance(wire, ListOf) and not 2 < len(raw) <= _LONGEST_TRIED_WHOLE:
+            return False
+        if len(raw) > LONGEST_UNCOUNTED:  # the decoder builds a list before it looks at its length
+            return False
+        try:
+            _decoder(wire, self._dates)(raw)
+        except SYNTAX_ERRORS:
+            return False
+        return True
+
+    def _items(self, wire: Wire, items: tuple[Raw, ...], at: str) -> None:
+        decode = _decoder(wire, self._dates)
+        for index, item in enumerate(items):
+            try:
+                if len(item) <= LONGEST_UNCOUNTED:
+                    decode(item)
+                    continue
+            except SYNTAX_ERRORS:
+                pass
+            self.value(wire, item, f"{at}/{index}")
+
+    def _members(self, record: Record, at: str) -> None:
+        for name, member in members_of(type(record)).items():
+            value = getattr(record, name)
+            if isinstance(value, Raw):
+                self.value(member.wire, value, f"{at}/{name}")
+
+    def _check_overridden(self, ignored: Ignored) -> None:
+        if ignored.kind is not LossKind.DUPLICATE or ignored.model is None:
+            return
+        self._check_text()
+        member = members_of(ignored.model).get(ignored.key)
+        if member and isinstance(member.wire, Scalar | Integer | ListOf | Model | Family):
+            self.value(member.wire, ignored.old, ignored.location)

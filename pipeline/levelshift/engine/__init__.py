@@ -1,0 +1,44 @@
+"""The engine reads and migrates documents. The rest of levelshift uses only the names here."""
+
+from levelshift.engine.card import Card
+from levelshift.engine.census import Census, graver, take_census
+from levelshift.engine.comparing import Difference, differences
+from levelshift.engine.documents import (
+    Metadata,
+    Upgraded,
+    exported_generation,
+    losses_of_package,
+    read_metadata,
+    upgrade_document,
+)
+from levelshift.engine.loader import load_registry
+from levelshift.engine.registry import Registry
+from levelshift.engine.releases import Release, label
+from levelshift.engine.target import NO_GENERATION, DomainInfo, StepInfo, Target
+from levelshift.engine.values import guess_domain, to_json, with_controls_escaped
+
+__all__ = [
+    "NO_GENERATION",
+    "Card",
+    "Census",
+    "Difference",
+    "DomainInfo",
+    "Metadata",
+    "Registry",
+    "Release",
+    "StepInfo",
+    "Target",
+    "Upgraded",
+    "differences",
+    "exported_generation",
+    "graver",
+    "guess_domain",
+    "label",
+    "load_registry",
+    "losses_of_package",
+    "read_metadata",
+    "take_census",
+    "to_json",
+    "upgrade_document",
+    "with_controls_escaped",
+]

@@ -1,0 +1,174 @@
+"""The census: the generation of every envelope in a document, found by structure."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from levelshift.encoding import JSON, Codec
+from levelshift.encoding.json.reader import overridden_envelopes
+from levelshift.encoding.json.text import SYNTAX_ERRORS, diagnose
+from levelshift.encoding.records import Snapshot, children_of
+from levelshift.encoding.values import Envelope
+from levelshift.engine.target import Target
+from levelshift.errors import DamagedError, PackageError, Reason, RefusedError
+from levelshift.results import Outcome
+
+MAX_UNKNOWN_GENERATIONS = 16
+"""Sightings of generations that the target does not have. Any further one counts as generation None."""
+
+
+class Sighting(NamedTuple):
+    """A kind of envelope that a document holds."""
+
+    domain: str
+    generation: int | None
+    outcome: Outcome
+    """`pending` where the envelope is older than its ceiling."""
+
+
+@dataclass
+class Census:
+    """How many envelopes of each kind a document holds, and its gravest problem."""
+
+    counts: Counter[Sighting] = field(default_factory=Counter)
+    problem: PackageError | None = None
+
+    @property
+    def outdated(self) -> bool:
+        """Whether any envelope is older than its ceiling."""
+        return any(sighting.outcome is Outcome.PENDING for sighting in self.counts)
+
+    def blame(self, envelope: Envelope, problem: PackageError, target: Target) -> None:
+        """Take a problem that showed only when an envelope was opened. Damage marks that envelope."""
+        self.problem = problem
+        if isinstance(problem, DamagedError):
+            sighting = Sighting(envelope.domain, envelope.generation, _outcome(envelope, target))
+            self.counts -= Counter([sighting])
+            self.counts[sighting._replace(outcome=Outcome.DAMAGED)] += 1
+
+
+def graver(first: PackageError | None, second: PackageError) -> PackageError:
+    """The first problem stands, unless a later one is a refusal: a newer file may well look damaged."""
+    if first is None:
+        return second
+    if isinstance(second, RefusedError) and not isinstance(first, RefusedError):
+        return second
+    return first
+
+
+def take_census(data: bytes, codec: Codec, domain: str, target: Target) -> Census:
+    """The census alone. Nothing is decoded or migrated."""
+    return skim_census(data, codec, domain, target) or open_and_count(data, codec, domain, target)[0]
+
+
+def skim_census(data: bytes, codec: Codec, domain: str, target: Target) -> Census | None:
+    """The census of a JSON document that is up to date and as the game writes it. None for any other."""
+    if codec is not JSON or domain not in target.shapes:
+        return None
+    counts = target.skimmer(domain).count(data)
+    if counts is None:
+        return None
+    ceilings = target.ceilings
+    return Census(Counter({Sighting(name, ceilings[name], Outcome.CURRENT): n for name, n in counts.items()}))
+
+
+def open_and_count(data: bytes, codec: Codec, domain: str, target: Target) -> tuple[Census, Envelope | None]:
+    """The census of any document, and its outermost envelope if it has one."""
+    taker = _CensusTaker(codec, target)
+    root = None
+    try:
+        root = codec.open(data, domain)
+        taker.visit(root, "")
+    except PackageError as problem:
+        taker.note(problem)
+    except SYNTAX_ERRORS as error:
+        taker.note(diagnose(data, error))
+    return taker.census, root
+
+
+def readable_shape(envelope: Envelope, target: Target, *, nested: bool) -> type[Snapshot]:
+    """The snapshot by which an envelope is read, or what is wrong with the envelope itself."""
+    ceiling = target.ceilings.get(envelope.domain, -1)
+    for twin in envelope.twins:
+        if twin.generation is not None and twin.generation > ceiling:
+            target.snapshot_for(twin)  # which refuses it
+    snapshot = target.snapshot_for(envelope)
+    if envelope.twins:
+        raise DamagedError(Reason.BAD_VALUE, f"a key stands twice in the envelope of {envelope.domain}")
+    if not envelope.binary and envelope.members is None and not (nested and envelope.payload == b"null"):
+        raise DamagedError(Reason.BAD_VALUE, f'the envelope of {envelope.domain} has no object as its "v"')
+    if nested and envelope.value_first and snapshot is not target.shapes[envelope.domain]:
+        raise DamagedError(
+            Reason.VALUE_BEFORE_GENERATION,
+            f'the old envelope of {envelope.domain} has "v" before "g", so the game does not migrate it',
+        )
+    return snapshot
+
+
+def _outcome(envelope: Envelope, target: Target) -> Outcome:
+    if envelope.generation == target.ceilings[envelope.domain]:
+        return Outcome.CURRENT
+    return Outcome.PENDING
+
+
+class _CensusTaker:
+    def __init__(self, codec: Codec, target: Target) -> None:
+        self._codec = codec
+        self._target = target
+        self._unknown: set[tuple[str, int | None]] = set()
+        self.census = Census()
+
+    def note(self, problem: PackageError, location: str = "") -> None:
+        self.census.problem = graver(self.census.problem, problem.within(location) if location else problem)
+
+    def visit(self, envelope: Envelope, location: str) -> None:
+        children: list[tuple[str, Envelope | DamagedError]] = []
+        try:
+            snapshot = readable_shape(envelope, self._target, nested=bool(location))
+            outcome = _outcome(envelope, self._target)
+            if children_of(snapshot):
+                children = list(self._codec.nested(envelope, snapshot))
+                self._look_behind_duplicates(envelope, snapshot)
+        except PackageError as problem:
+            self.note(problem, location)
+            outcome = Outcome.REFUSED if isinstance(problem, RefusedError) else Outcome.DAMAGED
+            if envelope.twins and outcome is Outcome.DAMAGED:
+                self._look_for_newer(envelope)
+        if any(isinstance(child, DamagedError) for _, child in children):
+            outcome = Outcome.DAMAGED
+        self._count(envelope, outcome)
+        for place, child in children:
+            if isinstance(child, DamagedError):
+                self.note(child, location)
+            else:
+                self.visit(child, location + place)
+
+    def _look_behind_duplicates(self, envelope: Envelope, snapshot: type[Snapshot]) -> None:
+        if not envelope.binary and envelope.members:
+            for hidden in overridden_envelopes(envelope, snapshot):
+                self._look_for_newer(hidden)
+
+    def _look_for_newer(self, envelope: Envelope) -> None:
+        """In an envelope that the game reads and then drops. Only a newer one has any effect."""
+        for twin in envelope.twins:
+            self._look_for_newer(twin)
+        try:
+            snapshot = self._target.snapshot_for(envelope)
+            for _, child in self._codec.nested(envelope, snapshot):
+                if isinstance(child, Envelope):
+                    self._look_for_newer(child)
+            self._look_behind_duplicates(envelope, snapshot)
+        except RefusedError as problem:
+            self.note(problem)
+            self._count(envelope, Outcome.REFUSED)
+        except DamagedError:
+            pass
+
+    def _count(self, envelope: Envelope, outcome: Outcome) -> None:
+        generation = envelope.generation
+        if generation not in self._target.registry.snapshots[envelope.domain]:
+            if len(self._unknown) < MAX_UNKNOWN_GENERATIONS:
+                self._unknown.add((envelope.domain, generation))
+            if (envelope.domain, generation) not in self._unknown:
+                generation = None
+        self.census.counts[Sighting(envelope.domain, generation, outcome)] += 1

@@ -1,0 +1,120 @@
+"""What one generation does to each model. `derivation` works it out, and `walk` carries it out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from levelshift.encoding.records import Record, Snapshot, members_of
+from levelshift.encoding.wire import Family, ListOf, Model, Scalar, Wire, records_in
+from levelshift.engine.steps import Computation, Step
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    """How a value of one model becomes the next generation's. Those of its bases are included.
+
+    The steps run first. Then each member of `new` is computed, or else takes the value of its source,
+    or else its default.
+    """
+
+    old: type[Record]
+    new: type[Record]
+    steps: tuple[tuple[type[Record], Step], ...] = ()
+    """Each with the old model whose members it takes. The model's own step comes before its base's."""
+    computed: Mapping[str, Computation] = field(default_factory=dict)
+    renamed: Mapping[str, str] = field(default_factory=dict)
+    """The old name, by the new."""
+    settles: bool = False
+    """`old` is itself new: a function made the value, and may have left old values inside it."""
+
+    def source_of(self, name: str) -> str:
+        """The member whose value a new member takes, if there is one of that name."""
+        return self.renamed.get(name, name)
+
+    @cached_property
+    def replaced(self) -> set[str]:
+        """The old members that live on in a computed one."""
+        return {name for computation in self.computed.values() for name in computation.replaces}
+
+    @cached_property
+    def arguments(self) -> set[str]:
+        """The old members that a computation reads."""
+        return {name for computation in self.computed.values() for name in computation.arguments}
+
+    @cached_property
+    def stepped(self) -> set[str]:
+        """The old members that a step takes."""
+        return {name for source, _ in self.steps for name in members_of(source)}
+
+    @cached_property
+    def gone(self) -> list[str]:
+        """The old members that no new one carries, stands in for or replaces."""
+        kept = {self.source_of(name) for name in members_of(self.new)} | self.replaced
+        return [name for name in members_of(self.old) if name not in kept]
+
+    @cached_property
+    def overrides(self) -> list[str]:
+        """The members that hold the JSON of some other member, and still do."""
+        if self.settles:
+            return []
+        names = [name for name, member in members_of(self.old).items() if member.wire is Scalar.OVERRIDE]
+        return [name for name in members_of(self.new) if self.source_of(name) in names]
+
+    @cached_property
+    def opened(self) -> set[str]:
+        """The old members whose JSON must be read: for a function, or for the account of losses."""
+        members = members_of(self.old)
+        if holds_override(self.old):
+            return set(members)
+        carried = {self.source_of(name) for name in members_of(self.new) if name not in self.computed}
+        return self.arguments | self.stepped | (members.keys() - carried)
+
+
+@dataclass(frozen=True, eq=False)
+class Changes:
+    """One generation's changes, by the class of the value that they take."""
+
+    by_model: Mapping[type, Change]
+    declared: Mapping[str, type[Record]]
+    """By name, the models that the generation's folder declares."""
+
+    def reaches(self, wire: Wire) -> bool:
+        """Whether a member of this type can hold anything that changes."""
+        records = records_in(wire)
+        return bool(records) and any(r in self.by_model or r.__name__ in self._joined for r in records)
+
+    @cached_property
+    def _joined(self) -> set[str]:
+        """The forms of families that gain one. An old file must not turn out to have the new tag already."""
+        families = [model.__layout__.joins for model in self.declared.values()]
+        return {form.__name__ for family in families if family for form in family.forms}
+
+    def wire_after(self, wire: Wire) -> Wire:
+        """A type that holds whatever the values of this one become."""
+        match wire:
+            case Model(record):
+                return replace(wire, record=self._model_after(record))
+            case Family(forms):
+                return Family(tuple(map(self._model_after, forms)))
+            case ListOf(item):
+                return ListOf(self.wire_after(item))
+        return wire
+
+    def _model_after(self, record: type[Record]) -> type[Record]:
+        return self.by_model[record].new if record in self.by_model else record
+
+
+@dataclass(frozen=True, eq=False)
+class Hop:
+    """One domain's way from a snapshot to its next."""
+
+    source: type[Snapshot]
+    result: type[Snapshot]
+    changes: Changes
+
+
+def holds_override(model: type[Record]) -> bool:
+    """Whether one of a model's members is the JSON of some other member."""
+    return any(member.wire is Scalar.OVERRIDE for member in members_of(model).values())

@@ -1,0 +1,267 @@
+"""Comparing two documents by value, as the game reads them, whatever their encodings and generations."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping
+from itertools import zip_longest
+from typing import Any, NamedTuple
+
+from msgspec import Raw, Struct
+from msgspec.structs import replace
+
+from levelshift.encoding import BLOB, JSON, Codec
+from levelshift.encoding.json import text as json_text
+from levelshift.encoding.json import writer as json_writer
+from levelshift.encoding.json.reader import Reader
+from levelshift.encoding.records import Record, Snapshot, fields_in, json_members_of, members_of
+from levelshift.encoding.values import ABSENT, Envelope, Item, Opaque, Span
+from levelshift.encoding.wire import Child, Children, ListOf, Scalar, Wire, canonical_version
+from levelshift.engine.census import readable_shape
+from levelshift.engine.losses import shortened
+from levelshift.engine.registry import Registry
+from levelshift.engine.target import Target
+from levelshift.engine.values import override_json, printable
+from levelshift.errors import DamagedError, PackageError
+
+LONGEST_VALUE = 200
+"""Bytes of each value in a difference, unless the caller asks for another length."""
+
+_READER = Reader()
+_SPAN_WITHOUT_ANCHORS = ("BeatSegment", "sp")
+"""The game drops this member's anchors as it reads it."""
+
+
+class Difference(Struct, frozen=True, gc=False):
+    """One value that two documents do not share."""
+
+    location: str
+    """A JSON Pointer into the new document, or into the old one for what only that has."""
+    old: str | None
+    """JSON text, perhaps cut short. None where only the new document has the value."""
+    new: str | None
+
+
+def differences(
+    old: bytes,
+    old_codec: Codec,
+    new: bytes,
+    new_codec: Codec,
+    domain: str,
+    registry: Registry,
+    longest: int = LONGEST_VALUE,
+) -> Iterator[Difference]:
+    """Found one at a time, in the order of the JSON. A document that cannot be read raises its problem."""
+    comparison = _Comparison(Target(registry, None), longest)
+    try:
+        yield from comparison.compare(_root(old, old_codec, domain), _root(new, new_codec, domain), "")
+    except RecursionError:
+        raise json_text.too_deep() from None
+
+
+class _Side(NamedTuple):
+    """One document's value at the place that is being compared. Untyped JSON has no wire."""
+
+    wire: Wire | None
+    value: Any
+    snapshot: type[Snapshot] | None = None
+    """The domain around it, which gives an override's field number its meaning."""
+
+
+_MISSING = _Side(None, ABSENT)
+
+
+def _root(data: bytes, codec: Codec, domain: str) -> _Side:
+    if codec is JSON:
+        json_text.check_text(data)
+    return _Side(Child(domain), codec.open(data, domain))
+
+
+class _Comparison:
+    def __init__(self, target: Target, longest: int) -> None:
+        self._target = target
+        self._longest = longest
+
+    def compare(self, old: _Side, new: _Side, at: str) -> Iterator[Difference]:
+        if (
+            old.wire is not None
+            and old.wire == new.wire
+            and type(old.value) is type(new.value)
+            and old.value == new.value
+        ):
+            return  # the same text, or the same records: most of a level is never opened
+        old = self._opened(old, at)
+        new = self._opened(new, at)
+        old = _or_default(old, new)
+        new = _or_default(new, old)
+        if isinstance(old.value, Snapshot) and isinstance(new.value, Snapshot):
+            if old.value.__generation__ != new.value.__generation__:
+                yield Difference(f"{at}/g", str(old.value.__generation__), str(new.value.__generation__))
+            yield from self._by_key(self._members(old), self._members(new), f"{at}/v")
+        elif (
+            isinstance(old.value, Record)
+            and isinstance(new.value, Record)
+            and _same_form(old.value, new.value)
+        ):
+            inside = at if new.value.__tag__ is None else f"{at}/1"
+            yield from self._by_key(self._members(old), self._members(new), inside)
+        elif type(old.value) is type(new.value) is dict:
+            yield from self._by_key(_untyped(old.value), _untyped(new.value), at)
+        elif type(old.value) is type(new.value) and type(old.value) in (tuple, list):
+            yield from self._items(old, new, at)
+        elif not _same_scalar(old.value, new.value):
+            yield Difference(at, self._text(old), self._text(new))
+
+    def _opened(self, side: _Side, at: str) -> _Side:
+        """One level further, and as the game would hold it."""
+        wire, value, snapshot = side
+        if isinstance(value, Raw) and wire is not None:
+            value = _READER.value(wire, value, at, whole=False)
+        if isinstance(value, Item):
+            value = value.value
+        if isinstance(value, Envelope):
+            value = self._decoded(value, at)
+        if isinstance(value, Snapshot):
+            snapshot = type(value)
+        if isinstance(value, Opaque):
+            return _Side(None, json.loads(override_json(value).json, parse_int=_integer))
+        if isinstance(value, Span):
+            value = value.clamped()
+        if wire is Scalar.VERSION and value is not None:
+            value = canonical_version(value)
+        return _Side(wire, value, snapshot)
+
+    def _decoded(self, envelope: Envelope, at: str) -> Any:
+        try:
+            snapshot = readable_shape(envelope, self._target, nested=bool(at))
+            if envelope.binary:
+                return BLOB.decode(envelope, snapshot)
+            return _READER.snapshot(envelope, snapshot, whole=False)
+        except PackageError as problem:
+            raise (problem.within(at) if at else problem) from None
+
+    def _members(self, side: _Side) -> dict[str, _Side]:
+        record = side.value
+        members = {}
+        for member in json_members_of(type(record)):
+            value = getattr(record, member.name)
+            if member.wire is Scalar.OVERRIDE:
+                members[member.name] = _override(record, value, side.snapshot)
+            elif (type(record).__name__, member.name) == _SPAN_WITHOUT_ANCHORS:
+                span = self._opened(_Side(member.wire, value), "")
+                members[member.name] = _without_anchors(span)
+            elif member.wire is not Scalar.JSON_ONLY:
+                members[member.name] = _Side(member.wire, value, side.snapshot)
+        # A partial snapshot leaves out keys that the game does read.
+        if side.snapshot and side.snapshot.__layout__.partial:
+            members |= {key: _Side(Scalar.OPAQUE, Opaque(text)) for key, text in record.undeclared}
+        return members
+
+    def _by_key(self, old: Mapping[str, _Side], new: Mapping[str, _Side], at: str) -> Iterator[Difference]:
+        for key in {**new, **old}:
+            place = at + json_text.pointer(key)
+            yield from self.compare(old.get(key, _MISSING), new.get(key, _MISSING), place)
+
+    def _items(self, old: _Side, new: _Side, at: str) -> Iterator[Difference]:
+        if _is_dictionary(old.wire) and _is_dictionary(new.wire):
+            before = self._by_own_key(old, at)
+            after = self._by_own_key(new, at)
+            for key, (index, _) in {**before, **after}.items():
+                pair = [side[key][1] if key in side else _MISSING for side in (before, after)]
+                yield from self.compare(pair[0], pair[1], f"{at}/{index}")
+            return
+        pairs = zip_longest(_sides(old), _sides(new), fillvalue=_MISSING)
+        for index, (old_item, new_item) in enumerate(pairs):
+            yield from self.compare(old_item, new_item, f"{at}/{index}")
+
+    def _by_own_key(self, side: _Side, at: str) -> dict[object, tuple[int, _Side]]:
+        """Of two items with one key, the game keeps the later."""
+        items = {}
+        for index, item in enumerate(_sides(side)):
+            place = f"{at}/{index}"
+            key = getattr(item.value, "key", None) if isinstance(item.value, Item) else None
+            if key is None and (record := self._opened(item, place).value) is not None:
+                name = getattr(side.wire, "key", None) or next(iter(members_of(type(record))), "")
+                key = _whole(record, name, place)
+            items[key] = (index, item)
+        return items
+
+    def _text(self, side: _Side) -> str | None:
+        if side.value is ABSENT:
+            return None
+        if side.wire is None:
+            text = json.dumps(side.value, separators=(",", ":"), ensure_ascii=False).encode(errors="replace")
+        else:
+            text = json_writer.encode(printable(side.value, self._target))
+        return shortened(text, self._longest)
+
+
+def _or_default(side: _Side, other: _Side) -> _Side:
+    """A missing envelope is its domain's default, and has no generation in which to differ."""
+    if side.value is ABSENT and isinstance(side.wire, Child) and isinstance(other.value, Snapshot):
+        return _Side(side.wire, type(other.value)(), type(other.value))
+    return side
+
+
+def _without_anchors(side: _Side) -> _Side:
+    if isinstance(side.value, Span):
+        return _Side(side.wire, Span(side.value.start, side.value.length))
+    return side
+
+
+def _override(modification: Any, value: Any, snapshot: type[Snapshot] | None) -> _Side:
+    """With the type of the member that it replaces, if it fits one."""
+    if value is None:
+        return _Side(None, None)
+    text = override_json(Opaque(bytes(value)) if isinstance(value, Raw) else value)
+    address = _whole(modification, "key", "")
+    if snapshot and address and (field := fields_in(snapshot).get(address.f)):
+        wire = field[1].wire
+        if isinstance(wire, ListOf) and address.i != -1:
+            wire = wire.item
+        try:
+            return _Side(wire, _READER.value(wire, Raw(text.json), "", whole=True), snapshot)
+        except DamagedError:
+            pass
+    return _Side(Scalar.OPAQUE, text)
+
+
+def _whole(record: Record, name: str, at: str) -> Any:
+    """One member, fully read and without unknown keys, so that it can be a dictionary's key."""
+    value = getattr(record, name, None)
+    if isinstance(value, Raw):
+        value = _READER.value(members_of(type(record))[name].wire, value, f"{at}/{name}", whole=True)
+    return replace(value, undeclared=()) if isinstance(value, Record) else value
+
+
+def _sides(side: _Side) -> Iterator[_Side]:
+    wire: Wire | None = None
+    if isinstance(side.wire, ListOf):
+        wire = side.wire.item
+    elif isinstance(side.wire, Children):
+        wire = Child(side.wire.domain)
+    return (_Side(wire, item, side.snapshot) for item in side.value)
+
+
+def _untyped(members: dict[str, Any]) -> dict[str, _Side]:
+    return {key: _Side(None, value) for key, value in members.items()}
+
+
+def _is_dictionary(wire: Wire | None) -> bool:
+    return isinstance(wire, Children) or (isinstance(wire, ListOf) and wire.key is not None)
+
+
+def _same_form(old: Record, new: Record) -> bool:
+    return old.__tag__ == new.__tag__
+
+
+def _same_scalar(old: Any, new: Any) -> bool:
+    if isinstance(old, float) and isinstance(new, float) and math.isnan(old):
+        return math.isnan(new)
+    if isinstance(old, str) and isinstance(new, str):
+        return json_writer.encode(str(old)) == json_writer.encode(str(new))  # bad UTF-8 reads as U+FFFD
+    return isinstance(old, bool) == isinstance(new, bool) and bool(old == new)
+
+
+def _integer(digits: str) -> float:
+    """Python refuses to parse thousands of digits, and the game holds no such integer."""
+    return int(digits) if len(digits) < 100 else float(digits)

@@ -1,0 +1,84 @@
+"""The deep check: every member of every envelope, read as the game would read it."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from msgspec import Raw
+
+from levelshift.encoding import JSON, Codec
+from levelshift.encoding.json.reader import Reader
+from levelshift.encoding.json.strict import Checker
+from levelshift.encoding.json.text import check_text
+from levelshift.encoding.records import Record, Snapshot, children_of, members_of, models_in, per_record
+from levelshift.encoding.values import Envelope, Item
+from levelshift.encoding.wire import records_in
+from levelshift.engine.census import Census
+from levelshift.engine.target import Target
+from levelshift.errors import PackageError
+from levelshift.results import readable
+
+MAX_OWN_FILES = 4096
+"""As many as an archive can have entries."""
+
+_LONGEST_PATH = 4096
+_IN_THE_PACKAGE = 1  # a `uri_type`
+
+
+def check_members(
+    data: bytes, root: Envelope, codec: Codec, target: Target, census: Census
+) -> tuple[str, ...]:
+    """The paths of the document's own files. An envelope's damage goes to the census."""
+    checker = Checker(data) if codec is JSON else None
+    files: dict[str, None] = {}
+    envelope = root
+    location = ""
+    try:
+        for location, envelope in _envelopes(root, "", codec, target):  # noqa: B007 (the handler needs both)
+            snapshot = target.snapshot_for(envelope)
+            value = checker.snapshot(envelope, snapshot) if checker else codec.decode(envelope, snapshot)
+            files |= dict.fromkeys(_own_files(value))
+    except PackageError as problem:
+        if codec is JSON:
+            check_text(data)  # a fault of the text is the document's, wherever the check first met it
+        census.blame(envelope, problem.within(location) if location else problem, target)
+        return ()
+    return tuple(islice(files, MAX_OWN_FILES))
+
+
+def _envelopes(
+    envelope: Envelope, location: str, codec: Codec, target: Target
+) -> Iterator[tuple[str, Envelope]]:
+    yield location, envelope
+    snapshot = target.snapshot_for(envelope)
+    for place, child in codec.nested(envelope, snapshot) if children_of(snapshot) else ():
+        assert isinstance(child, Envelope)
+        yield from _envelopes(child, location + place, codec, target)
+
+
+def _own_files(value: Snapshot) -> Iterator[str]:
+    for name in _file_members(type(value)):
+        resources = getattr(value, name)
+        if isinstance(resources, Raw):
+            resources = Reader().value(members_of(type(value))[name].wire, resources, "", whole=True)
+        for resource in resources or ():
+            for source in _sources(resource):
+                path = getattr(source, "uri", None)
+                if path and getattr(source, "uri_type", None) == _IN_THE_PACKAGE:
+                    yield readable(path[:_LONGEST_PATH])
+
+
+def _sources(resource: Any) -> Any:
+    if isinstance(resource, Item):
+        return _sources(resource.value)
+    return getattr(resource, "src", None) or ()
+
+
+@per_record
+def _file_members(snapshot: type[Record]) -> list[str]:
+    """The members that are dictionaries of textures, fonts or sounds."""
+    return [
+        name
+        for name, member in members_of(snapshot).items()
+        if any("FileResource" in models_in(model) for model in records_in(member.wire))
+    ]

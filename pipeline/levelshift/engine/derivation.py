@@ -1,0 +1,185 @@
+"""From the models that a generation declares to every model that holds or inherits one of them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import replace
+
+from levelshift.encoding.records import (
+    Member,
+    Record,
+    Snapshot,
+    define,
+    lineage,
+    members_of,
+    models_in,
+)
+from levelshift.encoding.wire import Family, ListOf, Model, Wire, fits, records_in
+from levelshift.engine.changes import Change, Changes, holds_override
+from levelshift.engine.releases import Release
+from levelshift.engine.steps import Computation, Function, Step
+from levelshift.engine.walk import upgraded_default
+from levelshift.errors import RegistryError
+
+
+@dataclass(frozen=True)
+class Generation:
+    """One folder: the models and functions declared in it, its list of domains, and its releases."""
+
+    number: int
+    models: tuple[type[Record], ...]
+    functions: tuple[Function, ...]
+    domains: tuple[str, ...]
+    releases: tuple[Release, ...]
+
+    @property
+    def snapshots(self) -> list[type[Snapshot]]:
+        """The models that are domains."""
+        return [model for model in self.models if issubclass(model, Snapshot)]
+
+
+class Derivation:
+    """The models of one generation. A model is known by its name, whatever generation's class stands for it.
+
+    `before` has each model as it was. `joined` has the forms that were added to a family, until now.
+    """
+
+    def __init__(
+        self,
+        generation: Generation,
+        before: Mapping[str, type[Record]],
+        joined: Sequence[type[Record]],
+        earlier: Sequence[Changes],
+    ) -> None:
+        self._generation = generation
+        self._before = before
+        self._joined = joined
+        self._declared = {model.__name__: model for model in generation.models}
+        self._models: dict[str, type[Record]] = {}
+        self._open: list[str] = []
+        self._by_model: dict[type, Change] = {}
+        self.changes = Changes(self._by_model, self._declared)
+        self._history = [*earlier, self.changes]
+        self._overrides_change = self._reaches_a_field()
+
+    def model(self, name: str) -> type[Record]:
+        """The class of a model at this generation. It is the old one if nothing in it changes."""
+        if name in self._open:
+            raise RegistryError(f"{name} holds itself, by way of {', '.join(self._open)}")
+        if name not in self._models:
+            self._open.append(name)
+            self._models[name] = self._derive(name)
+            self._open.pop()
+        return self._models[name]
+
+    def _derive(self, name: str) -> type[Record]:
+        written = self._declared.get(name) or self._before[name]
+        layout = written.__layout__
+        base = layout.base if len(lineage(written)) == 1 else self.model(layout.base.__name__)
+        current = replace(layout, base=base, own=tuple(self._own_members(written, base)))
+        if name in self._generation.domains:
+            current = replace(current, generation=self._generation.number)
+        new = written
+        if current != layout or (self._overrides_change and holds_override(written)):
+            new = define(current, {"__module__": written.__module__, "__doc__": written.__doc__})
+        old = self._before.get(name)
+        if new is not old and (new is not written or self._holds_a_change(new)):
+            for made in (written, new):
+                self._by_model[made] = Change(made, new, settles=True)
+        if old is not None and new is not old:
+            self._by_model[old] = self._change(old, new)
+        return new
+
+    def _holds_a_change(self, model: type[Record]) -> bool:
+        held = [record for member in members_of(model).values() for record in records_in(member.wire)]
+        inside = [(name, each) for record in held for name, each in models_in(record).items()]
+        return any(self._before.get(name, each) is not each for name, each in inside)
+
+    def _own_members(self, written: type[Record], base: type[Record]) -> Iterable[Member]:
+        inherited = members_of(written.__layout__.base)
+        members = {}
+        for member in written.__layout__.own:
+            name = member.name
+            wire = self._wire(member.wire)
+            default = member.default if wire == member.wire else self._default(member.default)
+            if name in inherited:  # it only has another default, and so follows the base's member
+                name = self._name_now(written.__layout__.base, name)
+                if name not in members_of(base):
+                    continue
+                if member.wire == inherited[member.name].wire and fits(wire, members_of(base)[name].wire):
+                    wire = members_of(base)[name].wire
+            members[name] = replace(member, name=name, wire=wire, default=default)
+        return members.values()
+
+    def _name_now(self, model: type[Record], name: str) -> str:
+        """A member's key after every rename since this shape of its model."""
+        for changes in self._history:
+            if change := changes.by_model.get(model):
+                model = change.new
+                name = next((new for new, old in change.renamed.items() if old == name), name)
+        return name
+
+    def _wire(self, wire: Wire) -> Wire:
+        match wire:
+            case Model(record):
+                return replace(wire, record=self._held(record))
+            case ListOf(item):
+                return self._list(wire, self._wire(item))
+            case Family(forms):
+                names = [form.__name__ for form in forms]
+                joined = [form for form in self._joined if _joins(form, names)]
+                return Family(tuple(self._held(form) for form in (*forms, *joined)))
+        return wire
+
+    def _list(self, wire: ListOf, item: Wire) -> ListOf:
+        """A dictionary follows its key to a new name."""
+        if item == wire.item or wire.key is None:
+            return replace(wire, item=item)
+        members = members_of(records_in(item)[0])
+        renamed = {member.was: name for name, member in members.items()}
+        return replace(
+            wire, item=item, key=wire.key if wire.key in members else renamed.get(wire.key, wire.key)
+        )
+
+    def _held(self, record: type[Record]) -> type[Record]:
+        if record.__name__ not in self._declared and record.__name__ not in self._before:
+            return record  # the scaffold holds the objects of generation 1, which is yet to be read
+        return self.model(record.__name__)
+
+    def _default(self, default: Any) -> Any:
+        for changes in self._history:
+            default = upgraded_default(default, changes)
+        return default
+
+    def _change(self, old: type[Record], new: type[Record]) -> Change:
+        old_models = {model.__name__: model for model in lineage(old)}
+        steps = []
+        computed: dict[str, Computation] = {}
+        renamed: dict[str, str] = {}
+        for model in lineage(new):
+            name = model.__name__
+            if name not in self._declared or name not in old_models:
+                continue
+            functions = [f for f in self._generation.functions if f.result is self._declared[name]]
+            steps += [(old_models[name], f) for f in functions if isinstance(f, Step)]
+            computed = {f.member: f for f in functions if isinstance(f, Computation)} | computed
+            renamed |= {member.name: member.was for member in model.__layout__.own if member.was}
+        return Change(old, new, tuple(steps), computed, renamed)
+
+    def _reaches_a_field(self) -> bool:
+        """Whether anything changes that a prefab override can hold."""
+        changed = {
+            name for name, model in self._declared.items() if self._before.get(name, model) is not model
+        }
+        for model in self._before.values() if changed else ():
+            fields = [member for member in model.__layout__.own if member.field is not None]
+            held = {name for m in fields for record in records_in(m.wire) for name in models_in(record)}
+            if fields and changed & {model.__name__, *held}:
+                return True
+        return False
+
+
+def _joins(form: type[Record], names: list[str]) -> bool:
+    family = form.__layout__.joins
+    return family is not None and family.forms[0].__name__ in names and form.__name__ not in names

@@ -1,0 +1,200 @@
+"""Recording what a migration drops or substitutes, within bounds that no package can raise."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from msgspec import Raw
+from msgspec.structs import replace
+
+from levelshift.encoding.json import writer as json_writer
+from levelshift.encoding.records import Record, members_of
+from levelshift.encoding.values import ABSENT, Envelope
+from levelshift.results import Loss, LossKind, readable
+
+MAX_VALUE_BYTES = 64 << 10
+"""Of a loss's old or new value. The journal has the whole original."""
+MAX_ROWS_OF_A_MEMBER = 100
+MAX_ROWS = 2000
+MAX_TEXT = 1 << 20
+"""Characters of values and locations in one package's rows."""
+
+_LONGEST_LOCATION = 1000
+_CUT = b"..."
+_REST = ""
+"""The old value of a row that stands for the rest. No JSON text is empty."""
+
+
+class Ledger:
+    """A package's rows. Past a limit, a member's further losses are only counted, in one row."""
+
+    def __init__(self) -> None:
+        self._rows: list[Loss] = []
+        self._listed: Counter[str] = Counter()
+        self._rest: Counter[str] = Counter()
+        self._room = MAX_ROWS
+        self._text = 0
+
+    def has_room(self, member: str) -> bool:
+        """Whether this member's next loss gets a row of its own."""
+        if member in self._rest or self._listed[member] >= MAX_ROWS_OF_A_MEMBER:
+            return False
+        return self._room > 0 and self._text < MAX_TEXT
+
+    def add(self, loss: Loss) -> None:
+        """List a loss, or count it with the rest."""
+        if loss.old_value != _REST and self.has_room(loss.member):
+            self._rows.append(loss)
+            self._listed[loss.member] += 1
+            self._room -= 1
+            self._text += len(loss.location) + len(loss.old_value) + len(loss.new_value or "")
+            return
+        if loss.member not in self._rest:
+            self._rows.append(replace(loss, old_value=_REST, new_value=None))
+        self._rest[loss.member] += loss.count
+
+    def rows(self) -> tuple[Loss, ...]:
+        """In the order in which they were added."""
+        return tuple(
+            replace(row, count=self._rest[row.member]) if row.old_value == _REST else row
+            for row in self._rows
+        )
+
+
+def bounded(losses: Iterable[Loss]) -> tuple[Loss, ...]:
+    """Rows from several ledgers, as one ledger holds them."""
+    ledger = Ledger()
+    for loss in losses:
+        ledger.add(loss)
+    return ledger.rows()
+
+
+class Origin(NamedTuple):
+    """The envelope that is being migrated."""
+
+    domain: str
+    from_generation: int
+    to_generation: int
+    envelope: str = ""
+
+
+class Losses:
+    """Collects what a step drops or substitutes. Locations are JSON Pointers into the old value."""
+
+    def __init__(self, ledger: Ledger, origin: Origin, model: type[Record], prefix: str = "") -> None:
+        self._ledger = ledger
+        self._origin = origin
+        self.model = model
+        self.prefix = prefix
+        """The location of this collector's record in its envelope."""
+        self._spoken: set[str] = set()
+        self._known: set[str] = set()
+        self._recorded: set[tuple[LossKind, str]] = set()
+        self.carried: dict[object, Record] = {}
+        """By identity, the records of which `carry` has made new ones."""
+
+    @property
+    def from_generation(self) -> int:
+        """That of the envelope."""
+        return self._origin.from_generation
+
+    def at(self, location: str) -> "Losses":
+        """The same collector, for a record nested at `location`."""
+        nested = object.__new__(Losses)
+        vars(nested).update(vars(self))
+        nested.prefix += location
+        return nested
+
+    def about(self, model: type[Record]) -> "Losses":
+        """The same collector, for a value of this model. In a base's step, it stays about the heir."""
+        if issubclass(self.model, model):
+            return self
+        same = self.at("")
+        same.model = model
+        return same
+
+    def knows(self, location: str) -> bool:
+        """Whether the step has said what became of this value, or of anything in it."""
+        return self.prefix + location in self._known
+
+    def spoke_for(self, location: str) -> bool:
+        """Whether the step has said what became of this value as a whole."""
+        return self.prefix + location in self._spoken
+
+    def moved(self, location: str) -> None:
+        """The value lives on whole, under another name or in another form."""
+        place = self.prefix + location
+        self._spoken.add(place)
+        while place and place not in self._known:
+            self._known.add(place)
+            place = place.rpartition("/")[0]
+
+    def dropped(self, location: str, old: object) -> None:
+        """The value is gone."""
+        self.add(LossKind.DROPPED, location, old)
+
+    def substituted(self, location: str, old: object, new: object) -> None:
+        """The value has made way for another."""
+        self.add(LossKind.SUBSTITUTED, location, old, new)
+
+    def add(self, kind: LossKind, location: str, old: object, new: object = None) -> None:
+        """Record a loss of any kind, once."""
+        place = self.prefix + location
+        if old is ABSENT or (kind, place) in self._recorded:
+            return
+        self._recorded.add((kind, place))
+        self.moved(location)
+        key = location.removeprefix("/").partition("/")[0]
+        record_loss(self._ledger, self._origin, kind, member_name(self.model, key), place, old, new)
+
+
+def member_name(model: type[Record] | None, key: str) -> str:
+    """What a package's rows are limited by. Strangers choose undeclared keys, so those share one name."""
+    if model is None:
+        return "*"
+    return f"{model.__name__}.{key if key in members_of(model) else '*'}"
+
+
+def record_loss(
+    ledger: Ledger, origin: Origin, kind: LossKind, member: str, location: str, old: object, new: object
+) -> None:
+    """Add one loss. Its values are spelt out only if it gets a row of its own."""
+    old_text = _REST
+    new_text = None
+    if ledger.has_room(member):
+        old_text = _describe(old)
+        if kind is LossKind.SUBSTITUTED:
+            new_text = _describe(new)
+    domain, from_generation, to_generation, envelope = origin
+    place = readable(location[:_LONGEST_LOCATION])
+    loss = Loss(
+        domain,
+        from_generation,
+        to_generation,
+        kind,
+        place,
+        old_text,
+        new_text,
+        envelope=envelope,
+        member=member,
+    )
+    ledger.add(loss)
+
+
+def shortened(text: bytes, limit: int) -> str:
+    """Other people's JSON in at most `limit` bytes, with dots where it was cut."""
+    # Bytes that are not UTF-8 grow when they are spelt out, so that comes first.
+    data = text[: limit + 4].decode(errors="backslashreplace").encode()
+    if len(data) > limit:
+        data = data[: limit - len(_CUT)] + _CUT
+    return data.decode(errors="ignore")
+
+
+def _describe(value: object) -> str:
+    """JSON text, or hex for an envelope of a blob."""
+    if isinstance(value, Raw):  # it may be most of the document, so it is cut before it is copied
+        value = Raw(memoryview(value)[: 2 * MAX_VALUE_BYTES])
+    text = json_writer.encode(value)
+    if isinstance(value, Envelope) and value.binary:
+        text = text.strip(b'"')
+    return shortened(text, MAX_VALUE_BYTES) or '""'

@@ -1,0 +1,105 @@
+"""A document on its own, outside any run: its domain, and its value as JSON. Problems are raised."""
+
+import re
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from levelshift.encoding import BLOB, JSON, Codec
+from levelshift.encoding.blob import reader as blob_reader
+from levelshift.encoding.json import text as json_text
+from levelshift.encoding.records import Record, Snapshot, members_of, models_in, per_record
+from levelshift.encoding.values import Envelope, Item, Opaque
+from levelshift.encoding.wire import Child, Children, Scalar, records_in
+from levelshift.engine.changes import holds_override
+from levelshift.engine.registry import Registry
+from levelshift.engine.target import Target
+from levelshift.errors import DamagedError, PackageError
+
+# In UTF-8: the C1 controls, the line and paragraph separators, and what reorders text.
+_CONTROLS = re.compile(rb"\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
+
+
+def to_json(data: bytes, codec: Codec, domain: str, registry: Registry) -> bytes:
+    """Strict JSON with no byte order mark. A blob's envelopes must be at generations that the registry has.
+
+    JSON keeps its own text, at any generation.
+    """
+    if codec is JSON:
+        return json_text.strict_text(data)
+    return JSON.encode(printable(BLOB.open(data, domain), Target(registry, None)))
+
+
+def with_controls_escaped(text: bytes) -> bytes:
+    """The same JSON value, safe for a terminal. JSON itself has only the first 32 controls escaped."""
+    text = text.replace(b"\x7f", rb"\u007f")
+    if text.isascii():  # as a level nearly always is, and far quicker to see
+        return text
+    # One pass for each kind of control, since a call for each of millions would take minutes.
+    at = 0
+    while found := _CONTROLS.search(text, at):
+        at = found.start()
+        text = text.replace(found[0], b"\\u%04x" % ord(found[0].decode()))
+    return text
+
+
+def guess_domain(data: bytes, codec: Codec, registry: Registry) -> str | None:
+    """A blob names its domain. For JSON it is the one whose keys fit best, or None if no one does."""
+    try:
+        if codec is BLOB:
+            name = blob_reader.domain_of(data)
+            return name if name in registry.snapshots else None
+        keys = set(JSON.open(data, "").members or ())
+    except (PackageError, RecursionError):
+        return None
+    fits = {
+        domain: max(_fit(keys, snapshot) for snapshot in chain.values())
+        for domain, chain in registry.snapshots.items()
+    }
+    best, second = sorted(fits.values(), reverse=True)[:2]
+    if best == second:
+        return None
+    return max(fits, key=fits.__getitem__)
+
+
+def _fit(keys: set[str], snapshot: type[Snapshot]) -> int:
+    """How many keys it declares, if that is most of the document's, or most of a partial snapshot's own."""
+    members = members_of(snapshot)
+    shared = len(keys & members.keys())
+    whole = len(members) if snapshot.__layout__.partial else len(keys)
+    return shared if 2 * shared > whole else 0
+
+
+def printable(value: Any, target: Target) -> Any:
+    """A blob's value with every envelope decoded, and every override fit to stand inside JSON."""
+    if isinstance(value, Envelope) and value.binary:
+        return printable(BLOB.decode(value, target.snapshot_for(value)), target)
+    if isinstance(value, Item):
+        return printable(value.value, target)
+    if isinstance(value, Opaque):
+        return override_json(value)
+    if type(value) is tuple:
+        return tuple([printable(item, target) for item in value])
+    if isinstance(value, Record) and (names := _unprintable_members(type(value))):
+        return replace(value, **{name: printable(getattr(value, name), target) for name in names})
+    return value
+
+
+def override_json(override: Opaque) -> Opaque:
+    """A blob can hold any text as an override. Text that is no JSON is shown as a string."""
+    try:
+        return Opaque(json_text.strict_text(override.json))
+    except DamagedError:
+        return Opaque(msgspec.json.encode(override.json.decode(errors="replace")))
+
+
+@per_record
+def _unprintable_members(record: type[Record]) -> list[str]:
+    names = []
+    for name, member in members_of(record).items():
+        held = [model for form in records_in(member.wire) for model in models_in(form).values()]
+        is_stored = isinstance(member.wire, Child | Children) or member.wire is Scalar.OVERRIDE
+        if is_stored or any(map(holds_override, held)):
+            names.append(name)
+    return names

@@ -1,0 +1,194 @@
+"""The morning after: one run, what is new in it, the runs around it, and the trend."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from levelshift.errors import UsageError
+from levelshift.log import collecting_warnings
+from levelshift.report.files import UnpublishedRun, published_run_ids, unpublished_runs
+from levelshift.report.reading.losses import LossGroup, frequent_losses
+from levelshift.report.reading.past import PastRun, past_runs, read_run
+from levelshift.report.reading.problems import Difference, NoteGroup, ProblemGroup, packages_of
+from levelshift.results import Outcome
+from levelshift.summary import Mode, Status, Summary
+
+TREND_RUNS = 45
+OTHER_RUNS = 10
+"""The most runs that are listed after the chosen one, and the most before it."""
+
+_RECENT = timedelta(days=8)
+"""Long enough to reach the last weekly check."""
+
+
+class Night(Struct, frozen=True):
+    """One full run in the trend."""
+
+    run_id: str
+    started_at: datetime
+    mode: Mode
+    counts: dict[Outcome, int]
+    opened_by: dict[str, int]
+    """How many packages each game version can open. Empty in a report of schema 1."""
+
+
+class OtherRun(Struct, frozen=True):
+    """A run that gets one line."""
+
+    run_id: str
+    started_at: datetime
+    mode: Mode
+    dry_run: bool
+    catalogue: str
+    status: Status
+    exit_code: int | None
+    error: str | None
+    counts: dict[Outcome, int]
+    needs_a_person: int
+
+
+class Overview(Struct, frozen=True):
+    """What the `report` command shows."""
+
+    summary: Summary | None = None
+    """None if the run has no report yet. It is then in `unpublished`."""
+    started_at: datetime | None = None
+    full_scan: bool = False
+    deep: bool = False
+    deep_changed: bool = False
+    difference: Difference | None = None
+    problems: tuple[ProblemGroup, ...] = ()
+    """Those that need a person first, and among them the new ones."""
+    notes: tuple[NoteGroup, ...] = ()
+    written: tuple[str, ...] = ()
+    """The first few packages that it changed."""
+    losses: tuple[LossGroup, ...] = ()
+    trend: tuple[Night, ...] = ()
+    later: tuple[OtherRun, ...] = ()
+    """The newest of the runs that came after the latest full one, newest first."""
+    more_later: int = 0
+    earlier: tuple[OtherRun, ...] = ()
+    """What this run would hide: the last run of each other scheduled job, and runs that did not finish."""
+    unpublished: tuple[UnpublishedRun, ...] = ()
+    """The folder's runs that are still running or were killed, newest first."""
+    warnings: tuple[str, ...] = ()
+    """The files that could not be read, and what is missing here for that reason."""
+
+
+def overview_of(reports: str, run_id: str | None = None) -> Overview:
+    """The latest full run, or this one. Raises RunError if that run's own files cannot be read."""
+    unpublished = tuple(unpublished_runs(reports))
+    published = published_run_ids(reports)
+    with collecting_warnings() as warnings:
+        if run_id in published:
+            overview = _overview(reports, read_run(reports, run_id))
+        elif run_id is None and published:
+            overview = _latest_overview(reports, published[0])
+        else:
+            _check_is_unpublished(reports, run_id, unpublished)
+            overview = Overview()
+    return replace(overview, unpublished=unpublished, warnings=tuple(warnings))
+
+
+def _check_is_unpublished(reports: str, run_id: str | None, unpublished: Sequence[UnpublishedRun]) -> None:
+    if any(run_id in (None, run.info.run_id) for run in unpublished):
+        return
+    if run_id:
+        raise UsageError(f"{reports} has no run {run_id}; leave out --run for the latest")
+    raise UsageError(f"{reports} has no report; give --reports the folder that a run wrote")
+
+
+def _latest_overview(reports: str, latest_id: str) -> Overview:
+    later: list[OtherRun] = []
+    for run in past_runs(reports):
+        if run.is_full:
+            shown = tuple(later[:OTHER_RUNS])
+            return replace(_overview(reports, run), later=shown, more_later=len(later) - len(shown))
+        later.append(_line(run))
+    # No run is full. If none can even be read, reading the latest once more raises the reason.
+    return _overview(reports, read_run(reports, later[0].run_id if later else latest_id))
+
+
+def _overview(reports: str, run: PastRun) -> Overview:
+    past = _Past(run)
+    for earlier in past_runs(reports, wants=lambda run_id: run_id < run.summary.run_id):
+        past.add(earlier)
+        if past.is_complete:
+            break
+    packages = packages_of(reports, run, past.previous)
+    return Overview(
+        summary=run.summary,
+        started_at=run.started_at,
+        full_scan=run.full_scan,
+        deep=run.deep,
+        deep_changed=run.deep_changed,
+        difference=packages.difference,
+        problems=packages.problems,
+        notes=packages.notes,
+        written=packages.written,
+        losses=frequent_losses(reports, run.summary.run_id),
+        trend=tuple(reversed(past.nights)),
+        earlier=tuple(past.worth_a_line[:OTHER_RUNS]),
+    )
+
+
+class _Past:
+    """What matters to one run among those before it, which are added newest first."""
+
+    def __init__(self, run: PastRun) -> None:
+        self._run = run
+        self._jobs = {run.likeness}
+        self.previous: PastRun | None = None
+        self.nights = [_night(run)] if run.is_full else []
+        self.worth_a_line: list[OtherRun] = []
+
+    @property
+    def is_complete(self) -> bool:
+        return self.previous is not None and len(self.nights) == TREND_RUNS
+
+    def add(self, earlier: PastRun) -> None:
+        if self._is_worth_a_line(earlier):
+            self.worth_a_line.append(_line(earlier))
+        if not earlier.is_full:
+            return
+        self._jobs.add(earlier.likeness)
+        is_alike = earlier.likeness == self._run.likeness
+        if is_alike and self.previous is None:
+            self.previous = earlier
+        # A run by hand has few runs like it, so its trend is that of the whole catalogue.
+        is_same_catalogue = earlier.summary.catalogue == self._run.summary.catalogue
+        is_in_trend = is_alike if self._run.is_scheduled else is_same_catalogue
+        if is_in_trend and len(self.nights) < TREND_RUNS:
+            self.nights.append(_night(earlier))
+
+    def _is_worth_a_line(self, earlier: PastRun) -> bool:
+        if self._run.started_at - earlier.started_at > _RECENT:
+            return False
+        if earlier.summary.status is not Status.FINISHED:
+            return self.previous is None
+        # A dry run with the night's config looks scheduled, and is not.
+        is_job = earlier.is_scheduled and earlier.summary.mode is not Mode.DRY_RUN
+        return is_job and earlier.likeness not in self._jobs
+
+
+def _night(run: PastRun) -> Night:
+    summary = run.summary
+    return Night(summary.run_id, run.started_at, summary.mode, summary.counts, summary.opened_by)
+
+
+def _line(run: PastRun) -> OtherRun:
+    summary = run.summary
+    return OtherRun(
+        run_id=summary.run_id,
+        started_at=run.started_at,
+        mode=summary.mode,
+        dry_run=summary.dry_run,
+        catalogue=summary.catalogue,
+        status=summary.status,
+        exit_code=summary.exit_code,
+        error=summary.error,
+        counts=summary.counts,
+        needs_a_person=summary.needs_a_person,
+    )

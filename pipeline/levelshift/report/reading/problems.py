@@ -1,0 +1,266 @@
+"""One run's problems and notes: who needs a person, and what is new since the last run like it."""
+
+import re
+from bisect import insort
+from collections import Counter, defaultdict
+from enum import StrEnum
+from operator import attrgetter
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from levelshift.errors import RunError
+from levelshift.log import log
+from levelshift.report.digests import DigestSet
+from levelshift.report.reading.past import PastRun
+from levelshift.report.reading.rows import read_rows
+from levelshift.results import KNOWN, NEEDS_A_PERSON, WRITTEN, Note, Outcome
+from levelshift.summary import Mode, Problem, Summary
+
+EXAMPLES = 20
+"""Packages listed per group. The rest are a query away."""
+
+_NOTE_EXAMPLES = 3
+_LEFT_ALONE = NEEDS_A_PERSON | {Outcome.CHANGED}
+_SOUND = (Outcome.CURRENT, Outcome.MIGRATED)
+_LONGEST_MESSAGE = 300
+_LONGEST_PATH = 1024
+
+
+class Age(StrEnum):
+    """A problem, against the last run like this one."""
+
+    NEW = "new"
+    STANDING = "standing"
+    AWAITING_RELEASE = "awaiting_release"
+    """A canary's package, which is no problem of its own."""
+
+
+class ProblemGroup(Struct, frozen=True):
+    """The packages that were left alone for one reason."""
+
+    needs_a_person: bool
+    age: Age | None
+    """None where there is no run to compare with."""
+    outcome: Outcome
+    reason: str | None
+    packages: int
+    examples: tuple[Problem, ...]
+
+
+class NoteGroup(Struct, frozen=True):
+    """The packages that have one note."""
+
+    note: str
+    packages: int
+    examples: tuple[str, ...]
+
+
+class Difference(Struct, frozen=True):
+    """A run against the last full run like it."""
+
+    previous: Summary
+    added: int
+    removed: int | None
+    """Unknown unless this run saw the whole catalogue."""
+    new_problems: tuple[ProblemGroup, ...]
+    solved: int
+
+
+class Packages(NamedTuple):
+    """What a run's rows of `packages` come to."""
+
+    problems: tuple[ProblemGroup, ...]
+    notes: tuple[NoteGroup, ...]
+    written: tuple[str, ...]
+    difference: Difference | None
+
+
+class _Row(NamedTuple):
+    """Its fields are columns of `packages`."""
+
+    path: str
+    outcome: str
+    reason: str | None
+    notes: list[str]
+    stamp: str | None
+    needs_a_person: bool | None
+    message: str | None = None
+
+    @property
+    def awaits_release(self) -> bool:
+        return Note.AWAITING_RELEASE in self.notes
+
+    @property
+    def is_problem(self) -> bool:
+        """Under `--check`, even a pending package needs a person."""
+        return self.outcome in _LEFT_ALONE or bool(self.needs_a_person)
+
+    @property
+    def upload(self) -> str | None:
+        """The stamp, without the end that a backup by hard links changes."""
+        return self.stamp and re.split("[+-]", self.stamp)[0]
+
+
+def packages_of(reports: str, run: PastRun, previous: PastRun | None) -> Packages:
+    """Go through the run's packages once. Raises RunError if they cannot be read."""
+    comparison = _comparison_with(reports, previous) if previous else None
+    problems = _Groups()
+    notes = _Notes()
+    written: list[str] = []
+    longest = {"message": _LONGEST_MESSAGE}
+    for row in map(
+        _Row._make, read_rows(reports, "packages", run.summary.run_id, _Row._fields, longest=longest)
+    ):
+        notes.add(row)
+        if comparison:
+            comparison.see(row)
+        if row.outcome in WRITTEN:
+            _keep_first(written, row.path, EXAMPLES)
+        if row.is_problem or (row.outcome == Outcome.PENDING and run.options.check):
+            age = _age(row, run, comparison)
+            problems.add(row, _needs_a_person(row, run, age), age)
+    groups = problems.most_urgent_first()
+    difference = comparison.difference(groups, run.is_full) if comparison else None
+    return Packages(groups, notes.largest_first(), tuple(written), difference)
+
+
+class _Comparison:
+    """Digests of the earlier run's rows, and counts of how this run's differ."""
+
+    def __init__(self, reports: str, previous: PastRun) -> None:
+        self._previous = previous.summary
+        self._paths = DigestSet()
+        self._problems = DigestSet()
+        self._added = 0
+        self._stayed = 0
+        self._solved = 0
+        columns = [name for name in _Row._fields if name != "message"]
+        for values in read_rows(reports, "packages", previous.summary.run_id, columns):
+            row = _Row(*values)
+            self._paths.add(row.path)
+            if row.is_problem and not row.awaits_release:
+                self._problems.add(row.path)
+                self._problems.add((row.path, row.reason, row.upload))
+
+    def see(self, row: _Row) -> None:
+        if row.path not in self._paths:
+            self._added += 1
+            return
+        self._stayed += 1
+        if row.outcome in _SOUND and row.path in self._problems:
+            self._solved += 1
+
+    def had(self, row: _Row) -> bool:
+        """Whether the same upload had the same problem. A report of schema 1 does not say which upload."""
+        return any((row.path, row.reason, upload) in self._problems for upload in (row.upload, None))
+
+    def difference(self, groups: tuple[ProblemGroup, ...], is_full: bool) -> Difference:
+        return Difference(
+            previous=self._previous,
+            added=self._added,
+            removed=self._previous.packages - self._stayed if is_full else None,
+            new_problems=tuple(group for group in groups if group.age is Age.NEW),
+            solved=self._solved,
+        )
+
+
+def _comparison_with(reports: str, previous: PastRun) -> _Comparison | None:
+    try:
+        return _Comparison(reports, previous)
+    except RunError as error:
+        log.warning("there is no comparison with the run before: %s", error)
+        return None
+
+
+def _age(row: _Row, run: PastRun, comparison: _Comparison | None) -> Age | None:
+    if row.awaits_release:
+        return Age.AWAITING_RELEASE
+    if comparison is None:
+        return None
+    # The run also goes by ctimes, so it can tell of an upload that looks the same here.
+    was_unknown = run.is_scheduled and row.needs_a_person and row.outcome != Outcome.FAILED
+    if was_unknown or not comparison.had(row):
+        return Age.NEW
+    return Age.STANDING
+
+
+def _needs_a_person(row: _Row, run: PastRun, age: Age | None) -> bool:
+    """The run's own verdict. A report of schema 1 lacks it, so there it follows from the options."""
+    if row.needs_a_person is not None:
+        return row.needs_a_person
+    options = run.options
+    if not run.summary.needs_a_person or row.outcome in options.tolerate:
+        return False
+    if KNOWN in options.tolerate and run.summary.tolerated and age is Age.STANDING:
+        return False
+    return row.outcome in NEEDS_A_PERSON or options.check or run.summary.mode is Mode.ROLLBACK
+
+
+class _Key(NamedTuple):
+    needs_a_person: bool
+    age: Age | None
+    outcome: Outcome
+    reason: str | None
+
+
+class _Groups:
+    """Counts problems by their kind, and keeps the first few paths of each."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[_Key] = Counter()
+        self._examples: defaultdict[_Key, list[Problem]] = defaultdict(list)
+
+    def add(self, row: _Row, needs_a_person: bool, age: Age | None) -> None:
+        key = _Key(needs_a_person, age, Outcome(row.outcome), row.reason)
+        self._counts[key] += 1
+        examples = self._examples[key]
+        if len(examples) < EXAMPLES or row.path < examples[-1].path:
+            problem = Problem(_shortened(row.path), key.outcome, row.reason, row.message)
+            insort(examples, problem, key=attrgetter("path"))
+            del examples[EXAMPLES:]
+
+    def most_urgent_first(self) -> tuple[ProblemGroup, ...]:
+        groups = [
+            ProblemGroup(*key, count, tuple(self._examples[key])) for key, count in self._counts.items()
+        ]
+        return tuple(sorted(groups, key=_urgency))
+
+
+def _urgency(group: ProblemGroup) -> tuple[object, ...]:
+    return (
+        not group.needs_a_person,
+        group.age is not Age.NEW,
+        group.outcome is not Outcome.FAILED,  # ours to fix
+        -group.packages,
+        group.examples[0].path,
+    )
+
+
+class _Notes:
+    """Counts packages by note, and keeps the first few paths of each."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._examples: defaultdict[str, list[str]] = defaultdict(list)
+
+    def add(self, row: _Row) -> None:
+        for note in row.notes:
+            self._counts[note] += 1
+            _keep_first(self._examples[note], row.path, _NOTE_EXAMPLES)
+
+    def largest_first(self) -> tuple[NoteGroup, ...]:
+        notes = sorted(self._counts, key=lambda note: (-self._counts[note], note))
+        return tuple(NoteGroup(note, self._counts[note], tuple(self._examples[note])) for note in notes)
+
+
+def _keep_first(paths: list[str], path: str, most: int) -> None:
+    if len(paths) < most or path < paths[-1]:
+        insort(paths, _shortened(path))
+        del paths[most:]
+
+
+def _shortened(path: str) -> str:
+    if len(path) <= _LONGEST_PATH:
+        return path
+    return path[:_LONGEST_PATH] + "…"

@@ -1,0 +1,1 @@
+"""Writing a run's tables, its summary and its metrics."""

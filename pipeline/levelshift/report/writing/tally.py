@@ -1,0 +1,199 @@
+"""Counting a run's results as they arrive, in memory that does not grow with the catalogue."""
+
+import heapq
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+from msgspec.structs import replace
+
+from levelshift.engine import Release, label
+from levelshift.reasons import spends_budget, took_effect
+from levelshift.results import NEEDS_A_PERSON, Action, DomainRow, Note, Outcome, Partition, Result, readable
+from levelshift.summary import DomainCount, Mode, Problem, RunInfo, Status, Summary
+
+SHOWN_PROBLEMS = 10
+
+_SHOWN_PASSED_OVER = 5
+_MOST_DOMAIN_LINES = 1000
+"""Uploaders choose the generations in their files. Past this many lines, the rest have none."""
+
+
+class Tally:
+    """A package with an `alarming` outcome that needs no person counts as tolerated."""
+
+    def __init__(
+        self,
+        info: RunInfo,
+        releases: Sequence[Release],
+        alarming: Collection[Outcome] = NEEDS_A_PERSON,
+    ) -> None:
+        self.counts: Counter[Outcome] = Counter()
+        self.failures = 0
+        """Those that count towards `--max-failures`."""
+        self.written = 0
+        """The packages that were changed, in whole or in part."""
+        self.needs_a_person = 0
+        self.changed_in_tree = 0
+        """Those among them that someone else has changed in a tree."""
+        self._info = info
+        self._releases = releases
+        self._alarming = alarming
+        self._partitions: Counter[Partition | None] = Counter()
+        self._packages: Counter[DomainRow] = Counter()
+        self._envelopes: Counter[DomainRow] = Counter()
+        self._locked_out: Counter[tuple[Outcome, str]] = Counter()
+        self._problems: list[Problem] = []
+        self._files: Counter[Action] = Counter()
+        self._oldest: Counter[str | None] = Counter()
+        self._losses = 0
+        self._tolerated = 0
+        self._passed_over = 0
+        self._passed_over_examples: list[str] = []
+
+    def add(self, results: Sequence[Result]) -> None:
+        """Count some packages."""
+        self._files.update([row.action for result in results for row in result.files])
+        results = [result for result in results if result.is_package]
+        self._oldest.update([result.oldest_gv for result in results])
+        # Most packages are alike, so each kind is looked at once.
+        kinds = Counter([(r.outcome, r.preflight, r.min_generation, r.domains) for r in results])
+        for (outcome, partition, claim, rows), count in kinds.items():
+            self.counts[outcome] += count
+            self._partitions[partition] += count
+            self._add_rows(rows, count)
+            self._add_locked_out(outcome, claim, rows, count)
+        for result in results:
+            if result.outcome is not Outcome.CURRENT:
+                self._add_one(result)
+        self._problems = heapq.nsmallest(SHOWN_PROBLEMS, self._problems, key=_urgency)
+
+    def pass_over(self, path: str) -> None:
+        """Count something that discovery passed over."""
+        self._passed_over += 1
+        self._passed_over_examples = sorted([*self._passed_over_examples, readable(path)])[
+            :_SHOWN_PASSED_OVER
+        ]
+
+    def summary(
+        self,
+        status: Status,
+        exit_code: int | None,
+        *,
+        reports: str,
+        error: str | None = None,
+        seconds: float = 0.0,
+        warnings: Sequence[str] = (),
+        dry_run: bool = False,
+    ) -> Summary:
+        """The run so far."""
+        info = self._info
+        moved = Outcome.MIGRATED if self.counts[Outcome.MIGRATED] else Outcome.PENDING
+        locked_out = {release.gv: self._locked_out[moved, release.gv] for release in self._releases}
+        return Summary(
+            run_id=info.run_id,
+            mode=info.mode,
+            status=status,
+            exit_code=exit_code,
+            error=error,
+            catalogue=info.catalogue,
+            target=label(info.target_gv, info.target_sv, info.target_generation),
+            reports=readable(reports),
+            seconds=round(seconds, 3),
+            packages=self.counts.total(),
+            counts={outcome: self.counts[outcome] for outcome in Outcome if self.counts[outcome]},
+            partitions={part: self._partitions[part] for part in Partition if self._partitions[part]},
+            domains=self._domain_counts(),
+            losses=self._losses,
+            locked_out={gv: count for gv, count in locked_out.items() if count},
+            needs_a_person=self.needs_a_person,
+            tolerated=self._tolerated,
+            problems=tuple(self._problems),
+            warnings=tuple(warnings),
+            dry_run=dry_run,
+            source=info.source,
+            files={action: self._files[action] for action in Action if self._files[action]},
+            opened_by=self._opened_by(),
+            passed_over=self._passed_over,
+            passed_over_examples=tuple(self._passed_over_examples),
+        )
+
+    def _add_rows(self, rows: Sequence[DomainRow], count: int) -> None:
+        keys = set()
+        for row in rows:
+            key = replace(row, encoding=None, envelopes=0)
+            if key not in self._envelopes and len(self._envelopes) >= _MOST_DOMAIN_LINES:
+                key = replace(key, from_generation=None)
+            self._envelopes[key] += row.envelopes * count
+            keys.add(key)
+        self._packages.update(dict.fromkeys(keys, count))
+
+    def _add_locked_out(
+        self, outcome: Outcome, claim: int | None, rows: Sequence[DomainRow], count: int
+    ) -> None:
+        """The releases that could open the package before, and cannot once it is migrated."""
+        if outcome not in (Outcome.MIGRATED, Outcome.PENDING) or self._info.mode is Mode.ROLLBACK:
+            return
+        before = max([claim or 0, *(row.from_generation or 0 for row in rows)])
+        after = max([before, *(row.to_generation or 0 for row in rows if row.domain_outcome is outcome)])
+        for release in self._releases:
+            if before <= release.mg < after:
+                self._locked_out[outcome, release.gv] += count
+
+    def _add_one(self, result: Result) -> None:
+        if result.losses:
+            # An upgrade tells of what it did. Only a dry run tells of what would be lost.
+            is_upgrade = self._info.mode is Mode.UPGRADE
+            self._losses += sum(loss.count for loss in result.losses if loss.applied or not is_upgrade)
+        if took_effect(result):
+            self.written += 1
+        if not result.is_alarming(self._alarming):
+            return
+        if spends_budget(result):
+            self.failures += 1
+        if not result.needs_a_person:
+            self._tolerated += 1
+        else:
+            self.needs_a_person += 1
+            self.changed_in_tree += Note.CHANGED_IN_TREE in result.notes
+            self._problems.append(Problem(result.path, result.outcome, result.reason, result.message))
+
+    def _opened_by(self) -> dict[str, int]:
+        """A release opens whatever an older one does."""
+        opened_by = {}
+        total = 0
+        for release in self._releases:
+            total += self._oldest[release.gv]
+            opened_by[release.gv] = total
+        return opened_by
+
+    def _domain_counts(self) -> tuple[DomainCount, ...]:
+        counts = [
+            DomainCount(
+                key.domain,
+                key.from_generation,
+                key.to_generation,
+                key.domain_outcome,
+                key.basis,
+                packages,
+                self._envelopes[key],
+            )
+            for key, packages in self._packages.items()
+        ]
+        return tuple(sorted(counts, key=_domain_order))
+
+
+def _urgency(problem: Problem) -> tuple[bool, bool, str]:
+    """Our own failures first, and what is merely pending last."""
+    return problem.outcome is not Outcome.FAILED, problem.outcome is Outcome.PENDING, problem.path
+
+
+def _domain_order(count: DomainCount) -> tuple[object, ...]:
+    return (
+        count.domain != "LevelMeta",
+        count.domain != "Level",
+        count.domain,
+        count.basis,
+        count.from_generation is None,
+        count.from_generation,
+        count.outcome,
+    )

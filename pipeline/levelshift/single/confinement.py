@@ -1,0 +1,64 @@
+"""Reading a stranger's package in a worker, which gives it its limits of time and memory."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from typing import TypeVar
+
+from levelshift.errors import FailedError, RunError
+from levelshift.reasons import stopping_on_io_error
+from levelshift.run import driver
+from levelshift.run.options import Options
+from levelshift.single.reading import stopping_on_problem
+from levelshift.stages.job import Job, build_of
+from levelshift.workers.batches import Lost
+from levelshift.workers.limits import usable_workers
+from levelshift.workers.mapping import Workers
+from levelshift.workers.stop import Stop
+
+_Item = TypeVar("_Item")
+_Value = TypeVar("_Value")
+
+
+def map_in_workers(
+    function: Callable[[Job, Iterable[_Item]], list[_Value]],
+    items: Sequence[_Item],
+    options: Options,
+    when_lost: Callable[[_Item, FailedError], _Value],
+) -> Iterator[_Value]:
+    """A value for each item, in any order. `when_lost` gives that of an item whose worker died or hung."""
+    job = Job(root="/", to=options.to, migrations=options.migrations, deep=True)
+    job = replace(job, build=build_of(job.target.registry))
+    options = replace(options, workers=min(options.workers or usable_workers(), len(items)))
+    stop = Stop()
+    waiting = iter(items)
+    with closing(driver.open_pool(job, options, stop)) as pool:
+        workers = Workers(pool, stop, before_stopping=lambda: None)
+        # One item to a batch, so that one which hangs is not tried a second time.
+        for arrived in workers.map(function, lambda: list(islice(waiting, 1))):
+            if not isinstance(arrived, Lost):
+                yield from arrived
+            elif arrived.cause:
+                yield when_lost(arrived.batch.items[0], arrived.cause)
+    if stop.ending:
+        raise RunError(stop.ending.error)
+
+
+def call_in_worker(work: Callable[[], _Value], options: Options, what: str) -> _Value:
+    """What `work` returns or raises. Past a limit it is a RunError, whose message starts with `what`.
+
+    Give `work` only real paths: a name such as /dev/stdin means another file in a worker.
+    """
+
+    def give_up(_: object, cause: FailedError) -> _Value:
+        raise RunError(f"{what}: {cause}")
+
+    values: list[_Value] = list(map_in_workers(partial(_call_each, what), [work], options, give_up))
+    return values[0]
+
+
+def _call_each(what: str, _: Job, works: Iterable[Callable[[], _Value]]) -> list[_Value]:
+    with stopping_on_io_error(what), stopping_on_problem(what):
+        return [work() for work in works]

@@ -1,0 +1,171 @@
+"""One package explained: its documents, their envelopes, the verdict, and what has been or would be done."""
+
+import os
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+
+from msgspec import Struct
+
+from levelshift.catalogue.archives import named_like_archive
+from levelshift.catalogue.layout import DOCUMENT_NAMES, Document
+from levelshift.catalogue.opening import read_document
+from levelshift.engine import StepInfo, Target, take_census
+from levelshift.errors import PackageError, Reason, UsageError
+from levelshift.report.writing.oldest import Releases
+from levelshift.results import Basis, Container, Outcome, Result, readable
+from levelshift.run.options import Options
+from levelshift.single.comparison import DocumentDifferences, shortened_differences
+from levelshift.single.confinement import call_in_worker
+from levelshift.single.past_changes import PastChange, past_of
+from levelshift.single.paths import existing, target_at
+from levelshift.single.reading import job_beside
+from levelshift.stages.discover import discover_package
+from levelshift.stages.job import Job
+from levelshift.stages.migrate import migrate, open_whole
+from levelshift.stages.named import preflight_named
+from levelshift.stages.plan import Change
+from levelshift.stages.preflight import Preflighted
+from levelshift.state.undo import UndoableRun
+
+
+class Node(Struct, frozen=True):
+    """The envelopes of one domain at one generation in a document."""
+
+    domain: str
+    depth: int
+    generation: int | None
+    ceiling: int | None
+    envelopes: int
+    outcome: Outcome
+
+
+class DocumentInfo(Struct, frozen=True):
+    """One document, and the envelopes in it."""
+
+    name: str
+    encoding: str
+    bytes: int | None
+    problem: str | None
+    tree: list[Node]
+
+
+class Inspection(Struct, frozen=True):
+    """`inspect --json` prints exactly this."""
+
+    target: str
+    package: Result
+    documents: list[DocumentInfo]
+    changes: list[StepInfo]
+    min_generation_after_upgrade: int | None
+    history: list[UndoableRun]
+    """The runs that journalled a change to it and still have their undo data."""
+    needs_deep: bool
+    """Its metadata looks current, so only a run with `--deep` comes to this verdict."""
+    differences: list[DocumentDifferences]
+    """The first few changes that an upgrade would make to each document."""
+    past: list[PastChange]
+    """What each run of `history` did to it."""
+    history_problem: str | None
+    """Why `history` may lack runs."""
+
+
+def inspect_package(path: str, catalogue: str | None, options: Options) -> Inspection:
+    """Put one package through preflight and migrate, as `--deep` would, and look it up in the journal."""
+    place = existing(path, catalogue)
+    if os.path.basename(place).lower() in DOCUMENT_NAMES and not os.path.isdir(place):
+        place = os.path.dirname(place)
+    os.stat(place)  # or what we may not see would count as no package
+    target = target_at(place, catalogue, options.to, options.migrations)
+    job = job_beside(place, target.release.gv, options.migrations)
+    return call_in_worker(partial(_inspect, job, path, place), options, f"cannot inspect {path}")
+
+
+def _inspect(job: Job, path: str, place: str) -> Inspection:
+    target = job.target
+    package = preflight_named(job, os.path.basename(place))
+    if _is_no_package(package):
+        raise UsageError(
+            f"{path} is not a package; give one package, or run 'levelshift preflight' on a catalogue"
+        )
+    result = package.result
+    change = None
+    if package.must_open:
+        with closing(migrate(job, package)) as plan:
+            result = plan.result
+            change = plan.change
+    documents = _read(job, package)
+    current = {document.name: data for document, data in documents.items() if isinstance(data, bytes)}
+    past = past_of(place, current, target.registry)
+    shallow = preflight_named(replace(job, deep=False), package.path).result
+    return Inspection(
+        target=str(target.release),
+        package=Releases(target.registry).with_oldest_gv(result),
+        documents=[_describe(document, data, target) for document, data in documents.items()],
+        changes=_changes(result, target),
+        min_generation_after_upgrade=change.claim if change else None,
+        history=past.runs,
+        needs_deep=shallow.outcome is Outcome.CURRENT and result.outcome is not Outcome.CURRENT,
+        differences=_differences(change, documents, target) if change else [],
+        past=past.changes,
+        history_problem=past.problem,
+    )
+
+
+def _is_no_package(package: Preflighted) -> bool:
+    """Whether a run would give it no row."""
+    result = package.result
+    if result.reason == Reason.NO_PACKAGE:
+        return result.container is Container.FOLDER
+    is_plain_file = result.reason == Reason.NOT_AN_ARCHIVE and result.container is Container.OTHER
+    return is_plain_file and not named_like_archive(package.path)
+
+
+def _read(job: Job, package: Preflighted) -> dict[Document, bytes | PackageError]:
+    """Each document's bytes, or why it cannot be read. The verdict says why a whole package cannot."""
+    documents: dict[Document, bytes | PackageError] = {}
+    if not package.must_open:
+        return documents
+    with suppress(PackageError, OSError):
+        opened = open_whole(job, discover_package(job, package.found))
+        with closing(opened.store):
+            for document in opened.layout.every_document:
+                try:
+                    documents[document] = read_document(opened.store, document)
+                except PackageError as problem:
+                    documents[document] = problem
+    return documents
+
+
+def _describe(document: Document, data: bytes | PackageError, target: Target) -> DocumentInfo:
+    if isinstance(data, PackageError):
+        return DocumentInfo(readable(document.name), document.codec.name, None, readable(data.message), [])
+    census = take_census(data, document.codec, document.domain, target)
+    tree = [
+        Node(domain, depth, seen.generation, target.ceilings.get(domain), count, seen.outcome)
+        for domain, depth in target.outline(document.domain).items()
+        for seen, count in census.counts.items()
+        if seen.domain == domain
+    ]
+    problem_text = readable(census.problem.message) if census.problem else None
+    return DocumentInfo(readable(document.name), document.codec.name, len(data), problem_text, tree)
+
+
+def _changes(result: Result, target: Target) -> list[StepInfo]:
+    if result.outcome is not Outcome.PENDING:
+        return []
+    read = (row for row in result.domains if row.basis is Basis.READ)
+    steps = (target.steps(row.domain, row.from_generation or 0, row.to_generation or 0) for row in read)
+    return list(dict.fromkeys(chain.from_iterable(steps)))
+
+
+def _differences(change: Change, documents: Iterable[Document], target: Target) -> list[DocumentDifferences]:
+    edits = {edit.name: edit for edit in change.edits}
+    found = []
+    for document in documents:
+        if edit := edits.get(document.name):
+            with suppress(PackageError):  # the verdict and the steps stand without them
+                found.append(shortened_differences(document, edit.old, edit.new, target.registry))
+    return found

@@ -1,0 +1,98 @@
+"""Making the folder `.levelshift/`, and closing it to those who may only read the catalogue.
+
+Its journal has levels that were since taken down, and whoever can open its lock can hold up every run.
+Readers may pass through the folder without listing it, since one file in it is theirs: the target.
+"""
+
+import os
+import stat
+from contextlib import suppress
+from pathlib import Path
+
+from levelshift.catalogue.roots import STATE
+from levelshift.disk import operations
+from levelshift.disk.access import ACCESS_ACL, DEFAULT_ACL, SEARCH, WRITE, Tag, effective_entries, packed_acl
+from levelshift.errors import RunError
+from levelshift.log import log
+
+TARGET = "target.json"
+
+_SEARCH_FOR_ALL = stat.S_IXGRP | stat.S_IXOTH
+
+
+def prepare_state(root: str) -> None:
+    """Create the folder if need be, and leave it open only to those who may write to the catalogue."""
+    state = f"{root}/{STATE}"
+    if os.path.islink(state):
+        raise RunError(f"{state} is a symbolic link; it must be a folder in the catalogue")
+    is_new = not os.path.isdir(state)
+    operations.ensure_folder(state)
+    try:
+        _close_to_readers(root, state, is_new)
+    except OSError as error:
+        log.warning("cannot close %s to those who only read the catalogue: %s", state, error.strerror)
+
+
+def open_to_readers(path: str) -> None:
+    """Let whoever can reach this file of the state read it."""
+    status = os.lstat(path)
+    if stat.S_ISREG(status.st_mode) and not status.st_mode & stat.S_IROTH:
+        with suppress(OSError):  # most have no ACL
+            os.removexattr(path, ACCESS_ACL)
+        with suppress(OSError):  # some shares have no modes
+            os.chmod(path, 0o644)
+
+
+def _close_to_readers(root: str, state: str, is_new: bool) -> None:
+    """What is in the folder is closed first, since the folder itself does not shield it."""
+    own_acl = operations.extended_attributes(state).get(ACCESS_ACL)
+    if acl := operations.extended_attributes(root).get(ACCESS_ACL) or own_acl:
+        for_writers = _acl_for_writers(acl, others=0)
+        passable = _acl_for_writers(acl, others=SEARCH)
+        if passable != own_acl:
+            for path in _inside(state):
+                os.setxattr(path, ACCESS_ACL, for_writers)
+            os.setxattr(state, DEFAULT_ACL, for_writers)
+            os.setxattr(state, ACCESS_ACL, passable)
+    else:
+        status = os.stat(state)
+        readers = _bits_of_readers(os.stat(root), status, is_new)
+        mode = stat.S_IMODE(status.st_mode) & ~readers | _SEARCH_FOR_ALL
+        for path in _inside(state):
+            _set_mode(path, stat.S_IMODE(path.stat().st_mode) & ~readers)
+        _set_mode(Path(state), mode)
+    if os.path.isfile(f"{state}/{TARGET}"):
+        open_to_readers(f"{state}/{TARGET}")
+
+
+def _bits_of_readers(root: os.stat_result, state: os.stat_result, is_new: bool) -> int:
+    """The mode bits of the group and of others, where those may not write."""
+    if state.st_gid == root.st_gid:
+        group_writes = bool(root.st_mode & state.st_mode & stat.S_IWGRP)
+    else:
+        # Another group is an administrator's choice, unless we only failed to give it the root's.
+        group_writes = bool(state.st_mode & stat.S_IWGRP) and not is_new
+    others_write = root.st_mode & stat.S_IWOTH and not root.st_mode & stat.S_ISVTX
+    if others_write:
+        return 0
+    if group_writes:
+        return stat.S_IRWXO
+    return stat.S_IRWXG | stat.S_IRWXO
+
+
+def _acl_for_writers(acl: bytes, others: int) -> bytes:
+    """The same ACL, with all rights for those who may write, and the rights `others` for the rest."""
+    return packed_acl(
+        entry._replace(rights=0o7 if entry.tag == Tag.OWNER or entry.rights & WRITE else others)
+        for entry in effective_entries(acl)
+    )
+
+
+def _set_mode(path: Path, mode: int) -> None:
+    if stat.S_IMODE(path.stat().st_mode) != mode:  # only its owner may, even where nothing would change
+        path.chmod(mode)
+
+
+def _inside(state: str) -> list[Path]:
+    """The names directly in the folder, but for the target. A closed one shields all that is beneath it."""
+    return [path for path in Path(state).iterdir() if TARGET not in path.name and not path.is_symlink()]

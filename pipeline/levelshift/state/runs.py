@@ -1,0 +1,225 @@
+"""The undo data of a catalogue: one folder of journal segments per run."""
+
+import json
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from msgspec import Struct
+
+from levelshift.catalogue.roots import STATE
+from levelshift.catalogue.selection import Selection
+from levelshift.disk import operations
+from levelshift.disk.swap import status_of
+from levelshift.run_ids import run_time
+from levelshift.state import journal
+from levelshift.state.files import read_state, write_state
+from levelshift.state.journal import Damage, Entry, Frame
+from levelshift.state.target import raises_of
+from levelshift.summary import Mode, RunInfo, Status
+
+_DISCARDED = ".discarded"
+
+
+class _Version(Struct):
+    """What `run.json` has in any version."""
+
+    version: int
+
+
+class _Opening(Struct):
+    """`run.json`."""
+
+    version: int
+    run: RunInfo
+    began_ns: int | None = None
+    """The ctime of the empty file `began`. No copy or restore of the catalogue can keep it."""
+    inode: int | None = None
+    """Of that file, for the file systems that give the mtime as the ctime."""
+
+
+class Closing(Struct):
+    """`closed.json`, written once a run's temporary files are gone and its report is out."""
+
+    status: Status
+    packages: int
+    segments: dict[str, int]
+    unwritten: frozenset[str] = frozenset()
+    """Packages, by their path in the report, whose entries are known to have had no effect."""
+
+
+class Restored(Struct):
+    """`restored.json`: how far rollbacks have undone a run."""
+
+    paths: frozenset[str]
+    """As in the report."""
+    standing: int
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    """One run's undo data."""
+
+    root: str
+    run_id: str
+
+    @property
+    def path(self) -> str:
+        """Where it is."""
+        return f"{self.root}/{STATE}/runs/{self.run_id}"
+
+    def segment(self, batch: int) -> str:
+        """The path of a batch's segment."""
+        return f"{self.path}/{batch:06}{journal.SUFFIX}"
+
+    def begin(self, info: RunInfo) -> None:
+        """Durably, so that a run which has changed anything is always found and recovered."""
+        operations.ensure_folder(self.path)
+        operations.close(operations.create_like_folder(f"{self.path}/began"))
+        began = os.lstat(f"{self.path}/began")
+        opening = _Opening(journal.VERSION, info, began.st_ctime_ns, began.st_ino)
+        write_state(f"{self.path}/run.json", opening, durably=True)
+        operations.sync_folders([self.path, os.path.dirname(self.path), f"{self.root}/{STATE}", self.root])
+
+    def info(self) -> RunInfo:
+        """What the run said of itself. Without that, its entries can still be restored."""
+        if opening := self._opening():
+            return opening.run
+        started_at = run_time(self.run_id) or datetime.now(UTC)
+        return RunInfo(run_id=self.run_id, started_at=started_at, mode=Mode.UPGRADE, catalogue=self.root)
+
+    def options(self) -> dict[str, Any]:
+        """The options that the run was given."""
+        try:
+            return dict(json.loads(self.info().options))
+        except (ValueError, TypeError):
+            return {}
+
+    def selection(self) -> Selection:
+        """The part of the catalogue that the run could write to."""
+        options = self.options()
+        return Selection(options.get("only", ()), options.get("exclude", ()))
+
+    def is_original(self) -> bool:
+        """Whether this is the folder that the run wrote. A copy of it may lack the latest entries."""
+        opening = self._opening()
+        began = status_of(f"{self.path}/began")
+        if opening is None or began is None:
+            return False
+        return (opening.began_ns, opening.inode) == (began.st_ctime_ns, began.st_ino)
+
+    def closing(self) -> Closing | None:
+        """None while the run goes on, or awaits recovery."""
+        return read_state(f"{self.path}/closed.json", Closing)
+
+    def read(self) -> Iterator[Frame | Damage]:
+        """Every entry that may have taken effect, in the order of writing, and any damage."""
+        closing = self.closing()
+        lengths = closing.segments if closing else {}
+        unwritten = closing.unwritten if closing else frozenset()
+        for name in sorted({*self._segments(), *lengths}, key=_by_number):
+            try:
+                for item in journal.read_segment(f"{self.path}/{name}", lengths.get(name, 0)):
+                    if isinstance(item, Damage) or item.entry.result.path not in unwritten:
+                        yield item
+            except FileNotFoundError:
+                yield Damage(f"{self.run_id}/{name} is missing")
+
+    def entries(self) -> Iterator[Entry]:
+        """The same entries alone."""
+        return (item.entry for item in self.read() if not isinstance(item, Damage))
+
+    def close(self, status: Status, packages: int, unwritten: Iterable[str]) -> None:
+        """Keep what can be undone. Losing this mark only makes the next run recover once more."""
+        written = [name for name in self._segments() if os.path.getsize(f"{self.path}/{name}")]
+        # A run that only raised the catalogue's target can be rolled back too.
+        if not self.info().is_undoable or not (packages or written or self.raised_target()):
+            self.discard()
+            return
+        lengths = {name: journal.whole_length(f"{self.path}/{name}") for name in written}
+        write_state(f"{self.path}/closed.json", Closing(status, packages, lengths, frozenset(unwritten)))
+
+    def raised_target(self) -> bool:
+        """Whether the run raised the catalogue's target, and no rollback has lowered it since."""
+        return any(raised.run_id == self.run_id for raised in raises_of(self.root))
+
+    def restored(self) -> Restored | None:
+        """None unless a rollback has restored a part of the run."""
+        return read_state(f"{self.path}/restored.json", Restored)
+
+    def is_undone(self) -> bool:
+        """Whether rollbacks have restored all of it."""
+        return bool(read_state(f"{self.path}/undone.json", bool))
+
+    def was_restored(self) -> Callable[[str], bool]:
+        """Tells whether a rollback has restored a package, by its path in the report."""
+        is_undone = self.is_undone()
+        restored = self.restored()
+        return lambda path: is_undone or (restored is not None and path in restored.paths)
+
+    def mark_restored(self, restored: Restored) -> None:
+        """Record how far the run is undone."""
+        write_state(f"{self.path}/restored.json", restored)
+        if not restored.standing:
+            write_state(f"{self.path}/undone.json", True)
+
+    def segments(self) -> list[str]:
+        """The paths of its segments, in the order of writing."""
+        return [f"{self.path}/{name}" for name in sorted(self._segments(), key=_by_number)]
+
+    def size(self) -> int:
+        """Its bytes on the disk."""
+        with os.scandir(self.path) as entries:
+            return sum(entry.stat().st_size for entry in entries)
+
+    def discard(self) -> None:
+        """Renamed first, so that a half-deleted run never passes for a whole one."""
+        finish_discarding(self.root)  # a mirror may have this run under both names
+        operations.rename(self.path, self.path + _DISCARDED)
+        finish_discarding(self.root)
+
+    def _segments(self) -> list[str]:
+        return [name for name in os.listdir(self.path) if name.endswith(journal.SUFFIX)]
+
+    def _opening(self) -> _Opening | None:
+        path = f"{self.path}/run.json"
+        found = read_state(path, _Version)
+        if found and found.version > journal.VERSION:
+            raise journal.newer_journal(self.path, found.version)
+        opening = read_state(path, _Opening)
+        if opening is None or opening.run.run_id != self.run_id:
+            return None
+        return opening
+
+
+def run_folders(root: str) -> list[RunFolder]:
+    """Oldest first."""
+    return [RunFolder(root, name) for name in _listing(root) if run_time(name)]
+
+
+def upgrade_folders(root: str) -> list[RunFolder]:
+    """The runs that can be undone, oldest first. The others have a folder only until they are reported."""
+    return [folder for folder in run_folders(root) if folder.info().is_undoable]
+
+
+def finish_discarding(root: str) -> None:
+    """Delete the folders that were renamed for that."""
+    for name in _listing(root):
+        path = f"{root}/{STATE}/runs/{name}"
+        if name.endswith(_DISCARDED) and run_time(name.removesuffix(_DISCARDED)) and not os.path.islink(path):
+            for file in os.listdir(path):
+                operations.remove(f"{path}/{file}")
+            operations.remove_folder(path)
+
+
+def _listing(root: str) -> list[str]:
+    try:
+        return sorted(os.listdir(f"{root}/{STATE}/runs"))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def _by_number(name: str) -> tuple[int, str]:
+    return len(name), name

@@ -1,0 +1,78 @@
+"""The catalogue's target: the release that it was last upgraded to, as a whole."""
+
+import os
+from collections.abc import Collection
+
+from msgspec import Struct
+
+from levelshift.catalogue.roots import STATE
+from levelshift.engine import Release
+from levelshift.errors import RunError
+from levelshift.state.files import read_state, replace_state
+from levelshift.state.folder import TARGET
+
+
+class Raised(Struct, frozen=True):
+    """One move of the target, and the run that made it."""
+
+    run_id: str
+    gv: str
+    sv: str
+    mg: int
+
+    @property
+    def release(self) -> Release:
+        """The target from then on."""
+        return Release(self.gv, self.sv, self.mg)
+
+
+def raises_of(root: str) -> list[Raised]:
+    """Those that no rollback has undone, oldest first. They outlive their runs' undo data."""
+    return read_state(_path(root), list[Raised]) or []
+
+
+def catalogue_target(root: str) -> Raised | None:
+    """The move that stands, if any."""
+    raises = raises_of(root)
+    return raises[-1] if raises else None
+
+
+def check_target(root: str) -> None:
+    """Raise if the file is there and cannot be read, so that this never passes for having no target."""
+    if read_state(_path(root), list[Raised]) is None and os.path.lexists(_path(root)):
+        raise RunError(f"{_path(root)} is damaged; set the target again by a whole upgrade with --to")
+
+
+def raise_target(root: str, run_id: str, release: Release) -> bool:
+    """False if the target is as high already."""
+    raises = raises_of(root)
+    if raises and not raises[-1].release < release:
+        return False
+    _write(root, [*raises, Raised(run_id, release.gv, release.sv, release.mg)])
+    return True
+
+
+def set_target(root: str, run_id: str, release: Release) -> bool:
+    """For a tree that `--into` built: it has the release of its latest build, even a lower one."""
+    current = catalogue_target(root)
+    if current and current.release == release:
+        return False
+    _write(root, [Raised(run_id, release.gv, release.sv, release.mg)])
+    return True
+
+
+def lower_target(root: str, undone: Collection[str]) -> bool:
+    """Take back the moves of these runs. False if the target stays what it was."""
+    raises = raises_of(root)
+    standing = [raised for raised in raises if raised.run_id not in undone]
+    if standing != raises:
+        _write(root, standing)
+    return standing[-1:] != raises[-1:]
+
+
+def _write(root: str, raises: list[Raised]) -> None:
+    replace_state(_path(root), raises, for_readers=True)
+
+
+def _path(root: str) -> str:
+    return f"{root}/{STATE}/{TARGET}"

@@ -1,1 +1,0 @@
-"""The undo data: the journal, the hash test, recovery and history."""

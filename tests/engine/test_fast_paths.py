@@ -1,0 +1,190 @@
+"""A fast path may be quicker than the general one, and never gives another answer. All of it is seeded."""
+
+from random import Random
+
+import pytest
+from msgspec.structs import replace
+
+from levelshift.encoding import BLOB, JSON
+from levelshift.encoding.json.strict import Checker
+from levelshift.encoding.json.text import SYNTAX_ERRORS
+from levelshift.engine import documents
+from levelshift.engine.card import skim_card
+from levelshift.engine.census import open_and_count, skim_census
+from levelshift.engine.compiled.shortcuts import shortcuts_for
+from levelshift.engine.documents import read_metadata, upgrade_document
+from levelshift.engine.rewrite import rewrite
+from levelshift.engine.values import to_json
+from levelshift.errors import PackageError
+from levelshift.sample.catalogue import Recipe, package_files
+from levelshift.versions import v1
+from tests.engine.engine import Values, compare, future, migrate, spoilt, target
+from tests.support.files import blob
+
+
+def level(seed, nulls=0.05):
+    return Values(seed, nulls).record(v1.Level)
+
+
+def said(problem):
+    return problem and (problem.reason, problem.message)
+
+
+def rewritten(data, codec, domain, shortcuts, to=None):
+    to = to or target(4)
+    census, root = open_and_count(data, codec, domain, to)
+    if census.problem or not census.outdated:
+        return said(census.problem)
+    try:
+        return rewrite(root, codec, to, {}, shortcuts=shortcuts)
+    except PackageError as problem:
+        return said(problem)
+    except SYNTAX_ERRORS:
+        return "not UTF-8"
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_json_and_blob_migrate_to_the_same_value_with_the_same_losses(seed):
+    text, binary = (migrate(codec.encode(level(seed)), codec, "Level", target(4)) for codec in (JSON, BLOB))
+    assert compare(text.data, JSON, binary.data, BLOB, "Level", target(4)) == []
+    assert to_json(binary.data, BLOB, "Level", target(4).registry) == text.data
+    assert text.losses == binary.losses
+
+
+@pytest.mark.parametrize("codec", [JSON, BLOB], ids=["json", "blob"])
+def test_one_upgrade_of_metadata_equals_two(codec):
+    for seed in range(30):
+        meta = Values(seed).record(v1.LevelMeta)
+        old = codec.encode(replace(meta, resources_meta=meta.resources_meta or ()))
+        first = migrate(old, codec, "LevelMeta", target(2))
+        second = migrate(first.data, codec, "LevelMeta", target(3))
+        at_once = migrate(old, codec, "LevelMeta", target(3))
+        assert (at_once.data, at_once.losses) == (second.data, first.losses + second.losses)
+
+
+@pytest.mark.parametrize("codec", [JSON, BLOB], ids=["json", "blob"])
+def test_shortcuts_agree_with_the_walk(codec):
+    for seed in range(20):
+        data = codec.encode(level(seed, nulls=seed % 2 / 10))
+        assert rewritten(data, codec, "Level", True) == rewritten(data, codec, "Level", False)
+
+
+def test_shortcuts_agree_with_the_walk_on_odd_json():
+    kinds = set()
+    for seed in range(500):
+        domain = ("Prefab", "GameEvents", "EffectData", "PostProcessingEvents")[seed % 4]
+        data = spoilt(JSON.encode(Values(seed, nulls=0).record(target(3).shapes[domain])), Random(seed))
+        quick = rewritten(data, JSON, domain, True)
+        assert quick == rewritten(data, JSON, domain, False), data
+        kinds.add(type(quick and quick[0]).__name__)
+    assert {"bytes", "Reason"} <= kinds
+
+
+OTHER_GENERATION = """
+DOMAINS = "GameLevel GameEvents AudioLevel CameraEvents PlayerEvents PostProcessingEvents Prefab".split()
+DOMAINS += ["EffectData"]
+
+class Keyframe(v1.Keyframe, without="e"):
+    frame: Annotated[I64, Was("f")] = 1
+    hold: Annotated[bool, After(None)] = False
+
+@step
+def keep_only_constant_easing(old: v1.Keyframe, losses: Losses) -> Keyframe:
+    if old.e == 1:
+        losses.moved("/e")
+    return carry(old, Keyframe, losses, hold=old.e == 1)
+
+class FloatValue(v1.FloatValue):
+    sign: I8 = 0
+
+@computes(FloatValue, "sign")
+def sign(v):
+    return -1 if v < 0 else 1
+
+class Color3ThemeRef(v1.Color3ThemeRef, tag=9): pass
+class VignetteKey(v1.VignetteKey, without=["cntr", "rou"]): pass
+class Vector2Ring(Record, tag=6, joins=v1.Vector2): pass
+"""
+
+
+def test_shortcuts_agree_with_the_walk_in_another_generation(tmp_path):
+    to = future(tmp_path, OTHER_GENERATION)
+    for seed in range(12):
+        text, binary = (codec.encode(level(seed, nulls=seed % 2 / 10)) for codec in (JSON, BLOB))
+        results = []
+        for codec, data in ((JSON, text), (BLOB, binary), (JSON, spoilt(text, Random(seed)))):
+            results.append(rewritten(data, codec, "Level", True, to))
+            assert results[-1] == rewritten(data, codec, "Level", False, to)
+        assert compare(results[0][0], JSON, results[1][0], BLOB, "Level", to) == []
+        assert results[0][1] == results[1][1]
+
+
+def test_the_shortcuts_take_a_usual_object():
+    (hop,) = target(4).hops("GameLevel", 1)
+    data = package_files(Recipe(every_model=False), Random(0))["level.json"]
+    game = dict(JSON.nested(JSON.open(data, "Level"), v1.Level))["/game"]
+    objects = hop.source.__layout__.own[-1].wire
+    assert b'"hold":' in bytes(shortcuts_for(hop.changes, False).text(objects, game.members["objs"]))
+    assert shortcuts_for(hop.changes, True).record(JSON.decode(game, hop.source).objs[0]).tags == ()
+
+
+def test_the_verdict_on_metadata_does_not_depend_on_the_decoder(monkeypatch):
+    shapes = list(target(3).metadata_shapes.values())
+    clean = [JSON.encode(Values(seed).record(shapes[seed % 3])) for seed in range(60)]
+    assert all(skim_card(data, target(3)) for data in clean)
+    texts = clean + [spoilt(clean[seed % 60], Random(seed)) for seed in range(1500)]
+    texts.append(b'{"g":3,"v":{"level_id":"b7a69584-7362-4150-8f9e-adbccbdae9f8","tags":5}}')
+
+    def answers():
+        found = [read_metadata(data, JSON, target(3)) for data in texts]
+        return [(each.generation, each.card, said(each.problem)) for each in found]
+
+    quick = answers()
+    monkeypatch.setattr(documents, "skim_card", lambda *_: None)
+    assert quick == answers()
+    assert quick[-1][2] == ("bad_value", "/tags is 5, but the game expects an array")
+
+
+def test_both_encodings_give_the_same_card():
+    for seed in range(40):
+        meta = Values(seed).record(target(3).shapes["LevelMeta"])
+        text, binary = (read_metadata(codec.encode(meta), codec, target(3)) for codec in (JSON, BLOB))
+        assert text == binary and text.card
+
+
+def test_the_skim_and_the_strict_types_agree_with_the_general_reader(monkeypatch):
+    clean = [JSON.encode(level(seed, nulls=0)) for seed in range(6)]
+    texts = clean + [spoilt(clean[seed % 6], Random(seed)) for seed in range(200)]
+    skimmed = 0
+    for data in texts:
+        if census := skim_census(data, JSON, "Level", target(3)):
+            assert census == open_and_count(data, JSON, "Level", target(3))[0]
+            skimmed += 1
+    assert 20 < skimmed < 180
+
+    def answers():
+        found = [upgrade_document(data, JSON, "Level", target(3), deep=True) for data in texts]
+        return [(each.census.counts, each.own_files, said(each.census.problem)) for each in found]
+
+    quick = answers()
+    monkeypatch.setattr(Checker, "_is_strict", lambda *_: False)
+    monkeypatch.setattr(
+        Checker,
+        "_items",
+        lambda self, wire, items, at: [self.value(wire, x, f"{at}/{n}") for n, x in enumerate(items)],
+    )
+    assert quick == answers()
+
+
+def test_any_bytes_end_in_an_answer():
+    reasons = set()
+    clean = {codec: codec.encode(level(1)) for codec in (JSON, BLOB)}
+    for seed in range(300):
+        random = Random(seed)
+        payload = bytearray(clean[BLOB][24:])
+        payload[random.randrange(len(payload))] = random.choice((0, 1, 2, 127, 255))
+        for codec, data in ((BLOB, blob(bytes(payload))), (JSON, spoilt(clean[JSON], random))):
+            problem = upgrade_document(data, codec, "Level", target(4), deep=seed % 2).census.problem
+            reasons.add(problem and problem.reason)
+    assert {None, "bad_blob", "bad_value"} <= reasons
+    assert not reasons & {"verify_failed", "step_failed"}
