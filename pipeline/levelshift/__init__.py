@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from levelshift.about import __version__
-from levelshift.errors import BusyError, LevelshiftError, NewerGenerationError, RunError, UsageError
+from levelshift.errors import BusyError, LevelshiftError, RunError, UsageError
 
 # A process has one libstdc++. Conda's sqlite3 needs conda's own, and a wheel such as pyarrow would load the
 # system's older one, so sqlite3 goes first. If it fails even here, a command that needs none still works.
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
         upgrade,
         write_sample,
     )
+    from levelshift.problems import NewerGenerationError
     from levelshift.report.schemas import SCHEMAS
     from levelshift.results import Outcome
     from levelshift.summary import Progress, Summary
@@ -75,7 +76,7 @@ def require_linux() -> None:
 def __getattr__(name: str) -> object:
     if name in __all__:
         require_linux()
-        for module in ("results", "summary", "api", "report.schemas"):
+        for module in ("problems", "results", "summary", "api", "report.schemas"):
             if name in (exports := vars(import_module(f"levelshift.{module}"))):
                 return exports[name]
     raise AttributeError(f"module 'levelshift' has no attribute {name!r}")

@@ -8,15 +8,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from levelshift.errors import (
-    ChangedError,
-    DamagedError,
-    LockedError,
-    PackageError,
-    Reason,
-    RefusedError,
-    RunError,
-)
+from levelshift.errors import RunError
+from levelshift.problems import ChangedError, DamagedError, LockedError, PackageError, Reason, RefusedError
 from levelshift.results import WRITTEN, Container, Outcome, Result, readable
 
 _LONGEST_MESSAGE = 2000
@@ -62,7 +55,7 @@ class Explanation(NamedTuple):
 def explain(error: Exception) -> Explanation:
     """What an exception means for the package that caused it."""
     if isinstance(error, PackageError):
-        return Explanation(_outcome_of(error), error.reason, _shortened(error.message))
+        return Explanation(_outcome_of(error), error.reason, _shortened(str(error)))
     if isinstance(error, OSError):
         outcome, reason = _BY_ERRNO.get(error.errno or 0, (Outcome.FAILED, Reason.IO_ERROR))
         return Explanation(outcome, reason, _shortened(_describe(error)))

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import levelshift
-from levelshift.errors import Reason
+from levelshift.problems import Reason
 from levelshift.single import for_authors
 from tests.support.catalogue import command_line
 from tests.support.files import (

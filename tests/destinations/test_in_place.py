@@ -10,7 +10,7 @@ from levelshift.destinations.staging import Staging
 from levelshift.disk import operations as disk
 from levelshift.disk import swap
 from levelshift.disk.swap import Swap
-from levelshift.errors import FailedError, Reason
+from levelshift.problems import FailedError, Reason
 from levelshift.state import journal
 from tests.support.files import (
     GUID,

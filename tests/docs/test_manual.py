@@ -10,7 +10,7 @@ import pytest
 
 import levelshift
 from levelshift.cli.commands import group
-from levelshift.errors import Reason
+from levelshift.problems import Reason
 from levelshift.results import Note
 from tests.support.catalogue import ENVIRONMENT, REPOSITORY, code_blocks, shell
 

@@ -12,7 +12,7 @@ from levelshift.encoding.json import counting as json_counting
 from levelshift.encoding.json import reader as json_reader
 from levelshift.encoding.json import strict as json_strict
 from levelshift.engine.documents import upgrade_document
-from levelshift.errors import DamagedError
+from levelshift.problems import DamagedError
 from tests.engine import engine
 
 TEXT = st.text(',"\\[]{}:é\n', max_size=5)

@@ -4,7 +4,7 @@ import pytest
 
 from levelshift.encoding import JSON
 from levelshift.engine.documents import read_metadata
-from levelshift.errors import DamagedError
+from levelshift.problems import DamagedError
 from tests.engine import engine
 
 

@@ -8,7 +8,7 @@ from levelshift.encoding import BLOB, JSON
 from levelshift.encoding.json import writer as json_writer
 from levelshift.encoding.json.text import check_depth, strict_text
 from levelshift.encoding.records import Snapshot, children_of, models_in
-from levelshift.errors import DamagedError
+from levelshift.problems import DamagedError
 from levelshift.versions.authoring import Many
 from tests.engine.engine import Values, decoded, target
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from levelshift.encoding import BLOB, JSON
 from levelshift.engine.documents import losses_of_package, read_metadata, upgrade_document
-from levelshift.errors import DamagedError, NewerGenerationError
+from levelshift.problems import DamagedError, NewerGenerationError
 from levelshift.results import Loss, LossKind
 from levelshift.versions import v1
 from tests.engine.engine import compact, envelope_bytes, migrate, target
@@ -150,7 +150,7 @@ def test_deep_finds_what_the_game_would_misread(old, new, place):
     data = LEVEL.replace(old, new, 1)
     assert upgrade_document(data, JSON, "Level", target(3)).census.problem is None
     census = deep(data).census
-    assert census.problem.reason == "bad_value" and place in census.problem.message
+    assert census.problem.reason == "bad_value" and place in str(census.problem)
     assert [seen.outcome for seen in census.counts.elements()].count("damaged") == 1
 
 
@@ -170,8 +170,8 @@ def test_deep_gives_the_place_where_a_blobs_objects_end_early():
     data = blob(envelope_bytes("Level", 1, b"\0\1" + cut + bytes(3)))
     assert upgrade_document(data, BLOB, "Level", target(3)).census.problem is None
     message = "/game: not a valid blob: GameLevel ends in the middle of a member, at /objs/1/1/maxanc"
-    assert deep(data, BLOB).census.problem.message == message
-    assert upgrade_document(data, BLOB, "Level", target(4)).census.problem.message == message
+    assert str(deep(data, BLOB).census.problem) == message
+    assert str(upgrade_document(data, BLOB, "Level", target(4)).census.problem) == message
 
 
 @pytest.mark.parametrize("codec", [JSON, BLOB], ids=["json", "blob"])

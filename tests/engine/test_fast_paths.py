@@ -15,7 +15,7 @@ from levelshift.engine.compiled.shortcuts import shortcuts_for
 from levelshift.engine.documents import read_metadata, upgrade_document
 from levelshift.engine.rewrite import rewrite
 from levelshift.engine.values import to_json
-from levelshift.errors import PackageError
+from levelshift.problems import PackageError
 from levelshift.sample.catalogue import Recipe, package_files
 from levelshift.versions import v1
 from tests.engine.engine import Values, compare, future, migrate, spoilt, target
@@ -27,7 +27,7 @@ def level(seed, nulls=0.05):
 
 
 def said(problem):
-    return problem and (problem.reason, problem.message)
+    return problem and (problem.reason, str(problem))
 
 
 def rewritten(data, codec, domain, shortcuts, to=None):

@@ -8,7 +8,7 @@ import pytest
 from levelshift.encoding import BLOB, JSON
 from levelshift.encoding.records import members_of, models_in
 from levelshift.encoding.values import Item, Opaque
-from levelshift.errors import DamagedError, FailedError
+from levelshift.problems import DamagedError, FailedError
 from levelshift.versions import v1
 from tests.engine.engine import compare, future, migrate, target
 from tests.support.catalogue import code_blocks

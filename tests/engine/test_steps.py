@@ -5,7 +5,7 @@ import json
 import pytest
 
 from levelshift.encoding import JSON
-from levelshift.errors import DamagedError
+from levelshift.problems import DamagedError
 from tests.engine import engine
 from tests.engine.engine import target
 from tests.support.files import vector

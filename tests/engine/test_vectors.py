@@ -5,7 +5,7 @@ import pytest
 
 from levelshift.encoding import BLOB, JSON
 from levelshift.engine.census import take_census
-from levelshift.errors import NewerGenerationError
+from levelshift.problems import NewerGenerationError
 from tests.engine import engine
 from tests.engine.engine import CODECS, by_value, migrate, target
 from tests.support.files import VECTORS, vector

@@ -12,7 +12,7 @@ import pytest
 import levelshift
 from levelshift import RunError
 from levelshift.disk import operations
-from levelshift.errors import FailedError, Reason
+from levelshift.problems import FailedError, Reason
 from levelshift.state.target import catalogue_target
 from tests.support.faulty_disk import FaultyDisk, Killed
 from tests.support.files import level_files, metadata_with, scaffold_files

@@ -13,7 +13,7 @@ from random import Random
 import pytest
 
 from levelshift.destinations.staging import Staging
-from levelshift.errors import Reason
+from levelshift.problems import Reason
 from levelshift.stages.discover import FileType, Found, discover
 from levelshift.stages.job import Job
 from levelshift.stages.migrate import migrate

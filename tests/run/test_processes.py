@@ -15,7 +15,7 @@ import pytest
 
 import levelshift
 from levelshift.api import target
-from levelshift.errors import FailedError
+from levelshift.problems import FailedError
 from levelshift.stages.job import Job, build_of
 from levelshift.workers.batches import Batch
 from levelshift.workers.supervisor import Supervisor

@@ -9,7 +9,7 @@ from levelshift.catalogue.store import open_regular
 from levelshift.catalogue.tar import Scan, Tar
 from levelshift.catalogue.zip import Zip
 from levelshift.disk.reading import read_at
-from levelshift.errors import DamagedError, LockedError, Reason
+from levelshift.problems import DamagedError, LockedError, Reason
 from levelshift.results import Container
 
 _ARCHIVE_SUFFIXES = (

@@ -9,7 +9,7 @@ from msgspec import Struct
 from levelshift.catalogue.listing import list_folder, list_library
 from levelshift.catalogue.store import Store
 from levelshift.disk.swap import modified
-from levelshift.errors import ChangedError, Reason
+from levelshift.problems import ChangedError, Reason
 
 
 class AsRead(Struct, frozen=True):

@@ -9,7 +9,7 @@ from zlib_ng import zlib_ng
 
 from levelshift.catalogue.store import MIB, bad_archive
 from levelshift.disk.reading import read_at
-from levelshift.errors import DamagedError, Reason
+from levelshift.problems import DamagedError, Reason
 
 Write: TypeAlias = Callable[[bytes], None]
 

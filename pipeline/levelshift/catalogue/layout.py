@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from levelshift.catalogue.store import MIB, PACKAGE_LIMITS
 from levelshift.encoding import BLOB, JSON, Codec
-from levelshift.errors import DamagedError, Reason
+from levelshift.problems import DamagedError, Reason
 from levelshift.results import Kind, Note
 
 METADATA_LIMIT = 32 * MIB

@@ -27,7 +27,7 @@ from levelshift.catalogue.zip import Zip
 from levelshift.disk.swap import status_of
 from levelshift.encoding import JSON
 from levelshift.encoding.json.text import check_size
-from levelshift.errors import ChangedError, DamagedError, LockedError, PackageError, Reason
+from levelshift.problems import ChangedError, DamagedError, LockedError, PackageError, Reason
 from levelshift.results import Container, Kind, Note
 
 # A tar is read front to back, so it must be told what to keep in memory on the way.
@@ -65,7 +65,7 @@ def open_folder(path: str, listing: Listing, *, with_library: bool) -> Opened | 
         for name in irregular:
             # A document that another shadows may be anything, since nobody opens it.
             if name.lower() in LIBRARY or any(name == chosen.name for chosen in layout.every_document):
-                raise not_regular(link=os.path.islink(f"{path}/{name}")).within(name)
+                raise not_regular(link=os.path.islink(f"{path}/{name}")).in_document(name)
     except (PackageError, OSError) as problem:
         return Unopened(problem, Container.FOLDER, layout or Layout(Kind.LEVEL))
     return Opened(Folder(path, names), layout)

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from levelshift.disk.reading import open_to_read
-from levelshift.errors import DamagedError, Reason
+from levelshift.problems import DamagedError, Reason
 from levelshift.results import Container
 
 MIB = 1 << 20
@@ -26,7 +26,7 @@ class Limits(NamedTuple):
         if entries > self.entries:
             raise DamagedError(Reason.OVER_LIMIT, f"more than the game's limit of {self.entries:,} entries")
         if size > self.entry_bytes:
-            raise too_large(self.entry_bytes).within(name)
+            raise too_large(self.entry_bytes).in_document(name)
         if total > self.total_bytes:
             message = f"unpacks to more than the game's limit of {self.total_bytes // MIB:,} MiB"
             raise DamagedError(Reason.OVER_LIMIT, message)
@@ -116,8 +116,9 @@ def not_regular(*, link: bool) -> DamagedError:
     return DamagedError(Reason.NOT_A_FILE, "a pipe, socket or device, not a regular file")
 
 
-def too_large(limit: int) -> DamagedError:
-    return DamagedError(Reason.OVER_LIMIT, f"larger than the limit of {limit // MIB:,} MiB")
+def too_large(limit: int, *, once_migrated: bool = False) -> DamagedError:
+    when = "once migrated: " if once_migrated else ""
+    return DamagedError(Reason.OVER_LIMIT, f"{when}larger than the limit of {limit // MIB:,} MiB")
 
 
 def bad_archive(cause: str) -> DamagedError:

@@ -22,7 +22,7 @@ from levelshift.catalogue.tar_format import (
 )
 from levelshift.disk import operations
 from levelshift.disk.reading import CHUNK
-from levelshift.errors import DamagedError, Reason
+from levelshift.problems import DamagedError, Reason
 from levelshift.results import Container
 
 _UNPACKERS: dict[Container, type[Unpacker]] = {

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from levelshift.catalogue.quoting import shortened
 from levelshift.catalogue.store import bad_archive, entry_name, unsafe_entry
-from levelshift.errors import DamagedError, Reason
+from levelshift.problems import DamagedError, Reason
 
 BLOCK = 512
 RECORD = 10240

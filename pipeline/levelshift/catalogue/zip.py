@@ -22,7 +22,7 @@ from levelshift.catalogue.store import (
 from levelshift.catalogue.zip_format import DEFLATED, ENCRYPTED, STORED, ZipEntry
 from levelshift.disk import operations
 from levelshift.disk.reading import CHUNK, read_at
-from levelshift.errors import DamagedError, LockedError, Reason
+from levelshift.problems import DamagedError, LockedError, Reason
 from levelshift.results import Container
 
 _NEWEST_VERSION = 51

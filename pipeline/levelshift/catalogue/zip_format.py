@@ -6,7 +6,7 @@ from typing import NamedTuple
 from levelshift.catalogue.quoting import shortened
 from levelshift.catalogue.store import MIB, PROFILE_LIMITS, bad_archive, entry_name
 from levelshift.disk.reading import read_at
-from levelshift.errors import DamagedError, Reason
+from levelshift.problems import DamagedError, Reason
 
 # Flags
 ENCRYPTED = 0x01

@@ -12,7 +12,7 @@ from levelshift.catalogue.store import file_of
 from levelshift.destinations.commit import Attempt, Committed
 from levelshift.destinations.staging import keeping_attributes
 from levelshift.disk import operations
-from levelshift.errors import PackageError
+from levelshift.problems import PackageError
 from levelshift.reasons import left_alone
 from levelshift.results import Result
 from levelshift.stages.job import Job

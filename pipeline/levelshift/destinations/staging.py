@@ -16,7 +16,7 @@ from levelshift.disk.access import NOT_PERMITTED
 from levelshift.disk.reading import digest_at, digest_of_bytes, digest_of_file, read_at
 from levelshift.disk.swap import Stamp, Swap
 from levelshift.disk.temporaries import new_temporary
-from levelshift.errors import DamagedError, FailedError, Reason
+from levelshift.problems import DamagedError, FailedError, Reason
 from levelshift.stages.plan import Change, Edit
 
 _OPEN_FILES = 64

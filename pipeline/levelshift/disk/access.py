@@ -15,7 +15,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from levelshift.disk import operations
-from levelshift.errors import FailedError, Reason
+from levelshift.problems import FailedError, Reason
 
 NOT_PERMITTED = (errno.EPERM, errno.EACCES, errno.EOPNOTSUPP, errno.ENOSYS, errno.EINVAL, errno.E2BIG)
 ACCESS_ACL = "system.posix_acl_access"

@@ -18,7 +18,7 @@ from levelshift.disk import operations
 from levelshift.disk.reading import digest_at
 from levelshift.disk.temporaries import aside_of, new_temporary
 from levelshift.disk.writers import is_open_for_writing
-from levelshift.errors import ChangedError, Reason
+from levelshift.problems import ChangedError, Reason
 
 _devices_that_place_safely: set[int] = set()
 

@@ -10,7 +10,7 @@ from levelshift.encoding.json import reader as json_reader
 from levelshift.encoding.json import writer as json_writer
 from levelshift.encoding.records import Rewritten, Snapshot
 from levelshift.encoding.values import Envelope
-from levelshift.errors import DamagedError
+from levelshift.problems import DamagedError
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, TypeVar, Union, get
 from msgspec import Struct
 
 from levelshift.encoding.values import Absent, Opaque, Span, Timestamp
-from levelshift.errors import DamagedError, Reason, RegistryError
+from levelshift.errors import RegistryError
+from levelshift.problems import DamagedError, Reason
 
 if TYPE_CHECKING:
     from levelshift.encoding.records import Record

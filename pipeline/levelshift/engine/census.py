@@ -10,7 +10,7 @@ from levelshift.encoding.json.text import SYNTAX_ERRORS, diagnose
 from levelshift.encoding.records import Snapshot, children_of
 from levelshift.encoding.values import Envelope
 from levelshift.engine.target import Target
-from levelshift.errors import DamagedError, PackageError, Reason, RefusedError
+from levelshift.problems import DamagedError, PackageError, Reason, RefusedError
 from levelshift.results import Outcome
 
 MAX_UNKNOWN_GENERATIONS = 16
@@ -119,7 +119,7 @@ class _CensusTaker:
         self.census = Census()
 
     def note(self, problem: PackageError, location: str = "") -> None:
-        self.census.problem = graver(self.census.problem, problem.within(location) if location else problem)
+        self.census.problem = graver(self.census.problem, problem.in_envelope(location))
 
     def visit(self, envelope: Envelope, location: str) -> None:
         children: list[tuple[str, Envelope | DamagedError]] = []

@@ -21,7 +21,7 @@ from levelshift.engine.losses import shortened
 from levelshift.engine.registry import Registry
 from levelshift.engine.target import Target
 from levelshift.engine.values import override_json, printable
-from levelshift.errors import DamagedError, PackageError
+from levelshift.problems import DamagedError, PackageError
 
 LONGEST_VALUE = 200
 """Bytes of each value in a difference, unless the caller asks for another length."""
@@ -137,7 +137,7 @@ class _Comparison:
                 return BLOB.decode(envelope, snapshot)
             return _READER.snapshot(envelope, snapshot, whole=False)
         except PackageError as problem:
-            raise (problem.within(at) if at else problem) from None
+            raise problem.in_envelope(at) from None
 
     def _members(self, side: _Side) -> dict[str, _Side]:
         record = side.value

@@ -15,7 +15,7 @@ from levelshift.encoding.values import Envelope, Item
 from levelshift.encoding.wire import records_in
 from levelshift.engine.census import Census
 from levelshift.engine.target import Target
-from levelshift.errors import PackageError
+from levelshift.problems import PackageError
 from levelshift.results import readable
 
 MAX_OWN_FILES = 4096
@@ -41,7 +41,7 @@ def check_members(
     except PackageError as problem:
         if codec is JSON:
             check_text(data)  # a fault of the text is the document's, wherever the check first met it
-        census.blame(envelope, problem.within(location) if location else problem, target)
+        census.blame(envelope, problem.in_envelope(location), target)
         return ()
     return tuple(islice(files, MAX_OWN_FILES))
 

@@ -14,7 +14,7 @@ from levelshift.engine.deep import check_members
 from levelshift.engine.losses import bounded
 from levelshift.engine.rewrite import rewrite
 from levelshift.engine.target import Target
-from levelshift.errors import DamagedError, PackageError, Reason
+from levelshift.problems import DamagedError, PackageError, Reason
 from levelshift.results import Loss
 
 

@@ -13,7 +13,7 @@ from levelshift.encoding.json.reader import Reader
 from levelshift.encoding.records import Record, Rewritten, members_of
 from levelshift.encoding.values import ABSENT, Envelope, Item, Opaque, Span
 from levelshift.encoding.wire import Child, Children, ListOf, Scalar, Wire, to_f32
-from levelshift.errors import FailedError, Reason
+from levelshift.problems import FailedError, Reason
 
 _READER = Reader()
 _LONGEST_MESSAGE = 500

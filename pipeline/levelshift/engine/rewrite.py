@@ -17,7 +17,7 @@ from levelshift.engine.losses import Ledger, Origin
 from levelshift.engine.read_back import read_back_document
 from levelshift.engine.target import Target
 from levelshift.engine.walk import Walk, noticing
-from levelshift.errors import PackageError
+from levelshift.problems import PackageError
 from levelshift.results import Loss
 
 
@@ -48,7 +48,7 @@ class _Rewriter:
         try:
             value = self._steps(self._decode(envelope, location), location)
         except PackageError as problem:
-            raise (problem.within(location) if location else problem) from None
+            raise problem.in_envelope(location) from None
         return Rewritten(self._children(replace(value, **amend), location), envelope.undeclared)
 
     def _slot(self, slot: Slot, location: str) -> Slot:

@@ -10,7 +10,8 @@ from levelshift.encoding.json.text import pointer
 from levelshift.encoding.records import Member, Record, members_of
 from levelshift.encoding.values import ABSENT, Envelope, Item, Opaque
 from levelshift.engine.losses import Losses
-from levelshift.errors import DamagedError, Reason, RegistryError
+from levelshift.errors import RegistryError
+from levelshift.problems import DamagedError, Reason
 from levelshift.results import LossKind
 
 R = TypeVar("R", bound=Record)
@@ -100,7 +101,7 @@ def carry(old: Record, new: type[R], losses: Losses, /, **changes: Any) -> R:
 def required(value: T | None, location: str) -> T:
     """A member on which the game's own migration fails where it is null. Such a file is left alone."""
     if value is None:
-        raise DamagedError(Reason.BAD_VALUE, f"{location} is null, which the game cannot migrate")
+        raise DamagedError(Reason.BAD_VALUE, "is null, which the game cannot migrate", location)
     return value
 
 

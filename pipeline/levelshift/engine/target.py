@@ -9,7 +9,7 @@ from levelshift.encoding.records import Snapshot, children_of, models_in
 from levelshift.encoding.values import Envelope
 from levelshift.engine.changes import Hop
 from levelshift.engine.registry import Registry
-from levelshift.errors import DamagedError, NewerGenerationError, Reason, RefusedError
+from levelshift.problems import DamagedError, NewerGenerationError, Reason, RefusedError
 
 NO_GENERATION = -1
 

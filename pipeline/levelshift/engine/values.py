@@ -15,7 +15,7 @@ from levelshift.encoding.wire import Child, Children, Scalar, records_in
 from levelshift.engine.changes import holds_override
 from levelshift.engine.registry import Registry
 from levelshift.engine.target import Target
-from levelshift.errors import DamagedError, PackageError
+from levelshift.problems import DamagedError, PackageError
 
 # In UTF-8: the C1 controls, the line and paragraph separators, and what reorders text.
 _CONTROLS = re.compile(rb"\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\xa6-\xa9]")

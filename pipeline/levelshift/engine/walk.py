@@ -29,7 +29,7 @@ from levelshift.engine.steps import (
     account_for_keys,
     account_for_member,
 )
-from levelshift.errors import DamagedError, FailedError, PackageError, Reason
+from levelshift.problems import DamagedError, FailedError, PackageError, Reason
 
 _LONGEST_MESSAGE = 500
 _LENGTH = Integer("i")

@@ -21,8 +21,9 @@ from levelshift.destinations.into.placing import Into
 from levelshift.disk import operations
 from levelshift.disk.access import Access
 from levelshift.engine import Target
-from levelshift.errors import FailedError, RunError
+from levelshift.errors import RunError
 from levelshift.log import log
+from levelshift.problems import FailedError
 from levelshift.report.files import run_ids
 from levelshift.results import KNOWN, Outcome, path_text
 from levelshift.run.options import Options

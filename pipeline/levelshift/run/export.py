@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from levelshift.destinations.commit import Committed, Destination, commit
 from levelshift.destinations.into.one_package import PackagePlan, files_of
-from levelshift.errors import PackageError
+from levelshift.problems import PackageError
 from levelshift.reasons import left_alone
 from levelshift.results import Outcome, Result, blank_result
 from levelshift.run.driver import Driver, attempt_at

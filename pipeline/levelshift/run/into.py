@@ -22,8 +22,9 @@ from levelshift.destinations.into.survey import Name, Survey, search_both, surve
 from levelshift.destinations.into.tree import Tree
 from levelshift.destinations.into.version1 import convert_record
 from levelshift.disk.trees import remove_if_empty
-from levelshift.errors import FailedError, RunError
+from levelshift.errors import RunError
 from levelshift.log import log
+from levelshift.problems import FailedError
 from levelshift.results import MOST_RESULT_BYTES
 from levelshift.run.discovery import Discovery, lost_results
 from levelshift.run.driver import Driver, attempt_at

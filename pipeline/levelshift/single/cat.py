@@ -12,7 +12,8 @@ from levelshift.catalogue.roots import STATE, catalogue_around
 from levelshift.encoding import BLOB, JSON
 from levelshift.encoding.json.text import check_size
 from levelshift.engine import guess_domain, load_registry, to_json, with_controls_escaped
-from levelshift.errors import LockedError, Reason, RunError, UsageError
+from levelshift.errors import RunError, UsageError
+from levelshift.problems import LockedError, Reason
 from levelshift.results import Kind
 from levelshift.run.options import Options
 from levelshift.single.confinement import call_in_worker

@@ -8,7 +8,8 @@ from dataclasses import replace
 from msgspec import Struct
 
 from levelshift.engine import Target
-from levelshift.errors import FailedError, RunError
+from levelshift.errors import RunError
+from levelshift.problems import FailedError
 from levelshift.reasons import left_alone
 from levelshift.report.writing.oldest import Releases, rejected_on_import
 from levelshift.results import Container, Kind, Note, blank_result, readable

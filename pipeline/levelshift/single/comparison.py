@@ -23,7 +23,8 @@ from levelshift.engine import (
     read_metadata,
     upgrade_document,
 )
-from levelshift.errors import DamagedError, PackageError, RefusedError, RunError, UsageError
+from levelshift.errors import RunError, UsageError
+from levelshift.problems import DamagedError, PackageError, RefusedError
 from levelshift.results import Kind, Note, readable
 from levelshift.run.driver import NEEDS_ATTENTION
 from levelshift.run.options import Options

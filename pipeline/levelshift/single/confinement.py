@@ -7,7 +7,8 @@ from functools import partial
 from itertools import islice
 from typing import TypeVar
 
-from levelshift.errors import FailedError, RunError
+from levelshift.errors import RunError
+from levelshift.problems import FailedError
 from levelshift.reasons import stopping_on_io_error
 from levelshift.run import driver
 from levelshift.run.options import Options

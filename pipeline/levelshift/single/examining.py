@@ -15,7 +15,7 @@ from levelshift.catalogue.opening import EVERY_DOCUMENT, Opened, read_document
 from levelshift.catalogue.store import PACKAGE_LIMITS, open_regular
 from levelshift.catalogue.zip import Zip
 from levelshift.engine import Upgraded, upgrade_document
-from levelshift.errors import DamagedError, LockedError, PackageError, Reason, RefusedError
+from levelshift.problems import DamagedError, LockedError, PackageError, Reason, RefusedError
 from levelshift.reasons import left_alone
 from levelshift.results import Container, Note, Outcome, Result, blank_result
 from levelshift.stages.discover import discover_package
@@ -89,7 +89,7 @@ def _as_the_game_reads_it(job: Job, package: Preflighted, result: Result) -> Res
             for document, upgraded in _read_in_full(job, opened):
                 problem = upgraded.census.problem
                 if problem and problem.reason not in _OF_OUR_STEPS:
-                    raise problem.within(document.name)
+                    raise problem.in_document(document.name)
             opened.store.check()
     except (PackageError, OSError) as error:
         return left_alone(result, error)
@@ -119,7 +119,7 @@ def _read_in_full(job: Job, opened: Opened) -> Iterator[tuple[Document, Upgraded
         try:
             data = read_document(opened.store, document)
         except PackageError as problem:
-            raise problem.within(document.name) from None
+            raise problem.in_document(document.name) from None
         yield document, upgrade_document(data, document.codec, document.domain, job.target, deep=True)
 
 

@@ -11,7 +11,7 @@ from enum import StrEnum
 
 from levelshift.catalogue.quoting import shortened
 from levelshift.engine import Target
-from levelshift.errors import Reason
+from levelshift.problems import Reason
 from levelshift.report.writing.oldest import rejected_on_import
 from levelshift.results import Container, Kind, Note, Outcome, Result, printable, readable
 from levelshift.single.examining import Examined

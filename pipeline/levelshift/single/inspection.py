@@ -13,7 +13,8 @@ from levelshift.catalogue.archives import named_like_archive
 from levelshift.catalogue.layout import DOCUMENT_NAMES, Document
 from levelshift.catalogue.opening import read_document
 from levelshift.engine import StepInfo, Target, take_census
-from levelshift.errors import PackageError, Reason, UsageError
+from levelshift.errors import UsageError
+from levelshift.problems import PackageError, Reason
 from levelshift.report.writing.oldest import Releases
 from levelshift.results import Basis, Container, Outcome, Result, readable
 from levelshift.run.options import Options
@@ -141,7 +142,7 @@ def _read(job: Job, package: Preflighted) -> dict[Document, bytes | PackageError
 
 def _describe(document: Document, data: bytes | PackageError, target: Target) -> DocumentInfo:
     if isinstance(data, PackageError):
-        return DocumentInfo(readable(document.name), document.codec.name, None, readable(data.message), [])
+        return DocumentInfo(readable(document.name), document.codec.name, None, readable(str(data)), [])
     census = take_census(data, document.codec, document.domain, target)
     tree = [
         Node(domain, depth, seen.generation, target.ceilings.get(domain), count, seen.outcome)
@@ -149,7 +150,7 @@ def _describe(document: Document, data: bytes | PackageError, target: Target) ->
         for seen, count in census.counts.items()
         if seen.domain == domain
     ]
-    problem_text = readable(census.problem.message) if census.problem else None
+    problem_text = readable(str(census.problem)) if census.problem else None
     return DocumentInfo(readable(document.name), document.codec.name, len(data), problem_text, tree)
 
 

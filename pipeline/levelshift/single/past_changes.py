@@ -17,7 +17,8 @@ from levelshift.catalogue.layout import (
 )
 from levelshift.catalogue.roots import STATE, catalogue_around
 from levelshift.engine import Registry, Target, upgrade_document
-from levelshift.errors import PackageError, RunError, UsageError
+from levelshift.errors import RunError, UsageError
+from levelshift.problems import PackageError
 from levelshift.results import DomainRow, Kind, Loss, Outcome, readable
 from levelshift.single.comparison import DocumentDifferences, shortened_differences
 from levelshift.single.originals import Kept, kept_in_run, read_original

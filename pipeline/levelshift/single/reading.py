@@ -11,7 +11,8 @@ from levelshift.catalogue.layout import DOCUMENT_NAMES, ROOT_DOMAINS, Document, 
 from levelshift.catalogue.opening import EVERY_DOCUMENT, Opened, Unopened
 from levelshift.catalogue.store import PACKAGE_LIMITS, open_regular
 from levelshift.encoding import BLOB
-from levelshift.errors import PackageError, RunError, UsageError
+from levelshift.errors import RunError, UsageError
+from levelshift.problems import PackageError
 from levelshift.reasons import explain
 from levelshift.results import Container, Kind
 from levelshift.stages.discover import FileType, discover_package, open_package

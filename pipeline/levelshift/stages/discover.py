@@ -33,7 +33,7 @@ from levelshift.catalogue.selection import is_passed_over
 from levelshift.catalogue.stamps import PackageStamp, stamp_file, stamp_folder
 from levelshift.catalogue.tar import Scan
 from levelshift.disk.temporaries import is_temporary
-from levelshift.errors import DamagedError, FailedError, Reason
+from levelshift.problems import DamagedError, FailedError, Reason
 from levelshift.results import Container, Result
 from levelshift.stages.job import Job
 

@@ -10,7 +10,7 @@ from levelshift.catalogue.store import Store, file_of
 from levelshift.catalogue.tar import Tar
 from levelshift.catalogue.zip import Zip
 from levelshift.engine import Card, graver, read_metadata
-from levelshift.errors import ChangedError, PackageError, Reason, RefusedError
+from levelshift.problems import ChangedError, PackageError, Reason, RefusedError
 from levelshift.reasons import left_alone
 from levelshift.results import (
     UNKNOWN_DOMAIN,

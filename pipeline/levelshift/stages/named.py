@@ -4,7 +4,7 @@ import os
 
 from levelshift.catalogue.layout import player_domain
 from levelshift.catalogue.listing import is_beneath_game_data
-from levelshift.errors import DamagedError, Reason
+from levelshift.problems import DamagedError, Reason
 from levelshift.reasons import left_alone
 from levelshift.results import Container, blank_result
 from levelshift.stages.discover import Ancestry, FileType, Found, discover_package

@@ -20,7 +20,7 @@ from levelshift.engine import (
     take_census,
     upgrade_document,
 )
-from levelshift.errors import NewerGenerationError, PackageError
+from levelshift.problems import NewerGenerationError, PackageError
 from levelshift.results import (
     Container,
     DomainRow,
@@ -125,7 +125,7 @@ def _profile_manifest(job: Job, store: Store, document: Document, has_edits: boo
     try:
         exported_at = exported_generation(data, job.target)
     except PackageError as problem:
-        return Part(_marked(part.rows, Outcome.DAMAGED), problem=problem.within(document.name))
+        return Part(_marked(part.rows, Outcome.DAMAGED), problem=problem.in_document(document.name))
     if exported_at > mg:
         return Part(
             _marked(part.rows, Outcome.REFUSED),
@@ -142,7 +142,7 @@ def _document(job: Job, store: Store, document: Document) -> Part:
         data = read_document(store, document)
     except PackageError as problem:
         return Part(
-            (problem_row(document, None, problem, job.target),), problem=problem.within(document.name)
+            (problem_row(document, None, problem, job.target),), problem=problem.in_document(document.name)
         )
     return _upgrade(job, store, document, data, None)
 
@@ -153,14 +153,14 @@ def _upgrade(
     upgraded = upgrade_document(data, document.codec, document.domain, job.target, amend=amend, deep=job.deep)
     rows = census_rows(document, upgraded.census, job.target)
     if problem := upgraded.census.problem:
-        return Part(rows, problem=problem.within(document.name))
+        return Part(rows, problem=problem.in_document(document.name))
     lacks_media = document.domain == "Level" and not all(
         has_file(store, document, name) for name in upgraded.own_files
     )
     if upgraded.data is None:
         return Part(rows, rows_afterwards=rows, lacks_media=lacks_media)
     if len(upgraded.data) > document.limit:
-        return Part(rows, problem=too_large(document.limit).within("once migrated").within(document.name))
+        return Part(rows, problem=too_large(document.limit, once_migrated=True).in_document(document.name))
     losses = tuple(replace(loss, document=readable(document.name)) for loss in upgraded.losses)
     rows_afterwards: tuple[DomainRow, ...] = ()
     if job.deep:

@@ -15,7 +15,7 @@ from levelshift.catalogue.tar import Scan, Tar
 from levelshift.disk.swap import being_written, modified
 from levelshift.encoding import BLOB
 from levelshift.engine import NO_GENERATION, Card, Metadata, Target, read_metadata, take_census
-from levelshift.errors import DamagedError, NewerGenerationError, PackageError, Reason, RefusedError
+from levelshift.problems import DamagedError, NewerGenerationError, PackageError, Reason, RefusedError
 from levelshift.reasons import left_alone
 from levelshift.results import DomainRow, Kind, Note, Outcome, Partition, Result, blank_result, path_columns
 from levelshift.stages.discover import (
@@ -134,7 +134,7 @@ def unsound_metadata(document: Document, metadata: Metadata, target: Target) -> 
     rows = (
         () if metadata.generation is None else (problem_row(document, metadata.generation, problem, target),)
     )
-    return Verdict(_partition_of(problem), rows, problem.within(document.name))
+    return Verdict(_partition_of(problem), rows, problem.in_document(document.name))
 
 
 def no_level(metadata: Document) -> DamagedError:
@@ -234,11 +234,11 @@ def _judge_root(store: Store, document: Document, target: Target) -> Verdict:
         data = read_document(store, document)
     except PackageError as problem:
         rows = (problem_row(document, None, problem, target),)
-        return Verdict(Partition.UNREADABLE, rows, problem.within(document.name))
+        return Verdict(Partition.UNREADABLE, rows, problem.in_document(document.name))
     census = take_census(data, document.codec, document.domain, target)
     found = census_rows(document, census, target)
     if census.problem:
-        return Verdict(_partition_of(census.problem), found, census.problem.within(document.name))
+        return Verdict(_partition_of(census.problem), found, census.problem.in_document(document.name))
     return Verdict(Partition.MIGRATE if census.outdated else Partition.CURRENT, found)
 
 

@@ -26,7 +26,7 @@ from levelshift.catalogue.opening import (
 )
 from levelshift.catalogue.store import PACKAGE_LIMITS, Store
 from levelshift.engine import read_metadata, take_census
-from levelshift.errors import ChangedError, FailedError, PackageError, Reason
+from levelshift.problems import ChangedError, FailedError, PackageError, Reason
 from levelshift.reasons import left_alone
 from levelshift.results import Container, DomainRow, Note, Outcome, Result, blank_result
 from levelshift.stages.job import Job

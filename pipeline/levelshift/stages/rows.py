@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from levelshift.catalogue.layout import Document, LevelDocuments
 from levelshift.engine import Census, Target
-from levelshift.errors import PackageError
+from levelshift.problems import PackageError
 from levelshift.reasons import explain
 from levelshift.results import Basis, DomainRow, Outcome
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from levelshift.catalogue.opening import open_recorded
 from levelshift.catalogue.store import is_loose
 from levelshift.disk.swap import modified
-from levelshift.errors import PackageError
+from levelshift.problems import PackageError
 from levelshift.reasons import left_alone, partly_written
 from levelshift.results import Action, FileRow, Outcome, Result, file_row
 from levelshift.state.journal import Entry, Original

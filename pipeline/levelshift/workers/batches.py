@@ -5,8 +5,8 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from msgspec import Struct
 
-from levelshift.errors import FailedError
 from levelshift.log import collecting_warnings
+from levelshift.problems import FailedError
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")

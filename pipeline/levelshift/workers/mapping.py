@@ -7,8 +7,9 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from itertools import count
 from typing import Any, Generic
 
-from levelshift.errors import FailedError, LevelshiftError, Reason, RunError, UsageError
+from levelshift.errors import LevelshiftError, RunError, UsageError
 from levelshift.log import log
+from levelshift.problems import FailedError, Reason
 from levelshift.workers.batches import Batch, Feed, Item, Lost, Reply, Value
 from levelshift.workers.pool import Pool
 from levelshift.workers.stop import Stop

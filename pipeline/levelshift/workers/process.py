@@ -8,7 +8,8 @@ import signal
 import socket
 import time
 
-from levelshift.errors import FailedError, LevelshiftError, Reason, RunError, UsageError
+from levelshift.errors import LevelshiftError, RunError, UsageError
+from levelshift.problems import FailedError, Reason
 from levelshift.reasons import explain
 from levelshift.workers.batches import run_batch
 from levelshift.workers.channel import HEARTBEAT, READY, Channel

@@ -9,7 +9,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from levelshift.errors import FailedError, Reason, RunError
+from levelshift.errors import RunError
+from levelshift.problems import FailedError, Reason
 from levelshift.reasons import stopping_on_io_error
 from levelshift.workers.batches import Batch, Context, Feed, Item, Reply, Value
 from levelshift.workers.channel import HEARTBEAT, READY, Channel

@@ -11,7 +11,7 @@ from levelshift.catalogue.as_read import AsRead
 from levelshift.catalogue.store import MIB
 from levelshift.disk import operations
 from levelshift.disk.swap import Swap, open_folder
-from levelshift.errors import PackageError
+from levelshift.problems import PackageError
 from levelshift.results import Result
 from levelshift.stages.discover import Found, discover_package
 from levelshift.stages.job import Job

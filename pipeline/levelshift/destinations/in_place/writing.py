@@ -16,7 +16,7 @@ from levelshift.destinations.commit import Attempt, Committed
 from levelshift.destinations.in_place.swapping import Staged, Swapper
 from levelshift.destinations.staging import Staging, SyncError, is_fatal
 from levelshift.disk.swap import Swap
-from levelshift.errors import Reason
+from levelshift.problems import Reason
 from levelshift.reasons import explain, left_alone, partly_written, stopping_on_io_error, took_effect
 from levelshift.results import Action, Outcome, Result, file_row
 from levelshift.stages.job import Job

@@ -9,7 +9,7 @@ from levelshift.destinations.into.tree import Tree
 from levelshift.disk import operations
 from levelshift.disk.access import Access, follows, give_access
 from levelshift.disk.reading import open_to_read
-from levelshift.errors import FailedError, PackageError
+from levelshift.problems import FailedError, PackageError
 from levelshift.stages.job import Job
 
 

@@ -11,7 +11,7 @@ from xxhash import xxh3_64_hexdigest
 from levelshift.catalogue.layout import DOCUMENT_NAMES, LIBRARY, is_library_entry
 from levelshift.catalogue.listing import ROOT
 from levelshift.disk.reading import digest_at, digest_of_bytes
-from levelshift.errors import FailedError, Reason
+from levelshift.problems import FailedError, Reason
 
 FOLDER = "folder"
 """What a folder has in place of a digest."""

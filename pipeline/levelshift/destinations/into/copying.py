@@ -15,7 +15,7 @@ from levelshift.disk import operations
 from levelshift.disk.access import Access, give_access
 from levelshift.disk.reading import digest_of_file, extents, open_to_read
 from levelshift.disk.swap import modified
-from levelshift.errors import FailedError, Reason
+from levelshift.problems import FailedError, Reason
 from levelshift.results import Action, FileRow, Outcome, Result, file_row
 from levelshift.stages.plan import Change, Edit, Plan
 

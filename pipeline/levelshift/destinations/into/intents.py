@@ -18,7 +18,7 @@ from levelshift.destinations.into.contents import file_at, list_files, moved, pa
 from levelshift.destinations.into.record import Update, update_record
 from levelshift.disk import operations
 from levelshift.disk.trees import move_without_replacing, remove_tree
-from levelshift.errors import PackageError, Reason
+from levelshift.problems import PackageError, Reason
 from levelshift.results import Action, FileRow, Outcome, Result, raw_path
 from levelshift.state import journal
 from levelshift.state.leftovers import keep

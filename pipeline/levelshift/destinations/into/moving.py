@@ -17,7 +17,7 @@ from levelshift.destinations.into.planning import Copying
 from levelshift.destinations.into.tree import Tree, TreeChangedError
 from levelshift.disk import operations
 from levelshift.disk.trees import move_without_replacing, remove_if_empty
-from levelshift.errors import PackageError
+from levelshift.problems import PackageError
 
 
 class Mover:

@@ -31,7 +31,7 @@ from levelshift.destinations.into.tree import Tree, not_followed, stamp_of
 from levelshift.destinations.staging import Staging, is_fatal
 from levelshift.disk import operations
 from levelshift.disk.trees import remove_tree
-from levelshift.errors import PackageError
+from levelshift.problems import PackageError
 from levelshift.reasons import explain, stopping_on_io_error
 from levelshift.results import Action, FileRow, Outcome, Result, file_row, path_text
 from levelshift.stages.job import Job

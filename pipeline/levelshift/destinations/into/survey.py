@@ -18,7 +18,7 @@ from levelshift.destinations.into.access import is_followed
 from levelshift.destinations.into.contents import Item, children_of, file_at
 from levelshift.destinations.into.planning import DEEP_ONLY, Task
 from levelshift.destinations.into.tree import Sides, Tree, name_clash, not_followed, stamp_of
-from levelshift.errors import PackageError
+from levelshift.problems import PackageError
 from levelshift.results import Container, Outcome, Result, blank_result
 from levelshift.stages.discover import (
     Discovered,

@@ -16,7 +16,7 @@ from levelshift.destinations.into.contents import FOLDER, File, Item, list_files
 from levelshift.destinations.into.record import Copy, Record, open_record
 from levelshift.destinations.into.version1 import unconverted_record
 from levelshift.disk.writers import is_open_for_writing
-from levelshift.errors import ChangedError, FailedError, Reason
+from levelshift.problems import ChangedError, FailedError, Reason
 from levelshift.reasons import explain
 from levelshift.results import Note, Outcome, Result
 from levelshift.stages.job import Job

@@ -26,7 +26,7 @@ from levelshift.destinations.into.record import (
     record_in_memory,
     update_record,
 )
-from levelshift.errors import PackageError
+from levelshift.problems import PackageError
 from levelshift.results import Result
 from levelshift.state import journal
 from levelshift.state.files import local

@@ -4,7 +4,7 @@ import struct
 
 from xxhash import xxh64_intdigest
 
-from levelshift.errors import DamagedError, Reason, RefusedError
+from levelshift.problems import DamagedError, Reason, RefusedError
 
 _HEADER = struct.Struct("<4sHHqQ")
 _MAGIC = b"BHBO"

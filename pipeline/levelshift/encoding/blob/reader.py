@@ -26,7 +26,7 @@ from levelshift.encoding.wire import (
     canonical_version,
     too_many_items,
 )
-from levelshift.errors import DamagedError, Reason
+from levelshift.problems import DamagedError, Reason
 
 _Read: TypeAlias = Callable[..., tuple[Any, int]]
 

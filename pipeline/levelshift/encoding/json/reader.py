@@ -25,7 +25,7 @@ from levelshift.encoding.wire import (
     Scalar,
     Wire,
 )
-from levelshift.errors import DamagedError, Reason
+from levelshift.problems import DamagedError, Reason
 from levelshift.results import LossKind
 
 NULL = Raw(b"null")
@@ -201,7 +201,7 @@ def _no_generation(text: bytes) -> DamagedError:
 
 
 def _expected(what: object, raw: Raw, at: str) -> DamagedError:
-    return DamagedError(Reason.BAD_VALUE, f"{at or 'v'} is {excerpt(raw)}, but the game expects {what}")
+    return DamagedError(Reason.BAD_VALUE, f"is {excerpt(raw)}, but the game expects {what}", at or "v")
 
 
 def _items(raw: Raw, limit: int, at: str) -> list[Raw]:
@@ -209,8 +209,8 @@ def _items(raw: Raw, limit: int, at: str) -> list[Raw]:
         return split_array(raw, limit)
     except msgspec.ValidationError:
         raise _expected("an array", raw, at) from None
-    except DamagedError as problem:
-        raise problem.within(at) from None
+    except DamagedError as error:
+        raise DamagedError(error.reason, f"has {error.problem.detail}", at or "v") from None
 
 
 def _ignore(ignored: Ignored) -> None:

@@ -10,7 +10,7 @@ from msgspec import Raw
 
 from levelshift.encoding.values import Buffer
 from levelshift.encoding.wire import MAX_ITEMS, too_many_items
-from levelshift.errors import DamagedError, Reason
+from levelshift.problems import DamagedError, Reason
 
 MAX_DEPTH = 64
 """The game's parser stops here."""

@@ -5,7 +5,7 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from levelshift.engine import NO_GENERATION, Registry, Target
-from levelshift.errors import Reason
+from levelshift.problems import Reason
 from levelshift.results import WRITTEN, Basis, Container, DomainRow, Kind, Note, Outcome, Partition, Result
 
 _UNKNOWN = (Outcome.DAMAGED, Outcome.LOCKED, Outcome.CHANGED)
