@@ -18,8 +18,6 @@ demo: $(INSTALLED)
 	mkdir -p build/demo
 	cp -R sample_data build/demo/catalogue
 	$(BIN)/levelshift upgrade build/demo/catalogue --to 1.3.0 --reports build/demo/reports || [ $$? -eq 3 ]
-	@$(BIN)/python -c 'import duckdb, sys; print("\n" + sys.argv[1]); duckdb.sql(sys.argv[1]).show()' \
-		"SELECT outcome, reason, count(*) AS packages FROM 'build/demo/reports/packages/*.parquet' GROUP BY ALL ORDER BY ALL"
 
 # The tests start hundreds of processes, which must not each compile the source.
 test: $(INSTALLED)

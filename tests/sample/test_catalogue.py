@@ -3,6 +3,7 @@ import re
 import shutil
 import subprocess
 from collections import Counter
+from itertools import product
 from random import Random
 
 import duckdb
@@ -12,7 +13,8 @@ import levelshift
 from levelshift.encoding import BLOB, JSON
 from levelshift.encoding.records import Record, lineage, members_of, models_in
 from levelshift.encoding.values import Item
-from levelshift.sample.catalogue import Recipe, package_files
+from levelshift.sample.catalogue import Recipe, Twist, package_files, write
+from levelshift.results import Container
 from tests.engine.engine import compare, decoded, migrate, target
 from tests.support.catalogue import REPOSITORY
 from tests.support.files import generation_and_claim, unpacked
@@ -58,7 +60,10 @@ def test_metadata_is_of_real_size():
 
 def test_sample_data_is_what_the_command_writes(tmp_path):
     levelshift.write_sample(tmp_path / "sample", packages=22)
-    for path in (tmp_path / "sample").iterdir():
+    written = list((tmp_path / "sample").iterdir())
+    names = {path.name for path in (REPOSITORY / "sample_data").iterdir()}
+    assert names == {"README.md", *(path.name for path in written)}
+    for path in written:
         stored = REPOSITORY / "sample_data" / path.name
         if path.name not in ("encrypted.zip.gpg", "cut-short.tar.gz"):
             assert unpacked(path) == unpacked(stored), path.name
@@ -71,6 +76,29 @@ def test_sample_data_is_as_its_page_says(catalogue):
     )
     assert sum(path.stat().st_size for path in catalogue.paths()) < 1_000_000
     assert {path: row.outcome for path, row in catalogue.packages(catalogue.upgrade()).items()} == page
+
+
+@pytest.fixture(scope="module")
+def every_recipe(tmp_path_factory):
+    """A sample, and a package for each combination that another seed or a larger size could draw."""
+    root = tmp_path_factory.mktemp("every-recipe")
+    levelshift.write_sample(root, packages=60, seed=7)
+    containers = (Container.FOLDER, Container.ZIP, Container.TAR_GZ, Container.TAR_ZST)
+    versions = ((1, -1), (1, 1), (2, 1), (3, 1))
+    combinations = product((None, *Twist), containers, versions, (JSON, BLOB), (JSON, BLOB))
+    for number, (twist, container, (generation, claim), metadata, level) in enumerate(combinations):
+        recipe = Recipe(container, generation, claim, metadata, level, twist, every_model=number % 7 == 0)
+        write(root / "combinations" / str(number), recipe, Random(number))
+    return root
+
+
+@pytest.mark.parametrize("deep", [False, True])
+@pytest.mark.parametrize("to", ["1.2.0", "1.3.0", "1.4.0b1"])
+def test_no_sample_package_is_our_fault(catalogue, every_recipe, generation4, to, deep):
+    catalogue.root = every_recipe
+    migrations = generation4 if to == "1.4.0b1" else None
+    summary = catalogue.upgrade(to=to, deep=deep, dry_run=True, migrations=migrations)
+    assert summary.counts.keys() - {"current"} == {"pending", "refused", "locked", "damaged"}
 
 
 def test_five_thousand_packages(real, tmp_path):
