@@ -18,6 +18,7 @@ from random import Random
 
 import pytest
 import zstandard
+from msgspec.structs import replace
 
 from levelshift.catalogue import archives, opening, zip_format
 from levelshift.catalogue.store import Limits
@@ -281,7 +282,7 @@ def test_an_offset_that_outgrows_32_bits_moves_to_the_zip64_extra(tmp_path):
     with open(path, "rb") as file:
         directory = zip_format.read_directory(file.fileno(), path.stat().st_size)
     far, (entry,) = 1 << 32, directory.entries
-    record = zip_format.patch_central(entry._replace(offset=far))
+    record = zip_format.patch_central(replace(entry, offset=far))
     with open(tmp_path / "sparse.zip", "wb") as file:
         file.seek(far)
         file.write(path.read_bytes()[: directory.start] + record)

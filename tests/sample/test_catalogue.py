@@ -13,8 +13,8 @@ import levelshift
 from levelshift.encoding import BLOB, JSON
 from levelshift.encoding.records import Record, lineage, members_of, models_in
 from levelshift.encoding.values import Item
-from levelshift.sample.catalogue import Recipe, Twist, package_files, write
 from levelshift.results import Container
+from levelshift.sample.catalogue import Recipe, Twist, package_files, write
 from tests.engine.engine import compare, decoded, migrate, target
 from tests.support.catalogue import REPOSITORY
 from tests.support.files import generation_and_claim, unpacked

@@ -3,8 +3,10 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
 from functools import lru_cache
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from levelshift.catalogue.store import MIB, PACKAGE_LIMITS
 from levelshift.encoding import BLOB, JSON, Codec
@@ -41,8 +43,7 @@ _PLAYER_DOCUMENTS = {
 _PROFILE_PACKAGE = re.compile(r"(?:levels|resources/collections)/[^/]+/", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class Document:
+class Document(Struct, frozen=True):
     """One file of a package that holds a model."""
 
     name: str
@@ -53,8 +54,7 @@ class Document:
     """The most bytes that it may have."""
 
 
-@dataclass(frozen=True, eq=False)
-class LevelDocuments:
+class LevelDocuments(Struct, frozen=True, eq=False):
     """The two documents of one level, either of which may be missing."""
 
     metadata: Document | None
@@ -66,8 +66,7 @@ class LevelDocuments:
         return self.level is not None and self.level.encrypted
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(Struct, frozen=True):
     """The documents of one package. A profile has several levels, and a collection has none."""
 
     kind: Kind

@@ -2,9 +2,9 @@
 
 import os
 from collections.abc import Collection
-from dataclasses import replace
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from levelshift.catalogue.archives import NotAPackageError, looks_like_archive, open_archive
 from levelshift.catalogue.folder import Folder

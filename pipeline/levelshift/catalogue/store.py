@@ -5,7 +5,9 @@ import os
 import re
 import stat
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import Protocol
+
+from msgspec import Struct
 
 from levelshift.disk.reading import open_to_read
 from levelshift.problems import DamagedError, Reason
@@ -14,7 +16,7 @@ from levelshift.results import Container
 MIB = 1 << 20
 
 
-class Limits(NamedTuple):
+class Limits(Struct, frozen=True):
     """The most that the game unpacks from one archive."""
 
     entries: int
@@ -59,7 +61,7 @@ class Store(Protocol):
     def close(self) -> None: ...
 
 
-class Fingerprint(NamedTuple):
+class Fingerprint(Struct, frozen=True):
     """What shows that an archive's entry came through a rewrite unchanged."""
 
     name: str

@@ -3,8 +3,8 @@
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
-from typing import NamedTuple
 
+from msgspec import Struct
 from zlib_ng import zlib_ng
 
 from levelshift.catalogue.compression import GzipUnpacker, Packer, Unpacker, ZstdUnpacker
@@ -34,7 +34,7 @@ _MAX_OVERHEAD = 32 * MIB
 _TOLERATED_GROWTH = 1.03
 
 
-class Scan(NamedTuple):
+class Scan(Struct, frozen=True):
     """What to take from the one pass that opens a tar."""
 
     keep: Callable[[str], int]

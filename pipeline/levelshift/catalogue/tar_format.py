@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from levelshift.catalogue.quoting import shortened
 from levelshift.catalogue.store import bad_archive, entry_name, unsafe_entry
@@ -31,7 +32,7 @@ _OCTAL = re.compile(rb" *([0-7]*)[ \0]*")
 _PAX_RECORD = re.compile(rb"(\d{1,7}) ([^=]*)=")
 
 
-class Header(NamedTuple):
+class Header(Struct, frozen=True):
     """All that stands before one entry's content."""
 
     name: str

@@ -5,6 +5,7 @@ import stat
 from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
 
+from msgspec.structs import replace
 from xxhash import xxh3_64
 from zlib_ng import zlib_ng
 
@@ -98,7 +99,7 @@ class Zip:
         position = self._spans[0][0].offset
         self._copy(0, position, fd)
         for entry, end in self._spans:
-            new = entry._replace(offset=position)
+            new = replace(entry, offset=position)
             if entry.name in documents:
                 new, packed = _repack(new, documents[entry.name])
                 header = zip_format.read_local_header(self._fd, entry)
@@ -202,4 +203,4 @@ def _inflate(inflater: "zlib_ng._Decompress", packed: bytes, name: str) -> Itera
 
 def _repack(entry: ZipEntry, content: bytes) -> tuple[ZipEntry, bytes]:
     packed = zlib_ng.compress(content, 6, -15) if entry.method == DEFLATED else content
-    return entry._replace(crc=zlib_ng.crc32(content), packed=len(packed), size=len(content)), packed
+    return replace(entry, crc=zlib_ng.crc32(content), packed=len(packed), size=len(content)), packed

@@ -1,7 +1,8 @@
 """The records of a zip file: parsing them, and patching sizes and offsets while all else stays."""
 
 import struct
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from levelshift.catalogue.quoting import shortened
 from levelshift.catalogue.store import MIB, PROFILE_LIMITS, bad_archive, entry_name
@@ -36,7 +37,7 @@ _DESCRIPTORS = [(mark, struct.Struct(code)) for code in ("<IQQ", "<III") for mar
 _MAX_DIRECTORY = 64 * MIB
 
 
-class ZipEntry(NamedTuple):
+class ZipEntry(Struct, frozen=True):
     """One entry, as the directory describes it."""
 
     name: str
@@ -59,7 +60,7 @@ class ZipEntry(NamedTuple):
         return not self.raw_name.endswith(b"/")
 
 
-class Directory(NamedTuple):
+class Directory(Struct, frozen=True):
     """The central directory, and the records after it."""
 
     entries: list[ZipEntry]

@@ -9,7 +9,7 @@ from contextlib import suppress
 from enum import IntEnum
 from functools import reduce
 from operator import and_
-from typing import NamedTuple, Self
+from typing import Self
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -40,7 +40,7 @@ class Tag(IntEnum):
     OTHERS = 0x20
 
 
-class AclEntry(NamedTuple):
+class AclEntry(Struct, frozen=True):
     tag: int
     rights: int
     who: int
@@ -51,14 +51,14 @@ def effective_entries(acl: bytes) -> list[AclEntry]:
     entries = [AclEntry(*entry) for entry in _ACL_ENTRY.iter_unpack(acl[len(_ACL_HEADER) :])]
     mask = next((entry.rights for entry in entries if entry.tag == Tag.MASK), 0o7)
     return [
-        entry if entry.tag in (Tag.OWNER, Tag.OTHERS) else entry._replace(rights=entry.rights & mask)
+        entry if entry.tag in (Tag.OWNER, Tag.OTHERS) else replace(entry, rights=entry.rights & mask)
         for entry in entries
     ]
 
 
 def packed_acl(entries: Iterable[AclEntry]) -> bytes:
     """An ACL as its extended attribute holds it."""
-    return _ACL_HEADER + b"".join(_ACL_ENTRY.pack(*entry) for entry in entries)
+    return _ACL_HEADER + b"".join(_ACL_ENTRY.pack(entry.tag, entry.rights, entry.who) for entry in entries)
 
 
 class Access(Struct, frozen=True):
@@ -129,7 +129,7 @@ class Access(Struct, frozen=True):
                 rights[Tag.GROUP] = mode & 0o7
             entries = effective_entries(extended[ACCESS_ACL])
             acl = packed_acl(
-                entry._replace(rights=rights.get(Tag(entry.tag), entry.rights)) for entry in entries
+                replace(entry, rights=rights.get(Tag(entry.tag), entry.rights)) for entry in entries
             )
             extended = extended | {ACCESS_ACL: acl}
         return Access(uid, gid, mode, extended)

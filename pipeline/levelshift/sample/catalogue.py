@@ -1,10 +1,11 @@
 """A synthetic catalogue: a showcase of every case, then a mix like a real workshop's."""
 
 import codecs
-from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
 from random import Random
+
+from msgspec import Struct
 
 from levelshift.encoding import BLOB, JSON, Codec
 from levelshift.encoding.records import Snapshot
@@ -37,8 +38,7 @@ class Twist(Enum):
     NO_LEVEL = auto()
 
 
-@dataclass(frozen=True)
-class Recipe:
+class Recipe(Struct, frozen=True):
     """One package to write. `generation` and `claim` are its metadata's."""
 
     container: Container = Container.FOLDER

@@ -3,9 +3,10 @@
 import math
 from functools import cache
 from random import Random
-from typing import Any, NamedTuple
+from typing import Any
 from uuid import UUID
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from levelshift.encoding import Codec
@@ -26,7 +27,7 @@ _IN_THE_PACKAGE = 1
 _SHIPPED = 4
 
 
-class _Parts(NamedTuple):
+class _Parts(Struct, frozen=True):
     """All of a level but its shapes and settings. The envelopes are encoded already."""
 
     game: v1.GameLevel

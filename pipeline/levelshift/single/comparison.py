@@ -9,7 +9,7 @@ from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from levelshift.catalogue.layout import Document
 from levelshift.catalogue.opening import Opened, read_document
@@ -185,7 +185,7 @@ def _only(bare: _Side) -> Document:
 
 
 def _as_domain(bare: _Side, domain: str) -> _Side:
-    return replace(bare, documents={domain: replace(_only(bare), domain=domain)})
+    return replace(bare, documents={domain: structs.replace(_only(bare), domain=domain)})
 
 
 def _unlike(old: _Side, old_kind: str, new: _Side, new_kind: str) -> UsageError:

@@ -4,7 +4,8 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from levelshift.catalogue.folder import Folder
 from levelshift.catalogue.layout import DOCUMENT_NAMES, ROOT_DOMAINS, Document, Layout, document_named

@@ -9,6 +9,8 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from levelshift.catalogue.roots import STATE
 from levelshift.disk import operations
 from levelshift.disk.access import ACCESS_ACL, DEFAULT_ACL, SEARCH, WRITE, Tag, effective_entries, packed_acl
@@ -83,7 +85,7 @@ def _bits_of_readers(root: os.stat_result, state: os.stat_result, is_new: bool) 
 def _acl_for_writers(acl: bytes, others: int) -> bytes:
     """The same ACL, with all rights for those who may write, and the rights `others` for the rest."""
     return packed_acl(
-        entry._replace(rights=0o7 if entry.tag == Tag.OWNER or entry.rights & WRITE else others)
+        replace(entry, rights=0o7 if entry.tag == Tag.OWNER or entry.rights & WRITE else others)
         for entry in effective_entries(acl)
     )
 

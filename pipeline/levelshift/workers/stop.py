@@ -4,7 +4,8 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from levelshift.errors import LevelshiftError, RunError
 from levelshift.results import readable
@@ -12,7 +13,7 @@ from levelshift.results import readable
 _EXIT_BY_SIGNAL = 128
 
 
-class Ending(NamedTuple):
+class Ending(Struct, frozen=True):
     """How a run ends."""
 
     exit_code: int
