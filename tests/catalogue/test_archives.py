@@ -21,7 +21,7 @@ import zstandard
 from msgspec.structs import replace
 
 from levelshift.catalogue import archives, opening, zip_format
-from levelshift.catalogue.store import Limits
+from levelshift.catalogue.store import ArchiveLimits
 from levelshift.catalogue.tar import Scan, Tar
 from tests.support.catalogue import shell
 from tests.support.files import Unseekable, level_files, packed, plain_tar, tarred, zipped
@@ -445,7 +445,7 @@ def test_a_zip_is_copied_where_the_kernel_cannot_do_it(catalogue, monkeypatch):
 @pytest.mark.parametrize("name", ["a.zip", "a.tar.gz"])
 def test_an_archive_at_the_limit_is_not_pushed_over_it(catalogue, monkeypatch, name, dry_run):
     files = level_files("minimal.g1.json")
-    limits = Limits(4096, MIB, sum(map(len, files.values())))
+    limits = ArchiveLimits(4096, MIB, sum(map(len, files.values())))
     monkeypatch.setattr(opening, "PACKAGE_LIMITS", limits)
     monkeypatch.setattr(Tar, "limits", limits)
     catalogue.add(name, files)

@@ -14,7 +14,7 @@ from levelshift.encoding import BLOB, JSON
 from levelshift.encoding.records import Record, lineage, members_of, models_in
 from levelshift.encoding.values import Item
 from levelshift.results import Container
-from levelshift.sample.catalogue import Recipe, Twist, package_files, write
+from levelshift.sample.catalogue import Recipe, SpecialCase, package_files, write
 from tests.engine.engine import compare, decoded, migrate, target
 from tests.support.catalogue import REPOSITORY
 from tests.support.files import generation_and_claim, unpacked
@@ -85,9 +85,11 @@ def every_recipe(tmp_path_factory):
     levelshift.write_sample(root, packages=60, seed=7)
     containers = (Container.FOLDER, Container.ZIP, Container.TAR_GZ, Container.TAR_ZST)
     versions = ((1, -1), (1, 1), (2, 1), (3, 1))
-    combinations = product((None, *Twist), containers, versions, (JSON, BLOB), (JSON, BLOB))
-    for number, (twist, container, (generation, claim), metadata, level) in enumerate(combinations):
-        recipe = Recipe(container, generation, claim, metadata, level, twist, every_model=number % 7 == 0)
+    combinations = product((None, *SpecialCase), containers, versions, (JSON, BLOB), (JSON, BLOB))
+    for number, (special_case, container, (generation, claim), metadata, level) in enumerate(combinations):
+        recipe = Recipe(
+            container, generation, claim, metadata, level, special_case, every_model=number % 7 == 0
+        )
         write(root / "combinations" / str(number), recipe, Random(number))
     return root
 

@@ -1,4 +1,4 @@
-"""Knowing an archive by its first bytes, and opening it."""
+"""Recognising an archive by its first bytes, and opening it."""
 
 import os
 import re
@@ -36,7 +36,7 @@ _SYMMETRIC_OPENPGP = re.compile(rb"[\x8c\xc3][\x04-\x7f][\x04\x05][\x01-\x0d][\x
 
 
 class NotAPackageError(Exception):
-    """Just a file. It gets no row."""
+    """The file is neither an archive nor named like one, so it gets no row in the report."""
 
 
 def named_like_archive(name: str) -> bool:
@@ -48,7 +48,7 @@ def named_like_archive(name: str) -> bool:
 
 
 def looks_like_archive(path: str) -> bool:
-    """For what is not being opened as a package: by its name, or by the first bytes of what it leads to."""
+    """Whether a path has an archive's name, or leads to a file that starts as one. It follows links."""
     if named_like_archive(path):
         return True
     if not os.path.isfile(path):  # merely opening a device can set it off
@@ -67,7 +67,7 @@ def looks_like_archive(path: str) -> bool:
 def open_archive(
     path: str, scan: Scan, identified: Callable[[Container], None] = lambda _: None
 ) -> Zip | Tar:
-    """Open a zip or a compressed tar. `identified` hears which it is, before anything in it can fail."""
+    """Open a zip or a compressed tar. `identified` is told which it is, before anything in it can fail."""
     fd, status = open_regular(path)
     try:
         start = read_at(fd, 0, _START_BYTES)
@@ -96,7 +96,7 @@ def _open_zip(path: str, fd: int, status: os.stat_result, start: bytes) -> Zip:
 
 
 def _unopenable(path: str, fd: int, size: int, start: bytes) -> Exception:
-    """What to say of a file that starts like no archive that we read."""
+    """The error for a file that starts like no archive that we read."""
     for what, magic in _UNSUPPORTED.items():
         if magic.match(start):
             return DamagedError(Reason.UNSUPPORTED_ARCHIVE, f"{what}, which the game does not open")

@@ -29,7 +29,10 @@ class AsRead(Struct, frozen=True):
             self._check_documents(self.folder)
 
     def _check_documents(self, folder: str) -> None:
-        """A level.json that arrives beside level.blob changes no file that we read, and yet it wins."""
+        """Raise ChangedError if the folder has gained or lost a document.
+
+        A level.json that arrives beside level.blob changes no file that we read, and yet the game prefers it.
+        """
         now = set(list_folder(folder).documents)
         if self.with_library:
             now.update(list_library(folder).documents)
@@ -43,7 +46,10 @@ def files_as_read(store: Store) -> dict[str, os.stat_result]:
 
 
 def true_cause(problem: Exception, files: Mapping[str, os.stat_result]) -> Exception:
-    """A file that someone is replacing can look damaged, and the package is then merely `changed`."""
+    """The problem to report: a ChangedError if one of the files has changed, or else `problem`.
+
+    A file that someone is replacing can look damaged, and the package is then merely `changed`.
+    """
     with suppress(OSError):
         try:
             AsRead(files).check()
@@ -68,6 +74,6 @@ def is_unchanged(then: os.stat_result, now: os.stat_result) -> bool:
         return False
     if now.st_ctime_ns == then.st_ctime_ns:
         return True  # whatever its inode number, which some file systems make up anew at any time
-    # Making or replacing one hard link changes the ctime of its twins, which keep their bytes.
-    has_twin = then.st_nlink > 1 or now.st_nlink > 1
-    return has_twin and now.st_ino == then.st_ino
+    # Making or replacing one hard link changes the ctime of the file's other names, but not its bytes.
+    is_hard_linked = then.st_nlink > 1 or now.st_nlink > 1
+    return is_hard_linked and now.st_ino == then.st_ino

@@ -15,6 +15,7 @@ Write: TypeAlias = Callable[[bytes], None]
 
 _FIRST_READ = 4 << 10
 _LARGEST_READ = 128 << 10
+# zlib's `wbits` for a stream with a gzip header, and for one with none.
 _GZIP = 31
 _RAW_DEFLATE = -15
 _STORED_BLOCK = 0xFFFF
@@ -23,13 +24,13 @@ _HARDEST = 2
 _HAS_NAME = 0x08
 
 _USUAL_WINDOW = 2 * MIB
-"""That of zstd's default level."""
+"""The window of zstd's default level."""
 _LARGEST_WINDOW = 64 * MIB
-"""A rewrite holds the window twice, once to unpack and once to pack."""
+"""The most that a frame may fill. A rewrite holds the window twice, to unpack and to pack."""
 _LARGEST_DECLARED_WINDOW = 128 * MIB
 """What `zstd --long` declares however little it packs. Memory is taken only as the window fills."""
 _LARGEST_AT_LEVEL_19 = 16 * MIB
-"""That level packs about a megabyte a second, and a package has a time limit."""
+"""The most that we pack at level 19, which does about a megabyte a second. A package has a time limit."""
 _LONGEST_FRAME_HEADER = 18
 _SKIPPABLE_FRAME = 0x184D2A50
 _REPEATED_BYTE = 1
@@ -117,7 +118,7 @@ class GzipUnpacker:
 
 
 class _GzipPacker:
-    """One member, since the game reads no more. Media that did not compress is stored, not deflated."""
+    """Writes one gzip member, since the game reads no more. Media that did not compress is only stored."""
 
     def __init__(self, write: Write, level: int) -> None:
         self._write = write
@@ -157,7 +158,7 @@ class ZstdUnpacker:
     incompressible = False
 
     def __init__(self, fd: int) -> None:
-        self._frames = _Frames(_Cursor(fd))
+        self._frames = _ZstdFrames(_FileCursor(fd))
         self._blocks = iter(self._frames)
         self._plain = memoryview(b"")
 
@@ -189,7 +190,7 @@ class ZstdUnpacker:
         return _ZstdPacker(write, zstandard.ZstdCompressor(compression_params=parameters))
 
 
-class _Cursor:
+class _FileCursor:
     """Reads a zstd file front to back, without moving the descriptor's own position."""
 
     def __init__(self, fd: int) -> None:
@@ -212,10 +213,10 @@ class _Cursor:
             self.take(1)  # shows that the file is that long
 
 
-class _Frames:
+class _ZstdFrames:
     """The content of a zstd file's blocks, and what a rewrite must know of the frames read so far."""
 
-    def __init__(self, file: _Cursor) -> None:
+    def __init__(self, file: _FileCursor) -> None:
         self._file = file
         self.window = 0
         self.checksummed = False

@@ -18,7 +18,7 @@ class Folder:
         self.seen: dict[str, os.stat_result] = {}
 
     def read(self, name: str, limit: int) -> bytes:
-        """A whole document."""
+        """Read a whole document, and remember the status of its file."""
         path = f"{self.path}/{name}"
         fd, status = open_regular(path)
         try:
@@ -30,14 +30,14 @@ class Folder:
             os.close(fd)
 
     def stream(self, names: Collection[str]) -> Iterator[tuple[str, Iterator[bytes]]]:
-        """Some documents' content in bounded pieces."""
+        """Yield some documents' content in bounded pieces."""
         return ((name, _pieces(f"{self.path}/{name}")) for name in self.names if name in names)
 
     def check(self) -> None:
-        """Loose files have no checksums."""
+        """Do nothing, since loose files have no checksums."""
 
     def close(self) -> None:
-        """Nothing stays open."""
+        """Do nothing, since no file stays open."""
 
 
 def _pieces(path: str) -> Iterator[bytes]:

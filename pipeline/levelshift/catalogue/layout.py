@@ -22,6 +22,7 @@ ROOT_DOMAINS = {"metadata": "LevelMeta", "level": "Level", "collection": "Resour
 """The documents at a package's root, by their name without its endings."""
 
 _PROBE_ORDER = (".json", ".json.gpg", ".blob", ".blob.gpg")
+"""The order in which the game looks for a document. The first that it finds shadows the others."""
 DOCUMENT_NAMES = frozenset(stem + ending for stem in ROOT_DOMAINS for ending in _PROBE_ORDER)
 
 # The spellings that .NET parses: with hyphens, without, in braces, and in parentheses.
@@ -55,7 +56,10 @@ class Document(Struct, frozen=True):
 
 
 class LevelDocuments(Struct, frozen=True, eq=False):
-    """The two documents of one level, either of which may be missing."""
+    """The two documents of one level, either of which may be missing.
+
+    It is compared by identity, which makes it a cheap key for a cache: equal layouts share one instance.
+    """
 
     metadata: Document | None
     level: Document | None
@@ -78,7 +82,7 @@ class Layout(Struct, frozen=True):
 
     @property
     def every_document(self) -> list[Document]:
-        """The one that decides the partition comes first."""
+        """All of the package's documents, starting with the one that decides its partition."""
         documents = [self.manifest]
         for level in self.levels:
             documents += [level.metadata, level.level]
@@ -87,7 +91,7 @@ class Layout(Struct, frozen=True):
 
 
 def document_named(name: str, domain: str) -> Document:
-    """The name's endings decide the encoding, as in the game."""
+    """The document that a file of this name is. Its endings decide the encoding, as in the game."""
     lower = name.lower()
     is_blob = lower.removesuffix(".gpg").endswith(".blob")
     is_content = domain == "Level" or domain in LIBRARY.values()
@@ -102,7 +106,7 @@ def document_named(name: str, domain: str) -> Document:
 
 @lru_cache(maxsize=256)
 def root_layout(names: tuple[str, ...]) -> Layout:
-    """A level or collection, from the documents at its root. Nearly all have one of a few layouts."""
+    """The layout of a level or collection with these documents at its root. Few differ, so it is cached."""
     return package_layout(names)
 
 
@@ -123,7 +127,7 @@ def is_profile(names: Sequence[str]) -> bool:
 
 
 def archive_layout(names: Sequence[str]) -> Layout:
-    """The one package in an archive, which may lie in a wrapping folder."""
+    """The layout of the one package in an archive, which may lie in a wrapping folder."""
     layout = _archive_layout(names)
     for document in layout.every_document:
         name = document.name.rpartition("/")[2]
@@ -134,7 +138,7 @@ def archive_layout(names: Sequence[str]) -> Layout:
 
 
 def package_layout(names: Iterable[str], prefix: str = "", notes: tuple[Note, ...] = ()) -> Layout:
-    """A level or collection, from the names beneath `prefix`."""
+    """The layout of a level or collection, from the names beneath `prefix`."""
     spellings = _spellings(names, prefix)
     chosen: dict[str, Document] = {}
     for stem, domain in ROOT_DOMAINS.items():

@@ -22,10 +22,11 @@ DEEPEST = 100
 _BESIDE_LEVELS = frozenset(
     {"settings.json", "device_profile.json", "stats/", "skins/", "resources/", "profile-backups/"}
 )
+"""Any of these beside `levels/` marks a game data folder, in which the game keeps a player's files."""
 _BARE_REPOSITORY = frozenset({"HEAD", "objects/", "refs/"})
-_TELLING_NAMES = frozenset(name.rstrip("/") for name in {"levels", STATE, *_BESIDE_LEVELS, *_BARE_REPOSITORY})
+_MARKER_NAMES = frozenset(name.rstrip("/") for name in {"levels", STATE, *_BESIDE_LEVELS, *_BARE_REPOSITORY})
 _MOST_TEMPORARIES = 16
-"""Per folder and run. An uploader could make any number."""
+"""How many leftover temporary files a run takes from one folder. An uploader could make any number."""
 
 
 class Listing(Struct, frozen=True, gc=False):
@@ -41,11 +42,11 @@ class Listing(Struct, frozen=True, gc=False):
 
 
 def list_folder(path: str) -> Listing:
-    """One pass over a folder's names. It opens nothing."""
+    """List a folder's documents, and what else its names tell. It opens no file."""
     documents = []
     irregular = []
     temporaries: list[str] = []
-    telling = set()
+    markers = set()
     with os.scandir(path) as entries:
         for entry in entries:
             name = entry.name
@@ -55,24 +56,27 @@ def list_folder(path: str) -> Listing:
                 elif not entry.is_dir(follow_symlinks=False):
                     documents.append(name)
                     irregular.append(name)
-            elif name in _TELLING_NAMES:
-                telling.add(name + "/" if entry.is_dir() else name)
+            elif name in _MARKER_NAMES:
+                markers.add(name + "/" if entry.is_dir() else name)
             elif name.startswith(PREFIX) and is_ours(entry) and len(temporaries) < _MOST_TEMPORARIES:
                 temporaries.append(name)
-    if not telling:
+    if not markers:  # as in nearly every folder
         return Listing(tuple(documents), tuple(irregular), tuple(temporaries))
     return Listing(
         tuple(documents),
         tuple(irregular),
         tuple(temporaries),
-        is_catalogue=f"{STATE}/" in telling and has_state(path),
-        is_game_data="levels/" in telling and not telling.isdisjoint(_BESIDE_LEVELS),
-        is_repository=telling >= _BARE_REPOSITORY and not documents,
+        is_catalogue=f"{STATE}/" in markers and has_state(path),
+        is_game_data="levels/" in markers and not markers.isdisjoint(_BESIDE_LEVELS),
+        is_repository=markers >= _BARE_REPOSITORY and not documents,
     )
 
 
 def list_library(path: str) -> Listing:
-    """The entries in a collection's four folders, by relative name. A link stands for the folder it hides."""
+    """List the entries in a collection's four folders, by relative name.
+
+    A folder that is a symbolic link is not entered, and is itself listed as irregular.
+    """
     documents = []
     irregular = []
     with os.scandir(path) as children:

@@ -51,7 +51,10 @@ class Unopened(Struct, frozen=True, gc=False):
 
 
 def open_folder(path: str, listing: Listing, *, with_library: bool) -> Opened | Unopened:
-    """A level or collection. `with_library` takes in a collection's entries, and not only its manifest."""
+    """Open a folder as a level or collection.
+
+    `with_library` takes in a collection's entries, and not only its manifest.
+    """
     names = listing.documents
     irregular = listing.irregular
     layout = None
@@ -72,15 +75,15 @@ def open_folder(path: str, listing: Listing, *, with_library: bool) -> Opened | 
 
 
 def open_document(path: str, domain: str) -> Opened:
-    """A file of a game data folder that is a package of its own."""
+    """Open a file of a game data folder as a package of its own."""
     folder, name = os.path.split(path)
     layout = Layout(Kind.DOCUMENT, documents=(document_named(name, domain),))
     return Opened(Folder(folder, [name], Container.FILE), layout)
 
 
 def open_file(path: str, scan: Scan, *, player_data: bool) -> Opened | Unopened | None:
-    """An archive. None for a file that is no package, and so gets no row."""
-    containers = [Container.OTHER]
+    """Open a file as an archive. Returns None for one that is no package, and so gets no row."""
+    containers = [Container.OTHER]  # the row of an archive that fails to open still says which kind it is
     try:
         archive = open_archive(path, scan, containers.append)
     except NotAPackageError:
@@ -94,7 +97,7 @@ def open_file(path: str, scan: Scan, *, player_data: bool) -> Opened | Unopened 
 
 
 def open_irregular(path: str) -> Unopened | None:
-    """A link, pipe or device gets a row only where it stands in for a package."""
+    """Give a link, pipe or device its problem, or return None unless it stands in for a package."""
     if os.path.isdir(path) or looks_like_archive(path):
         return Unopened(not_regular(link=os.path.islink(path)))
     return None
@@ -124,7 +127,7 @@ def open_recorded(
         raise ChangedError(Reason.MODIFIED, "it is no longer an archive") from None
     try:
         if isinstance(archive, Zip):
-            archive.accept(PROFILE_LIMITS)
+            archive.accept(PROFILE_LIMITS)  # the wider ones, since the package may be a profile
     except PackageError:
         archive.close()
         raise
@@ -132,7 +135,7 @@ def open_recorded(
 
 
 def read_document(store: Store, document: Document) -> bytes:
-    """A document's bytes, within its limits."""
+    """Read a document's bytes. Raises if it is encrypted or over a limit."""
     if document.encrypted:
         raise LockedError(Reason.ENCRYPTED, "encrypted with OpenPGP")
     data = store.read(document.name, document.limit)
@@ -152,7 +155,7 @@ def passes_a_link(root: str, relative: str) -> bool:
 
 
 def _accept(archive: Zip | Tar, player_data: bool) -> Opened | Unopened | None:
-    """Whether the game would open this archive, as far as its directory tells."""
+    """Find an archive's layout, and check that the game would open it, as far as its directory tells."""
     profile = is_profile(archive.names)
     if profile and not player_data:
         return None

@@ -4,7 +4,7 @@ _LONGEST_NAME = 200
 
 
 def shortened(name: str) -> str:
-    """As much of an entry's name as a message holds."""
+    """Cut an entry's name to fit a message. An archive can give an entry a name of a megabyte."""
     if len(name) <= _LONGEST_NAME:
         return name
     return name[:_LONGEST_NAME] + "…"

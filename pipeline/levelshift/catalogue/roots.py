@@ -1,4 +1,4 @@
-"""Knowing a catalogue's root, by the folder in which runs keep its state."""
+"""Recognising a catalogue's root, by the folder in which runs keep its state."""
 
 import os
 from pathlib import Path
@@ -27,7 +27,7 @@ def catalogue_around(path: str) -> str | None:
 
 
 def check_not_beneath_a_catalogue(root: str) -> None:
-    """A part of a catalogue must not get a second lock and a second journal."""
+    """Raise if `root` is inside a catalogue, which must not get a second lock and a second journal."""
     around = catalogue_around(root)
     if around not in (None, root):
         relative = os.path.relpath(root, around)

@@ -49,14 +49,14 @@ def belongs_to_storage(name: str) -> bool:
 
 
 def is_left_out(name: str) -> bool:
-    """Whether a tree lacks this name of its source. It has all else, even what is passed over."""
+    """Whether `--into` leaves this name out of its copy. It copies all else, even what is passed over."""
     if name == STATE or is_temporary(name) or belongs_to_storage(name):
         return True
     return name.lower() in _VERSION_CONTROL or name.lower().endswith(_UPLOADS)
 
 
 class Selection:
-    """`--only` and `--exclude`. A glob that matches a folder matches everything beneath it."""
+    """The paths that `--only` and `--exclude` choose. A glob that matches a folder matches all beneath it."""
 
     def __init__(self, only: Sequence[str] = (), exclude: Sequence[str] = ()) -> None:
         self._only_globs = [with_raw_bytes(glob) for glob in only]
@@ -95,7 +95,7 @@ class Selection:
 
 
 def relative_glob(glob: str, root: str) -> str:
-    """A glob as `Selection` takes it. A full path must lie inside the catalogue, by whatever links."""
+    """Make a glob relative to the catalogue. A full path must lie inside it, by whatever links."""
     relative = os.path.normpath(glob)
     if os.path.isabs(relative):
         relative = _beneath(relative, root)
@@ -107,6 +107,7 @@ def relative_glob(glob: str, root: str) -> str:
 
 
 def _beneath(path: str, root: str) -> str:
+    """The path relative to `root`, or `..` if it is outside. Links are resolved only as far as the root."""
     parts = path.split("/")
     for count in range(1, len(parts) + 1):
         start = os.path.realpath("/".join(parts[:count]) or "/")
@@ -117,7 +118,10 @@ def _beneath(path: str, root: str) -> str:
 
 
 def with_raw_bytes(glob: str) -> str:
-    """The report shows a byte that is not UTF-8 as `\\xNN`, and a path copied from it must match."""
+    """Turn each `\\xNN` in a glob back into its byte.
+
+    The report shows a byte that is not UTF-8 in that way, and a path copied from it must match.
+    """
     return _ESCAPED_BYTE.sub(lambda escape: os.fsdecode(bytes.fromhex(escape[1])), glob)
 
 

@@ -21,9 +21,10 @@ from levelshift.disk.writers import is_open_for_writing
 
 
 class PackageStamp(Struct, frozen=True, gc=False):
-    """A stamp, and what taking it showed."""
+    """What the status of a package's files was, to tell without reading them that nothing has changed."""
 
     text: str
+    """Two hashes: of inode numbers, sizes and mtimes, and of ctimes. `+` joins them if a file has links."""
     extent: str
     """A hash of only the names, sizes and mtimes. Nothing but an upload changes it."""
     may_nest: bool = False
@@ -38,13 +39,13 @@ def stamp_file(path: str) -> PackageStamp | None:
 
 
 def stamp_folder(path: str, listing: Listing) -> PackageStamp:
-    """It covers the documents' times and the names of the media, on which `missing_media` depends."""
+    """The stamp of a folder: its documents' status, and the names of its media, for `missing_media`."""
     stems = document_stems(listing.documents)
     statuses = [(name, os.lstat(f"{path}/{name}")) for name in _documents(path, listing)]
     names = 0
     may_nest = False
     for name in _other_names(path):
-        names ^= xxh3_64_intdigest(os.fsencode(name))
+        names ^= xxh3_64_intdigest(os.fsencode(name))  # so that the order of listing plays no part
         may_nest = may_nest or _suggests_a_package(name)
         if may_nest and not is_whole(stems):
             # A stray document can stand above a whole catalogue, and those are not its media.

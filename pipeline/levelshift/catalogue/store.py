@@ -16,7 +16,7 @@ from levelshift.results import Container
 MIB = 1 << 20
 
 
-class Limits(Struct, frozen=True):
+class ArchiveLimits(Struct, frozen=True):
     """The most that the game unpacks from one archive."""
 
     entries: int
@@ -34,8 +34,8 @@ class Limits(Struct, frozen=True):
             raise DamagedError(Reason.OVER_LIMIT, message)
 
 
-PACKAGE_LIMITS = Limits(4096, 512 * MIB, 1024 * MIB)
-PROFILE_LIMITS = Limits(262_144, 65_536 * MIB, 65_536 * MIB)
+PACKAGE_LIMITS = ArchiveLimits(4096, 512 * MIB, 1024 * MIB)
+PROFILE_LIMITS = ArchiveLimits(262_144, 65_536 * MIB, 65_536 * MIB)
 
 
 class Store(Protocol):
@@ -50,10 +50,10 @@ class Store(Protocol):
     def names(self) -> Sequence[str]: ...
 
     def read(self, name: str, limit: int) -> bytes:
-        """One file, whole."""
+        """Read one file whole. Raises if it has more than `limit` bytes."""
 
     def stream(self, names: Collection[str]) -> Iterator[tuple[str, Iterator[bytes]]]:
-        """Those of these files that are there, in flat memory. Read each to its end before the next."""
+        """Yield those of these files that are there, in pieces. Read each to its end before the next."""
 
     def check(self) -> None:
         """Read the whole container, and raise unless every checksum holds."""
@@ -61,7 +61,7 @@ class Store(Protocol):
     def close(self) -> None: ...
 
 
-class Fingerprint(Struct, frozen=True):
+class EntryFingerprint(Struct, frozen=True):
     """What shows that an archive's entry came through a rewrite unchanged."""
 
     name: str
@@ -73,10 +73,10 @@ class Fingerprint(Struct, frozen=True):
 class Archive(Store, Protocol):
     """A package in one file."""
 
-    limits: Limits
+    limits: ArchiveLimits
 
-    def fingerprints(self) -> list[Fingerprint]:
-        """Every entry in order, after a check."""
+    def fingerprints(self) -> list[EntryFingerprint]:
+        """Check the archive, and return the fingerprint of every entry in order."""
 
     def rewrite(self, documents: Mapping[str, bytes], fd: int) -> None:
         """Write this archive with some entries replaced, and all others as they are."""
@@ -132,6 +132,7 @@ def unsafe_entry(name: str, cause: str) -> DamagedError:
 
 
 def entry_name(raw: bytes) -> str:
+    """Decode an entry's name. Bytes that are not UTF-8 are kept, as in a path."""
     return raw.removeprefix(b"./").decode(errors="surrogateescape")
 
 
@@ -140,7 +141,10 @@ _UNSAFE = re.compile(r"(?:^|/)\.{0,2}(?:/|\Z)|^.:|(?<![\udc80-\udcff])\\|[\x00-\
 
 
 def check_name(name: str, earlier: set[str]) -> None:
-    """The game refuses a whole archive for one such name. Adds the name to `earlier`."""
+    """Raise if an entry's name is unsafe or among the `earlier` ones, and add it to those.
+
+    The game refuses a whole archive for one such name.
+    """
     if _UNSAFE.search(name):
         raise unsafe_entry(name, "is absolute, or has '..', a backslash or a control character in its name")
     if name in earlier:

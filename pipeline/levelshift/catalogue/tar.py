@@ -9,11 +9,18 @@ from zlib_ng import zlib_ng
 
 from levelshift.catalogue.compression import GzipUnpacker, Packer, Unpacker, ZstdUnpacker
 from levelshift.catalogue.quoting import shortened
-from levelshift.catalogue.store import MIB, PACKAGE_LIMITS, Fingerprint, bad_archive, check_name, too_large
+from levelshift.catalogue.store import (
+    MIB,
+    PACKAGE_LIMITS,
+    EntryFingerprint,
+    bad_archive,
+    check_name,
+    too_large,
+)
 from levelshift.catalogue.tar_format import (
     BLOCK,
     RECORD,
-    Header,
+    TarHeader,
     check_extensions,
     is_header,
     padded,
@@ -30,8 +37,9 @@ _UNPACKERS: dict[Container, type[Unpacker]] = {
     Container.TAR_ZST: ZstdUnpacker,
 }
 _MAX_OVERHEAD = 32 * MIB
-"""For all headers together, and again for the padding after the tar's end."""
+"""The most that all headers may take together, and likewise the padding after the tar's end."""
 _TOLERATED_GROWTH = 1.03
+"""A rewrite that comes out larger than this is tried again at a higher level of compression."""
 
 
 class Scan(Struct, frozen=True):
@@ -57,7 +65,7 @@ class Tar:
         self.names: list[str] = []
         self._fd = fd
         self._undoing = scan.undoing
-        self._entries: list[tuple[Header, int]] = []
+        self._entries: list[tuple[TarHeader, int]] = []
         """Each header, with the checksum of its content."""
         self._kept: dict[str, bytes] = {}
         stream = self._open_stream()
@@ -86,13 +94,15 @@ class Tar:
                 _skip(stream, header.size)
 
     def check(self) -> None:
-        """Nothing is left to do: a complete scan has checked the stream."""
+        """Do nothing, since a complete scan has checked the stream."""
         assert self.complete, "a scan that stopped early checked nothing"
 
-    def fingerprints(self) -> list[Fingerprint]:
-        """Every entry in order."""
+    def fingerprints(self) -> list[EntryFingerprint]:
+        """The fingerprint of every entry in order."""
         self.check()
-        return [Fingerprint(header.name, header.blocks, header.size, crc) for header, crc in self._entries]
+        return [
+            EntryFingerprint(header.name, header.blocks, header.size, crc) for header, crc in self._entries
+        ]
 
     def rewrite(self, documents: Mapping[str, bytes], fd: int) -> None:
         """Write this archive with some entries replaced, at the quickest level that about keeps its size."""
@@ -143,7 +153,7 @@ class Tar:
         packer.finish()
 
     def _scan(self, stream: Unpacker, scan: Scan) -> bool:
-        """Whether it went on to the end."""
+        """Read the entries, keeping those that `scan` asks for. Returns whether it reached the end."""
         earlier: set[str] = set()
         for header in self._headers(stream):
             if not scan.undoing:
@@ -168,7 +178,7 @@ class Tar:
             raise bad_archive("there is data after the end of the tar")
         return True
 
-    def _headers(self, stream: Unpacker) -> Iterator[Header]:
+    def _headers(self, stream: Unpacker) -> Iterator[TarHeader]:
         """Each entry's header, within the limits. The caller reads its content before asking for the next."""
         entries = 0
         total = 0

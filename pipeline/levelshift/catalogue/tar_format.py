@@ -32,7 +32,7 @@ _OCTAL = re.compile(rb" *([0-7]*)[ \0]*")
 _PAX_RECORD = re.compile(rb"(\d{1,7}) ([^=]*)=")
 
 
-class Header(Struct, frozen=True):
+class TarHeader(Struct, frozen=True):
     """All that stands before one entry's content."""
 
     name: str
@@ -55,7 +55,7 @@ def is_header(block: bytes) -> bool:
     return len(block) == BLOCK and _stored_checksum(block) in (_checksum(block), _signed_checksum(block))
 
 
-def read_header(block: bytes, read: Callable[[int], bytes]) -> Header | None:
+def read_header(block: bytes, read: Callable[[int], bytes]) -> TarHeader | None:
     """The entry that starts with `block`, or None at the end of the archive."""
     if block == _END:
         return None
@@ -92,10 +92,10 @@ def read_header(block: bytes, read: Callable[[int], bytes]) -> Header | None:
     if kind == _DIRECTORY:
         size = 0  # no content follows, whatever the header says
     is_file = kind != _DIRECTORY and not raw_name.endswith(b"/")
-    return Header(name, size, is_file, blocks, has_pax_size, extensions)
+    return TarHeader(name, size, is_file, blocks, has_pax_size, extensions)
 
 
-def check_extensions(header: Header) -> None:
+def check_extensions(header: TarHeader) -> None:
     """Raise if the game would refuse the archive for this entry's extension headers."""
     if _PAX_GLOBAL + _PAX in header.extensions:
         raise DamagedError(
@@ -105,7 +105,7 @@ def check_extensions(header: Header) -> None:
         )
 
 
-def resize(header: Header, size: int) -> bytes:
+def resize(header: TarHeader, size: int) -> bytes:
     """The same blocks, for content of another size."""
     if header.has_pax_size:
         message = f"'{shortened(header.name)}' has its size in a PAX header, which the game ignores"
@@ -118,7 +118,10 @@ def resize(header: Header, size: int) -> bytes:
 
 
 def _sparse(name: str) -> DamagedError:
-    """The game refuses GNU's form. Of PAX's it would unpack the stored pieces as if they were the file."""
+    """The error for a sparse entry.
+
+    The game refuses GNU's form. Of PAX's it would unpack the stored pieces as if they were the file.
+    """
     message = f"'{shortened(name)}' is stored as a sparse file, which the game cannot unpack"
     return DamagedError(Reason.UNSUPPORTED_ARCHIVE, message)
 
@@ -162,7 +165,7 @@ def _ustar_name(block: bytes) -> bytes:
 
 
 def _pax_records(data: bytes) -> dict[bytes, bytes]:
-    """Each record is `<its own length> <key>=<value>` and a line break."""
+    """Parse a PAX header. Each record is `<its own length> <key>=<value>` and a line break."""
     records = {}
     at = 0
     while at < len(data) and data[at]:

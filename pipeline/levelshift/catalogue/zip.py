@@ -13,8 +13,8 @@ from levelshift.catalogue import zip_format
 from levelshift.catalogue.quoting import shortened
 from levelshift.catalogue.store import (
     PACKAGE_LIMITS,
-    Fingerprint,
-    Limits,
+    ArchiveLimits,
+    EntryFingerprint,
     bad_archive,
     check_name,
     too_large,
@@ -27,6 +27,7 @@ from levelshift.problems import DamagedError, LockedError, Reason
 from levelshift.results import Container
 
 _NEWEST_VERSION = 51
+"""The newest version of the zip format that an entry may need, times ten."""
 _DESCRIPTOR_BYTES = 24
 
 
@@ -43,12 +44,12 @@ class Zip:
         self._directory = zip_format.read_directory(fd, status.st_size)
         self._files = {entry.name: entry for entry in self._directory.entries if entry.is_file}
         self.names = list(self._files)
-        self._sound: dict[int, int] = {}
+        self._verified: dict[int, int] = {}
         """By offset, a hash of the packed bytes of each entry that was unpacked without fault."""
-        self._sound_elsewhere: set[tuple[int, int, int, int]] = set()
-        """The method, checksum, size and that hash of each sound entry of the zip that this was made from."""
+        self._verified_in_original: set[tuple[int, int, int, int]] = set()
+        """The method, checksum, size and that hash of each such entry of the zip that this was made from."""
 
-    def accept(self, limits: Limits) -> None:
+    def accept(self, limits: ArchiveLimits) -> None:
         """Raise unless the game would open this archive, as far as its directory tells."""
         self.limits = limits
         total = 0
@@ -71,13 +72,13 @@ class Zip:
                     raise unsafe_entry(entry.name, "is a link or a special file")
 
     def read(self, name: str, limit: int) -> bytes:
-        """A file's content, checked against its checksum."""
+        """Read a file's content, and check it against its checksum."""
         if self._files[name].size > limit:
             raise too_large(limit)
         return b"".join(self._pieces(name))
 
     def stream(self, names: Collection[str]) -> Iterator[tuple[str, Iterator[bytes]]]:
-        """Some files' content in bounded pieces."""
+        """Yield some files' content in bounded pieces."""
         return ((name, self._pieces(name)) for name in self.names if name in names)
 
     def _pieces(self, name: str) -> Iterator[bytes]:
@@ -89,8 +90,8 @@ class Zip:
         """Unpack every entry, and raise unless each matches its checksum."""
         self.fingerprints()
 
-    def fingerprints(self) -> list[Fingerprint]:
-        """Every entry in order, after a check."""
+    def fingerprints(self) -> list[EntryFingerprint]:
+        """Check the archive, and return the fingerprint of every entry in order."""
         return self._fingerprints
 
     def rewrite(self, documents: Mapping[str, bytes], fd: int) -> None:
@@ -118,8 +119,8 @@ class Zip:
         copy = Zip(self.path, fd, os.fstat(fd))
         copy.accept(self.limits)
         # The same packed bytes unpack to the same checksum, so they need no second inflating.
-        copy._sound_elsewhere = {
-            (entry.method, entry.crc, entry.size, self._sound[entry.offset]) for entry, _ in self._spans
+        copy._verified_in_original = {
+            (entry.method, entry.crc, entry.size, self._verified[entry.offset]) for entry, _ in self._spans
         }
         return copy
 
@@ -135,28 +136,29 @@ class Zip:
         return list(zip(entries, ends, strict=False))
 
     @cached_property
-    def _fingerprints(self) -> list[Fingerprint]:
+    def _fingerprints(self) -> list[EntryFingerprint]:
         headers = {}
         for entry, end in self._spans:
             header = zip_format.read_local_header(self._fd, entry)
             headers[entry.offset] = header
             # Patched only to see that it can be: this raises unless the descriptor agrees.
             zip_format.patch_descriptor(self._trailer(entry, header, end), entry, entry)
-            if entry.offset not in self._sound and not self._is_sound_copy(entry, len(header)):
+            if entry.offset not in self._verified and not self._is_copy_of_verified(entry, len(header)):
                 for _ in self._unpack(entry, len(header)):
                     pass
-        return [Fingerprint(e.name, headers[e.offset], e.size, e.crc) for e in self._directory.entries]
+        return [EntryFingerprint(e.name, headers[e.offset], e.size, e.crc) for e in self._directory.entries]
 
-    def _is_sound_copy(self, entry: ZipEntry, header_length: int) -> bool:
-        if not self._sound_elsewhere:
+    def _is_copy_of_verified(self, entry: ZipEntry, header_length: int) -> bool:
+        if not self._verified_in_original:
             return False
         digest = xxh3_64()
         start = entry.offset + header_length
         for chunk in self._chunks(start, start + entry.packed):
             digest.update(chunk)
-        return (entry.method, entry.crc, entry.size, digest.intdigest()) in self._sound_elsewhere
+        return (entry.method, entry.crc, entry.size, digest.intdigest()) in self._verified_in_original
 
     def _trailer(self, entry: ZipEntry, header: bytes, end: int) -> bytes:
+        """The bytes after an entry's data, as far as a descriptor could reach."""
         start = entry.offset + len(header) + entry.packed
         if start > end:
             raise bad_archive(f"'{shortened(entry.name)}' overlaps the next entry")
@@ -182,7 +184,7 @@ class Zip:
                 yield piece
         if (crc, size) != (entry.crc, entry.size) or (inflater and not inflater.eof):
             raise bad_archive(f"'{shortened(entry.name)}' does not match its checksum")
-        self._sound[entry.offset] = digest.intdigest()
+        self._verified[entry.offset] = digest.intdigest()
 
     def _chunks(self, start: int, end: int) -> Iterator[bytes]:
         return (read_at(self._fd, at, min(CHUNK, end - at)) for at in range(start, end, CHUNK))

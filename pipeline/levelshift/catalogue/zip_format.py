@@ -48,6 +48,7 @@ class ZipEntry(Struct, frozen=True):
     method: int
     crc: int
     packed: int
+    """Its size in the archive. `size` is what it unpacks to."""
     size: int
     offset: int
     mode: int
@@ -56,21 +57,22 @@ class ZipEntry(Struct, frozen=True):
 
     @property
     def is_file(self) -> bool:
-        """If not, it is a folder."""
+        """Whether the entry is a file, and not a folder."""
         return not self.raw_name.endswith(b"/")
 
 
-class Directory(Struct, frozen=True):
+class ZipDirectory(Struct, frozen=True):
     """The central directory, and the records after it."""
 
     entries: list[ZipEntry]
     start: int
     end64: bytes
+    """The zip64 end record, or nothing."""
     end: bytes
     """The end record with the archive's comment."""
 
 
-def read_directory(fd: int, size: int) -> Directory:
+def read_directory(fd: int, size: int) -> ZipDirectory:
     """The directory of the zip that is open as `fd` and has `size` bytes."""
     try:
         end_at, end = _find_end(fd, size)
@@ -90,7 +92,7 @@ def read_directory(fd: int, size: int) -> Directory:
         PROFILE_LIMITS.check("", 0, count, 0)
         if length > _MAX_DIRECTORY:
             raise DamagedError(Reason.OVER_LIMIT, f"its directory is over {_MAX_DIRECTORY // MIB} MiB")
-        return Directory(_parse_entries(read_at(fd, start, length), count), start, end64, end)
+        return ZipDirectory(_parse_entries(read_at(fd, start, length), count), start, end64, end)
     except struct.error:
         raise bad_archive("its directory is cut short") from None
 
@@ -192,7 +194,7 @@ def patch_central(new: ZipEntry) -> bytes:
     return bytes(head) + extra + comment
 
 
-def patch_end(directory: Directory, start: int, length: int) -> bytes:
+def patch_end(directory: ZipDirectory, start: int, length: int) -> bytes:
     """The records that follow a directory of this start and length."""
     end = bytearray(directory.end)
     for offset, value in ((12, length), (16, start)):
@@ -211,6 +213,7 @@ def patch_end(directory: Directory, start: int, length: int) -> bytes:
 def _find_end(fd: int, size: int) -> tuple[int, bytes]:
     """The end record whose comment reaches the end of the file, or failing that the last one."""
     last = None
+    # Most zips have no comment, so the last few bytes are tried first.
     for window in (_END.size, 0xFFFF + _END.size):
         start = max(size - window, 0)
         tail = read_at(fd, start, window)

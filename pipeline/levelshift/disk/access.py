@@ -23,6 +23,7 @@ DEFAULT_ACL = "system.posix_acl_default"
 READ = 0o4
 WRITE = 0o2
 SEARCH = 0o1
+# Multiplying rights by 0o11 gives them to both the group and the others.
 
 # A POSIX ACL is a version number, then a tag, rights and an id for each of its entries.
 _ACL_HEADER = struct.pack("<I", 2)
@@ -41,6 +42,8 @@ class Tag(IntEnum):
 
 
 class AclEntry(Struct, frozen=True):
+    """One entry of an ACL. `who` is the id of a named user or group."""
+
     tag: int
     rights: int
     who: int
@@ -71,7 +74,7 @@ class Access(Struct, frozen=True):
 
     @classmethod
     def of(cls, file: int | str, status: os.stat_result) -> Self:
-        """Those of the file with this status."""
+        """Read the access of the file with this status."""
         try:
             extended = operations.extended_attributes(file)
         except PermissionError:  # a file that is closed to us shows only its ACL
@@ -110,7 +113,7 @@ class Access(Struct, frozen=True):
                 yield replace(access, st_mode=mode, extended={})
 
     def _under(self, uid: int, gid: int) -> "Access":
-        """The same under another owner or group, with no more rights for anyone else."""
+        """This access under another owner or group, with no more rights for anyone else."""
         mode = self.st_mode
         extended = self.extended
         if stat.S_ISDIR(mode):

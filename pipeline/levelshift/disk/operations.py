@@ -91,12 +91,12 @@ def close(fd: int) -> None:
 
 
 def sync(fd: int) -> None:
-    """Never call this again after it fails: the kernel has dropped the data and will report success."""
+    """Make a file durable. Never retry it: after a failure the kernel drops the data and reports success."""
     os.fsync(fd)
 
 
 def rename(source: str, target: str, folder: int | None = None) -> None:
-    """This overwrites `target`, so that must be a name of our own."""
+    """Rename a file or folder. This overwrites `target`, so that must be a name of our own."""
     os.rename(source, target, src_dir_fd=folder, dst_dir_fd=folder)
 
 
@@ -130,7 +130,11 @@ def remove_folder(path: str) -> None:
 
 
 def set_attributes(fd: int, like: Ownership, extended: Mapping[str, bytes]) -> None:
-    """Owner first, since changing it clears set-id bits; mode last, since it may forbid the rest."""
+    """Give a file this owner, group, mode and extended attributes.
+
+    The owner goes first, since changing it clears set-id bits. The mode goes last, since it may forbid the
+    rest.
+    """
     now = os.fstat(fd)
     if (now.st_uid, now.st_gid) != (like.st_uid, like.st_gid):
         os.fchown(fd, like.st_uid, like.st_gid)
@@ -161,7 +165,7 @@ def extended_attributes(file: int | str) -> dict[str, bytes]:
 
 
 def start_writeback(fd: int) -> None:
-    """Let the disk work while we do. It promises nothing: only `sync` does."""
+    """Start writing a file to the disk, without waiting. Only `sync` makes it durable."""
     _libc.sync_file_range(fd, ctypes.c_int64(0), ctypes.c_int64(0), _SYNC_FILE_RANGE_WRITE)
 
 
@@ -176,7 +180,7 @@ def sync_folders(paths: Collection[str]) -> None:
 
 
 def sync_open_folders(fds: Collection[int]) -> None:
-    """The same, for folders that may have been moved since they were opened."""
+    """Make the names in these open folders durable, wherever they have been moved since."""
     together(_sync_open_folder, set(fds))
 
 
@@ -230,6 +234,7 @@ def _renameat2(first: str, second: str, folder: int | None, flag: int) -> bool:
 
 
 def _take_after(file: int | str, folder: os.stat_result, mask: int) -> None:
+    """Give a file its folder's owner and group, and those of its rights that `mask` allows, if we may."""
     # Only root may give a file away, and some shares have no owners or modes at all.
     with suppress(OSError):
         os.chown(file, folder.st_uid if os.geteuid() == 0 else -1, folder.st_gid)
@@ -262,7 +267,7 @@ def _sync_open_folder(fd: int) -> None:
 
 
 def together(action: Callable[[T], None], items: Collection[T]) -> None:
-    """Wait for the disk on a few threads. Concurrent syncs share one commit of the file system's journal."""
+    """Apply an action to each item on a few threads, so that syncs share a commit of the disk's journal."""
 
     def run(share: list[T]) -> None:
         for item in share:

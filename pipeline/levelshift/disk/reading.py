@@ -1,4 +1,4 @@
-"""Reading files that other programs use at the same time, and knowing a file by its content."""
+"""Reading files that other programs use at the same time, and hashing their content."""
 
 import errno
 import os
@@ -12,7 +12,7 @@ CHUNK = 256 << 10
 _ZEROS = bytes(CHUNK)
 _BLOCK = 512
 _LEASE_SECONDS = 60.0
-"""Longer than the 45 seconds after which the kernel, by default, takes a lease away."""
+"""How long to wait for a lease. By default the kernel takes one away after 45 seconds."""
 
 
 def open_to_read(path: str, folder: int | None = None) -> int:
@@ -31,7 +31,7 @@ def open_to_read(path: str, folder: int | None = None) -> int:
 
 
 def read_at(fd: int, offset: int, size: int) -> bytes:
-    """`size` bytes, or as many as there are."""
+    """Read `size` bytes at an offset, or as many as there are."""
     data = os.pread(fd, size, offset)
     while len(data) < size and (more := os.pread(fd, size - len(data), offset + len(data))):
         data += more

@@ -141,7 +141,7 @@ class Swap(Struct, frozen=True):
             self._exchange_in_steps(folder)
 
     def _exchange_in_steps(self, folder: int) -> None:
-        """The same result in three renames, none of which can overwrite an upload.
+        """Exchange the two names in three renames, none of which can overwrite an upload.
 
         Between the first two the target has no name. If we are killed just then, recovery calls `mend`.
         """
@@ -165,7 +165,7 @@ class Swap(Struct, frozen=True):
 
 
 def open_folder(path: str) -> int:
-    """A folder, as the methods of a swap take it."""
+    """Open a folder, as the methods of a swap take it."""
     return os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
 
 
@@ -185,7 +185,7 @@ def place(source: str, target: str, folder: int) -> bool:
 
 
 def status_of(name: str, folder: int | None = None) -> os.stat_result | None:
-    """None if there is no such file. One that we may not see is an error, not a file that is gone."""
+    """A file's status, or None if it is not there. One that we may not see is an error."""
     try:
         return os.lstat(name, dir_fd=folder)
     except (FileNotFoundError, NotADirectoryError):
@@ -205,7 +205,7 @@ def being_written(name: str) -> ChangedError:
 
 @lru_cache(maxsize=256)
 def _digest_once(name: str, folder: int, stamp: Stamp, ctime_ns: int) -> str:
-    """A swap looks at what it displaced several times. A write in between changes its numbers."""
+    """Hash a file once for each stamp and ctime, since a swap looks at what it displaced several times."""
     return digest_at(name, folder)
 
 

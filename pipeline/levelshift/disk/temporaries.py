@@ -21,7 +21,7 @@ def is_temporary(name: str) -> bool:
 
 
 def aside_of(temporary: str) -> str:
-    """Where a target waits, on a file system that cannot exchange it with the staged file."""
+    """The name under which a target waits, where the file system cannot exchange it with the staged file."""
     return temporary.removesuffix(_STAGED) + _ASIDE
 
 

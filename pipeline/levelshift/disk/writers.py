@@ -14,7 +14,10 @@ _libc = ctypes.CDLL(None)
 
 
 def is_open_for_writing(name: str, folder: int | None = None) -> bool:
-    """The kernel refuses a read lease on such a file. False where it cannot tell."""
+    """Whether a program has the file open for writing, as an uploader does. False where we cannot tell.
+
+    The kernel refuses a read lease on such a file, so this asks for one.
+    """
     try:
         fd = open_to_read(name, folder)
     except OSError:

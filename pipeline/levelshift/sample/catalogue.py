@@ -13,13 +13,13 @@ from levelshift.results import Container
 from levelshift.sample import content
 from levelshift.sample.containers import pack, write_package
 from levelshift.sample.metadata import manifest, metadata
-from levelshift.sample.specimens import Specimens
+from levelshift.sample.specimens import SpecimenFactory
 
 # The start of `gpg --symmetric` output. What follows it here is noise, with no password.
 _OPENPGP = b"\x8c\x0d\x04\x09\x03\x08"
 
 
-class Twist(Enum):
+class SpecialCase(Enum):
     """What makes a package unusual."""
 
     SCAFFOLD = auto()
@@ -46,19 +46,20 @@ class Recipe(Struct, frozen=True):
     claim: int = 1
     metadata: Codec = JSON
     level: Codec = JSON
-    twist: Twist | None = None
+    special_case: SpecialCase | None = None
     objects: int = 4
     audio_bytes: int = 2000
     every_model: bool = True
     title: str | None = None
 
 
+# A snapshot's class name is its domain, so these two are named as the game's own are.
 class ThemeData(Snapshot, generation=4):
-    """From a game that is not out yet."""
+    """A theme from a game that is not out yet."""
 
 
 class LevelMeta(Snapshot, generation=4):
-    """Likewise."""
+    """Metadata from a game that is not out yet."""
 
 
 SHOWCASE = {
@@ -68,27 +69,30 @@ SHOWCASE = {
     "old-zip": Recipe(Container.ZIP, level=BLOB),
     "old-tar": Recipe(Container.TAR_GZ, generation=2),
     "cold-storage": Recipe(Container.TAR_ZST, metadata=BLOB),
-    "scaffold": Recipe(claim=-1, twist=Twist.SCAFFOLD),
-    "newer-metadata": Recipe(twist=Twist.NEWER_METADATA),
-    "encrypted": Recipe(Container.ZIP, twist=Twist.ENCRYPTED),
-    "comment": Recipe(twist=Twist.COMMENT),
+    "scaffold": Recipe(claim=-1, special_case=SpecialCase.SCAFFOLD),
+    "newer-metadata": Recipe(special_case=SpecialCase.NEWER_METADATA),
+    "encrypted": Recipe(Container.ZIP, special_case=SpecialCase.ENCRYPTED),
+    "comment": Recipe(special_case=SpecialCase.COMMENT),
     "no-claim": Recipe(generation=3, claim=-1),
-    "null-record": Recipe(twist=Twist.NULL_RECORD),
-    "scaffold-blob": Recipe(Container.ZIP, claim=-1, level=BLOB, twist=Twist.SCAFFOLD),
-    "protected": Recipe(twist=Twist.PROTECTED),
-    "no-metadata": Recipe(twist=Twist.NO_METADATA),
-    "wrapped": Recipe(Container.ZIP, twist=Twist.WRAPPED),
-    "collection": Recipe(twist=Twist.COLLECTION),
-    "newer-claim": Recipe(generation=3, twist=Twist.NEWER_CLAIM),
-    "newer-theme": Recipe(level=BLOB, twist=Twist.NEWER_THEME),
-    "cut-short": Recipe(Container.TAR_GZ, twist=Twist.CUT_SHORT),
-    "no-level": Recipe(twist=Twist.NO_LEVEL),
-    "trailing-comma": Recipe(twist=Twist.TRAILING_COMMA),
+    "null-record": Recipe(special_case=SpecialCase.NULL_RECORD),
+    "scaffold-blob": Recipe(Container.ZIP, claim=-1, level=BLOB, special_case=SpecialCase.SCAFFOLD),
+    "protected": Recipe(special_case=SpecialCase.PROTECTED),
+    "no-metadata": Recipe(special_case=SpecialCase.NO_METADATA),
+    "wrapped": Recipe(Container.ZIP, special_case=SpecialCase.WRAPPED),
+    "collection": Recipe(special_case=SpecialCase.COLLECTION),
+    "newer-claim": Recipe(generation=3, special_case=SpecialCase.NEWER_CLAIM),
+    "newer-theme": Recipe(level=BLOB, special_case=SpecialCase.NEWER_THEME),
+    "cut-short": Recipe(Container.TAR_GZ, special_case=SpecialCase.CUT_SHORT),
+    "no-level": Recipe(special_case=SpecialCase.NO_LEVEL),
+    "trailing-comma": Recipe(special_case=SpecialCase.TRAILING_COMMA),
 }
 
 
 def write_catalogue(folder: str, packages: int, seed: int) -> int:
-    """Each package has a random stream of its own, so a larger catalogue begins like a smaller one."""
+    """Write the showcase and then a random mix, and return the bytes written.
+
+    Each package has a random stream of its own, so a larger catalogue begins like a smaller one.
+    """
     written = 0
     showcase = list(SHOWCASE.items())
     for index in range(packages):
@@ -97,31 +101,31 @@ def write_catalogue(folder: str, packages: int, seed: int) -> int:
             name, recipe = showcase[index]
         else:
             name = f"workshop/{3_400_000_000 + index}"
-            recipe = _mix(random)
+            recipe = _random_recipe(random)
         written += write(Path(folder, name), recipe, random)
     return written
 
 
 def write(path: Path, recipe: Recipe, random: Random) -> int:
-    """One package. `path` has no extension yet. Returns the bytes written."""
+    """Write one package, and return the bytes written. `path` has no extension yet."""
     files = package_files(recipe, random)
-    if recipe.twist is Twist.ENCRYPTED:
+    if recipe.special_case is SpecialCase.ENCRYPTED:
         return write_package(
             path.parent, Container.FOLDER, {f"{path.name}.zip.gpg": _OPENPGP + random.randbytes(3000)}
         )
-    if recipe.twist is Twist.CUT_SHORT:
+    if recipe.special_case is SpecialCase.CUT_SHORT:
         return write_package(
             path.parent, Container.FOLDER, {f"{path.name}.tar.gz": pack(Container.TAR_GZ, files)[:-500]}
         )
-    if recipe.twist is Twist.WRAPPED:
+    if recipe.special_case is SpecialCase.WRAPPED:
         files = {f"My Level/{name}": data for name, data in files.items()}
         return write_package(path, Container.ZIP, files)
     return write_package(path, recipe.container, files)
 
 
 def package_files(recipe: Recipe, random: Random) -> dict[str, bytes]:
-    """In the game's order: metadata, level, media."""
-    if recipe.twist is Twist.COLLECTION:
+    """The content of a package's files by name, in the game's order: metadata, level, media."""
+    if recipe.special_case is SpecialCase.COLLECTION:
         return _collection(recipe.level, random)
     files = _metadata_file(recipe, random) | _level_file(recipe, random)
     files[content.AUDIO_FILE] = b"OggS" + random.randbytes(recipe.audio_bytes)
@@ -130,37 +134,38 @@ def package_files(recipe: Recipe, random: Random) -> dict[str, bytes]:
 
 
 def _metadata_file(recipe: Recipe, random: Random) -> dict[str, bytes]:
-    claim = 4 if recipe.twist is Twist.NEWER_CLAIM else recipe.claim
-    null_record = recipe.twist is Twist.NULL_RECORD
+    claim = 4 if recipe.special_case is SpecialCase.NEWER_CLAIM else recipe.claim
+    null_record = recipe.special_case is SpecialCase.NULL_RECORD
     value = metadata(random, recipe.generation, claim, title=recipe.title, null_record=null_record)
-    match recipe.twist:
-        case Twist.NO_METADATA:
+    match recipe.special_case:
+        case SpecialCase.NO_METADATA:
             return {}
-        case Twist.NEWER_METADATA:
+        case SpecialCase.NEWER_METADATA:
             value = LevelMeta()
-        case Twist.COMMENT:
+        case SpecialCase.COMMENT:
             return {"metadata.json": JSON.encode(value).replace(b'"tags":', b'"tags":/* more later */')}
-        case Twist.TRAILING_COMMA:
+        case SpecialCase.TRAILING_COMMA:
             return {"metadata.json": JSON.encode(value).removesuffix(b"}}") + b",}}"}
     return _document("metadata", recipe.metadata, value)
 
 
 def _level_file(recipe: Recipe, random: Random) -> dict[str, bytes]:
     theme = None
-    match recipe.twist:
-        case Twist.NO_LEVEL:
+    match recipe.special_case:
+        case SpecialCase.NO_LEVEL:
             return {}
-        case Twist.PROTECTED if recipe.container is Container.FOLDER:
+        case SpecialCase.PROTECTED if recipe.container is Container.FOLDER:
             return {"level.json.gpg": _OPENPGP + random.randbytes(2000)}
-        case Twist.SCAFFOLD:
+        case SpecialCase.SCAFFOLD:
             return _document("level", recipe.level, content.scaffold(random, recipe.objects, recipe.level))
-        case Twist.NEWER_THEME:
+        case SpecialCase.NEWER_THEME:
             theme = ThemeData()
     level = content.level(random, recipe.objects, recipe.level, every_model=recipe.every_model, theme=theme)
     return _document("level", recipe.level, level)
 
 
-def _mix(random: Random) -> Recipe:
+def _random_recipe(random: Random) -> Recipe:
+    """Draw a package like those of a real workshop. One in 25 is a special case."""
     generation = random.choices((1, 2, 3), (45, 35, 20))[0]
     containers = (Container.FOLDER, Container.ZIP, Container.TAR_GZ, Container.TAR_ZST)
     return Recipe(
@@ -169,7 +174,7 @@ def _mix(random: Random) -> Recipe:
         claim=-1 if generation == 1 and random.random() < 0.3 else 1,
         metadata=BLOB if random.random() < 0.15 else JSON,
         level=BLOB if random.random() < 0.3 else JSON,
-        twist=random.choice(list(Twist)) if random.random() < 0.04 else None,
+        special_case=random.choice(list(SpecialCase)) if random.random() < 0.04 else None,
         objects=random.randrange(5, 30),
         every_model=random.random() < 0.1,
         audio_bytes=random.randrange(2000, 12_000),
@@ -179,7 +184,7 @@ def _mix(random: Random) -> Recipe:
 def _collection(codec: Codec, random: Random) -> dict[str, bytes]:
     theme = content.new_theme(random)
     shape = content.new_shape(random)
-    effect = content.new_effect(random, Specimens(random))
+    effect = content.new_effect(random, SpecimenFactory(random))
     prefab = content.new_prefab(random, codec)
     return (
         _document("collection", codec, manifest(random))

@@ -12,6 +12,7 @@ import zstandard
 from levelshift.results import Container
 
 _GAME_TIME = 315532800
+"""The mtime of every tar entry: the start of 1980."""
 
 
 class _Unseekable(io.BytesIO):
@@ -22,7 +23,7 @@ class _Unseekable(io.BytesIO):
 
 
 def write_package(path: Path, container: Container, files: Mapping[str, bytes]) -> int:
-    """`path` has no extension yet. Returns the bytes written."""
+    """Write files as a folder or an archive, and return the bytes written. `path` has no extension yet."""
     if container is not Container.FOLDER:
         path.parent.mkdir(parents=True, exist_ok=True)
         return Path(f"{path}.{container}").write_bytes(pack(container, files))

@@ -13,7 +13,7 @@ from levelshift.encoding import Codec
 from levelshift.encoding.records import Snapshot
 from levelshift.encoding.values import Envelope, Item, Span
 from levelshift.sample import objects
-from levelshift.sample.specimens import Specimens
+from levelshift.sample.specimens import SpecimenFactory
 from levelshift.versions import v0, v1
 
 AUDIO_FILE = "audio.ogg"
@@ -21,13 +21,13 @@ IMAGE_FILE = "logo.png"
 
 _VARIANTS = 16
 _EFFECTS = 6
-"""As many as the largest of an effect's families has forms."""
+"""How many effects it takes to use every form of the largest family in an effect."""
 _FIRST_SHAPE_ID = 7
 _IN_THE_PACKAGE = 1
 _SHIPPED = 4
 
 
-class _Parts(Struct, frozen=True):
+class _LevelTemplate(Struct, frozen=True):
     """All of a level but its shapes and settings. The envelopes are encoded already."""
 
     game: v1.GameLevel
@@ -37,7 +37,7 @@ class _Parts(Struct, frozen=True):
 
 
 def guid(random: Random) -> str:
-    """One that the seed decides."""
+    """A GUID that the seed decides."""
     return str(UUID(int=random.getrandbits(128), version=4))
 
 
@@ -45,17 +45,17 @@ def level(
     random: Random, shapes: int, codec: Codec, *, every_model: bool, theme: Snapshot | None = None
 ) -> v1.Level:
     """A level that only this codec can write. `theme` is added to its resources."""
-    parts = _parts(random.randrange(_VARIANTS), codec, every_model)
+    template = _template(random.randrange(_VARIANTS), codec, every_model)
     ids = range(_FIRST_SHAPE_ID, _FIRST_SHAPE_ID + shapes)
-    resources = parts.resources
+    resources = template.resources
     if theme:
         resources = replace(resources, themes=(*(resources.themes or ()), Item(guid(random), theme)))
     return v1.Level(
         settings=v1.LevelSettings(fdur=60 * random.randrange(45, 240), idctr=ids.stop, aidctr=2),
-        game=replace(parts.game, objs=(*(parts.game.objs or ()), *objects.shapes(random, ids, codec))),
-        audio=parts.audio,
+        game=replace(template.game, objs=(*(template.game.objs or ()), *objects.shapes(random, ids, codec))),
+        audio=template.audio,
         resources=resources,
-        hints=parts.hints,
+        hints=template.hints,
     )
 
 
@@ -73,7 +73,7 @@ def scaffold(random: Random, shapes: int, codec: Codec) -> v0.Level:
 
 
 def texture() -> v1.TextureResource:
-    """That of `IMAGE_FILE`."""
+    """The texture resource that names `IMAGE_FILE`."""
     return v1.TextureResource(txid=-1, src=(v1.ResourceKey(uri_type=_IN_THE_PACKAGE, uri=IMAGE_FILE),))
 
 
@@ -101,7 +101,7 @@ def new_shape(random: Random) -> v1.CompositeShape:
     )
 
 
-def new_effect(random: Random, specimens: Specimens) -> v1.EffectData:
+def new_effect(random: Random, specimens: SpecimenFactory) -> v1.EffectData:
     """A particle effect with every force."""
     return specimens.make(v1.EffectData, eid=guid(random), name="sparks")
 
@@ -113,7 +113,8 @@ def new_prefab(random: Random, codec: Codec) -> v1.Prefab:
 
 
 @cache
-def _parts(variant: int, codec: Codec, every_model: bool) -> _Parts:
+def _template(variant: int, codec: Codec, every_model: bool) -> _LevelTemplate:
+    """One of a few templates, which levels share because encoding them takes most of the time."""
     random = Random(variant)
     track = v1.LevelTrack(aid=1, auid=-1, sp=Span(1, 7200), name="music")
     song = v1.AudioResource(auid=-1, src=(v1.ResourceKey(uri_type=_IN_THE_PACKAGE, uri=AUDIO_FILE),))
@@ -130,18 +131,20 @@ def _parts(variant: int, codec: Codec, every_model: bool) -> _Parts:
     )
     hints = v1.LevelHints()
     if every_model:
-        specimens = Specimens(random)
+        specimens = SpecimenFactory(random)
         resources = _every_resource(resources, random, specimens, codec)
         game = _every_event_and_object(events, resources, specimens)
         track = replace(track, eff=specimens.make(v1.LevelTrackEffects))
         hints = specimens.make(v1.LevelHints)
     slots = ("events", "camera_events", "postprocessing_events", "player_events")
     game = replace(game, **{name: _encoded(getattr(game, name), codec) for name in slots})
-    return _Parts(game, _encoded(v1.AudioLevel(tracks=(track,)), codec), resources, _encoded(hints, codec))
+    return _LevelTemplate(
+        game, _encoded(v1.AudioLevel(tracks=(track,)), codec), resources, _encoded(hints, codec)
+    )
 
 
 def _every_resource(
-    resources: v1.LevelResources, random: Random, specimens: Specimens, codec: Codec
+    resources: v1.LevelResources, random: Random, specimens: SpecimenFactory, codec: Codec
 ) -> v1.LevelResources:
     shape = new_shape(random)
     theme = new_theme(random)
@@ -158,7 +161,9 @@ def _every_resource(
     )
 
 
-def _every_event_and_object(events: v1.GameEvents, resources: Any, specimens: Specimens) -> v1.GameLevel:
+def _every_event_and_object(
+    events: v1.GameEvents, resources: Any, specimens: SpecimenFactory
+) -> v1.GameLevel:
     events = specimens.make(
         v1.GameEvents,
         markers=events.markers,
@@ -175,4 +180,5 @@ def _every_event_and_object(events: v1.GameEvents, resources: Any, specimens: Sp
 
 
 def _encoded(value: Snapshot, codec: Codec) -> Envelope:
+    """The value as an envelope that is encoded already, and is copied when its level is written."""
     return codec.open(codec.encode(value), type(value).__name__)

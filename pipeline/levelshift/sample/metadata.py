@@ -28,7 +28,7 @@ _YEAR_2026 = 639_028_224_000_000_000
 def metadata(
     random: Random, generation: int, claim: int, *, title: str | None = None, null_record: bool = False
 ) -> Snapshot:
-    """About 3 kB as JSON. One in twenty has no version."""
+    """A level's metadata, of about 3 kB as JSON. One in twenty has no version."""
     record = v1.ResourceMeta if generation == 1 else v2.ResourceMeta
     kinds = [_AUDIO, *random.choices((_TEXTURE, _FONT), (4, 1), k=random.randrange(1, 9))]
     records: list[Any] = [_resource(random, record, kind, -1 - n) for n, kind in enumerate(kinds)]
@@ -56,7 +56,7 @@ def metadata(
 
 
 def manifest(random: Random) -> v2.ResourceCollection:
-    """A collection with one texture of its own."""
+    """The manifest of a collection with one texture of its own."""
     return v2.ResourceCollection(
         collection_id=guid(random),
         name=v1.StringValue(v="Starter kit"),

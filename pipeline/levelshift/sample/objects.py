@@ -11,7 +11,7 @@ from levelshift.encoding import JSON, Codec
 from levelshift.encoding.json import writer as json_writer
 from levelshift.encoding.values import Opaque, Span
 from levelshift.encoding.wire import to_f32
-from levelshift.sample.specimens import Specimens
+from levelshift.sample.specimens import SpecimenFactory
 from levelshift.versions import v1
 
 _SHAPES = (v1.SQUARE, "00000000-0000-0000-0000-000000002000")
@@ -21,15 +21,15 @@ _STOCK = 600
 
 
 def shapes(random: Random, ids: range, codec: Codec) -> tuple[Any, ...]:
-    """Drawn from a stock, since making and encoding each afresh would take most of the time."""
+    """A shape for each id, drawn from a stock, since making each afresh would take most of the time."""
     chosen = zip(ids, random.choices(range(_STOCK), k=len(ids)), strict=True)
     if codec is JSON:
         return tuple(Raw(_shape_json(index) % number) for number, index in chosen)
     return tuple(replace(_shape(index), id=number) for number, index in chosen)
 
 
-def one_of_each_kind(specimens: Specimens, effect: str, prefab: str) -> tuple[v1.RectObject, ...]:
-    """With the ids 1 to 5. The placement's copy of its prefab's one object has the id 6."""
+def one_of_each_kind(specimens: SpecimenFactory, effect: str, prefab: str) -> tuple[v1.RectObject, ...]:
+    """An object of each kind, with the ids 1 to 5. The placed copy of the prefab's object has the id 6."""
     track = (specimens.make(v1.PosKey, v=v1.Vector2Circle(rad=1.5), e=1),)
     overrides = [(262, -1, track), (262, 0, track[0]), (260, -1, 7)]
     words = v1.StringLocalized(strs=(v1.StringLanguage(v="Get ready"),))
@@ -62,7 +62,7 @@ def _override(field: int, index: int, value: object) -> v1.Modification:
 
 @cache
 def _shape_json(index: int) -> bytes:
-    """With `%d` in the place of its id."""
+    """A shape of the stock as JSON, with `%d` in the place of its id."""
     return json_writer.encode(_shape(index)).replace(b'"id":0,', b'"id":%d,')
 
 
@@ -101,5 +101,5 @@ def _number(random: Random) -> v1.Number:
 
 
 def _float(random: Random) -> float:
-    """Typed in, or dragged to."""
+    """A number as an author types it in, or as a drag in the editor leaves it."""
     return to_f32(round(random.uniform(-20, 20), random.choice((1, 9))))

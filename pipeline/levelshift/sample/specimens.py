@@ -11,7 +11,7 @@ from levelshift.encoding.wire import Family, ListOf, Model, Scalar, Wire, to_f32
 R = TypeVar("R", bound=Record)
 
 
-class Specimens:
+class SpecimenFactory:
     """Makes records in which every member that can hold a model does. Each family's forms take turns."""
 
     def __init__(self, random: Random) -> None:
@@ -19,7 +19,7 @@ class Specimens:
         self._turns: dict[Family, Iterator[type[Record]]] = {}
 
     def make(self, record: type[R], **given: Any) -> R:
-        """One record. Ids, enums and other members that need their meaning keep their defaults."""
+        """Make one record. Ids, enums and other members that need their meaning keep their defaults."""
         members = members_of(record).values()
         made = {member.name: self._member(member) for member in members if member.name not in given}
         return record(**made, **given)

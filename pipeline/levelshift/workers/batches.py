@@ -12,7 +12,7 @@ Item = TypeVar("Item")
 Value = TypeVar("Value")
 
 
-class Context(Protocol):
+class WorkerContext(Protocol):
     """What every batch of a run needs. Each worker is sent it once."""
 
     def check(self) -> None:
@@ -48,7 +48,7 @@ class Feed(Generic[Item]):
         self._heartbeat()  # whatever is done for the batch as a whole gets a time limit of its own
 
 
-class Reply(Struct, Generic[Value], frozen=True):
+class BatchReply(Struct, Generic[Value], frozen=True):
     """What a worker sends back."""
 
     value: Value
@@ -66,12 +66,12 @@ class Lost(Struct, Generic[Item], frozen=True):
 
 def run_batch(
     function: Callable[[Any, Feed[Item]], Value],
-    context: Context,
+    context: WorkerContext,
     batch: Batch[Item],
     heartbeat: Callable[[], None],
-) -> Reply[Value]:
-    """Apply the function, in this process."""
+) -> BatchReply[Value]:
+    """Apply the function to a batch in this process, and collect its warnings."""
     feed = Feed(batch, heartbeat)
     with collecting_warnings() as warnings:
         value = function(context, feed)
-    return Reply(value, feed.taken, warnings)
+    return BatchReply(value, feed.taken, warnings)

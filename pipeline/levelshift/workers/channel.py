@@ -14,7 +14,10 @@ READY = True
 
 
 class Channel:
-    """Raises TimeoutError when the peer is silent for too long, and EOFError or OSError when it is gone."""
+    """One end of the socket between a worker and its supervisor, which carries pickled messages.
+
+    It raises TimeoutError when the peer is silent for too long, and EOFError or OSError when it is gone.
+    """
 
     def __init__(self, connection: socket.socket) -> None:
         self._connection = connection

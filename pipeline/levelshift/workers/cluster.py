@@ -16,7 +16,7 @@ from typing import Any
 
 from levelshift.about import __version__
 from levelshift.errors import LevelshiftError, RunError, UsageError
-from levelshift.workers.batches import Batch, Context, Feed, Item, Reply, Value
+from levelshift.workers.batches import Batch, BatchReply, Feed, Item, Value, WorkerContext
 from levelshift.workers.limits import memory_per_worker
 from levelshift.workers.stop import Stop
 from levelshift.workers.supervisor import Supervisor
@@ -36,7 +36,7 @@ _supervisors_lock = threading.Lock()
 class ClusterPool:
     """A Dask client, and the thread that watches its cluster."""
 
-    def __init__(self, context: Context, timeout: float, address: str, stop: Stop) -> None:
+    def __init__(self, context: WorkerContext, timeout: float, address: str, stop: Stop) -> None:
         try:
             import distributed  # noqa: F401
         except ImportError:
@@ -55,7 +55,7 @@ class ClusterPool:
         self._checked = threading.Event()
         self._closing = threading.Event()
         self._answer_due = time.monotonic() + _CONNECT_SECONDS + _LEAST_SILENCE_SECONDS
-        self._staffed_at = time.monotonic()
+        self._had_workers_at = time.monotonic()
         self._last_seen: dict[str, tuple[float, float]] = {}
         self._watcher = threading.Thread(target=self._watch, daemon=True)
         self._watcher.start()
@@ -68,7 +68,7 @@ class ClusterPool:
             raise
 
     def check(self) -> None:
-        """The first call waits until every Dask worker has been checked."""
+        """Raise if the cluster is unfit or silent. The first call waits until each Dask worker is checked."""
         self._wait_for(self._checked)
         if self._error:
             raise self._error
@@ -76,9 +76,9 @@ class ClusterPool:
 
     def submit(
         self, function: Callable[[Any, Feed[Item]], Value], batch: Batch[Item]
-    ) -> Future[Reply[Value]]:
+    ) -> Future[BatchReply[Value]]:
         """Hand a batch to the scheduler, which this does not wait for."""
-        reply: Future[Reply[Value]] = Future()
+        reply: Future[BatchReply[Value]] = Future()
         # It may be running anywhere from now on, so it cannot be cancelled.
         reply.set_running_or_notify_cancel()
         try:
@@ -119,6 +119,7 @@ class ClusterPool:
         return RunError(f"lost the Dask scheduler at {self._address}: {error!r}")
 
     def _watch(self) -> None:
+        """The watcher thread: connect, check the workers, and count them until the pool is closed."""
         try:
             self._connect()
             self._check_workers()
@@ -177,13 +178,16 @@ class ClusterPool:
         workers = identity["workers"]
         if workers:
             self.width = sum(worker["nthreads"] for worker in workers.values())
-            self._staffed_at = time.monotonic()
-        elif time.monotonic() - self._staffed_at > self._timeout:
+            self._had_workers_at = time.monotonic()
+        elif time.monotonic() - self._had_workers_at > self._timeout:
             raise RunError(f"{self.name} has had no workers for {self._timeout:g} s")
         self._check_silence(workers)
 
     def _check_silence(self, workers: dict[str, dict[str, Any]]) -> None:
-        """A frozen Dask worker keeps its batches, and freezes the supervisor that would time them."""
+        """Raise if a Dask worker has been silent for too long.
+
+        A frozen one keeps its batches, and freezes the supervisor that would time them.
+        """
         now = time.monotonic()
         for address, worker in workers.items():
             # The scheduler's clock is not ours, so only a change in its figure counts.
@@ -205,12 +209,15 @@ class ClusterPool:
 
 def levelshift_batch(
     key: str,
-    context: Context,
+    context: WorkerContext,
     timeout: float,
     function: Callable[[Any, Feed[Item]], Value],
     batch: Batch[Item],
-) -> Reply[Value] | LevelshiftError:
-    """The task, under the name that Dask's dashboard shows. Our errors are answers, and no task failures."""
+) -> BatchReply[Value] | LevelshiftError:
+    """Run a batch on a Dask worker. Dask's dashboard shows this name.
+
+    Our errors are returned and not raised, so that Dask counts no failed task.
+    """
     from distributed import get_worker
 
     try:
@@ -219,7 +226,8 @@ def levelshift_batch(
         return error
 
 
-def _enrol(key: str, context: Context, timeout: float, dask_worker: Any) -> None:
+def _enrol(key: str, context: WorkerContext, timeout: float, dask_worker: Any) -> None:
+    """On a Dask worker: start a run's supervisor, and raise unless it can take part."""
     with _supervisors_lock:
         for spent in [key for key, supervisor in _supervisors.items() if supervisor.is_spent()]:
             _supervisors.pop(spent).close()  # its driver was killed
@@ -227,12 +235,13 @@ def _enrol(key: str, context: Context, timeout: float, dask_worker: Any) -> None
 
 
 def _dismiss(key: str) -> None:
+    """On a Dask worker: end a run's processes."""
     with _supervisors_lock:
         if supervisor := _supervisors.pop(key, None):
             supervisor.close()
 
 
-def _supervisor_for(key: str, context: Context, timeout: float, threads: int) -> Supervisor:
+def _supervisor_for(key: str, context: WorkerContext, timeout: float, threads: int) -> Supervisor:
     with _supervisors_lock:
         if key not in _supervisors:
             _supervisors[key] = Supervisor(context, timeout, memory_per_worker(threads))

@@ -15,7 +15,7 @@ CGROUPS = Path("/sys/fs/cgroup")
 OWN_CGROUPS = Path("/proc/self/cgroup")
 
 _VERSION_2 = ""
-"""Its one tree is listed as a controller with no name."""
+"""Version 2 of cgroups has one tree, which is listed as a controller with no name."""
 _MEMORY_LIMITS = (
     (_VERSION_2, "memory.max"),
     (_VERSION_2, "memory.high"),  # past it the kernel kills nobody, but slows everyone to a crawl
@@ -24,7 +24,7 @@ _MEMORY_LIMITS = (
 
 
 def usable_workers() -> int:
-    """One for each CPU that this process may use, as far as its container's memory allows."""
+    """How many workers to start: one for each usable CPU, as far as the container's memory allows."""
     workers = min([len(os.sched_getaffinity(0)), *_cgroup_cpus()])
     if (memory := _cgroup_memory()) is not None:
         workers = min(workers, (memory - _DRIVER_MEMORY) // _USEFUL_MEMORY)
@@ -32,7 +32,10 @@ def usable_workers() -> int:
 
 
 def memory_per_worker(workers: int) -> int:
-    """Within this, a greedy package fails alone. Past the cgroup's limit, the kernel may kill us all."""
+    """The bytes that each worker may take: its share of the cgroup's limit.
+
+    A greedy package then fails alone. Past the cgroup's limit, the kernel may kill the whole run.
+    """
     memory = _cgroup_memory()
     if memory is None:
         return _MOST_MEMORY

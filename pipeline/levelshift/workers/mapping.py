@@ -10,7 +10,7 @@ from typing import Any, Generic
 from levelshift.errors import LevelshiftError, RunError, UsageError
 from levelshift.log import log
 from levelshift.problems import FailedError, Reason
-from levelshift.workers.batches import Batch, Feed, Item, Lost, Reply, Value
+from levelshift.workers.batches import Batch, BatchReply, Feed, Item, Lost, Value
 from levelshift.workers.pool import Pool
 from levelshift.workers.stop import Stop
 
@@ -40,10 +40,12 @@ class Workers:
         give it more. The map ends once it has none and no batch is running, or soon after a stop.
         `numbers` keeps the batches of several maps apart.
         """
-        return _Mapping(self, function, next_items, numbers or count(1)).run()
+        return _Dispatcher(self, function, next_items, numbers or count(1)).run()
 
 
-class _Mapping(Generic[Item, Value]):
+class _Dispatcher(Generic[Item, Value]):
+    """One call of `Workers.map`: the batches that are running, requeued or given up."""
+
     def __init__(
         self,
         workers: Workers,
@@ -57,8 +59,8 @@ class _Mapping(Generic[Item, Value]):
         self._function = function
         self._next_items = next_items
         self._numbers = numbers
-        self._running: dict[Future[Reply[Value]], Batch[Item]] = {}
-        self._again: deque[Batch[Item]] = deque()
+        self._running: dict[Future[BatchReply[Value]], Batch[Item]] = {}
+        self._requeued: deque[Batch[Item]] = deque()
         self._given_up: list[Batch[Item]] = []
 
     def run(self) -> Iterator[Value | Lost[Item]]:
@@ -82,8 +84,8 @@ class _Mapping(Generic[Item, Value]):
             self._stop.fail(error)
 
     def _next_batch(self) -> Batch[Item] | None:
-        if self._again:
-            return self._again.popleft()
+        if self._requeued:
+            return self._requeued.popleft()
         if items := self._next_items():
             return Batch(next(self._numbers), tuple(items))
         return None
@@ -106,24 +108,24 @@ class _Mapping(Generic[Item, Value]):
                 for warning in reply.warnings:
                     log.warning("%s", warning)
                 if rest := batch.items[reply.taken :]:
-                    self._again.append(self._following(batch, rest, is_retry=False))
+                    self._requeued.append(self._successor(batch, rest, is_retry=False))
                 yield reply.value
 
     def _retry(self, batch: Batch[Item], cause: FailedError) -> Iterator[Lost[Item]]:
-        """Nobody knows which item was to blame, so each gets a worker to itself, once."""
+        """Requeue each item of a lost batch alone, once, since nobody knows which was to blame."""
         is_alone = len(batch.items) == 1
         # A worker can die through no fault of its item, but a timeout would only happen again.
         if is_alone and (batch.is_retry or cause.reason is Reason.TIMEOUT):
             yield Lost(batch, cause)
             return
         for item in batch.items:
-            self._again.append(self._following(batch, (item,), is_retry=True))
+            self._requeued.append(self._successor(batch, (item,), is_retry=True))
 
-    def _following(self, batch: Batch[Item], items: tuple[Item, ...], *, is_retry: bool) -> Batch[Item]:
+    def _successor(self, batch: Batch[Item], items: tuple[Item, ...], *, is_retry: bool) -> Batch[Item]:
         return Batch(next(self._numbers), items, (*batch.earlier, batch.number), is_retry)
 
     def _wind_down(self) -> Iterator[Value | Lost[Item]]:
-        """The batches in hand get a moment to finish. The rest are lost, once no worker here is left."""
+        """Give the running batches a moment to finish, close the pool, and yield the rest as lost."""
         self._workers.before_stopping()
         for future in list(self._running):
             if future.cancel():
@@ -132,5 +134,5 @@ class _Mapping(Generic[Item, Value]):
         while self._running and time.monotonic() < deadline:
             yield from self._collect()
         self._pool.close()
-        for batch in (*self._given_up, *self._running.values(), *self._again):
+        for batch in (*self._given_up, *self._running.values(), *self._requeued):
             yield Lost(batch, None)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Protocol
 
-from levelshift.workers.batches import Batch, Context, Feed, Item, Reply, Value
+from levelshift.workers.batches import Batch, BatchReply, Feed, Item, Value, WorkerContext
 from levelshift.workers.limits import memory_per_worker, usable_workers
 from levelshift.workers.supervisor import Supervisor
 
@@ -23,8 +23,8 @@ class Pool(Protocol):
 
     def submit(
         self, function: Callable[[Any, Feed[Item]], Value], batch: Batch[Item]
-    ) -> Future[Reply[Value]]:
-        """The future raises FailedError if the batch's worker dies or hangs."""
+    ) -> Future[BatchReply[Value]]:
+        """Queue a batch. The future raises FailedError if the batch's worker dies or hangs."""
 
     def close(self) -> None:
         """End whatever is still running. It may be called twice."""
@@ -35,18 +35,18 @@ class LocalPool:
 
     name = "this machine"
 
-    def __init__(self, context: Context, timeout: float, workers: int | None) -> None:
+    def __init__(self, context: WorkerContext, timeout: float, workers: int | None) -> None:
         self.width = workers or usable_workers()
         self._supervisor = Supervisor(context, timeout, memory_per_worker(self.width))
         self._supervisor.start(min(self.width, _STARTED_AT_ONCE))
         self._threads = ThreadPoolExecutor(self.width)
 
     def check(self) -> None:
-        """Each worker checks itself as it starts."""
+        """Do nothing, since each worker checks itself as it starts."""
 
     def submit(
         self, function: Callable[[Any, Feed[Item]], Value], batch: Batch[Item]
-    ) -> Future[Reply[Value]]:
+    ) -> Future[BatchReply[Value]]:
         """Queue a batch for the next free worker."""
         return self._threads.submit(self._supervisor.run, function, batch)
 

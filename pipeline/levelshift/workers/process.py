@@ -18,9 +18,9 @@ HEARTBEATS_PER_TIMEOUT = 20
 
 _PR_SET_PDEATHSIG = 1
 _IDLE_SECONDS = 120
-"""On a cluster, nobody tells a worker that its driver was killed."""
+"""After this long without a batch a worker ends. On a cluster, nobody tells it that its driver was killed."""
 _SEND_SECONDS = 86_400
-"""A driver that was suspended with Ctrl-Z may yet come back for its answer."""
+"""How long to wait until an answer is taken. A driver that was suspended with Ctrl-Z may yet come back."""
 
 
 def main() -> None:
@@ -79,6 +79,7 @@ def _serve(channel: Channel) -> None:
 
 
 def _sendable(error: Exception) -> LevelshiftError:
+    """The error as one of ours, which the supervisor raises in the driver."""
     if isinstance(error, LevelshiftError):
         return error
     return RunError(f"cannot go on: {explain(error).message}")

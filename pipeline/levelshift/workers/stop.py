@@ -21,7 +21,7 @@ class Ending(Struct, frozen=True):
 
 
 class Stop:
-    """The first request stands. Whatever goes wrong after it is a consequence."""
+    """A request that work stop. The first one stands: whatever goes wrong after it is a consequence."""
 
     def __init__(self) -> None:
         self.ending: Ending | None = None

@@ -12,7 +12,7 @@ from typing import Any
 from levelshift.errors import RunError
 from levelshift.problems import FailedError, Reason
 from levelshift.reasons import stopping_on_io_error
-from levelshift.workers.batches import Batch, Context, Feed, Item, Reply, Value
+from levelshift.workers.batches import Batch, BatchReply, Feed, Item, Value, WorkerContext
 from levelshift.workers.channel import HEARTBEAT, READY, Channel
 from levelshift.workers.process import HEARTBEATS_PER_TIMEOUT
 
@@ -30,7 +30,7 @@ _REAP_SECONDS = 5.0
 _STDERR = 2
 
 
-class _Worker:
+class _WorkerProcess:
     """One process. It ends with the thread that started it."""
 
     def __init__(self) -> None:
@@ -54,12 +54,12 @@ class _Worker:
         return self._process.poll() is None
 
     def tell(self, message: object, timeout: float) -> None:
-        """If the worker is lost, `answer` finds out."""
+        """Send a message. If the worker is lost, `answer` finds out."""
         with suppress(ConnectionError):
             self._channel.send(message, timeout)
 
     def answer(self, timeout: float, question: object = None) -> Any:
-        """The next message that is no heartbeat. Raises FailedError if the worker is lost."""
+        """Ask `question`, if given, and wait for an answer. Raises FailedError if the worker is lost."""
         # The latest heartbeat may be that much older than the item that is running.
         patience = timeout + timeout / HEARTBEATS_PER_TIMEOUT
         try:
@@ -71,22 +71,23 @@ class _Worker:
             self.end()
             raise FailedError(Reason.TIMEOUT, f"it took longer than {timeout:g} s; see --timeout") from None
         except (EOFError, OSError):
-            raise FailedError(Reason.WORKER_DIED, self._epitaph()) from None
+            raise FailedError(Reason.WORKER_DIED, self._cause_of_death()) from None
         return message
 
     def kill(self) -> None:
-        """From any thread."""
+        """Kill the process, and wake whoever waits for it. Any thread may call this."""
         self._process.kill()
         with suppress(OSError):
             self._channel.interrupt()
 
     def end(self) -> None:
+        """Kill the process, close its channel and reap it."""
         self.kill()
         self._channel.close()
         with suppress(subprocess.TimeoutExpired):  # one that is stuck in the kernel cannot be reaped
             self._process.wait(_REAP_SECONDS)
 
-    def _epitaph(self) -> str:
+    def _cause_of_death(self) -> str:
         with suppress(subprocess.TimeoutExpired):  # it closes its socket a moment before it has exited
             self._process.wait(1.0)
         self.end()
@@ -101,13 +102,13 @@ class _Worker:
 class Supervisor:
     """The workers of one run on one machine. Each thread that calls `run` gets one to itself."""
 
-    def __init__(self, context: Context, timeout: float, memory: int) -> None:
+    def __init__(self, context: WorkerContext, timeout: float, memory: int) -> None:
         self._context = context
         self._timeout = timeout
         self._memory = memory
         self._start_seconds = max(timeout, _LEAST_START_SECONDS)
-        self._idle: list[_Worker] = []
-        self._busy: set[_Worker] = set()
+        self._idle: list[_WorkerProcess] = []
+        self._busy: set[_WorkerProcess] = set()
         self._lock = threading.Lock()
         self._closed = False
 
@@ -116,8 +117,8 @@ class Supervisor:
         for _ in range(count):
             self._idle.append(self._new_worker())
 
-    def run(self, function: Callable[[Any, Feed[Item]], Value], batch: Batch[Item]) -> Reply[Value]:
-        """Raises FailedError if the worker dies or hangs, and whatever else the function raises."""
+    def run(self, function: Callable[[Any, Feed[Item]], Value], batch: Batch[Item]) -> BatchReply[Value]:
+        """Run a batch in a worker. Raises FailedError if that dies or hangs, and what the function raises."""
         worker = self._borrow()
         try:
             answer = worker.answer(self._timeout, (function, batch))
@@ -127,7 +128,7 @@ class Supervisor:
         self._give_back(worker)
         if isinstance(answer, Exception):
             raise answer
-        reply: Reply[Value] = answer
+        reply: BatchReply[Value] = answer
         return reply
 
     def check(self) -> None:
@@ -151,13 +152,14 @@ class Supervisor:
         for worker in idle:
             worker.end()
 
-    def _new_worker(self) -> _Worker:
-        worker = _Worker()
+    def _new_worker(self) -> _WorkerProcess:
+        worker = _WorkerProcess()
         with suppress(TimeoutError):
             worker.tell((self._context, self._timeout, self._memory), self._start_seconds)
         return worker
 
-    def _borrow(self) -> _Worker:
+    def _borrow(self) -> _WorkerProcess:
+        """Take a worker that is ready, and replace those that die as they start."""
         for _ in range(_START_ATTEMPTS):
             worker = self._take()
             if worker.is_ready:
@@ -174,7 +176,7 @@ class Supervisor:
             return worker
         raise RunError(f"workers on {socket.gethostname()} die or hang as they start")
 
-    def _take(self) -> _Worker:
+    def _take(self) -> _WorkerProcess:
         with self._lock:
             self._check_open()
             for worker in list(self._idle):
@@ -185,7 +187,7 @@ class Supervisor:
             self._busy.add(worker)
             return worker
 
-    def _give_back(self, worker: _Worker) -> None:
+    def _give_back(self, worker: _WorkerProcess) -> None:
         with self._lock:
             self._busy.discard(worker)
             if not self._closed:
@@ -193,7 +195,7 @@ class Supervisor:
                 return
         worker.end()
 
-    def _discard(self, worker: _Worker) -> None:
+    def _discard(self, worker: _WorkerProcess) -> None:
         worker.end()
         with self._lock:
             self._busy.discard(worker)
