@@ -10,7 +10,7 @@ from levelshift.encoding.json.strict import Checker
 from levelshift.encoding.json.text import SYNTAX_ERRORS
 from levelshift.engine import documents
 from levelshift.engine.card import skim_card
-from levelshift.engine.census import open_and_count, skim_census
+from levelshift.engine.census import open_and_count
 from levelshift.engine.compiled.shortcuts import shortcuts_for
 from levelshift.engine.documents import read_metadata, upgrade_document
 from levelshift.engine.rewrite import rewrite
@@ -152,15 +152,9 @@ def test_both_encodings_give_the_same_card():
         assert text == binary and text.card
 
 
-def test_the_skim_and_the_strict_types_agree_with_the_general_reader(monkeypatch):
+def test_the_strict_types_agree_with_the_general_reader(monkeypatch):
     clean = [JSON.encode(level(seed, nulls=0)) for seed in range(6)]
     texts = clean + [spoilt(clean[seed % 6], Random(seed)) for seed in range(200)]
-    skimmed = 0
-    for data in texts:
-        if census := skim_census(data, JSON, "Level", target(3)):
-            assert census == open_and_count(data, JSON, "Level", target(3))[0]
-            skimmed += 1
-    assert 20 < skimmed < 180
 
     def answers():
         found = [upgrade_document(data, JSON, "Level", target(3), deep=True) for data in texts]

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from levelshift.encoding import JSON, Codec
+from levelshift.encoding import Codec
 from levelshift.encoding.json.reader import overridden_envelopes
 from levelshift.encoding.json.text import SYNTAX_ERRORS, diagnose
 from levelshift.encoding.records import Snapshot, children_of
@@ -58,18 +58,7 @@ def graver(first: PackageError | None, second: PackageError) -> PackageError:
 
 def take_census(data: bytes, codec: Codec, domain: str, target: Target) -> Census:
     """The census alone. Nothing is decoded or migrated."""
-    return skim_census(data, codec, domain, target) or open_and_count(data, codec, domain, target)[0]
-
-
-def skim_census(data: bytes, codec: Codec, domain: str, target: Target) -> Census | None:
-    """The census of a JSON document that is up to date and as the game writes it. None for any other."""
-    if codec is not JSON or domain not in target.shapes:
-        return None
-    counts = target.skimmer(domain).count(data)
-    if counts is None:
-        return None
-    ceilings = target.ceilings
-    return Census(Counter({Sighting(name, ceilings[name], Outcome.CURRENT): n for name, n in counts.items()}))
+    return open_and_count(data, codec, domain, target)[0]
 
 
 def open_and_count(data: bytes, codec: Codec, domain: str, target: Target) -> tuple[Census, Envelope | None]:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from levelshift.encoding import JSON, Codec
 from levelshift.encoding.json.text import SYNTAX_ERRORS, diagnose
 from levelshift.engine.card import Card, decode_card, skim_card
-from levelshift.engine.census import Census, open_and_count, readable_shape, skim_census
+from levelshift.engine.census import Census, open_and_count, readable_shape
 from levelshift.engine.deep import check_members
 from levelshift.engine.losses import bounded
 from levelshift.engine.rewrite import rewrite
@@ -66,8 +66,6 @@ def upgrade_document(
 
     With `deep`, every member is checked first.
     """
-    if not (deep or amend) and (skimmed := skim_census(data, codec, domain, target)):
-        return Upgraded(skimmed)
     try:
         with _no_collections():
             return _upgrade(data, codec, domain, target, amend or {}, deep)

@@ -4,7 +4,6 @@ import inspect
 from dataclasses import dataclass
 from functools import cached_property
 
-from levelshift.encoding.json.skim import Skimmer
 from levelshift.encoding.records import Snapshot, children_of, models_in
 from levelshift.encoding.values import Envelope
 from levelshift.engine.changes import Hop
@@ -59,7 +58,6 @@ class Target:
         """By generation, the snapshots of the metadata that one strict decoder can read."""
         self.level_domains = self._inside("Level")
         self.required = max(self.ceilings[domain] for domain in self.level_domains)
-        self._skimmers: dict[str, Skimmer] = {}
 
     @cached_property
     def newest(self) -> "Target":
@@ -82,12 +80,6 @@ class Target:
         if generation not in self.registry.snapshots[domain]:
             raise DamagedError(Reason.NO_SNAPSHOT, f"{domain} never had a generation {generation}")
         return self.registry.snapshots[domain][generation]
-
-    def skimmer(self, domain: str) -> Skimmer:
-        """The quick census of a domain's documents."""
-        if domain not in self._skimmers:
-            self._skimmers[domain] = Skimmer(domain, self.shapes)
-        return self._skimmers[domain]
 
     def hops(self, domain: str, start: int, end: int | None = None) -> list[Hop]:
         """A domain's way from one generation up to another, or up to its ceiling."""
