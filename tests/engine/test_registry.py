@@ -189,7 +189,6 @@ def test_a_new_domain_does_not_raise_the_counter(tmp_path):
         ("v3", "class A(Snapshot, generation=3):\n  n: Opaque = ABSENT", "no form in a blob"),
         ("v5", RELEASE.format(5) + "DOMAINS = ['Prefab']", "so name v5/ v4/"),
         ("v4", "nope", "line 3, cannot be loaded: NameError"),
-        ("v4", "from pipeline.versions import v1", "line 3, imports 'pipeline', .* with 'levelshift'"),
         ("v4", "def (", "cannot be loaded: SyntaxError"),
         ("four", "", "has no generation folder"),
     ],

@@ -94,11 +94,6 @@ def _import_file(file: Path, package: str) -> ModuleType:
     except Exception as error:
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
         where = f"{file}, line {frames[-1].lineno}," if frames else file
-        if isinstance(error, ImportError) and (error.name or "").partition(".")[0] == "pipeline":
-            raise RegistryError(
-                f"{where} imports 'pipeline', which is now named 'levelshift': in the folder's "
-                "imports, replace 'pipeline' with 'levelshift'"
-            ) from error
         raise RegistryError(f"{where} cannot be loaded: {type(error).__name__}: {error}") from error
 
 
