@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from levelshift.encoding import JSON
-from levelshift.encoding.json import counting as json_counting
 from levelshift.encoding.json import reader as json_reader
 from levelshift.encoding.json import strict as json_strict
+from levelshift.encoding.json import text as json_text
 from levelshift.engine.documents import upgrade_document
 from levelshift.problems import DamagedError
 from tests.engine import engine
@@ -30,7 +30,7 @@ MANY = 10_000
 @pytest.fixture(scope="module", autouse=True)
 def every_text_is_long():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(json_counting, "LONGEST_UNCOUNTED", 0)
+        patch.setattr(json_text, "LONGEST_UNCOUNTED", 0)
         patch.setattr(json_strict, "LONGEST_UNCOUNTED", 0)
         yield
 
@@ -38,14 +38,14 @@ def every_text_is_long():
 @given(st.one_of(MEMBERS, *ITEMS), st.sampled_from([None, 1]))
 def test_the_count_is_exact(value, indent):
     text = json.dumps(value, indent=indent).encode()
-    json_counting.check_count(text, len(value))
+    json_text.check_count(text, len(value))
     with pytest.raises(DamagedError, match="items in one list or object"):
-        json_counting.check_count(text, len(value) - 1)
+        json_text.check_count(text, len(value) - 1)
 
 
 def test_an_item_that_is_too_deep_does_not_hide_the_rest():
     with pytest.raises(DamagedError, match="nested deeper"):
-        json_counting.check_count(b"[0,%s,0,0]" % (b"[" * 65 + b"]" * 65), 3)
+        json_text.check_count(b"[0,%s,0,0]" % (b"[" * 65 + b"]" * 65), 3)
 
 
 def many(item):
@@ -70,7 +70,7 @@ def test_too_many_items_are_not_built(monkeypatch, case):
     monkeypatch.setattr("levelshift.encoding.wire.ListOf.limit", LIMIT)
     monkeypatch.setattr("levelshift.encoding.json.scalars.MAX_ITEMS", LIMIT)
     monkeypatch.setattr(json_reader, "MAX_ITEMS", LIMIT)
-    json_counting.check_count(b"[0]", LIMIT)  # compiles the pattern
+    json_text.check_count(b"[0]", LIMIT)  # compiles the pattern
     tracemalloc.start()
     problem = upgrade_document(data, JSON, "Prefab", target, deep=True).census.problem
     _, peak = tracemalloc.get_traced_memory()

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from levelshift.encoding import JSON
-from levelshift.engine.documents import read_metadata
+from levelshift.engine.metadata import read_metadata
 from levelshift.problems import DamagedError
 from tests.engine import engine
 

@@ -9,7 +9,9 @@ import pytest
 from msgspec.structs import replace
 
 from levelshift.encoding import BLOB, JSON
-from levelshift.engine.documents import losses_of_package, read_metadata, upgrade_document
+from levelshift.engine.documents import upgrade_document
+from levelshift.engine.losses import losses_of_package
+from levelshift.engine.metadata import read_metadata
 from levelshift.problems import DamagedError, NewerGenerationError
 from levelshift.results import Loss, LossKind
 from levelshift.versions import v1

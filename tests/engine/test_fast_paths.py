@@ -8,12 +8,11 @@ from msgspec.structs import replace
 from levelshift.encoding import BLOB, JSON
 from levelshift.encoding.json.strict import Checker
 from levelshift.encoding.json.text import SYNTAX_ERRORS
-from levelshift.engine import documents
-from levelshift.engine.card import skim_card
+from levelshift.engine import metadata
 from levelshift.engine.census import open_and_count
 from levelshift.engine.compiled.shortcuts import shortcuts_for
-from levelshift.engine.documents import read_metadata, upgrade_document
-from levelshift.engine.rewrite import rewrite
+from levelshift.engine.documents import rewrite, upgrade_document
+from levelshift.engine.metadata import read_metadata, skim_card
 from levelshift.engine.values import to_json
 from levelshift.problems import PackageError
 from levelshift.sample.catalogue import Recipe, package_files
@@ -140,7 +139,7 @@ def test_the_verdict_on_metadata_does_not_depend_on_the_decoder(monkeypatch):
         return [(each.generation, each.card, said(each.problem)) for each in found]
 
     quick = answers()
-    monkeypatch.setattr(documents, "skim_card", lambda *_: None)
+    monkeypatch.setattr(metadata, "skim_card", lambda *_: None)
     assert quick == answers()
     assert quick[-1][2] == ("bad_value", "/tags is 5, but the game expects an array")
 

@@ -1,17 +1,11 @@
 """The engine reads and migrates documents. The rest of levelshift uses only the names here."""
 
-from levelshift.engine.card import Card
 from levelshift.engine.census import Census, graver, take_census
 from levelshift.engine.comparing import Difference, differences
-from levelshift.engine.documents import (
-    Metadata,
-    Upgraded,
-    exported_generation,
-    losses_of_package,
-    read_metadata,
-    upgrade_document,
-)
+from levelshift.engine.documents import Upgraded, upgrade_document
 from levelshift.engine.loader import load_registry
+from levelshift.engine.losses import losses_of_package
+from levelshift.engine.metadata import Card, Metadata, exported_generation, read_metadata
 from levelshift.engine.registry import Registry
 from levelshift.engine.releases import Release, label
 from levelshift.engine.target import NO_GENERATION, DomainInfo, StepInfo, Target

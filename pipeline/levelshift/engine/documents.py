@@ -1,29 +1,30 @@
 """What the stages ask of one document's bytes. A problem is part of each answer, and is never raised."""
 
 import gc
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
-from msgspec import Struct
+import msgspec
+from msgspec import Raw, Struct
+from msgspec.structs import replace
 
 from levelshift.encoding import JSON, Codec
+from levelshift.encoding.json import text as json_text
 from levelshift.encoding.json.text import SYNTAX_ERRORS, diagnose
-from levelshift.engine.card import Card, decode_card, skim_card
-from levelshift.engine.census import Census, open_and_count, readable_shape
+from levelshift.encoding.records import Rewritten, Slot, Snapshot, children_of, members_of
+from levelshift.encoding.values import Envelope, Item
+from levelshift.encoding.wire import Children
+from levelshift.engine.census import Census, open_and_count
+from levelshift.engine.compiled.shortcuts import NO_SHORTCUTS, shortcuts_for
 from levelshift.engine.deep import check_members
-from levelshift.engine.losses import bounded
-from levelshift.engine.rewrite import rewrite
+from levelshift.engine.losses import Ledger, Origin
+from levelshift.engine.metadata import read_metadata
+from levelshift.engine.read_back import read_back_document
 from levelshift.engine.target import Target
+from levelshift.engine.walk import Walk, noticing
 from levelshift.problems import DamagedError, PackageError, Reason
 from levelshift.results import Loss
-
-
-class Metadata(Struct, frozen=True, gc=False):
-    """A level's metadata. It has either a card or a problem."""
-
-    generation: int | None
-    card: Card | None
-    problem: PackageError | None = None
 
 
 class Upgraded(Struct, frozen=True):
@@ -36,21 +37,6 @@ class Upgraded(Struct, frozen=True):
     losses: tuple[Loss, ...] = ()
     own_files: tuple[str, ...] = ()
     """Under `deep`: the paths inside the package that the document names as its own media."""
-
-
-def read_metadata(data: bytes, codec: Codec, target: Target) -> Metadata:
-    """The generation and the card. Every member is checked."""
-    if codec is JSON and (skimmed := skim_card(data, target)):
-        return Metadata(*skimmed)
-    generation = None
-    try:
-        envelope = codec.open(data, "LevelMeta")
-        generation = envelope.generation
-        return Metadata(generation, decode_card(data, envelope, codec, target))
-    except PackageError as problem:
-        return Metadata(generation, None, problem)
-    except SYNTAX_ERRORS as error:
-        return Metadata(generation, None, diagnose(data, error))
 
 
 def upgrade_document(
@@ -72,22 +58,6 @@ def upgrade_document(
     except MemoryError:
         problem = DamagedError(Reason.OVER_LIMIT, "its members do not fit in a worker's memory")
         return Upgraded(Census(problem=problem))
-
-
-def exported_generation(data: bytes, target: Target) -> int:
-    """The `model_generation` in a profile's manifest. Unlike the others, this raises its problem."""
-    envelope = JSON.open(data, "ProfileManifest")
-    try:
-        manifest = JSON.decode(envelope, readable_shape(envelope, target, nested=False))
-    except SYNTAX_ERRORS as error:
-        raise diagnose(data, error) from None
-    generation: int = manifest.model_generation
-    return generation
-
-
-def losses_of_package(losses: Iterable[Loss]) -> tuple[Loss, ...]:
-    """The losses of all of a package's documents, as rows of the report. Its result can be given again."""
-    return bounded(losses)
 
 
 def _upgrade(
@@ -121,3 +91,89 @@ def _no_collections() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+def rewrite(
+    root: Envelope, codec: Codec, target: Target, amend: Mapping[str, object], *, shortcuts: bool = True
+) -> tuple[bytes, tuple[Loss, ...]]:
+    """The verified bytes and the losses of a document whose census found no problem.
+
+    `amend` sets members of the root after the steps. Without `shortcuts` the result is the same, only later.
+    """
+    rewriter = _Rewriter(codec, target, shortcuts)
+    new = rewriter.envelope(root, "", amend)
+    data = read_back_document(new, codec, target.ceilings)
+    if codec is JSON:
+        json_text.check_depth(data)
+    return data, rewriter.ledger.rows()
+
+
+class _Rewriter:
+    def __init__(self, codec: Codec, target: Target, shortcuts: bool) -> None:
+        self._codec = codec
+        self._target = target
+        self._shortcuts = shortcuts
+        self.ledger = Ledger()
+
+    def envelope(self, envelope: Envelope, location: str, amend: Mapping[str, Any]) -> Rewritten:
+        """An envelope first, then those inside it."""
+        try:
+            value = self._steps(self._decode(envelope, location), location)
+        except PackageError as problem:
+            raise problem.in_envelope(location) from None
+        return Rewritten(self._children(replace(value, **amend), location), envelope.undeclared)
+
+    def _slot(self, slot: Slot, location: str) -> Slot:
+        """An envelope with nothing to migrate inside is returned as it is, and so keeps its bytes."""
+        if isinstance(slot, Snapshot):  # a step created it
+            return Rewritten(self._children(self._steps(slot, location), location))
+        if isinstance(slot, Envelope) and self._is_outdated(slot):
+            return self.envelope(slot, location, {})
+        return slot
+
+    def _is_outdated(self, envelope: Envelope) -> bool:
+        snapshot = self._target.snapshot_for(envelope)
+        if snapshot is not self._target.shapes[envelope.domain]:
+            return True
+        nested = self._codec.nested(envelope, snapshot) if children_of(snapshot) else ()
+        return any(isinstance(child, Envelope) and self._is_outdated(child) for _, child in nested)
+
+    def _decode(self, envelope: Envelope, location: str) -> Any:
+        snapshot = self._target.snapshot_for(envelope)
+        if self._codec is not JSON:
+            return self._codec.decode(envelope, snapshot)
+        ceiling = self._target.ceilings[envelope.domain]
+        origin = Origin(envelope.domain, snapshot.__generation__, ceiling, location)
+        value = noticing(self.ledger, origin).snapshot(envelope, snapshot, whole=False)
+        if json_text.is_compact(envelope.payload, envelope.members or {}):
+            return value
+        # What is written is compact, and the shortcuts take only compact text.
+        texts = {name: getattr(value, name) for name in members_of(snapshot)}
+        return replace(value, **{name: _compact(raw) for name, raw in texts.items() if type(raw) is Raw})
+
+    def _steps(self, value: Snapshot, location: str) -> Snapshot:
+        domain = type(value).__name__
+        for hop in self._target.hops(domain, value.__generation__):
+            origin = Origin(domain, value.__generation__, hop.result.__generation__, location)
+            shortcuts = (
+                shortcuts_for(hop.changes, self._codec is not JSON) if self._shortcuts else NO_SHORTCUTS
+            )
+            value = Walk(hop.changes, self.ledger, origin, hop, shortcuts).record(value, "")
+        return value
+
+    def _children(self, value: Snapshot, location: str) -> Snapshot:
+        slots: dict[str, Any] = {}
+        for name, wire in children_of(type(value)):
+            member = getattr(value, name)
+            if not isinstance(wire, Children):
+                slots[name] = self._slot(member, f"{location}/{name}")
+            elif member:
+                slots[name] = tuple(
+                    Item(item.key, self._slot(item.value, f"{location}/{name}/{index}"))
+                    for index, item in enumerate(member)
+                )
+        return replace(value, **slots)
+
+
+def _compact(raw: Raw) -> Raw:
+    return Raw(msgspec.json.format(memoryview(raw), indent=-1))

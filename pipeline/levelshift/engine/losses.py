@@ -1,15 +1,16 @@
 """Recording what a migration drops or substitutes, within bounds that no package can raise."""
 
 from collections import Counter
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 from msgspec import Raw
 from msgspec.structs import replace
 
 from levelshift.encoding.json import writer as json_writer
-from levelshift.encoding.records import Record, members_of
-from levelshift.encoding.values import ABSENT, Envelope
+from levelshift.encoding.json.text import pointer
+from levelshift.encoding.records import Member, Record, members_of
+from levelshift.encoding.values import ABSENT, Envelope, Item, Opaque
 from levelshift.results import Loss, LossKind, readable
 
 MAX_VALUE_BYTES = 64 << 10
@@ -61,7 +62,7 @@ class Ledger:
         )
 
 
-def bounded(losses: Iterable[Loss]) -> tuple[Loss, ...]:
+def losses_of_package(losses: Iterable[Loss]) -> tuple[Loss, ...]:
     """Rows from several ledgers, as one ledger holds them."""
     ledger = Ledger()
     for loss in losses:
@@ -198,3 +199,76 @@ def _describe(value: object) -> str:
     if isinstance(value, Envelope) and value.binary:
         text = text.strip(b'"')
     return shortened(text, MAX_VALUE_BYTES) or '""'
+
+
+def account(old: Record, new: Record, losses: Losses) -> None:
+    """Record whatever of `old` is not in `new`, so that a step cannot lose a value by forgetting it."""
+    losses = losses.about(type(old))
+    had = members_of(type(old))
+    kept = {old_name_of(m, had): getattr(new, name) for name, m in members_of(type(new)).items()}
+    for name in had:
+        value = getattr(old, name)
+        successor = kept.get(name, ABSENT)
+        # Equal small numbers are one object, so their identity does not show that they moved.
+        if successor is value or (not isinstance(value, int) and any(value is v for v in kept.values())):
+            continue
+        if id(value) in losses.carried and successor not in (None, (), ABSENT):
+            continue  # `carry` rebuilt it, and has accounted for its members
+        account_for_member(members_of(losses.model)[name], value, successor, losses)
+    if old.undeclared:
+        travelled = set(new.undeclared)
+        account_for_keys((pair for pair in old.undeclared if pair not in travelled), losses)
+
+
+def account_for_member(member: Member, old: Any, new: Any, losses: Losses) -> None:
+    """Record what one member lost in becoming `new`, which is ABSENT if it is gone."""
+    location = f"/{member.name}"
+    if type(old) is tuple and type(new) is tuple:
+        account_for_items(location, old, new, losses)
+    elif losses.knows(location) or is_no_loss(member, old, new):
+        pass
+    elif new is ABSENT:
+        losses.dropped(location, old)
+    else:
+        losses.substituted(location, old, new)
+
+
+def is_no_loss(member: Member, old: Any, new: Any = ABSENT) -> bool:
+    """Whether `old` says nothing that `new` does not. A member that is gone said nothing by its default."""
+    if old is None or old == () or old == new:
+        return True
+    return new is ABSENT and bool(old == member.default)
+
+
+def account_for_items(location: str, old: tuple[Any, ...], new: tuple[Any, ...], losses: Losses) -> None:
+    """Record the items of a list that are neither in the new one, nor carried, nor spoken for."""
+    if losses.spoke_for(location):
+        return
+    kept = Counter(map(_identity, new))
+    for index, item in enumerate(old):
+        place = f"{location}/{index}"
+        identity = _identity(item)
+        if kept[identity]:
+            kept[identity] -= 1
+        elif identity not in losses.carried and not losses.spoke_for(place):
+            losses.dropped(place, item)
+
+
+def account_for_keys(undeclared: Iterable[tuple[str, bytes]], losses: Losses) -> None:
+    """Record undeclared keys that cannot travel on."""
+    for key, text in undeclared:
+        losses.add(LossKind.UNDECLARED, pointer(key), Opaque(text))
+
+
+def old_name_of(member: Member, had: Mapping[str, Member]) -> str:
+    """The name that a new member has among the old ones."""
+    return member.was if member.was and member.was in had else member.name
+
+
+def _identity(item: object) -> object:
+    """Records are told apart as objects, since two equal ones are still two. Scalars go by value."""
+    if isinstance(item, Item):
+        return _identity(item.value)
+    if isinstance(item, Record | Envelope):
+        return id(item)
+    return (item,)

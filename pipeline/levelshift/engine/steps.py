@@ -1,18 +1,14 @@
 """The two kinds of function in a generation's folder, and accounting for what they leave behind."""
 
 import inspect
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from levelshift.encoding.json.text import pointer
-from levelshift.encoding.records import Member, Record, members_of
-from levelshift.encoding.values import ABSENT, Envelope, Item, Opaque
-from levelshift.engine.losses import Losses
+from levelshift.encoding.records import Record, members_of
+from levelshift.engine.losses import Losses, account, old_name_of
 from levelshift.errors import RegistryError
 from levelshift.problems import DamagedError, Reason
-from levelshift.results import LossKind
 
 R = TypeVar("R", bound=Record)
 T = TypeVar("T")
@@ -87,7 +83,7 @@ def carry(old: Record, new: type[R], losses: Losses, /, **changes: Any) -> R:
     members = members_of(new)
     values = {}
     for name, member in members.items():
-        source = _source(member, had)
+        source = old_name_of(member, had)
         if source in had:
             values[name] = getattr(old, source)
     # The game never saw an undeclared key, so it must not become a member now. The scaffold keeps none.
@@ -103,76 +99,3 @@ def required(value: T | None, location: str) -> T:
     if value is None:
         raise DamagedError(Reason.BAD_VALUE, "is null, which the game cannot migrate", location)
     return value
-
-
-def account(old: Record, new: Record, losses: Losses) -> None:
-    """Record whatever of `old` is not in `new`, so that a step cannot lose a value by forgetting it."""
-    losses = losses.about(type(old))
-    had = members_of(type(old))
-    kept = {_source(m, had): getattr(new, name) for name, m in members_of(type(new)).items()}
-    for name in had:
-        value = getattr(old, name)
-        successor = kept.get(name, ABSENT)
-        # Equal small numbers are one object, so their identity does not show that they moved.
-        if successor is value or (not isinstance(value, int) and any(value is v for v in kept.values())):
-            continue
-        if id(value) in losses.carried and successor not in (None, (), ABSENT):
-            continue  # `carry` rebuilt it, and has accounted for its members
-        account_for_member(members_of(losses.model)[name], value, successor, losses)
-    if old.undeclared:
-        travelled = set(new.undeclared)
-        account_for_keys((pair for pair in old.undeclared if pair not in travelled), losses)
-
-
-def account_for_member(member: Member, old: Any, new: Any, losses: Losses) -> None:
-    """Record what one member lost in becoming `new`, which is ABSENT if it is gone."""
-    location = f"/{member.name}"
-    if type(old) is tuple and type(new) is tuple:
-        account_for_items(location, old, new, losses)
-    elif losses.knows(location) or is_no_loss(member, old, new):
-        pass
-    elif new is ABSENT:
-        losses.dropped(location, old)
-    else:
-        losses.substituted(location, old, new)
-
-
-def is_no_loss(member: Member, old: Any, new: Any = ABSENT) -> bool:
-    """Whether `old` says nothing that `new` does not. A member that is gone said nothing by its default."""
-    if old is None or old == () or old == new:
-        return True
-    return new is ABSENT and bool(old == member.default)
-
-
-def account_for_items(location: str, old: tuple[Any, ...], new: tuple[Any, ...], losses: Losses) -> None:
-    """Record the items of a list that are neither in the new one, nor carried, nor spoken for."""
-    if losses.spoke_for(location):
-        return
-    kept = Counter(map(_identity, new))
-    for index, item in enumerate(old):
-        place = f"{location}/{index}"
-        identity = _identity(item)
-        if kept[identity]:
-            kept[identity] -= 1
-        elif identity not in losses.carried and not losses.spoke_for(place):
-            losses.dropped(place, item)
-
-
-def account_for_keys(undeclared: Iterable[tuple[str, bytes]], losses: Losses) -> None:
-    """Record undeclared keys that cannot travel on."""
-    for key, text in undeclared:
-        losses.add(LossKind.UNDECLARED, pointer(key), Opaque(text))
-
-
-def _source(member: Member, had: Mapping[str, Member]) -> str:
-    """The name that a new member has among the old ones."""
-    return member.was if member.was and member.was in had else member.name
-
-
-def _identity(item: object) -> object:
-    """Records are told apart as objects, since two equal ones are still two. Scalars go by value."""
-    if isinstance(item, Item):
-        return _identity(item.value)
-    if isinstance(item, Record | Envelope):
-        return id(item)
-    return (item,)

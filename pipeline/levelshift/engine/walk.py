@@ -16,19 +16,20 @@ from levelshift.encoding.json.strict import Checker
 from levelshift.encoding.records import Member, Record, Snapshot, members_of
 from levelshift.encoding.values import ABSENT, Item, Opaque, Undeclared
 from levelshift.encoding.wire import Family, Integer, ListOf, Scalar, Wire, to_f32
-from levelshift.engine.changes import Change, Changes, Hop
+from levelshift.engine.changes import LENGTH_FIELD, SPAN_FIELD, Change, Changes, Hop, Route, routes_of
 from levelshift.engine.compiled.shortcuts import NO_SHORTCUTS, Shortcuts
-from levelshift.engine.losses import Ledger, Losses, Origin, member_name, record_loss
-from levelshift.engine.overrides import LENGTH_FIELD, SPAN_FIELD, Route, routes_of
-from levelshift.engine.read_back import read_back_value
-from levelshift.engine.steps import (
-    Computation,
-    Function,
-    Step,
+from levelshift.engine.losses import (
+    Ledger,
+    Losses,
+    Origin,
     account_for_items,
     account_for_keys,
     account_for_member,
+    member_name,
+    record_loss,
 )
+from levelshift.engine.read_back import read_back_value
+from levelshift.engine.steps import Computation, Function, Step
 from levelshift.problems import DamagedError, FailedError, PackageError, Reason
 
 _LONGEST_MESSAGE = 500

@@ -9,8 +9,15 @@ from functools import cache, partial
 from itertools import groupby
 from typing import Any, TypeAlias
 
-from levelshift.encoding.blob.header import bad_blob, unwrap
-from levelshift.encoding.blob.scalars import NULL_TAG, fixed_code, guid_text, key_wire, timestamp
+from levelshift.encoding.blob.format import (
+    NULL_TAG,
+    bad_blob,
+    fixed_code,
+    guid_text,
+    key_wire,
+    timestamp,
+    unwrap,
+)
 from levelshift.encoding.records import Member, Record, Snapshot, children_of, members_of, per_record
 from levelshift.encoding.source import Function, OnDemand
 from levelshift.encoding.values import Buffer, Envelope, Item, Opaque, Span

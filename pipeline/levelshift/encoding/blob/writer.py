@@ -10,8 +10,7 @@ from itertools import groupby
 from types import NoneType
 from typing import Any, TypeAlias
 
-from levelshift.encoding.blob.header import wrap
-from levelshift.encoding.blob.scalars import NULL_TAG, fixed_code, guid_bytes, key_wire
+from levelshift.encoding.blob.format import NULL_TAG, fixed_code, guid_bytes, key_wire, wrap
 from levelshift.encoding.records import Record, Rewritten, Snapshot, members_of
 from levelshift.encoding.source import Function, OnDemand
 from levelshift.encoding.values import Envelope, Item, Opaque

@@ -10,8 +10,7 @@ from msgspec.structs import replace
 
 from levelshift.encoding.json import scalars as json_scalars
 from levelshift.encoding.json import text as json_text
-from levelshift.encoding.json.counting import check_count, split_array
-from levelshift.encoding.json.text import excerpt, pointer, split_object
+from levelshift.encoding.json.text import check_count, excerpt, pointer, split_array, split_object
 from levelshift.encoding.records import Record, Snapshot, children_of, members_of
 from levelshift.encoding.values import Buffer, Envelope, Item, Opaque
 from levelshift.encoding.wire import (

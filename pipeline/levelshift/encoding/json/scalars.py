@@ -9,7 +9,7 @@ from functools import cache
 
 import orjson
 
-from levelshift.encoding.json.counting import split_array
+from levelshift.encoding.json.text import split_array
 from levelshift.encoding.values import ZERO_GUID, Opaque, Span, SpeltNumber, SpeltSpan, SpeltText, Timestamp
 from levelshift.encoding.wire import MAX_ITEMS, Integer, Scalar, canonical_version, to_f32
 

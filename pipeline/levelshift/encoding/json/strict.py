@@ -13,9 +13,8 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Raw
 
-from levelshift.encoding.json.counting import LONGEST_UNCOUNTED
 from levelshift.encoding.json.reader import Ignored, Reader
-from levelshift.encoding.json.text import SYNTAX_ERRORS, check_text, is_compact
+from levelshift.encoding.json.text import LONGEST_UNCOUNTED, SYNTAX_ERRORS, check_text, is_compact
 from levelshift.encoding.records import Record, Snapshot, members_of, models_in, per_record
 from levelshift.encoding.source import OnDemand
 from levelshift.encoding.values import Envelope

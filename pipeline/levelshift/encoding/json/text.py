@@ -4,9 +4,11 @@ import codecs
 import json
 import re
 from collections.abc import Iterator
+from functools import cache
+from itertools import count
 
 import msgspec
-from msgspec import Raw
+from msgspec import Raw, Struct
 
 from levelshift.encoding.values import Buffer
 from levelshift.encoding.wire import MAX_ITEMS, too_many_items
@@ -16,6 +18,10 @@ MAX_DEPTH = 64
 """The game's parser stops here."""
 
 MAX_COMMAS = 1_000_000
+
+LONGEST_UNCOUNTED = 4 << 20
+"""Whatever such a text holds fits in the smallest worker, and a usual level is spared a second scan."""
+
 
 SYNTAX_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
@@ -34,6 +40,9 @@ _LONE_SURROGATE = re.compile(
 _LONGEST_KEY = 200
 _BRACKETS = bytes.maketrans(b"[]{}", b"()()")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+_STRING = rb'"(?:[^"\\]++|\\.)*+"'
+_ARRAY_OF_ARRAYS = re.compile(rb"\[\s*+\[")
+_split_array = msgspec.json.Decoder(list[Raw]).decode
 
 
 def without_bom(data: bytes) -> memoryview:
@@ -194,3 +203,55 @@ def _not_json(cause: str, text: bytes, at: int) -> DamagedError:
 def too_deep() -> DamagedError:
     """The problem of JSON that is nested too deeply."""
     return DamagedError(Reason.OVER_LIMIT, f"nested deeper than the {MAX_DEPTH} levels that the game reads")
+
+
+def split_array(text: Raw | bytes, limit: int) -> list[Raw]:
+    """Each item's text. More items than the limit are damage."""
+    check_count(text, limit)
+    items = _split_array(text)
+    if len(items) > limit:
+        raise too_many_items(limit)
+    return items
+
+
+def check_count(text: Raw | bytes, limit: int) -> None:
+    """Raise if a long value has more items or keys than the limit. Its syntax must be sound."""
+    if len(text) <= LONGEST_UNCOUNTED:
+        return
+    try:
+        _count_records(text, limit)
+    except msgspec.ValidationError:
+        _count_any(text, limit)
+
+
+def _count_records(text: Raw | bytes, limit: int) -> None:
+    """For an array of only objects or only `[tag,{...}]`, as a level's are. It is ten times as quick."""
+    numbers = count(1)
+    are_tagged = _ARRAY_OF_ARRAYS.match(memoryview(text)) is not None
+
+    class Skipped(Struct, array_like=are_tagged, gc=False):
+        def __post_init__(self) -> None:
+            if next(numbers) > limit:
+                raise too_many_items(limit)
+
+    msgspec.json.decode(text, type=list[Skipped])
+
+
+def _count_any(text: Raw | bytes, limit: int) -> None:
+    view = memoryview(text)
+    if found := _first_items(limit).match(view):
+        following = view[found.end()]
+        if following == ord(","):
+            raise too_many_items(limit)
+        if following in b"[{":
+            raise too_deep()
+
+
+@cache
+def _first_items(limit: int) -> re.Pattern[bytes]:
+    """Matches up to the closing bracket, the comma after so many items, or a value that is too deep."""
+    nested = rb"(?!)"
+    for _ in range(MAX_DEPTH):
+        nested = rb'[\[{](?:[^"\[\]{}]++|%s|%s)*+[\]}]' % (_STRING, nested)
+    item = rb'(?:[^",\[\]{}]++|%s|%s)*+' % (_STRING, nested)
+    return re.compile(rb"[\[{]%s(?:,%s){0,%d}+" % (item, item, limit - 1))

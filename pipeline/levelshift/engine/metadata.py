@@ -8,10 +8,11 @@ from msgspec import Struct
 from levelshift.encoding import JSON, Codec
 from levelshift.encoding.json.scalars import canonical_guid
 from levelshift.encoding.json.strict import payload_decoder
-from levelshift.encoding.json.text import SYNTAX_ERRORS, check_text
+from levelshift.encoding.json.text import SYNTAX_ERRORS, check_text, diagnose
 from levelshift.encoding.values import ZERO_GUID, Envelope
 from levelshift.engine.census import readable_shape
 from levelshift.engine.target import NO_GENERATION, Target
+from levelshift.problems import PackageError
 
 # A card is held for hundreds of packages at once. The game's own limits are no higher than these.
 _LONGEST_TEXT = 1024
@@ -32,6 +33,40 @@ class Card(Struct, frozen=True, gc=False):
     authors: tuple[str, ...] | None = None
     level_version: str | None = None
     claim: int = NO_GENERATION
+
+
+class Metadata(Struct, frozen=True, gc=False):
+    """A level's metadata. It has either a card or a problem."""
+
+    generation: int | None
+    card: Card | None
+    problem: PackageError | None = None
+
+
+def read_metadata(data: bytes, codec: Codec, target: Target) -> Metadata:
+    """The generation and the card. Every member is checked."""
+    if codec is JSON and (skimmed := skim_card(data, target)):
+        return Metadata(*skimmed)
+    generation = None
+    try:
+        envelope = codec.open(data, "LevelMeta")
+        generation = envelope.generation
+        return Metadata(generation, decode_card(data, envelope, codec, target))
+    except PackageError as problem:
+        return Metadata(generation, None, problem)
+    except SYNTAX_ERRORS as error:
+        return Metadata(generation, None, diagnose(data, error))
+
+
+def exported_generation(data: bytes, target: Target) -> int:
+    """The `model_generation` in a profile's manifest. Unlike the others, this raises its problem."""
+    envelope = JSON.open(data, "ProfileManifest")
+    try:
+        manifest = JSON.decode(envelope, readable_shape(envelope, target, nested=False))
+    except SYNTAX_ERRORS as error:
+        raise diagnose(data, error) from None
+    generation: int = manifest.model_generation
+    return generation
 
 
 def skim_card(data: bytes, target: Target) -> tuple[int, Card] | None:
