@@ -16,7 +16,7 @@ WHOLE = [
     snapshot
     for chain in target(3).registry.snapshots.values()
     for snapshot in chain.values()
-    if not snapshot.__layout__.partial
+    if not snapshot.__declaration__.partial
 ]
 MODELS = {
     model for snapshot in WHOLE for model in models_in(snapshot).values() if not issubclass(model, Snapshot)

@@ -101,7 +101,7 @@ class Values:
     def value(self, wire, default=None):
         random = self.random
         nullable = isinstance(wire, ListOf | Model | Family) or wire in (Scalar.TEXT, Scalar.VERSION)
-        if isinstance(wire, Model) and wire.record.__layout__.bare:
+        if isinstance(wire, Model) and wire.record.__declaration__.bare:
             nullable = False
         if nullable and random.random() < self.nulls and getattr(wire, "null_in_blob", True):
             return None

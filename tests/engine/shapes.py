@@ -21,8 +21,12 @@ def describe(registry, generation):
 
 
 def _model(model):
-    layout = model.__layout__
-    options = {"tag": layout.tag, "bare": layout.bare or None, "partial": layout.partial or None}
+    declaration = model.__declaration__
+    options = {
+        "tag": declaration.tag,
+        "bare": declaration.bare or None,
+        "partial": declaration.partial or None,
+    }
     lines = [
         model.__name__ + "".join(f" {key}={value}" for key, value in options.items() if value is not None)
     ]

@@ -9,11 +9,12 @@ import pytest
 from msgspec.structs import replace
 
 from levelshift.encoding import BLOB, JSON
+from levelshift.engine.census import EnvelopeKind
 from levelshift.engine.documents import upgrade_document
 from levelshift.engine.losses import losses_of_package
 from levelshift.engine.metadata import read_metadata
 from levelshift.problems import DamagedError, NewerGenerationError
-from levelshift.results import Loss, LossKind
+from levelshift.results import Loss, LossKind, Outcome
 from levelshift.versions import v1
 from tests.engine.engine import compact, envelope_bytes, migrate, target
 from tests.support.files import blob, vector
@@ -113,12 +114,12 @@ def test_a_harmless_duplicate_key_changes_no_census():
     assert migrate(twice, JSON, "Level", target(3)) == migrate(LEVEL, JSON, "Level", target(3))
 
 
-def test_a_census_has_few_sightings_whatever_the_generations():
+def test_a_census_has_few_kinds_of_envelope_whatever_the_generations():
     themes = b",".join(b'{"g":%d,"v":{}}' % number for number in range(2, 100_002))
     level = b'{"g":1,"v":{"resources":{"g":1,"v":{"themes":[%s]}}}}' % themes
     census = upgrade_document(level, JSON, "Level", target(3)).census
     assert (len(census.counts), census.counts.total()) == (19, 100_002)
-    assert census.counts["ThemeData", None, "refused"] == 100_000 - 16
+    assert census.counts[EnvelopeKind("ThemeData", None, Outcome.REFUSED)] == 100_000 - 16
 
 
 @pytest.mark.parametrize("depth", [70, 900, 1400, 100_000])

@@ -6,13 +6,13 @@ import pytest
 from msgspec.structs import replace
 
 from levelshift.encoding import BLOB, JSON
-from levelshift.encoding.json.strict import Checker
+from levelshift.encoding.json.strict import JsonChecker
 from levelshift.encoding.json.text import SYNTAX_ERRORS
 from levelshift.engine import metadata
 from levelshift.engine.census import open_and_count
 from levelshift.engine.compiled.shortcuts import shortcuts_for
 from levelshift.engine.documents import rewrite, upgrade_document
-from levelshift.engine.metadata import read_metadata, skim_card
+from levelshift.engine.metadata import quick_card, read_metadata
 from levelshift.engine.values import to_json
 from levelshift.problems import PackageError
 from levelshift.sample.catalogue import Recipe, package_files
@@ -122,7 +122,7 @@ def test_the_shortcuts_take_a_usual_object():
     (hop,) = target(4).hops("GameLevel", 1)
     data = package_files(Recipe(every_model=False), Random(0))["level.json"]
     game = dict(JSON.nested(JSON.open(data, "Level"), v1.Level))["/game"]
-    objects = hop.source.__layout__.own[-1].wire
+    objects = hop.source.__declaration__.own[-1].wire
     assert b'"hold":' in bytes(shortcuts_for(hop.changes, False).text(objects, game.members["objs"]))
     assert shortcuts_for(hop.changes, True).record(JSON.decode(game, hop.source).objs[0]).tags == ()
 
@@ -130,7 +130,7 @@ def test_the_shortcuts_take_a_usual_object():
 def test_the_verdict_on_metadata_does_not_depend_on_the_decoder(monkeypatch):
     shapes = list(target(3).metadata_shapes.values())
     clean = [JSON.encode(Values(seed).record(shapes[seed % 3])) for seed in range(60)]
-    assert all(skim_card(data, target(3)) for data in clean)
+    assert all(quick_card(data, target(3)) for data in clean)
     texts = clean + [spoilt(clean[seed % 60], Random(seed)) for seed in range(1500)]
     texts.append(b'{"g":3,"v":{"level_id":"b7a69584-7362-4150-8f9e-adbccbdae9f8","tags":5}}')
 
@@ -139,7 +139,7 @@ def test_the_verdict_on_metadata_does_not_depend_on_the_decoder(monkeypatch):
         return [(each.generation, each.card, said(each.problem)) for each in found]
 
     quick = answers()
-    monkeypatch.setattr(metadata, "skim_card", lambda *_: None)
+    monkeypatch.setattr(metadata, "quick_card", lambda *_: None)
     assert quick == answers()
     assert quick[-1][2] == ("bad_value", "/tags is 5, but the game expects an array")
 
@@ -160,9 +160,9 @@ def test_the_strict_types_agree_with_the_general_reader(monkeypatch):
         return [(each.census.counts, each.own_files, said(each.census.problem)) for each in found]
 
     quick = answers()
-    monkeypatch.setattr(Checker, "_is_strict", lambda *_: False)
+    monkeypatch.setattr(JsonChecker, "_is_strict", lambda *_: False)
     monkeypatch.setattr(
-        Checker,
+        JsonChecker,
         "_items",
         lambda self, wire, items, at: [self.value(wire, x, f"{at}/{n}") for n, x in enumerate(items)],
     )

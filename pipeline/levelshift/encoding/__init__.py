@@ -1,20 +1,20 @@
 """The wire types, and the JSON and blob codecs. Nothing here knows a domain."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from levelshift.encoding.blob import reader as blob_reader
 from levelshift.encoding.blob import writer as blob_writer
 from levelshift.encoding.json import reader as json_reader
 from levelshift.encoding.json import writer as json_writer
-from levelshift.encoding.records import Rewritten, Snapshot
+from levelshift.encoding.records import NewEnvelope, Snapshot
 from levelshift.encoding.values import Envelope
 from levelshift.problems import DamagedError
 
 
-@dataclass(frozen=True, eq=False)
-class Codec:
+class Codec(Struct, frozen=True, eq=False):
     """One of the two encodings of a document."""
 
     name: str
@@ -24,7 +24,7 @@ class Codec:
     """By location, the envelopes directly inside one, or what is wrong in their place."""
     decode: Callable[[Envelope, type[Snapshot]], Any]
     """One envelope's members."""
-    encode: Callable[[Rewritten | Snapshot], bytes]
+    encode: Callable[[NewEnvelope | Snapshot], bytes]
     """A whole document."""
 
 

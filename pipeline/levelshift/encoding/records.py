@@ -49,7 +49,7 @@ class Member(Struct, frozen=True):
         return self.default is None and isinstance(self.wire, Model | Family | Child)
 
 
-class Layout(Struct, frozen=True):
+class Declaration(Struct, frozen=True):
     """Everything that a model's declaration says."""
 
     name: str
@@ -65,8 +65,8 @@ class Layout(Struct, frozen=True):
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
-class _Declaration(StructMeta):
-    """Turns a class statement into a layout, and the layout into a msgspec struct.
+class _RecordMeta(StructMeta):
+    """Turns a class statement into a declaration, and the declaration into a msgspec struct.
 
     A subclass with another name inherits, as in the game. One with its parent's name is that model's next
     shape: it starts as a copy of the parent and is no subclass of it, since it may lose members.
@@ -76,20 +76,20 @@ class _Declaration(StructMeta):
         if namespace.get("__module__") == __name__:
             return super().__new__(cls, name, bases, namespace, **options)
         try:
-            layout = _layout(name, cast("type[Record]", bases[0]), namespace, **options)
+            declaration = _read_class(name, cast("type[Record]", bases[0]), namespace, **options)
         except RegistryError as error:
             raise RegistryError(f"{name}{error}") from None
-        return define(layout, namespace)
+        return define(declaration, namespace)
 
 
-class Record(Struct, metaclass=_Declaration, frozen=True, gc=False):
+class Record(Struct, metaclass=_RecordMeta, frozen=True, gc=False):
     """A model: members in blob order, named as their JSON keys.
 
     `tag` makes it one form of a family, and `joins` adds it to a family that exists. `bare` means that a
     blob has no presence byte before it. `without` names the members that a model's next shape loses.
     """
 
-    __layout__: ClassVar[Layout]
+    __declaration__: ClassVar[Declaration]
     __tag__: ClassVar[int | None] = None
 
     undeclared: Undeclared = ()
@@ -104,14 +104,14 @@ class Snapshot(Record):
     __generation__: ClassVar[int]
 
 
-class Rewritten(Struct, frozen=True):
+class NewEnvelope(Struct, frozen=True):
     """An envelope with a new value, and the keys that stood beside its `g` and `v`."""
 
     value: Snapshot
     undeclared: Undeclared = ()
 
 
-Slot: TypeAlias = Envelope | Rewritten | Snapshot | Absent | None
+Slot: TypeAlias = Envelope | NewEnvelope | Snapshot | Absent | None
 Items: TypeAlias = tuple[Item, ...] | None
 
 
@@ -120,15 +120,19 @@ def per_record(function: _F) -> _F:
     return cast(_F, cache(function))
 
 
-def define(layout: Layout, namespace: Mapping[str, Any]) -> type[Record]:
-    """The class of a layout. `namespace` has its module, its docstring and any methods."""
-    names = [member.name for member in layout.own]
+def define(declaration: Declaration, namespace: Mapping[str, Any]) -> type[Record]:
+    """The class of a declaration. `namespace` has its module, its docstring and any methods."""
+    names = [member.name for member in declaration.own]
     body = {key: value for key, value in namespace.items() if not key.startswith("__annotat")}
-    body |= {member.name: member.default for member in layout.own}
-    body |= {"__annotations__": dict.fromkeys(names, Any), "__layout__": layout, "__tag__": layout.tag}
-    if layout.generation is not None:
-        body["__generation__"] = layout.generation
-    return cast(type[Record], StructMeta.__new__(_Declaration, layout.name, (layout.base,), body))
+    body |= {member.name: member.default for member in declaration.own}
+    body |= {
+        "__annotations__": dict.fromkeys(names, Any),
+        "__declaration__": declaration,
+        "__tag__": declaration.tag,
+    }
+    if declaration.generation is not None:
+        body["__generation__"] = declaration.generation
+    return cast(type[Record], StructMeta.__new__(_RecordMeta, declaration.name, (declaration.base,), body))
 
 
 @per_record
@@ -136,8 +140,8 @@ def members_of(record: type[Record]) -> Mapping[str, Member]:
     """By name, in the order of a blob and of the constructor: the base's first."""
     if record in (Record, Snapshot):
         return {}
-    layout = record.__layout__
-    return {**members_of(layout.base), **{member.name: member for member in layout.own}}
+    declaration = record.__declaration__
+    return {**members_of(declaration.base), **{member.name: member for member in declaration.own}}
 
 
 @per_record
@@ -146,8 +150,8 @@ def json_members_of(record: type[Record]) -> tuple[Member, ...]:
     members = members_of(record)
     names: list[str] = []
     for model in lineage(record):
-        inherited = members_of(model.__layout__.base)
-        names += [member.name for member in model.__layout__.own if member.name not in inherited]
+        inherited = members_of(model.__declaration__.base)
+        names += [member.name for member in model.__declaration__.own if member.name not in inherited]
     return tuple(members[name] for name in names)
 
 
@@ -165,14 +169,14 @@ def lineage(record: type[Record]) -> tuple[type[Record], ...]:
     """A model, then its bases."""
     if record in (Record, Snapshot):
         return ()
-    return (record, *lineage(record.__layout__.base))
+    return (record, *lineage(record.__declaration__.base))
 
 
 @per_record
 def models_in(record: type[Record]) -> Mapping[str, type[Record]]:
     """By name: a model, its bases, and all that it holds at any depth, short of a nested envelope."""
     models = {record.__name__: record}
-    for member in record.__layout__.own:
+    for member in record.__declaration__.own:
         for held in records_in(member.wire):
             models |= models_in(held)
     for base in lineage(record)[1:2]:
@@ -186,12 +190,12 @@ def fields_in(snapshot: type[Record]) -> Mapping[int, tuple[type[Record], Member
     return {
         member.field: (model, member)
         for model in models_in(snapshot).values()
-        for member in model.__layout__.own
+        for member in model.__declaration__.own
         if member.field is not None
     }
 
 
-def _layout(
+def _read_class(
     name: str,
     parent: type[Record],
     namespace: dict[str, Any],
@@ -199,17 +203,17 @@ def _layout(
     without: str | Iterable[str] = (),
     joins: object = None,
     **options: Any,
-) -> Layout:
+) -> Declaration:
     if name == parent.__name__:
-        own = tuple(replace(member, was=None) for member in parent.__layout__.own)
-        layout = replace(parent.__layout__, own=own, revises=parent, joins=None)
+        own = tuple(replace(member, was=None) for member in parent.__declaration__.own)
+        declaration = replace(parent.__declaration__, own=own, revises=parent, joins=None)
     else:
-        layout = Layout(name, parent, ())
+        declaration = Declaration(name, parent, ())
     if issubclass(parent, Snapshot) and "generation" not in options:
         raise RegistryError(" is a snapshot, so give it its generation: generation=N")
     if joins is not None:
         options["joins"] = Family(records_in(wire_of(joins)))
-    members = list(layout.own)
+    members = list(declaration.own)
     for key, annotation in _annotations(namespace).items():
         try:
             _declare(members, key, annotation, namespace)
@@ -220,7 +224,7 @@ def _layout(
             del members[_index(members, key)]
         except RegistryError as error:
             raise RegistryError(f": {error}") from None
-    return replace(layout, own=tuple(members), **options)
+    return replace(declaration, own=tuple(members), **options)
 
 
 def _annotations(namespace: dict[str, Any]) -> dict[str, Any]:

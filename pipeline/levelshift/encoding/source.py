@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 _K = TypeVar("_K")
 
 
-class Function:
+class FunctionSource:
     """The source of one function. It holds only names from declarations, never text from a document."""
 
     def __init__(self, name: str, parameters: str) -> None:
@@ -48,7 +48,7 @@ class Function:
         return function
 
 
-class OnDemand(dict[_K, Callable[..., Any]]):
+class LazyFunctions(dict[_K, Callable[..., Any]]):
     """Functions by key, each made at its first use: a process pays only for the models that it meets."""
 
     def __init__(self, make: Callable[[_K], Callable[..., Any]]) -> None:

@@ -1,6 +1,5 @@
 """The values that a member can hold, besides records, tuples and Python's own scalars."""
 
-from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, Final, NamedTuple, TypeAlias
 
@@ -28,17 +27,28 @@ class Opaque(Struct, frozen=True, gc=False):
     json: bytes
 
 
-@dataclass(frozen=True)
-class Timestamp:
-    """Ticks of 100 ns since the year 1. JSON keeps its own text, since the zone is part of it."""
+class Timestamp(Struct, frozen=True, eq=False, gc=False):
+    """A moment, in ticks of 100 ns since the year 1. Two are equal if their ticks are."""
 
     ticks: int
-    json: bytes | None = field(default=None, compare=False)
+    json: bytes | None = None
+    """The text that it was read from, which is written back because it names the time zone."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Timestamp) and self.ticks == other.ticks
+
+    def __ne__(self, other: object) -> bool:  # a struct's own does not ask `__eq__`
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(self.ticks)
 
 
 NEVER: Final = Timestamp(0, b'"0001-01-01T00:00:00"')
 
 
+# Not a struct like every other record: the functions in users' generation folders get spans, and may unpack
+# them, compare them with tuples, or call `_replace`.
 class Span(NamedTuple):
     """A run of frames. In `anchors`, bit 1 is the start and bit 2 is the end."""
 
@@ -53,20 +63,20 @@ class Span(NamedTuple):
         return Span(start, length, self.anchors & 3)
 
 
-class SpeltText(str):
+class VerbatimText(str):
     """A string as the game reads it, which is written back to JSON as it was spelt."""
 
     json: bytes
 
 
-class SpeltNumber(float):
+class VerbatimNumber(float):
     """An f32 as the game reads it, which is written back to JSON with all of its digits."""
 
     __slots__ = ("json",)
     json: bytes
 
 
-class SpeltSpan(Span):
+class VerbatimSpan(Span):
     """A span as the game reads it, which is written back to JSON as it was spelt."""
 
     json: bytes = b""
@@ -98,7 +108,7 @@ class Envelope(Struct, frozen=True, eq=False):
     value_first: bool = False
     undeclared: Undeclared = ()
     """The keys beside `g` and `v`."""
-    twins: tuple["Envelope", ...] = ()
+    duplicates: tuple["Envelope", ...] = ()
     """The envelope as each earlier `g` or `v` would make it, where one of those keys stands twice."""
     opened: dict[str, "Envelope"] = {}
     """Nested envelopes by location. Finding one scans all of its text, so that is done once."""

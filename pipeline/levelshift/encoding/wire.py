@@ -146,7 +146,7 @@ def wire_of(annotation: Any) -> Wire:
             return Model(options[0], or_opaque=True)
         if all(getattr(option, "__tag__", None) is not None for option in options):
             return Family(tuple(options))
-    if hasattr(annotation, "__layout__"):
+    if hasattr(annotation, "__declaration__"):
         return Model(annotation)
     if annotation in _PLAIN:
         return _PLAIN[annotation]

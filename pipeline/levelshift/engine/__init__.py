@@ -2,7 +2,7 @@
 
 from levelshift.engine.census import Census, graver, take_census
 from levelshift.engine.comparing import Difference, differences
-from levelshift.engine.documents import Upgraded, upgrade_document
+from levelshift.engine.documents import DocumentUpgrade, upgrade_document
 from levelshift.engine.loader import load_registry
 from levelshift.engine.losses import losses_of_package
 from levelshift.engine.metadata import Card, Metadata, exported_generation, read_metadata
@@ -11,11 +11,15 @@ from levelshift.engine.releases import Release, label
 from levelshift.engine.target import NO_GENERATION, DomainInfo, StepInfo, Target
 from levelshift.engine.values import guess_domain, to_json, with_controls_escaped
 
+Upgraded = DocumentUpgrade
+"""Its former name."""
+
 __all__ = [
     "NO_GENERATION",
     "Card",
     "Census",
     "Difference",
+    "DocumentUpgrade",
     "DomainInfo",
     "Metadata",
     "Registry",

@@ -1,11 +1,14 @@
 """The census: the generation of every envelope in a document, found by structure."""
 
 from collections import Counter
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from levelshift.encoding import Codec
-from levelshift.encoding.json.reader import overridden_envelopes
+from levelshift.encoding.json.reader import shadowed_envelopes
 from levelshift.encoding.json.text import SYNTAX_ERRORS, diagnose
 from levelshift.encoding.records import Snapshot, children_of
 from levelshift.encoding.values import Envelope
@@ -17,7 +20,7 @@ MAX_UNKNOWN_GENERATIONS = 16
 """Sightings of generations that the target does not have. Any further one counts as generation None."""
 
 
-class Sighting(NamedTuple):
+class EnvelopeKind(Struct, frozen=True):
     """A kind of envelope that a document holds."""
 
     domain: str
@@ -25,26 +28,28 @@ class Sighting(NamedTuple):
     outcome: Outcome
     """`pending` where the envelope is older than its ceiling."""
 
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.domain, self.generation, self.outcome))
 
-@dataclass
-class Census:
+
+class Census(Struct):
     """How many envelopes of each kind a document holds, and its gravest problem."""
 
-    counts: Counter[Sighting] = field(default_factory=Counter)
+    counts: Counter[EnvelopeKind] = field(default_factory=Counter)
     problem: PackageError | None = None
 
     @property
     def outdated(self) -> bool:
         """Whether any envelope is older than its ceiling."""
-        return any(sighting.outcome is Outcome.PENDING for sighting in self.counts)
+        return any(kind.outcome is Outcome.PENDING for kind in self.counts)
 
     def blame(self, envelope: Envelope, problem: PackageError, target: Target) -> None:
         """Take a problem that showed only when an envelope was opened. Damage marks that envelope."""
         self.problem = problem
         if isinstance(problem, DamagedError):
-            sighting = Sighting(envelope.domain, envelope.generation, _outcome(envelope, target))
-            self.counts -= Counter([sighting])
-            self.counts[sighting._replace(outcome=Outcome.DAMAGED)] += 1
+            kind = EnvelopeKind(envelope.domain, envelope.generation, _outcome(envelope, target))
+            self.counts -= Counter([kind])
+            self.counts[replace(kind, outcome=Outcome.DAMAGED)] += 1
 
 
 def graver(first: PackageError | None, second: PackageError) -> PackageError:
@@ -78,11 +83,11 @@ def open_and_count(data: bytes, codec: Codec, domain: str, target: Target) -> tu
 def readable_shape(envelope: Envelope, target: Target, *, nested: bool) -> type[Snapshot]:
     """The snapshot by which an envelope is read, or what is wrong with the envelope itself."""
     ceiling = target.ceilings.get(envelope.domain, -1)
-    for twin in envelope.twins:
-        if twin.generation is not None and twin.generation > ceiling:
-            target.snapshot_for(twin)  # which refuses it
+    for duplicate in envelope.duplicates:
+        if duplicate.generation is not None and duplicate.generation > ceiling:
+            target.snapshot_for(duplicate)  # which refuses it
     snapshot = target.snapshot_for(envelope)
-    if envelope.twins:
+    if envelope.duplicates:
         raise DamagedError(Reason.BAD_VALUE, f"a key stands twice in the envelope of {envelope.domain}")
     if not envelope.binary and envelope.members is None and not (nested and envelope.payload == b"null"):
         raise DamagedError(Reason.BAD_VALUE, f'the envelope of {envelope.domain} has no object as its "v"')
@@ -121,7 +126,7 @@ class _CensusTaker:
         except PackageError as problem:
             self.note(problem, location)
             outcome = Outcome.REFUSED if isinstance(problem, RefusedError) else Outcome.DAMAGED
-            if envelope.twins and outcome is Outcome.DAMAGED:
+            if envelope.duplicates and outcome is Outcome.DAMAGED:
                 self._look_for_newer(envelope)
         if any(isinstance(child, DamagedError) for _, child in children):
             outcome = Outcome.DAMAGED
@@ -134,13 +139,13 @@ class _CensusTaker:
 
     def _look_behind_duplicates(self, envelope: Envelope, snapshot: type[Snapshot]) -> None:
         if not envelope.binary and envelope.members:
-            for hidden in overridden_envelopes(envelope, snapshot):
+            for hidden in shadowed_envelopes(envelope, snapshot):
                 self._look_for_newer(hidden)
 
     def _look_for_newer(self, envelope: Envelope) -> None:
         """In an envelope that the game reads and then drops. Only a newer one has any effect."""
-        for twin in envelope.twins:
-            self._look_for_newer(twin)
+        for duplicate in envelope.duplicates:
+            self._look_for_newer(duplicate)
         try:
             snapshot = self._target.snapshot_for(envelope)
             for _, child in self._codec.nested(envelope, snapshot):
@@ -160,4 +165,4 @@ class _CensusTaker:
                 self._unknown.add((envelope.domain, generation))
             if (envelope.domain, generation) not in self._unknown:
                 generation = None
-        self.census.counts[Sighting(envelope.domain, generation, outcome)] += 1
+        self.census.counts[EnvelopeKind(envelope.domain, generation, outcome)] += 1

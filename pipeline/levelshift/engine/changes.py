@@ -1,9 +1,9 @@
 """What one generation does to each model. `derivation` works it out, and `walk` carries it out."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from functools import cache, cached_property
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from levelshift.encoding.records import Member, Record, Snapshot, fields_in, lineage, members_of, models_in
@@ -15,8 +15,7 @@ LENGTH_FIELD = 1282
 SPAN_FIELD = 259
 
 
-@dataclass(frozen=True, eq=False)
-class Change:
+class ModelChange(Struct, frozen=True, eq=False, dict=True):
     """How a value of one model becomes the next generation's. Those of its bases are included.
 
     The steps run first. Then each member of `new` is computed, or else takes the value of its source,
@@ -27,10 +26,10 @@ class Change:
     new: type[Record]
     steps: tuple[tuple[type[Record], Step], ...] = ()
     """Each with the old model whose members it takes. The model's own step comes before its base's."""
-    computed: Mapping[str, Computation] = field(default_factory=dict)
-    renamed: Mapping[str, str] = field(default_factory=dict)
+    computed: Mapping[str, Computation] = {}
+    renamed: Mapping[str, str] = {}
     """The old name, by the new."""
-    settles: bool = False
+    starts_from_new: bool = False
     """`old` is itself new: a function made the value, and may have left old values inside it."""
 
     def source_of(self, name: str) -> str:
@@ -61,7 +60,7 @@ class Change:
     @cached_property
     def overrides(self) -> list[str]:
         """The members that hold the JSON of some other member, and still do."""
-        if self.settles:
+        if self.starts_from_new:
             return []
         names = [name for name, member in members_of(self.old).items() if member.wire is Scalar.OVERRIDE]
         return [name for name in members_of(self.new) if self.source_of(name) in names]
@@ -76,11 +75,10 @@ class Change:
         return self.arguments | self.stepped | (members.keys() - carried)
 
 
-@dataclass(frozen=True, eq=False)
-class Changes:
+class GenerationChanges(Struct, frozen=True, eq=False, dict=True):
     """One generation's changes, by the class of the value that they take."""
 
-    by_model: Mapping[type, Change]
+    by_model: Mapping[type, ModelChange]
     declared: Mapping[str, type[Record]]
     """By name, the models that the generation's folder declares."""
 
@@ -92,7 +90,7 @@ class Changes:
     @cached_property
     def _joined(self) -> set[str]:
         """The forms of families that gain one. An old file must not turn out to have the new tag already."""
-        families = [model.__layout__.joins for model in self.declared.values()]
+        families = [model.__declaration__.joins for model in self.declared.values()]
         return {form.__name__ for family in families if family for form in family.forms}
 
     def wire_after(self, wire: Wire) -> Wire:
@@ -110,13 +108,12 @@ class Changes:
         return self.by_model[record].new if record in self.by_model else record
 
 
-@dataclass(frozen=True, eq=False)
-class Hop:
+class Hop(Struct, frozen=True, eq=False):
     """One domain's way from a snapshot to its next."""
 
     source: type[Snapshot]
     result: type[Snapshot]
-    changes: Changes
+    changes: GenerationChanges
 
 
 def holds_override(model: type[Record]) -> bool:
@@ -124,8 +121,7 @@ def holds_override(model: type[Record]) -> bool:
     return any(member.wire is Scalar.OVERRIDE for member in members_of(model).values())
 
 
-@dataclass(frozen=True)
-class Route:
+class FieldChange(Struct, frozen=True):
     """The member that a field number addresses, before a hop and after it."""
 
     owner: type[Record]
@@ -138,27 +134,27 @@ class Route:
 
 
 @cache
-def routes_of(hop: Hop) -> Mapping[int, Route]:
+def field_changes(hop: Hop) -> Mapping[int, FieldChange]:
     """By old field number."""
-    return {number: _route(hop, number, *place) for number, place in fields_in(hop.source).items()}
+    return {number: _field_change(hop, number, *place) for number, place in fields_in(hop.source).items()}
 
 
-def _route(hop: Hop, number: int, owner: type[Record], old: Member) -> Route:
+def _field_change(hop: Hop, number: int, owner: type[Record], old: Member) -> FieldChange:
     change = hop.changes.by_model.get(owner)
     after = fields_in(hop.result)
     new = after[number][1] if number in after else _successor(old, change)
     if new is None:
-        return Route(owner, old, None)
+        return FieldChange(owner, old, None)
     functions = _functions(change, old, new)
     heirs = [
         model
         for model in models_in(hop.source).values()
         if owner in lineage(model) and _functions(hop.changes.by_model.get(model), old, new) != functions
     ]
-    return Route(owner, old, new, bool(functions), tuple(heirs))
+    return FieldChange(owner, old, new, bool(functions), tuple(heirs))
 
 
-def _successor(old: Member, change: Change | None) -> Member | None:
+def _successor(old: Member, change: ModelChange | None) -> Member | None:
     """The one member, with another field number, that carries or replaces the old one."""
     if change is None:
         return None
@@ -170,7 +166,7 @@ def _successor(old: Member, change: Change | None) -> Member | None:
     return found[0] if len(found) == 1 else None
 
 
-def _functions(change: Change | None, old: Member, new: Member) -> list[object]:
+def _functions(change: ModelChange | None, old: Member, new: Member) -> list[object]:
     """Those that have a say in one member's value."""
     if change is None:
         return []

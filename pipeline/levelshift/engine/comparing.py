@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Iterator, Mapping
 from itertools import zip_longest
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import Raw, Struct
 from msgspec.structs import replace
@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from levelshift.encoding import BLOB, JSON, Codec
 from levelshift.encoding.json import text as json_text
 from levelshift.encoding.json import writer as json_writer
-from levelshift.encoding.json.reader import Reader
+from levelshift.encoding.json.reader import JsonReader
 from levelshift.encoding.records import Record, Snapshot, fields_in, json_members_of, members_of
 from levelshift.encoding.values import ABSENT, Envelope, Item, Opaque, Span
 from levelshift.encoding.wire import Child, Children, ListOf, Scalar, Wire, canonical_version
@@ -26,7 +26,7 @@ from levelshift.problems import DamagedError, PackageError
 LONGEST_VALUE = 200
 """Bytes of each value in a difference, unless the caller asks for another length."""
 
-_READER = Reader()
+_READER = JsonReader()
 _SPAN_WITHOUT_ANCHORS = ("BeatSegment", "sp")
 """The game drops this member's anchors as it reads it."""
 
@@ -51,14 +51,14 @@ def differences(
     longest: int = LONGEST_VALUE,
 ) -> Iterator[Difference]:
     """Found one at a time, in the order of the JSON. A document that cannot be read raises its problem."""
-    comparison = _Comparison(Target(registry, None), longest)
+    comparison = _DocumentComparer(Target(registry, None), longest)
     try:
         yield from comparison.compare(_root(old, old_codec, domain), _root(new, new_codec, domain), "")
     except RecursionError:
         raise json_text.too_deep() from None
 
 
-class _Side(NamedTuple):
+class _Operand(Struct, frozen=True):
     """One document's value at the place that is being compared. Untyped JSON has no wire."""
 
     wire: Wire | None
@@ -67,21 +67,21 @@ class _Side(NamedTuple):
     """The domain around it, which gives an override's field number its meaning."""
 
 
-_MISSING = _Side(None, ABSENT)
+_MISSING = _Operand(None, ABSENT)
 
 
-def _root(data: bytes, codec: Codec, domain: str) -> _Side:
+def _root(data: bytes, codec: Codec, domain: str) -> _Operand:
     if codec is JSON:
         json_text.check_text(data)
-    return _Side(Child(domain), codec.open(data, domain))
+    return _Operand(Child(domain), codec.open(data, domain))
 
 
-class _Comparison:
+class _DocumentComparer:
     def __init__(self, target: Target, longest: int) -> None:
         self._target = target
         self._longest = longest
 
-    def compare(self, old: _Side, new: _Side, at: str) -> Iterator[Difference]:
+    def compare(self, old: _Operand, new: _Operand, at: str) -> Iterator[Difference]:
         if (
             old.wire is not None
             and old.wire == new.wire
@@ -111,9 +111,9 @@ class _Comparison:
         elif not _same_scalar(old.value, new.value):
             yield Difference(at, self._text(old), self._text(new))
 
-    def _opened(self, side: _Side, at: str) -> _Side:
+    def _opened(self, side: _Operand, at: str) -> _Operand:
         """One level further, and as the game would hold it."""
-        wire, value, snapshot = side
+        wire, value, snapshot = side.wire, side.value, side.snapshot
         if isinstance(value, Raw) and wire is not None:
             value = _READER.value(wire, value, at, whole=False)
         if isinstance(value, Item):
@@ -123,12 +123,12 @@ class _Comparison:
         if isinstance(value, Snapshot):
             snapshot = type(value)
         if isinstance(value, Opaque):
-            return _Side(None, json.loads(override_json(value).json, parse_int=_integer))
+            return _Operand(None, json.loads(override_json(value).json, parse_int=_integer))
         if isinstance(value, Span):
             value = value.clamped()
         if wire is Scalar.VERSION and value is not None:
             value = canonical_version(value)
-        return _Side(wire, value, snapshot)
+        return _Operand(wire, value, snapshot)
 
     def _decoded(self, envelope: Envelope, at: str) -> Any:
         try:
@@ -139,7 +139,7 @@ class _Comparison:
         except PackageError as problem:
             raise problem.in_envelope(at) from None
 
-    def _members(self, side: _Side) -> dict[str, _Side]:
+    def _members(self, side: _Operand) -> dict[str, _Operand]:
         record = side.value
         members = {}
         for member in json_members_of(type(record)):
@@ -147,21 +147,23 @@ class _Comparison:
             if member.wire is Scalar.OVERRIDE:
                 members[member.name] = _override(record, value, side.snapshot)
             elif (type(record).__name__, member.name) == _SPAN_WITHOUT_ANCHORS:
-                span = self._opened(_Side(member.wire, value), "")
+                span = self._opened(_Operand(member.wire, value), "")
                 members[member.name] = _without_anchors(span)
             elif member.wire is not Scalar.JSON_ONLY:
-                members[member.name] = _Side(member.wire, value, side.snapshot)
+                members[member.name] = _Operand(member.wire, value, side.snapshot)
         # A partial snapshot leaves out keys that the game does read.
-        if side.snapshot and side.snapshot.__layout__.partial:
-            members |= {key: _Side(Scalar.OPAQUE, Opaque(text)) for key, text in record.undeclared}
+        if side.snapshot and side.snapshot.__declaration__.partial:
+            members |= {key: _Operand(Scalar.OPAQUE, Opaque(text)) for key, text in record.undeclared}
         return members
 
-    def _by_key(self, old: Mapping[str, _Side], new: Mapping[str, _Side], at: str) -> Iterator[Difference]:
+    def _by_key(
+        self, old: Mapping[str, _Operand], new: Mapping[str, _Operand], at: str
+    ) -> Iterator[Difference]:
         for key in {**new, **old}:
             place = at + json_text.pointer(key)
             yield from self.compare(old.get(key, _MISSING), new.get(key, _MISSING), place)
 
-    def _items(self, old: _Side, new: _Side, at: str) -> Iterator[Difference]:
+    def _items(self, old: _Operand, new: _Operand, at: str) -> Iterator[Difference]:
         if _is_dictionary(old.wire) and _is_dictionary(new.wire):
             before = self._by_own_key(old, at)
             after = self._by_own_key(new, at)
@@ -169,14 +171,14 @@ class _Comparison:
                 pair = [side[key][1] if key in side else _MISSING for side in (before, after)]
                 yield from self.compare(pair[0], pair[1], f"{at}/{index}")
             return
-        pairs = zip_longest(_sides(old), _sides(new), fillvalue=_MISSING)
+        pairs = zip_longest(_item_operands(old), _item_operands(new), fillvalue=_MISSING)
         for index, (old_item, new_item) in enumerate(pairs):
             yield from self.compare(old_item, new_item, f"{at}/{index}")
 
-    def _by_own_key(self, side: _Side, at: str) -> dict[object, tuple[int, _Side]]:
+    def _by_own_key(self, side: _Operand, at: str) -> dict[object, tuple[int, _Operand]]:
         """Of two items with one key, the game keeps the later."""
         items = {}
-        for index, item in enumerate(_sides(side)):
+        for index, item in enumerate(_item_operands(side)):
             place = f"{at}/{index}"
             key = getattr(item.value, "key", None) if isinstance(item.value, Item) else None
             if key is None and (record := self._opened(item, place).value) is not None:
@@ -185,7 +187,7 @@ class _Comparison:
             items[key] = (index, item)
         return items
 
-    def _text(self, side: _Side) -> str | None:
+    def _text(self, side: _Operand) -> str | None:
         if side.value is ABSENT:
             return None
         if side.wire is None:
@@ -195,23 +197,23 @@ class _Comparison:
         return shortened(text, self._longest)
 
 
-def _or_default(side: _Side, other: _Side) -> _Side:
+def _or_default(side: _Operand, other: _Operand) -> _Operand:
     """A missing envelope is its domain's default, and has no generation in which to differ."""
     if side.value is ABSENT and isinstance(side.wire, Child) and isinstance(other.value, Snapshot):
-        return _Side(side.wire, type(other.value)(), type(other.value))
+        return _Operand(side.wire, type(other.value)(), type(other.value))
     return side
 
 
-def _without_anchors(side: _Side) -> _Side:
+def _without_anchors(side: _Operand) -> _Operand:
     if isinstance(side.value, Span):
-        return _Side(side.wire, Span(side.value.start, side.value.length))
+        return _Operand(side.wire, Span(side.value.start, side.value.length))
     return side
 
 
-def _override(modification: Any, value: Any, snapshot: type[Snapshot] | None) -> _Side:
+def _override(modification: Any, value: Any, snapshot: type[Snapshot] | None) -> _Operand:
     """With the type of the member that it replaces, if it fits one."""
     if value is None:
-        return _Side(None, None)
+        return _Operand(None, None)
     text = override_json(Opaque(bytes(value)) if isinstance(value, Raw) else value)
     address = _whole(modification, "key", "")
     if snapshot and address and (field := fields_in(snapshot).get(address.f)):
@@ -219,10 +221,10 @@ def _override(modification: Any, value: Any, snapshot: type[Snapshot] | None) ->
         if isinstance(wire, ListOf) and address.i != -1:
             wire = wire.item
         try:
-            return _Side(wire, _READER.value(wire, Raw(text.json), "", whole=True), snapshot)
+            return _Operand(wire, _READER.value(wire, Raw(text.json), "", whole=True), snapshot)
         except DamagedError:
             pass
-    return _Side(Scalar.OPAQUE, text)
+    return _Operand(Scalar.OPAQUE, text)
 
 
 def _whole(record: Record, name: str, at: str) -> Any:
@@ -233,17 +235,17 @@ def _whole(record: Record, name: str, at: str) -> Any:
     return replace(value, undeclared=()) if isinstance(value, Record) else value
 
 
-def _sides(side: _Side) -> Iterator[_Side]:
+def _item_operands(side: _Operand) -> Iterator[_Operand]:
     wire: Wire | None = None
     if isinstance(side.wire, ListOf):
         wire = side.wire.item
     elif isinstance(side.wire, Children):
         wire = Child(side.wire.domain)
-    return (_Side(wire, item, side.snapshot) for item in side.value)
+    return (_Operand(wire, item, side.snapshot) for item in side.value)
 
 
-def _untyped(members: dict[str, Any]) -> dict[str, _Side]:
-    return {key: _Side(None, value) for key, value in members.items()}
+def _untyped(members: dict[str, Any]) -> dict[str, _Operand]:
+    return {key: _Operand(None, value) for key, value in members.items()}
 
 
 def _is_dictionary(wire: Wire | None) -> bool:

@@ -7,8 +7,8 @@ from typing import Any
 from msgspec import Raw
 
 from levelshift.encoding import JSON, Codec
-from levelshift.encoding.json.reader import Reader
-from levelshift.encoding.json.strict import Checker
+from levelshift.encoding.json.reader import JsonReader
+from levelshift.encoding.json.strict import JsonChecker
 from levelshift.encoding.json.text import check_text
 from levelshift.encoding.records import Record, Snapshot, children_of, members_of, models_in, per_record
 from levelshift.encoding.values import Envelope, Item
@@ -29,7 +29,7 @@ def check_members(
     data: bytes, root: Envelope, codec: Codec, target: Target, census: Census
 ) -> tuple[str, ...]:
     """The paths of the document's own files. An envelope's damage goes to the census."""
-    checker = Checker(data) if codec is JSON else None
+    checker = JsonChecker(data) if codec is JSON else None
     files: dict[str, None] = {}
     envelope = root
     location = ""
@@ -60,7 +60,7 @@ def _own_files(value: Snapshot) -> Iterator[str]:
     for name in _file_members(type(value)):
         resources = getattr(value, name)
         if isinstance(resources, Raw):
-            resources = Reader().value(members_of(type(value))[name].wire, resources, "", whole=True)
+            resources = JsonReader().value(members_of(type(value))[name].wire, resources, "", whole=True)
         for resource in resources or ():
             for source in _sources(resource):
                 path = getattr(source, "uri", None)

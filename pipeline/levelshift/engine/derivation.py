@@ -1,9 +1,9 @@
 """From the models that a generation declares to every model that holds or inherits one of them."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from levelshift.encoding.records import (
@@ -16,20 +16,19 @@ from levelshift.encoding.records import (
     models_in,
 )
 from levelshift.encoding.wire import Family, ListOf, Model, Wire, fits, records_in
-from levelshift.engine.changes import Change, Changes, holds_override
+from levelshift.engine.changes import GenerationChanges, ModelChange, holds_override
 from levelshift.engine.releases import Release
-from levelshift.engine.steps import Computation, Function, Step
+from levelshift.engine.steps import Computation, MigrationFunction, Step
 from levelshift.engine.walk import upgraded_default
 from levelshift.errors import RegistryError
 
 
-@dataclass(frozen=True)
-class Generation:
+class Generation(Struct, frozen=True):
     """One folder: the models and functions declared in it, its list of domains, and its releases."""
 
     number: int
     models: tuple[type[Record], ...]
-    functions: tuple[Function, ...]
+    functions: tuple[MigrationFunction, ...]
     domains: tuple[str, ...]
     releases: tuple[Release, ...]
 
@@ -50,7 +49,7 @@ class Derivation:
         generation: Generation,
         before: Mapping[str, type[Record]],
         joined: Sequence[type[Record]],
-        earlier: Sequence[Changes],
+        earlier: Sequence[GenerationChanges],
     ) -> None:
         self._generation = generation
         self._before = before
@@ -58,8 +57,8 @@ class Derivation:
         self._declared = {model.__name__: model for model in generation.models}
         self._models: dict[str, type[Record]] = {}
         self._open: list[str] = []
-        self._by_model: dict[type, Change] = {}
-        self.changes = Changes(self._by_model, self._declared)
+        self._by_model: dict[type, ModelChange] = {}
+        self.changes = GenerationChanges(self._by_model, self._declared)
         self._history = [*earlier, self.changes]
         self._overrides_change = self._reaches_a_field()
 
@@ -75,18 +74,18 @@ class Derivation:
 
     def _derive(self, name: str) -> type[Record]:
         written = self._declared.get(name) or self._before[name]
-        layout = written.__layout__
-        base = layout.base if len(lineage(written)) == 1 else self.model(layout.base.__name__)
-        current = replace(layout, base=base, own=tuple(self._own_members(written, base)))
+        declaration = written.__declaration__
+        base = declaration.base if len(lineage(written)) == 1 else self.model(declaration.base.__name__)
+        current = replace(declaration, base=base, own=tuple(self._own_members(written, base)))
         if name in self._generation.domains:
             current = replace(current, generation=self._generation.number)
         new = written
-        if current != layout or (self._overrides_change and holds_override(written)):
+        if current != declaration or (self._overrides_change and holds_override(written)):
             new = define(current, {"__module__": written.__module__, "__doc__": written.__doc__})
         old = self._before.get(name)
         if new is not old and (new is not written or self._holds_a_change(new)):
             for made in (written, new):
-                self._by_model[made] = Change(made, new, settles=True)
+                self._by_model[made] = ModelChange(made, new, starts_from_new=True)
         if old is not None and new is not old:
             self._by_model[old] = self._change(old, new)
         return new
@@ -97,14 +96,14 @@ class Derivation:
         return any(self._before.get(name, each) is not each for name, each in inside)
 
     def _own_members(self, written: type[Record], base: type[Record]) -> Iterable[Member]:
-        inherited = members_of(written.__layout__.base)
+        inherited = members_of(written.__declaration__.base)
         members = {}
-        for member in written.__layout__.own:
+        for member in written.__declaration__.own:
             name = member.name
             wire = self._wire(member.wire)
             default = member.default if wire == member.wire else self._default(member.default)
             if name in inherited:  # it only has another default, and so follows the base's member
-                name = self._name_now(written.__layout__.base, name)
+                name = self._name_now(written.__declaration__.base, name)
                 if name not in members_of(base):
                     continue
                 if member.wire == inherited[member.name].wire and fits(wire, members_of(base)[name].wire):
@@ -152,7 +151,7 @@ class Derivation:
             default = upgraded_default(default, changes)
         return default
 
-    def _change(self, old: type[Record], new: type[Record]) -> Change:
+    def _change(self, old: type[Record], new: type[Record]) -> ModelChange:
         old_models = {model.__name__: model for model in lineage(old)}
         steps = []
         computed: dict[str, Computation] = {}
@@ -164,8 +163,8 @@ class Derivation:
             functions = [f for f in self._generation.functions if f.result is self._declared[name]]
             steps += [(old_models[name], f) for f in functions if isinstance(f, Step)]
             computed = {f.member: f for f in functions if isinstance(f, Computation)} | computed
-            renamed |= {member.name: member.was for member in model.__layout__.own if member.was}
-        return Change(old, new, tuple(steps), computed, renamed)
+            renamed |= {member.name: member.was for member in model.__declaration__.own if member.was}
+        return ModelChange(old, new, tuple(steps), computed, renamed)
 
     def _reaches_a_field(self) -> bool:
         """Whether anything changes that a prefab override can hold."""
@@ -173,7 +172,7 @@ class Derivation:
             name for name, model in self._declared.items() if self._before.get(name, model) is not model
         }
         for model in self._before.values() if changed else ():
-            fields = [member for member in model.__layout__.own if member.field is not None]
+            fields = [member for member in model.__declaration__.own if member.field is not None]
             held = {name for m in fields for record in records_in(m.wire) for name in models_in(record)}
             if fields and changed & {model.__name__, *held}:
                 return True
@@ -181,5 +180,5 @@ class Derivation:
 
 
 def _joins(form: type[Record], names: list[str]) -> bool:
-    family = form.__layout__.joins
+    family = form.__declaration__.joins
     return family is not None and family.forms[0].__name__ in names and form.__name__ not in names

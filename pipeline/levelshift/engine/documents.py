@@ -12,22 +12,22 @@ from msgspec.structs import replace
 from levelshift.encoding import JSON, Codec
 from levelshift.encoding.json import text as json_text
 from levelshift.encoding.json.text import SYNTAX_ERRORS, diagnose
-from levelshift.encoding.records import Rewritten, Slot, Snapshot, children_of, members_of
+from levelshift.encoding.records import NewEnvelope, Slot, Snapshot, children_of, members_of
 from levelshift.encoding.values import Envelope, Item
 from levelshift.encoding.wire import Children
 from levelshift.engine.census import Census, open_and_count
 from levelshift.engine.compiled.shortcuts import NO_SHORTCUTS, shortcuts_for
 from levelshift.engine.deep import check_members
-from levelshift.engine.losses import Ledger, Origin
+from levelshift.engine.losses import LossLedger, LossOrigin
 from levelshift.engine.metadata import read_metadata
 from levelshift.engine.read_back import read_back_document
 from levelshift.engine.target import Target
-from levelshift.engine.walk import Walk, noticing
+from levelshift.engine.walk import Walk, loss_recording_reader
 from levelshift.problems import DamagedError, PackageError, Reason
 from levelshift.results import Loss
 
 
-class Upgraded(Struct, frozen=True):
+class DocumentUpgrade(Struct, frozen=True):
     """One document, taken to the target in memory."""
 
     census: Census
@@ -47,7 +47,7 @@ def upgrade_document(
     *,
     amend: Mapping[str, object] | None = None,
     deep: bool = False,
-) -> Upgraded:
+) -> DocumentUpgrade:
     """Take the census, and migrate whatever is old. `amend` sets members of the root after the steps.
 
     With `deep`, every member is checked first.
@@ -57,28 +57,28 @@ def upgrade_document(
             return _upgrade(data, codec, domain, target, amend or {}, deep)
     except MemoryError:
         problem = DamagedError(Reason.OVER_LIMIT, "its members do not fit in a worker's memory")
-        return Upgraded(Census(problem=problem))
+        return DocumentUpgrade(Census(problem=problem))
 
 
 def _upgrade(
     data: bytes, codec: Codec, domain: str, target: Target, amend: Mapping[str, object], deep: bool
-) -> Upgraded:
+) -> DocumentUpgrade:
     census, root = open_and_count(data, codec, domain, target)
     if census.problem or root is None:
-        return Upgraded(census)
+        return DocumentUpgrade(census)
     try:
         own_files = check_members(data, root, codec, target, census) if deep else ()
         if census.problem or not (census.outdated or amend):
-            return Upgraded(census, own_files=own_files)
+            return DocumentUpgrade(census, own_files=own_files)
         # A migration opens only what it changes, but no new card may be one that the game misreads.
         if domain == "LevelMeta" and (damage := read_metadata(data, codec, target).problem):
             raise damage
-        return Upgraded(census, *rewrite(root, codec, target, amend), own_files)
+        return DocumentUpgrade(census, *rewrite(root, codec, target, amend), own_files)
     except PackageError as problem:
         census.blame(root, problem, target)
     except SYNTAX_ERRORS as error:
         census.blame(root, diagnose(data, error), target)
-    return Upgraded(census)
+    return DocumentUpgrade(census)
 
 
 @contextmanager
@@ -100,7 +100,7 @@ def rewrite(
 
     `amend` sets members of the root after the steps. Without `shortcuts` the result is the same, only later.
     """
-    rewriter = _Rewriter(codec, target, shortcuts)
+    rewriter = _DocumentRewriter(codec, target, shortcuts)
     new = rewriter.envelope(root, "", amend)
     data = read_back_document(new, codec, target.ceilings)
     if codec is JSON:
@@ -108,25 +108,25 @@ def rewrite(
     return data, rewriter.ledger.rows()
 
 
-class _Rewriter:
+class _DocumentRewriter:
     def __init__(self, codec: Codec, target: Target, shortcuts: bool) -> None:
         self._codec = codec
         self._target = target
         self._shortcuts = shortcuts
-        self.ledger = Ledger()
+        self.ledger = LossLedger()
 
-    def envelope(self, envelope: Envelope, location: str, amend: Mapping[str, Any]) -> Rewritten:
+    def envelope(self, envelope: Envelope, location: str, amend: Mapping[str, Any]) -> NewEnvelope:
         """An envelope first, then those inside it."""
         try:
             value = self._steps(self._decode(envelope, location), location)
         except PackageError as problem:
             raise problem.in_envelope(location) from None
-        return Rewritten(self._children(replace(value, **amend), location), envelope.undeclared)
+        return NewEnvelope(self._children(replace(value, **amend), location), envelope.undeclared)
 
     def _slot(self, slot: Slot, location: str) -> Slot:
         """An envelope with nothing to migrate inside is returned as it is, and so keeps its bytes."""
         if isinstance(slot, Snapshot):  # a step created it
-            return Rewritten(self._children(self._steps(slot, location), location))
+            return NewEnvelope(self._children(self._steps(slot, location), location))
         if isinstance(slot, Envelope) and self._is_outdated(slot):
             return self.envelope(slot, location, {})
         return slot
@@ -143,8 +143,8 @@ class _Rewriter:
         if self._codec is not JSON:
             return self._codec.decode(envelope, snapshot)
         ceiling = self._target.ceilings[envelope.domain]
-        origin = Origin(envelope.domain, snapshot.__generation__, ceiling, location)
-        value = noticing(self.ledger, origin).snapshot(envelope, snapshot, whole=False)
+        origin = LossOrigin(envelope.domain, snapshot.__generation__, ceiling, location)
+        value = loss_recording_reader(self.ledger, origin).snapshot(envelope, snapshot, whole=False)
         if json_text.is_compact(envelope.payload, envelope.members or {}):
             return value
         # What is written is compact, and the shortcuts take only compact text.
@@ -154,7 +154,7 @@ class _Rewriter:
     def _steps(self, value: Snapshot, location: str) -> Snapshot:
         domain = type(value).__name__
         for hop in self._target.hops(domain, value.__generation__):
-            origin = Origin(domain, value.__generation__, hop.result.__generation__, location)
+            origin = LossOrigin(domain, value.__generation__, hop.result.__generation__, location)
             shortcuts = (
                 shortcuts_for(hop.changes, self._codec is not JSON) if self._shortcuts else NO_SHORTCUTS
             )

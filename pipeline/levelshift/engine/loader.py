@@ -6,25 +6,25 @@ import re
 import sys
 import traceback
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
 
+from msgspec import Struct
+
 from levelshift.encoding.records import Record
 from levelshift.engine.derivation import Generation
 from levelshift.engine.registry import Registry
 from levelshift.engine.releases import Release
-from levelshift.engine.steps import Function
+from levelshift.engine.steps import MigrationFunction
 from levelshift.errors import RegistryError
 
 _T = TypeVar("_T")
 _BUILT_IN = Path(__file__).parent.parent / "versions"
 
 
-@dataclass(frozen=True)
-class _Source:
+class _FolderContents(Struct, frozen=True):
     """A folder of generation folders, as it is now."""
 
     path: Path
@@ -38,7 +38,7 @@ def load_registry(migrations: str | None = None) -> Registry:
 
 
 @cache
-def _registry(extra: _Source | None) -> Registry:
+def _registry(extra: _FolderContents | None) -> Registry:
     own = _scan(_BUILT_IN)
     generations = list(_import(own, "levelshift.versions"))
     if extra is None:
@@ -58,7 +58,7 @@ def _registry(extra: _Source | None) -> Registry:
     return Registry(generations, own.digest, extra.digest)
 
 
-def _scan(path: Path) -> _Source:
+def _scan(path: Path) -> _FolderContents:
     found = (file for file in path.glob("v*/[!.]*.py") if re.fullmatch(r"v(0|[1-9]\d*)", file.parent.name))
     files = sorted(found, key=lambda file: (int(file.parent.name[1:]), file.name))
     if not files:
@@ -66,17 +66,17 @@ def _scan(path: Path) -> _Source:
     digest = hashlib.sha256()
     for file in files:
         digest.update(f"{file.parent.name}/{file.name}\0".encode() + file.read_bytes())
-    return _Source(path, tuple(files), digest.hexdigest())
+    return _FolderContents(path, tuple(files), digest.hexdigest())
 
 
-def _import(source: _Source, package: str) -> Iterator[Generation]:
+def _import(source: _FolderContents, package: str) -> Iterator[Generation]:
     for folder in dict.fromkeys(file.parent for file in source.files):
         name = f"{package}.{folder.name}"
         modules = [vars(_import_file(file, name)) for file in source.files if file.parent == folder]
         found = [value for module in modules for key, value in module.items() if not key.startswith("__")]
         found += _listed(modules, "RELEASES")
         models = [value for value in found if isinstance(value, type) and issubclass(value, Record)]
-        functions = [value for value in found if isinstance(value, Function)]
+        functions = [value for value in found if isinstance(value, MigrationFunction)]
         yield Generation(
             number=int(folder.name[1:]),
             models=_distinct(model for model in models if _own(model, name)),

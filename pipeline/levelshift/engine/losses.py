@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from levelshift.encoding.json import writer as json_writer
@@ -26,7 +26,7 @@ _REST = ""
 """The old value of a row that stands for the rest. No JSON text is empty."""
 
 
-class Ledger:
+class LossLedger:
     """A package's rows. Past a limit, a member's further losses are only counted, in one row."""
 
     def __init__(self) -> None:
@@ -64,13 +64,13 @@ class Ledger:
 
 def losses_of_package(losses: Iterable[Loss]) -> tuple[Loss, ...]:
     """Rows from several ledgers, as one ledger holds them."""
-    ledger = Ledger()
+    ledger = LossLedger()
     for loss in losses:
         ledger.add(loss)
     return ledger.rows()
 
 
-class Origin(NamedTuple):
+class LossOrigin(Struct, frozen=True):
     """The envelope that is being migrated."""
 
     domain: str
@@ -82,7 +82,7 @@ class Origin(NamedTuple):
 class Losses:
     """Collects what a step drops or substitutes. Locations are JSON Pointers into the old value."""
 
-    def __init__(self, ledger: Ledger, origin: Origin, model: type[Record], prefix: str = "") -> None:
+    def __init__(self, ledger: LossLedger, origin: LossOrigin, model: type[Record], prefix: str = "") -> None:
         self._ledger = ledger
         self._origin = origin
         self.model = model
@@ -157,7 +157,13 @@ def member_name(model: type[Record] | None, key: str) -> str:
 
 
 def record_loss(
-    ledger: Ledger, origin: Origin, kind: LossKind, member: str, location: str, old: object, new: object
+    ledger: LossLedger,
+    origin: LossOrigin,
+    kind: LossKind,
+    member: str,
+    location: str,
+    old: object,
+    new: object,
 ) -> None:
     """Add one loss. Its values are spelt out only if it gets a row of its own."""
     old_text = _REST
@@ -166,17 +172,16 @@ def record_loss(
         old_text = _describe(old)
         if kind is LossKind.SUBSTITUTED:
             new_text = _describe(new)
-    domain, from_generation, to_generation, envelope = origin
     place = readable(location[:_LONGEST_LOCATION])
     loss = Loss(
-        domain,
-        from_generation,
-        to_generation,
+        origin.domain,
+        origin.from_generation,
+        origin.to_generation,
         kind,
         place,
         old_text,
         new_text,
-        envelope=envelope,
+        envelope=origin.envelope,
         member=member,
     )
     ledger.add(loss)

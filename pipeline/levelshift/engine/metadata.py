@@ -18,7 +18,7 @@ from levelshift.problems import PackageError
 _LONGEST_TEXT = 1024
 _MOST_AUTHORS = 64
 
-_LONGEST_SKIMMED = 256 << 10
+_LONGEST_QUICK = 256 << 10
 """No object in a shorter text has too many keys, even if it repeats them."""
 _USUAL_START = re.compile(
     rb'(?:\xef\xbb\xbf)?_\{_"g"_:_([1-9]\d{0,8})_,_"v"_:'.replace(b"_", rb"[ \t\r\n]*+")
@@ -45,8 +45,8 @@ class Metadata(Struct, frozen=True, gc=False):
 
 def read_metadata(data: bytes, codec: Codec, target: Target) -> Metadata:
     """The generation and the card. Every member is checked."""
-    if codec is JSON and (skimmed := skim_card(data, target)):
-        return Metadata(*skimmed)
+    if codec is JSON and (quick := quick_card(data, target)):
+        return Metadata(*quick)
     generation = None
     try:
         envelope = codec.open(data, "LevelMeta")
@@ -69,10 +69,10 @@ def exported_generation(data: bytes, target: Target) -> int:
     return generation
 
 
-def skim_card(data: bytes, target: Target) -> tuple[int, Card] | None:
+def quick_card(data: bytes, target: Target) -> tuple[int, Card] | None:
     """The generation and card of JSON metadata as the game spells it, every member checked. Else None."""
     start = _USUAL_START.match(data)
-    if not start or len(data) > _LONGEST_SKIMMED:
+    if not start or len(data) > _LONGEST_QUICK:
         return None
     snapshot = target.metadata_shapes.get(int(start[1]))
     end = data.rfind(b"}")

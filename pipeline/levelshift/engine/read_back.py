@@ -9,22 +9,22 @@ from msgspec import Raw
 
 from levelshift.encoding import JSON, Codec
 from levelshift.encoding.json import writer as json_writer
-from levelshift.encoding.json.reader import Reader
-from levelshift.encoding.records import Record, Rewritten, members_of
+from levelshift.encoding.json.reader import JsonReader
+from levelshift.encoding.records import NewEnvelope, Record, members_of
 from levelshift.encoding.values import ABSENT, Envelope, Item, Opaque, Span
 from levelshift.encoding.wire import Child, Children, ListOf, Scalar, Wire, to_f32
 from levelshift.problems import FailedError, Reason
 
-_READER = Reader()
+_READER = JsonReader()
 _LONGEST_MESSAGE = 500
 
 
-def read_back_document(root: Rewritten, codec: Codec, ceilings: Mapping[str, int]) -> bytes:
+def read_back_document(root: NewEnvelope, codec: Codec, ceilings: Mapping[str, int]) -> bytes:
     """A document's bytes, once they have read back as this value with every envelope at its ceiling."""
     domain = type(root.value).__name__
     with _verifying(f"the migrated {domain}"):
         data = codec.encode(root)
-        _Comparison(codec, ceilings).envelope(root, codec.open(data, domain))
+        _ReadBackComparer(codec, ceilings).envelope(root, codec.open(data, domain))
     return data
 
 
@@ -32,7 +32,7 @@ def read_back_value(wire: Wire, value: object) -> bytes:
     """The JSON of a member or an item, once it has read back as this value."""
     with _verifying(f"a migrated {type(value).__name__}"):
         text = json_writer.encode(value)
-        if not _Comparison(JSON, {}).is_same(wire, value, Raw(text)):
+        if not _ReadBackComparer(JSON, {}).is_same(wire, value, Raw(text)):
             raise ValueError("it reads back as another value")
     return text
 
@@ -48,14 +48,14 @@ def _verifying(what: str) -> Iterator[None]:
         raise FailedError(Reason.VERIFY_FAILED, message) from error
 
 
-class _Comparison:
+class _ReadBackComparer:
     """Compares what was written with what is read. JSON is opened as far as the written value was."""
 
     def __init__(self, codec: Codec, ceilings: Mapping[str, int]) -> None:
         self._codec = codec
         self._ceilings = ceilings
 
-    def envelope(self, written: Rewritten | Envelope, read: Envelope) -> None:
+    def envelope(self, written: NewEnvelope | Envelope, read: Envelope) -> None:
         if read.generation != self._ceilings[read.domain]:
             raise ValueError(f"{read.domain} reads back at generation {read.generation}")
         if isinstance(written, Envelope):
@@ -63,7 +63,7 @@ class _Comparison:
                 raise ValueError(f"{read.domain} reads back as other bytes")
             return
         snapshot = type(written.value)
-        if snapshot.__name__ != read.domain or written.undeclared != read.undeclared or read.twins:
+        if snapshot.__name__ != read.domain or written.undeclared != read.undeclared or read.duplicates:
             raise ValueError(f"{snapshot.__name__} reads back in another envelope")
         if self._codec is JSON:
             value = _READER.snapshot(read, snapshot, whole=False)

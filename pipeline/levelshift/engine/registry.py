@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from levelshift.encoding.blob.format import NULL_TAG
 from levelshift.encoding.records import (
@@ -16,10 +17,10 @@ from levelshift.encoding.records import (
     models_in,
 )
 from levelshift.encoding.wire import Child, Children, Family, ListOf, Model, Scalar, Wire, fits, records_in
-from levelshift.engine.changes import LENGTH_FIELD, Change, Changes, Hop
+from levelshift.engine.changes import LENGTH_FIELD, GenerationChanges, Hop, ModelChange
 from levelshift.engine.derivation import Derivation, Generation
 from levelshift.engine.releases import Release, is_game_version
-from levelshift.engine.steps import Computation, Function, Step
+from levelshift.engine.steps import Computation, MigrationFunction, Step
 from levelshift.errors import RegistryError, UsageError
 
 _SET_AFTER_STEPS = {"LevelMeta": "min_generation", "ProfileManifest": "model_generation"}
@@ -36,14 +37,14 @@ class Registry:
         self.mg = -1
         self.snapshots: dict[str, dict[int, type[Snapshot]]] = {}
         self.hops: dict[str, list[Hop]] = {}
-        self.functions: list[Function] = []
+        self.functions: list[MigrationFunction] = []
         self.releases: list[Release] = []
         self._declared: dict[str, type[Record]] = {}
         """Each model as it was last written down."""
         self._models: dict[str, type[Record]] = {}
         """Each model as it is now, with the changes of all that it holds."""
         self._joined: list[type[Record]] = []
-        self._history: list[Changes] = []
+        self._history: list[GenerationChanges] = []
         for generation in generations:
             self._add(generation)
 
@@ -74,7 +75,7 @@ class Registry:
     def _add(self, generation: Generation) -> None:
         self._check_counter(generation)
         _check_declarations(generation, self._declared, self._models)
-        self._joined += [model for model in generation.models if model.__layout__.joins]
+        self._joined += [model for model in generation.models if model.__declaration__.joins]
         derivation = Derivation(generation, self._models, self._joined, self._history)
         moving = [*generation.domains, *(snapshot.__name__ for snapshot in generation.snapshots)]
         models = {name: derivation.model(name) for name in (*self.snapshots, *derivation.changes.declared)}
@@ -155,7 +156,7 @@ class Registry:
                     "and a new form says which family it joins"
                 )
 
-    def _add_snapshot(self, snapshot: type[Snapshot], changes: Changes) -> None:
+    def _add_snapshot(self, snapshot: type[Snapshot], changes: GenerationChanges) -> None:
         chain = self.snapshots.setdefault(snapshot.__name__, {})
         hops = self.hops.setdefault(snapshot.__name__, [])
         before = chain[max(chain)] if chain else None
@@ -201,7 +202,7 @@ def _check_declarations(
         if count > 1:
             raise RegistryError(f"v{generation.number}/ declares {name} twice")
     for model in generation.models:
-        revises = model.__layout__.revises
+        revises = model.__declaration__.revises
         newest = declared.get(model.__name__, revises)
         if revises and newest and newest is not revises:
             raise RegistryError(
@@ -247,14 +248,14 @@ def _check_snapshot(snapshot: type[Snapshot], before: type[Snapshot] | None) -> 
     needed = _SET_AFTER_STEPS.get(domain)
     if needed and needed not in members_of(snapshot):
         raise RegistryError(f"{domain} needs the member {needed}, which an upgrade sets")
-    partial = snapshot.__layout__.partial
-    if partial and before and not before.__layout__.partial:
+    partial = snapshot.__declaration__.partial
+    if partial and before and not before.__declaration__.partial:
         raise RegistryError(f"{domain} can be a blob, so it cannot be partial; start from its old snapshot")
     for model in models_in(snapshot).values():
-        for member in model.__layout__.own:
+        for member in model.__declaration__.own:
             if fault := _fault(member.wire, is_own=model in lineage(snapshot), partial=partial):
                 raise RegistryError(f"{model.__name__}.{member.name}: {fault}")
-            base = model.__layout__.base
+            base = model.__declaration__.base
             if members_of(base).get(member.name, member).wire != member.wire:
                 raise RegistryError(
                     f"{model.__name__}.{member.name} has another type than {base.__name__}.{member.name}, "
@@ -281,13 +282,15 @@ def _fault(wire: Wire, *, is_own: bool, partial: bool) -> str | None:
     return None
 
 
-def _check_fields(snapshot: type[Snapshot], earlier: Sequence[type[Snapshot]], changes: Changes) -> None:
+def _check_fields(
+    snapshot: type[Snapshot], earlier: Sequence[type[Snapshot]], changes: GenerationChanges
+) -> None:
     """That no override comes to address another member than it did. `earlier` is the domain's chain."""
     taken = {LENGTH_FIELD: "a placement's length"}
     before = fields_in(earlier[-1]) if earlier else {}
     retired = {number for shape in earlier for number in fields_in(shape)} - before.keys()
     for model in models_in(snapshot).values():
-        for member in model.__layout__.own:
+        for member in model.__declaration__.own:
             if member.field is None:
                 continue
             name = f"{model.__name__}.{member.name}"
@@ -301,7 +304,9 @@ def _check_fields(snapshot: type[Snapshot], earlier: Sequence[type[Snapshot]], c
                 )
 
 
-def _keeps_its_meaning(before: tuple[type[Record], Member] | None, new: Member, changes: Changes) -> bool:
+def _keeps_its_meaning(
+    before: tuple[type[Record], Member] | None, new: Member, changes: GenerationChanges
+) -> bool:
     if before is None or before[0] not in changes.by_model:
         return True
     owner, old = before
@@ -310,7 +315,7 @@ def _keeps_its_meaning(before: tuple[type[Record], Member] | None, new: Member, 
     return old.name in (change.source_of(new.name), *arguments, *change.stepped)
 
 
-def _check_types(old: type[Record], changes: Changes, seen: set[type]) -> None:
+def _check_types(old: type[Record], changes: GenerationChanges, seen: set[type]) -> None:
     """That no value passes into a member of another type, in this model or in those it holds."""
     change = changes.by_model.get(old)
     if change is None or old in seen or any(source is old for source, _ in change.steps):
@@ -326,7 +331,7 @@ def _check_types(old: type[Record], changes: Changes, seen: set[type]) -> None:
                 _check_types(held, changes, seen)
 
 
-def _check_type(change: Change, old: Member, new: Member) -> None:
+def _check_type(change: ModelChange, old: Member, new: Member) -> None:
     if not fits(old.wire, new.wire):
         model = change.old.__name__
         raise RegistryError(

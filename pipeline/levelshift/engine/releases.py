@@ -2,15 +2,15 @@
 
 import math
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from levelshift.errors import RegistryError
 
 _GAME_VERSION = re.compile(r"(\d{1,9})\.(\d{1,9})\.(\d{1,9})(?:b(\d{1,9}))?", re.ASCII)
 
 
-@dataclass(frozen=True)
-class Release:
+class Release(Struct, frozen=True):
     """A game version, its SDK version and its model generation."""
 
     gv: str

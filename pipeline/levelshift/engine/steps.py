@@ -2,8 +2,9 @@
 
 import inspect
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import Any, TypeVar
+
+from msgspec import Struct
 
 from levelshift.encoding.records import Record, members_of
 from levelshift.engine.losses import Losses, account, old_name_of
@@ -14,8 +15,7 @@ R = TypeVar("R", bound=Record)
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Function:
+class MigrationFunction(Struct, frozen=True):
     """A function that takes part in migrating to the model `result`."""
 
     function: Callable[..., Any]
@@ -27,8 +27,7 @@ class Function:
         return self.function.__name__
 
 
-@dataclass(frozen=True)
-class Step(Function):
+class Step(MigrationFunction, frozen=True):
     """Makes a model's new value from the whole of its old one."""
 
     source: type[Record]
@@ -42,8 +41,7 @@ class Step(Function):
         return new
 
 
-@dataclass(frozen=True)
-class Computation(Function):
+class Computation(MigrationFunction, frozen=True):
     """Makes one member's new value from some of the old members."""
 
     member: str

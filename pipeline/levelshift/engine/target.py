@@ -1,8 +1,9 @@
 """The model as one release of the game sees it."""
 
 import inspect
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from levelshift.encoding.records import Snapshot, children_of, models_in
 from levelshift.encoding.values import Envelope
@@ -13,8 +14,7 @@ from levelshift.problems import DamagedError, NewerGenerationError, Reason, Refu
 NO_GENERATION = -1
 
 
-@dataclass(frozen=True)
-class StepInfo:
+class StepInfo(Struct, frozen=True):
     """One domain's step from a generation to its next."""
 
     domain: str
@@ -28,8 +28,7 @@ class StepInfo:
     """The domain's models that the generation reshapes or adds to a family. There may be none."""
 
 
-@dataclass(frozen=True)
-class DomainInfo:
+class DomainInfo(Struct, frozen=True):
     """One line of `levelshift domains`."""
 
     name: str
@@ -134,7 +133,7 @@ class Target:
         models = []
         for name, model in hop.changes.declared.items():
             is_reshaped = name in before and before[name] is not after.get(name)
-            if name in after and (is_reshaped or model.__layout__.joins):
+            if name in after and (is_reshaped or model.__declaration__.joins):
                 models.append(model)
         functions = [function for function in self.registry.functions if function.result in models]
         # A function's docstring says more about its model than the model's own.

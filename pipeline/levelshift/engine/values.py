@@ -67,7 +67,7 @@ def _fit(keys: set[str], snapshot: type[Snapshot]) -> int:
     """How many keys it declares, if that is most of the document's, or most of a partial snapshot's own."""
     members = members_of(snapshot)
     shared = len(keys & members.keys())
-    whole = len(members) if snapshot.__layout__.partial else len(keys)
+    whole = len(members) if snapshot.__declaration__.partial else len(keys)
     return shared if 2 * shared > whole else 0
 
 

@@ -11,17 +11,25 @@ from msgspec.structs import replace
 
 from levelshift.encoding.json import text as json_text
 from levelshift.encoding.json import writer as json_writer
-from levelshift.encoding.json.reader import NULL, Ignored, Reader, choose_form
-from levelshift.encoding.json.strict import Checker
+from levelshift.encoding.json.reader import NULL, JsonReader, ReadingLoss, choose_form
+from levelshift.encoding.json.strict import JsonChecker
 from levelshift.encoding.records import Member, Record, Snapshot, members_of
 from levelshift.encoding.values import ABSENT, Item, Opaque, Undeclared
 from levelshift.encoding.wire import Family, Integer, ListOf, Scalar, Wire, to_f32
-from levelshift.engine.changes import LENGTH_FIELD, SPAN_FIELD, Change, Changes, Hop, Route, routes_of
+from levelshift.engine.changes import (
+    LENGTH_FIELD,
+    SPAN_FIELD,
+    FieldChange,
+    GenerationChanges,
+    Hop,
+    ModelChange,
+    field_changes,
+)
 from levelshift.engine.compiled.shortcuts import NO_SHORTCUTS, Shortcuts
 from levelshift.engine.losses import (
-    Ledger,
     Losses,
-    Origin,
+    LossLedger,
+    LossOrigin,
     account_for_items,
     account_for_keys,
     account_for_member,
@@ -29,26 +37,26 @@ from levelshift.engine.losses import (
     record_loss,
 )
 from levelshift.engine.read_back import read_back_value
-from levelshift.engine.steps import Computation, Function, Step
+from levelshift.engine.steps import Computation, MigrationFunction, Step
 from levelshift.problems import DamagedError, FailedError, PackageError, Reason
 
 _LONGEST_MESSAGE = 500
 _LENGTH = Integer("i")
 
 
-def upgraded_default(default: Any, changes: Changes) -> Any:
+def upgraded_default(default: Any, changes: GenerationChanges) -> Any:
     """A member's default, once the models in it have changed. No package loses anything by it."""
-    return Walk(changes, Ledger(), Origin("", -1, -1)).value(None, default, "")
+    return Walk(changes, LossLedger(), LossOrigin("", -1, -1)).value(None, default, "")
 
 
-def noticing(ledger: Ledger, origin: Origin) -> Reader:
+def loss_recording_reader(ledger: LossLedger, origin: LossOrigin) -> JsonReader:
     """A JSON reader that records as a loss whatever it reads past."""
 
-    def notice(ignored: Ignored) -> None:
-        member = member_name(ignored.model, ignored.key)
-        record_loss(ledger, origin, ignored.kind, member, ignored.location, ignored.old, ignored.new)
+    def notice(loss: ReadingLoss) -> None:
+        member = member_name(loss.model, loss.key)
+        record_loss(ledger, origin, loss.kind, member, loss.location, loss.old, loss.new)
 
-    return Reader(notice)
+    return JsonReader(notice)
 
 
 class Walk:
@@ -56,9 +64,9 @@ class Walk:
 
     def __init__(
         self,
-        changes: Changes,
-        ledger: Ledger,
-        origin: Origin,
+        changes: GenerationChanges,
+        ledger: LossLedger,
+        origin: LossOrigin,
         hop: Hop | None = None,
         shortcuts: Shortcuts = NO_SHORTCUTS,
     ) -> None:
@@ -67,7 +75,7 @@ class Walk:
         self._origin = origin
         self._hop = hop
         self._shortcuts = shortcuts
-        self._reader = noticing(ledger, origin)
+        self._reader = loss_recording_reader(ledger, origin)
         self._places: dict[int, tuple[object, str]] = {}
 
     def value(self, wire: Wire | None, value: Any, at: str) -> Any:
@@ -105,11 +113,11 @@ class Walk:
                 members[name] = self._carried(change.source_of(name), old, change, values, at)
         for name in change.overrides:
             if members.get(name) is getattr(old, change.source_of(name)):  # no function has replaced it
-                field, members[name] = self._override(
+                number, members[name] = self._override(
                     old.key, members[name], f"/{change.source_of(name)}", losses
                 )
-                if field is not None and field != old.key.f:
-                    members["key"] = replace(members["key"], f=field)
+                if number is not None and number != old.key.f:
+                    members["key"] = replace(members["key"], f=number)
         for name in change.gone:
             if name in values:
                 account_for_member(members_of(change.old)[name], values[name], ABSENT, losses)
@@ -120,7 +128,9 @@ class Walk:
             self._places.popitem()
         return change.new(undeclared=travelling, **members)
 
-    def _after_steps(self, old: Any, change: Change, losses: Losses) -> tuple[dict[str, Any], Undeclared]:
+    def _after_steps(
+        self, old: Any, change: ModelChange, losses: Losses
+    ) -> tuple[dict[str, Any], Undeclared]:
         """The members, under their old names, and the undeclared keys."""
         values = {name: getattr(old, name) for name in members_of(change.old)}
         undeclared = old.undeclared
@@ -133,15 +143,15 @@ class Walk:
                 undeclared = result.undeclared
         return values, undeclared
 
-    def _carried(self, name: str, old: Any, change: Change, values: Mapping[str, Any], at: str) -> Any:
+    def _carried(self, name: str, old: Any, change: ModelChange, values: Mapping[str, Any], at: str) -> Any:
         value = values[name]
         member = members_of(change.old).get(name)
-        if member is None or change.settles or value is not getattr(old, name):
+        if member is None or change.starts_from_new or value is not getattr(old, name):
             return self.value(None, value, f"{at}/{name}")
         return self.value(member.wire, value, f"{at}/{name}")
 
     def _computed(
-        self, name: str, old: Any, change: Change, values: Mapping[str, Any], losses: Losses
+        self, name: str, old: Any, change: ModelChange, values: Mapping[str, Any], losses: Losses
     ) -> Any:
         """A computed member stands in for the old one of its name, and for those that it replaces."""
         computation = change.computed[name]
@@ -185,7 +195,7 @@ class Walk:
         out += b"]"
         return Raw(out)
 
-    def _opened(self, old: Any, change: Change, at: str) -> Any:
+    def _opened(self, old: Any, change: ModelChange, at: str) -> Any:
         """The same record, with those members read that a function or the account of losses looks at."""
         opened = {
             name: self._reader.value(member.wire, getattr(old, name), f"{at}/{name}", True, type(old), name)
@@ -230,46 +240,46 @@ class Walk:
         if override is None or address is None or self._hop is None:
             return unchanged
         is_length = address.f == LENGTH_FIELD
-        route = routes_of(self._hop).get(SPAN_FIELD if is_length else address.f)
+        field = field_changes(self._hop).get(SPAN_FIELD if is_length else address.f)
         is_item = address.i >= 0
-        if route is None or (is_item and not isinstance(route.old.wire, ListOf)):
+        if field is None or (is_item and not isinstance(field.old.wire, ListOf)):
             return unchanged
-        wire = _LENGTH if is_length else _item_or_whole(route.old.wire, is_item)
-        if route.new and not (route.by_function or route.heirs or self._changes.reaches(wire)):
-            return (None if is_length else route.new.field), override
+        wire = _LENGTH if is_length else _item_or_whole(field.old.wire, is_item)
+        if field.new and not (field.by_function or field.heirs or self._changes.reaches(wire)):
+            return (None if is_length else field.new.field), override
         at = losses.prefix + location
         raw = _fitting(wire, override, at)
         if raw is None:
             return unchanged
-        if route.new is None or (is_length and route.new.wire is not Scalar.SPAN):
+        if field.new is None or (is_length and field.new.wire is not Scalar.SPAN):
             losses.dropped(location, raw)  # the text stays, but the game ignores a retired number
             return unchanged
         walk = Walk(self._changes, self._ledger, self._origin, self._hop, self._shortcuts.for_json())
         if is_length:
-            span = walk._addressed(route, route.new, Raw(b"[1,%s]" % bytes(raw)), at, is_item)
-            length = Reader().value(Scalar.SPAN, Raw(span), at, True).length
+            span = walk._addressed(field, field.new, Raw(b"[1,%s]" % bytes(raw)), at, is_item)
+            length = JsonReader().value(Scalar.SPAN, Raw(span), at, True).length
             return None, Opaque(b"%d" % length)
-        return route.new.field, Opaque(walk._addressed(route, route.new, raw, at, is_item))
+        return field.new.field, Opaque(walk._addressed(field, field.new, raw, at, is_item))
 
-    def _addressed(self, route: Route, new: Member, raw: Raw, at: str, is_item: bool) -> bytes:
+    def _addressed(self, field: FieldChange, new: Member, raw: Raw, at: str, is_item: bool) -> bytes:
         """The JSON of an override, migrated as the member that it replaces is."""
-        if route.heirs:
-            self._check_heirs(route, new, raw, at, is_item)
-        if route.by_function:
-            value = self._through(route.owner, route.old, new, raw, at, is_item)
+        if field.heirs:
+            self._check_heirs(field, new, raw, at, is_item)
+        if field.by_function:
+            value = self._through(field.owner, field.old, new, raw, at, is_item)
         else:
-            value = self._text(_item_or_whole(route.old.wire, is_item), raw, at)
+            value = self._text(_item_or_whole(field.old.wire, is_item), raw, at)
         return read_back_value(_item_or_whole(new.wire, is_item), value)
 
-    def _check_heirs(self, route: Route, new: Member, raw: Raw, at: str, is_item: bool) -> None:
+    def _check_heirs(self, field: FieldChange, new: Member, raw: Raw, at: str, is_item: bool) -> None:
         """An override does not say which kind of object it addresses, so every kind must give one result."""
-        trial = Walk(self._changes, Ledger(), self._origin, self._hop)
-        expected = json_writer.encode(trial._through(route.owner, route.old, new, raw, at, is_item))
-        for heir in route.heirs:
-            if json_writer.encode(trial._through(heir, route.old, new, raw, at, is_item)) != expected:
+        trial = Walk(self._changes, LossLedger(), self._origin, self._hop)
+        expected = json_writer.encode(trial._through(field.owner, field.old, new, raw, at, is_item))
+        for heir in field.heirs:
+            if json_writer.encode(trial._through(heir, field.old, new, raw, at, is_item)) != expected:
                 raise FailedError(
                     Reason.STEP_FAILED,
-                    f"{heir.__name__} migrates {route.old.name} in a way of its own, and the override "
+                    f"{heir.__name__} migrates {field.old.name} in a way of its own, and the override "
                     f"at {at} does not say which kind of object it addresses",
                 )
 
@@ -299,7 +309,7 @@ def _fitting(wire: Wire, override: Opaque, at: str) -> Raw | None:
     """An override's JSON, if the game applies it. It never applies null."""
     try:
         raw = Raw(json_text.strict_text(override.json))
-        Checker(override.json).value(wire, raw, at)
+        JsonChecker(override.json).value(wire, raw, at)
     except DamagedError:
         return None
     return None if raw == NULL else raw
@@ -309,7 +319,7 @@ def _item_or_whole(wire: Wire, is_item: bool) -> Wire:
     return wire.item if is_item and isinstance(wire, ListOf) else wire
 
 
-def _guarded(function: Function, run: Callable[[], Any]) -> Any:
+def _guarded(function: MigrationFunction, run: Callable[[], Any]) -> Any:
     try:
         return run()
     except (PackageError, MemoryError):

@@ -19,7 +19,7 @@ from levelshift.encoding.blob.format import (
     unwrap,
 )
 from levelshift.encoding.records import Member, Record, Snapshot, children_of, members_of, per_record
-from levelshift.encoding.source import Function, OnDemand
+from levelshift.encoding.source import FunctionSource, LazyFunctions
 from levelshift.encoding.values import Buffer, Envelope, Item, Opaque, Span
 from levelshift.encoding.wire import (
     MAX_ITEMS,
@@ -65,7 +65,7 @@ def domain_of(data: bytes) -> str | None:
 
 def decode(envelope: Envelope, snapshot: type[Snapshot]) -> Any:
     """Every member of one envelope. Those nested in it stay closed."""
-    if snapshot.__layout__.partial:
+    if snapshot.__declaration__.partial:
         raise DamagedError(Reason.NO_SNAPSHOT, f"levelshift reads {envelope.domain} only as JSON")
     return _read_all(bytes(envelope.payload), _RECORDS[snapshot], envelope.domain)
 
@@ -162,7 +162,7 @@ def _null(data: Buffer, at: int) -> tuple[None, int]:
     return None, at
 
 
-def _add_fixed(source: Function, run: list[tuple[str, Wire]]) -> None:
+def _add_fixed(source: FunctionSource, run: list[tuple[str, Wire]]) -> None:
     """Members of fixed size that follow each other take one call between them."""
     layout = struct.Struct("<" + "".join(str(fixed_code(wire)) for _, wire in run))
     targets = []
@@ -181,7 +181,7 @@ def _add_fixed(source: Function, run: list[tuple[str, Wire]]) -> None:
     source.add(f"at += {layout.size}", *conversions)
 
 
-def _add_text(source: Function, name: str) -> None:
+def _add_text(source: FunctionSource, name: str) -> None:
     """Metadata is mostly strings, so the usual case of `_text` is spelt out in place."""
     source.add("start = at + 4", f"end = start + {source.constant(_I32)}(data, at)[0]")
     with source.block("if start <= end <= len(data)"):
@@ -190,7 +190,7 @@ def _add_text(source: Function, name: str) -> None:
         source.add(f"{name}, at = {source.constant(_text)}(data, at)")
 
 
-def _add_value(source: Function, name: str, wire: Wire) -> None:
+def _add_value(source: FunctionSource, name: str, wire: Wire) -> None:
     """Statements that read one value into the variable `name`."""
     match wire:
         case Scalar.TEXT:
@@ -199,7 +199,7 @@ def _add_value(source: Function, name: str, wire: Wire) -> None:
             source.add(f"{name}, at = {source.constant(_version)}(data, at)")
         case Scalar.OVERRIDE:
             source.add(f"{name}, at = {source.constant(_override)}(data, at)")
-        case Model(record) if record.__layout__.bare:
+        case Model(record) if record.__declaration__.bare:
             source.add(f"{name}, at = {source.constant(_RECORDS[record])}(data, at)")
         case Model(record):
             with source.block("if data[at]"):
@@ -226,7 +226,7 @@ def _add_value(source: Function, name: str, wire: Wire) -> None:
 
 def _record_reader(record: type[Record], count: int | None = None) -> _Read:
     """With `count`, it reads only that many members and leaves the others at their defaults."""
-    source = Function(f"read_{record.__name__}", "data, at")
+    source = FunctionSource(f"read_{record.__name__}", "data, at")
     with source.block("try"):
         source.add(f"return {_add_record(source, record, count)}, at")
     with source.block(f"except {source.constant(_MISREADS)} as error"):
@@ -234,7 +234,7 @@ def _record_reader(record: type[Record], count: int | None = None) -> _Read:
     return source.compile()
 
 
-def _add_record(source: Function, record: type[Record], count: int | None = None) -> str:
+def _add_record(source: FunctionSource, record: type[Record], count: int | None = None) -> str:
     """Statements that read a record's members. The result is the expression that builds it."""
     members = list(members_of(record).values())[:count]
     stored = [member for member in members if member.wire is not Scalar.JSON_ONLY]
@@ -244,7 +244,7 @@ def _add_record(source: Function, record: type[Record], count: int | None = None
     return f"{source.constant(record)}((), {', '.join(values)})"
 
 
-def _add_members(source: Function, members: list[Member], is_fixed: bool, prefix: str) -> None:
+def _add_members(source: FunctionSource, members: list[Member], is_fixed: bool, prefix: str) -> None:
     """`place` is kept up to date for a message, and is the JSON Pointer of the same member."""
     if is_fixed:
         # One call reads the whole run, so a place can name only its first member.
@@ -259,7 +259,7 @@ def _add_members(source: Function, members: list[Member], is_fixed: bool, prefix
 def _list_reader(wire: ListOf | Children) -> _Read:
     """It takes the count as well, which is not 0."""
     limit = wire.limit if isinstance(wire, ListOf) else MAX_ITEMS
-    source = Function("read_list", "data, at, count")
+    source = FunctionSource("read_list", "data, at, count")
     with source.block(f"if not 0 < count <= {limit} or count > len(data) - at"):
         source.add(f"return {source.constant(partial(_no_list, wire, limit))}(data, at, count)")
     source.add("items = []")
@@ -283,7 +283,7 @@ def _no_list(wire: ListOf | Children, limit: int, data: Buffer, at: int, count: 
     return None, at
 
 
-def _add_item(source: Function, wire: ListOf | Children) -> None:
+def _add_item(source: FunctionSource, wire: ListOf | Children) -> None:
     keep_key = f"item = {source.constant(Item)}(key, item)"
     if isinstance(wire, Children):
         _add_value(source, "key", Scalar.GUID)
@@ -294,7 +294,7 @@ def _add_item(source: Function, wire: ListOf | Children) -> None:
         _add_value(source, "item", wire.item)
         with source.block(f"if item is None or item.{wire.key} != key"):
             source.add(keep_key)
-    elif isinstance(wire.item, Model) and not wire.item.record.__layout__.bare:
+    elif isinstance(wire.item, Model) and not wire.item.record.__declaration__.bare:
         # Most values are keyframes in a track, so those are read in the loop itself, without a call.
         source.add("at += 1")
         with source.block("if data[at - 1]"):
@@ -306,7 +306,7 @@ def _add_item(source: Function, wire: ListOf | Children) -> None:
 
 
 @cache
-def _forms(family: Family) -> OnDemand[int]:
+def _forms(family: Family) -> LazyFunctions[int]:
     """A family's readers by tag."""
 
     def reader(tag: int) -> _Read:
@@ -317,7 +317,7 @@ def _forms(family: Family) -> OnDemand[int]:
             raise ValueError(f"the unknown tag {tag}")
         return _null
 
-    return OnDemand(reader)
+    return LazyFunctions(reader)
 
 
 @per_record
@@ -328,5 +328,5 @@ def _leading_reader(snapshot: type[Snapshot]) -> tuple[_Read, int]:
     return _record_reader(snapshot, count), count
 
 
-_RECORDS: OnDemand[type[Record]] = OnDemand(_record_reader)
-_LISTS: OnDemand[ListOf | Children] = OnDemand(_list_reader)
+_RECORDS: LazyFunctions[type[Record]] = LazyFunctions(_record_reader)
+_LISTS: LazyFunctions[ListOf | Children] = LazyFunctions(_list_reader)

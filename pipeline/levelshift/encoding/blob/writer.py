@@ -11,8 +11,8 @@ from types import NoneType
 from typing import Any, TypeAlias
 
 from levelshift.encoding.blob.format import NULL_TAG, fixed_code, guid_bytes, key_wire, wrap
-from levelshift.encoding.records import Record, Rewritten, Snapshot, members_of
-from levelshift.encoding.source import Function, OnDemand
+from levelshift.encoding.records import NewEnvelope, Record, Snapshot, members_of
+from levelshift.encoding.source import FunctionSource, LazyFunctions
 from levelshift.encoding.values import Envelope, Item, Opaque
 from levelshift.encoding.wire import Child, Children, Family, ListOf, Model, Scalar, Wire, records_in
 
@@ -22,18 +22,18 @@ _I32 = struct.Struct("<i").pack
 _NULL_LENGTH = _I32(-1)
 
 
-def encode(root: Rewritten | Snapshot) -> bytes:
+def encode(root: NewEnvelope | Snapshot) -> bytes:
     """A whole document."""
     payload = bytearray()
     _envelope(root, payload)
     return wrap(payload)
 
 
-def _envelope(envelope: Envelope | Rewritten | Snapshot, out: bytearray) -> None:
+def _envelope(envelope: Envelope | NewEnvelope | Snapshot, out: bytearray) -> None:
     if isinstance(envelope, Envelope):
         out += envelope.source
         return
-    snapshot = envelope.value if isinstance(envelope, Rewritten) else envelope
+    snapshot = envelope.value if isinstance(envelope, NewEnvelope) else envelope
     _text(type(snapshot).__name__, out)
     out += struct.pack("<ii", snapshot.__generation__, 0)
     start = len(out)
@@ -41,7 +41,7 @@ def _envelope(envelope: Envelope | Rewritten | Snapshot, out: bytearray) -> None
     struct.pack_into("<i", out, start - 4, len(out) - start)
 
 
-def _child(slot: Envelope | Rewritten | Snapshot | None, out: bytearray) -> None:
+def _child(slot: Envelope | NewEnvelope | Snapshot | None, out: bytearray) -> None:
     if slot is None:
         out.append(0)
     else:
@@ -66,7 +66,7 @@ def _override(value: Opaque | None, out: bytearray) -> None:
         out += value.json
 
 
-def _add_fixed(source: Function, run: list[tuple[str, Wire]], first_byte: int | None = None) -> None:
+def _add_fixed(source: FunctionSource, run: list[tuple[str, Wire]], first_byte: int | None = None) -> None:
     """Members of fixed size that follow each other take one call between them."""
     codes = "<"
     values = []
@@ -86,7 +86,7 @@ def _add_fixed(source: Function, run: list[tuple[str, Wire]], first_byte: int | 
     source.add(f"out += {source.constant(struct.Struct(codes).pack)}({', '.join(values)})")
 
 
-def _add_value(source: Function, expression: str, wire: Wire) -> None:
+def _add_value(source: FunctionSource, expression: str, wire: Wire) -> None:
     """Statements that write one value."""
     match wire:
         case Scalar.TEXT | Scalar.VERSION:
@@ -109,7 +109,7 @@ def _add_value(source: Function, expression: str, wire: Wire) -> None:
             _add_fixed(source, [(expression, wire)])
 
 
-def _add_item(source: Function, item: str, wire: ListOf | Children) -> None:
+def _add_item(source: FunctionSource, item: str, wire: ListOf | Children) -> None:
     if isinstance(wire, Children):
         _add_value(source, f"{item}.key", Scalar.GUID)
         _add_value(source, f"{item}.value", Child(wire.domain))
@@ -128,7 +128,7 @@ def _record_writer(record: Any, first_byte: int | None) -> _Write:
     """`first_byte` is the presence byte or the tag, where there is one."""
     members = [member for member in members_of(record).values() if member.wire is not Scalar.JSON_ONLY]
     values = [(f"value.{member.name}", member.wire) for member in members]
-    source = Function(f"write_{record.__name__}", "value, out")
+    source = FunctionSource(f"write_{record.__name__}", "value, out")
     if not values or fixed_code(values[0][1]) is None:
         _add_fixed(source, [], first_byte)
         first_byte = None
@@ -143,7 +143,7 @@ def _record_writer(record: Any, first_byte: int | None) -> _Write:
 
 
 @cache
-def _writers(wire: Model | Family) -> OnDemand[type[Record]]:
+def _writers(wire: Model | Family) -> LazyFunctions[type[Record]]:
     """By the value's class. A model of another generation has none, so it cannot be written as this one."""
 
     def writer(record: Any) -> _Write:
@@ -155,6 +155,6 @@ def _writers(wire: Model | Family) -> OnDemand[type[Record]]:
             raise TypeError(f"{record.__name__} stands in the place of this generation's {expected}")
         if isinstance(wire, Family):
             return _record_writer(record, record.__tag__)
-        return _record_writer(record, None if record.__layout__.bare else 1)
+        return _record_writer(record, None if record.__declaration__.bare else 1)
 
-    return OnDemand(writer)
+    return LazyFunctions(writer)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Raw, Struct
@@ -42,7 +42,7 @@ _split_envelopes = msgspec.json.Decoder(dict[str, _UsualEnvelope]).decode
 _split_form = msgspec.json.Decoder(tuple[Raw, Raw]).decode
 
 
-class Ignored(NamedTuple):
+class ReadingLoss(Struct, frozen=True):
     """Text that the game reads past or reads as something else. Writing the value back loses it."""
 
     kind: LossKind
@@ -54,24 +54,24 @@ class Ignored(NamedTuple):
 
 
 def open_document(data: bytes, domain: str) -> Envelope:
-    """A document's outermost envelope, in text that has been `mended`. The syntax of all of it is checked."""
+    """A document's outermost envelope, with the syntax of all of its text checked."""
     text: Buffer = json_text.without_bom(data)
     try:
         envelope = _open_envelope(text, domain)
     except json_text.SYNTAX_ERRORS as error:
-        text = json_text.mended(data, error)
+        text = json_text.repair(data, error)
         try:
             envelope = _open_envelope(text, domain)
         except json_text.SYNTAX_ERRORS as other:
             raise json_text.diagnose(text, other) from None
-    if envelope.generation is None and not envelope.twins:
+    if envelope.generation is None and not envelope.duplicates:
         raise _no_generation(bytes(text))
     return envelope
 
 
 def decode(envelope: Envelope, snapshot: type[Snapshot]) -> Any:
     """Every member of one envelope. Those nested in it stay closed."""
-    return Reader().snapshot(envelope, snapshot, whole=True)
+    return JsonReader().snapshot(envelope, snapshot, whole=True)
 
 
 def nested_envelopes(
@@ -84,10 +84,10 @@ def nested_envelopes(
             yield from _slots(wire, members[name], f"/{name}", envelope.opened)
 
 
-def overridden_envelopes(envelope: Envelope, snapshot: type[Snapshot]) -> Iterator[Envelope]:
+def shadowed_envelopes(envelope: Envelope, snapshot: type[Snapshot]) -> Iterator[Envelope]:
     """The envelopes behind a key that stands again later. The game reads these too, and then drops them."""
     wires = dict(children_of(snapshot))
-    for key, text in json_text.overridden(envelope.payload, envelope.members or {}):
+    for key, text in json_text.shadowed_members(envelope.payload, envelope.members or {}):
         if key in wires:
             yield from (slot for _, slot in _slots(wires[key], text, "", {}) if isinstance(slot, Envelope))
 
@@ -126,13 +126,17 @@ def _open_envelope(text: Buffer, domain: str) -> Envelope:
     if usual := _usual_envelope(text, domain):
         return usual
     keys = split_object(text)
-    twins = [_twin(domain, keys, key, earlier) for key, earlier in json_text.overridden(text, keys)]
+    duplicates = [
+        _duplicate(domain, keys, key, earlier) for key, earlier in json_text.shadowed_members(text, keys)
+    ]
     value_first = [key for key in keys if key in ("g", "v")] == ["v", "g"]
     generation = _generation(keys.pop("g", NULL))
     payload = memoryview(keys.pop("v", NULL))
     undeclared = tuple((key, bytes(value)) for key, value in keys.items())
     members = _members(payload)
-    return Envelope(domain, generation, payload, text, False, members, value_first, undeclared, tuple(twins))
+    return Envelope(
+        domain, generation, payload, text, False, members, value_first, undeclared, tuple(duplicates)
+    )
 
 
 def _usual_envelope(text: Buffer, domain: str) -> Envelope | None:
@@ -175,7 +179,7 @@ def _only_envelopes(payload: memoryview) -> dict[str, Envelope] | None:
     return envelopes if at == len(payload) else None
 
 
-def _twin(domain: str, keys: dict[str, Raw], key: str, earlier: Raw) -> Envelope:
+def _duplicate(domain: str, keys: dict[str, Raw], key: str, earlier: Raw) -> Envelope:
     generation = _generation(earlier if key == "g" else keys.get("g", NULL))
     payload = memoryview(earlier if key == "v" else NULL)
     return Envelope(domain, generation, payload, payload, members=_members(payload))
@@ -212,17 +216,17 @@ def _items(raw: Raw, limit: int, at: str) -> list[Raw]:
         raise DamagedError(error.reason, f"has {error.problem.detail}", at or "v") from None
 
 
-def _ignore(ignored: Ignored) -> None:
+def _ignore(loss: ReadingLoss) -> None:
     pass
 
 
-class Reader:
+class JsonReader:
     """Opens JSON text. With `whole` it goes all the way; without, members and items stay text.
 
     `notice` hears of everything that the opened value no longer holds.
     """
 
-    def __init__(self, notice: Callable[[Ignored], None] = _ignore) -> None:
+    def __init__(self, notice: Callable[[ReadingLoss], None] = _ignore) -> None:
         self._notice = notice
 
     def snapshot(self, envelope: Envelope, snapshot: type[Snapshot], *, whole: bool) -> Any:
@@ -244,7 +248,7 @@ class Reader:
             except ValueError as error:
                 raise _expected(error, raw, at) from None
             if substituted:
-                self._notice(Ignored(LossKind.SUBSTITUTED, model, key, at, raw, value))
+                self._notice(ReadingLoss(LossKind.SUBSTITUTED, model, key, at, raw, value))
             return value
         if raw == NULL:
             return None
@@ -306,8 +310,8 @@ class Reader:
 
     def _notice_duplicates(self, record: type[Record], text: Any, members: dict[str, Raw], at: str) -> None:
         if not json_text.is_compact(text, members):
-            for key, old in json_text.overridden(text, members):
-                self._notice(Ignored(LossKind.DUPLICATE, record, key, at + pointer(key), old))
+            for key, old in json_text.shadowed_members(text, members):
+                self._notice(ReadingLoss(LossKind.DUPLICATE, record, key, at + pointer(key), old))
 
 
 def choose_form(forms: tuple[type[Record], ...], raw: Raw, at: str) -> tuple[type[Record], Raw]:

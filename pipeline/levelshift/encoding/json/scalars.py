@@ -10,7 +10,15 @@ from functools import cache
 import orjson
 
 from levelshift.encoding.json.text import split_array
-from levelshift.encoding.values import ZERO_GUID, Opaque, Span, SpeltNumber, SpeltSpan, SpeltText, Timestamp
+from levelshift.encoding.values import (
+    ZERO_GUID,
+    Opaque,
+    Span,
+    Timestamp,
+    VerbatimNumber,
+    VerbatimSpan,
+    VerbatimText,
+)
 from levelshift.encoding.wire import MAX_ITEMS, Integer, Scalar, canonical_version, to_f32
 
 _NUMBER = re.compile(rb"[+-]?(\d++(\.\d*+)?|\.\d++)([eE][+-]?\d+)?|NaN|-?Infinity")
@@ -67,7 +75,7 @@ def _read_number(raw: bytes) -> float:
 
 
 def _read_float(raw: bytes) -> float:
-    number = SpeltNumber(to_f32(_read_number(raw)))
+    number = VerbatimNumber(to_f32(_read_number(raw)))
     if raw in _WORDS:
         return float(number)
     if math.isnan(number):
@@ -99,17 +107,17 @@ def _read_text(raw: bytes) -> str | None:
 def _read_guid(raw: bytes) -> str:
     if raw.startswith(b'"') and (guid := canonical_guid(orjson.loads(raw))):
         return guid
-    return _spelt(ZERO_GUID, raw)
+    return _verbatim_text(ZERO_GUID, raw)
 
 
 def _read_version(raw: bytes) -> str | None:
     if raw == b"null":
         return None
     if raw[0] not in b'"[{':
-        return _spelt("", raw)  # the game reads a number or a bool as no version
+        return _verbatim_text("", raw)  # the game reads a number or a bool as no version
     if raw[0] in b"[{" or (version := canonical_version(orjson.loads(raw))) is None:
         raise ValueError('a version of two to four numbers, such as "1.0"')
-    return _spelt(version, raw)
+    return _verbatim_text(version, raw)
 
 
 def _read_timestamp(raw: bytes) -> Timestamp:
@@ -130,7 +138,7 @@ def _read_span(raw: bytes) -> Span:
         start, length = numbers[:2]
         anchors = sum(bit for bit, number in ((1, start), (2, length)) if number < 0)
         span = Span(abs(start), abs(length), anchors).clamped()
-    spelt = SpeltSpan(*span)
+    spelt = VerbatimSpan(*span)
     spelt.json = raw
     return spelt
 
@@ -150,8 +158,8 @@ def _parse_timestamp(text: str) -> Timestamp | None:
     return Timestamp(ticks, f'"{seconds}{decimals}{zone}"'.encode())
 
 
-def _spelt(value: str, raw: bytes) -> SpeltText:
-    text = SpeltText(value)
+def _verbatim_text(value: str, raw: bytes) -> VerbatimText:
+    text = VerbatimText(value)
     text.json = raw
     return text
 

@@ -13,10 +13,10 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Raw
 
-from levelshift.encoding.json.reader import Ignored, Reader
+from levelshift.encoding.json.reader import JsonReader, ReadingLoss
 from levelshift.encoding.json.text import LONGEST_UNCOUNTED, SYNTAX_ERRORS, check_text, is_compact
 from levelshift.encoding.records import Record, Snapshot, members_of, models_in, per_record
-from levelshift.encoding.source import OnDemand
+from levelshift.encoding.source import LazyFunctions
 from levelshift.encoding.values import Envelope
 from levelshift.encoding.wire import Family, Integer, ListOf, Model, Scalar, Wire
 from levelshift.results import LossKind
@@ -72,7 +72,7 @@ def form_type(tag: int | None, members: Any) -> Any:
 def payload_decoder(snapshot: type[Snapshot]) -> Callable[[bytes], Any]:
     """A decoder of every member of a snapshot that holds no envelope."""
     time_of_day = _time_outside_timestamps(snapshot)
-    decoders: OnDemand[bool] = OnDemand(
+    decoders: LazyFunctions[bool] = LazyFunctions(
         lambda dates: msgspec.json.Decoder(_record_type(snapshot, dates)).decode
     )
     return lambda payload: decoders[_may_hold_a_date(payload, time_of_day)](payload)
@@ -131,7 +131,7 @@ def _decoder(wire: Wire, dates: bool) -> Callable[[Any], Any]:
     return msgspec.json.Decoder(_type(wire, dates)).decode
 
 
-class Checker:
+class JsonChecker:
     """Raises the DamagedError of the first member that the game would misread.
 
     A value whose key stands again later is checked too, as the game reads it before it replaces it.
@@ -140,7 +140,7 @@ class Checker:
     def __init__(self, document: bytes) -> None:
         self._unchecked: bytes | None = document
         self._dates = _may_hold_a_date(document, _TIME_OF_DAY)
-        self._reader = Reader(self._check_overridden)
+        self._reader = JsonReader(self._check_shadowed)
 
     def snapshot(self, envelope: Envelope, snapshot: type[Snapshot]) -> Any:
         """Check one envelope, without those in it. Its value is returned, with its members still text."""
@@ -201,10 +201,10 @@ class Checker:
             if isinstance(value, Raw):
                 self.value(member.wire, value, f"{at}/{name}")
 
-    def _check_overridden(self, ignored: Ignored) -> None:
-        if ignored.kind is not LossKind.DUPLICATE or ignored.model is None:
+    def _check_shadowed(self, loss: ReadingLoss) -> None:
+        if loss.kind is not LossKind.DUPLICATE or loss.model is None:
             return
         self._check_text()
-        member = members_of(ignored.model).get(ignored.key)
+        member = members_of(loss.model).get(loss.key)
         if member and isinstance(member.wire, Scalar | Integer | ListOf | Model | Family):
-            self.value(member.wire, ignored.old, ignored.location)
+            self.value(member.wire, loss.old, loss.location)

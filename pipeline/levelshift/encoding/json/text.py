@@ -76,7 +76,7 @@ def is_compact(text: Buffer | Raw, members: dict[str, Raw]) -> bool:
     return len(text) == compact_length(members)
 
 
-def overridden(text: Buffer | Raw, members: dict[str, Raw]) -> Iterator[tuple[str, Raw]]:
+def shadowed_members(text: Buffer | Raw, members: dict[str, Raw]) -> Iterator[tuple[str, Raw]]:
     """The values that a later member with the same key replaces. The parser drops them silently."""
     if is_compact(text, members):
         return
@@ -96,7 +96,7 @@ def overridden(text: Buffer | Raw, members: dict[str, Raw]) -> Iterator[tuple[st
     raise too_many_items(MAX_ITEMS)
 
 
-def mended(data: bytes, error: Exception) -> bytes:
+def repair(data: bytes, error: Exception) -> bytes:
     """The text as the game reads it: no trailing commas, and U+FFFD for the escape of a lone surrogate.
 
     Any other fault is raised.
@@ -120,7 +120,7 @@ def strict_text(data: bytes) -> bytes:
     try:
         _check_syntax(text)
     except SYNTAX_ERRORS as error:
-        text = mended(data, error)
+        text = repair(data, error)
     check_text(text)
     return text.strip()
 
@@ -229,12 +229,12 @@ def _count_records(text: Raw | bytes, limit: int) -> None:
     numbers = count(1)
     are_tagged = _ARRAY_OF_ARRAYS.match(memoryview(text)) is not None
 
-    class Skipped(Struct, array_like=are_tagged, gc=False):
+    class CountedItem(Struct, array_like=are_tagged, gc=False):
         def __post_init__(self) -> None:
             if next(numbers) > limit:
                 raise too_many_items(limit)
 
-    msgspec.json.decode(text, type=list[Skipped])
+    msgspec.json.decode(text, type=list[CountedItem])
 
 
 def _count_any(text: Raw | bytes, limit: int) -> None:

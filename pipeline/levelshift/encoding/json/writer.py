@@ -8,18 +8,18 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from levelshift.encoding.records import Record, Rewritten, Snapshot, json_members_of, per_record
+from levelshift.encoding.records import NewEnvelope, Record, Snapshot, json_members_of, per_record
 from levelshift.encoding.values import (
     ABSENT,
     Envelope,
     Item,
     Opaque,
     Span,
-    SpeltNumber,
-    SpeltSpan,
-    SpeltText,
     Timestamp,
     Undeclared,
+    VerbatimNumber,
+    VerbatimSpan,
+    VerbatimText,
 )
 from levelshift.encoding.wire import to_f32
 
@@ -54,10 +54,10 @@ def _write(value: Any, out: bytearray) -> None:
     elif type(value) in (tuple, list):
         _write_items(value, out)
     elif isinstance(value, Snapshot):
-        _write(Rewritten(value), out)
+        _write(NewEnvelope(value), out)
     elif isinstance(value, Record):
         _write_record(value, out)
-    elif isinstance(value, Rewritten):
+    elif isinstance(value, NewEnvelope):
         out += b'{"g":%d,"v":' % value.value.__generation__
         _write_record(value.value, out)
         out += b","
@@ -143,7 +143,7 @@ def _envelope(envelope: Envelope) -> Any:
     return envelope.source
 
 
-def _as_spelt(value: Opaque | SpeltText | SpeltNumber) -> bytes:
+def _verbatim(value: Opaque | VerbatimText | VerbatimNumber) -> bytes:
     return value.json
 
 
@@ -157,8 +157,8 @@ _SPELLINGS: dict[type, Callable[[Any], Any]] = {
     Span: _span,
     Timestamp: _timestamp,
     Envelope: _envelope,
-    Opaque: _as_spelt,
-    SpeltText: _as_spelt,
-    SpeltNumber: _as_spelt,
-    SpeltSpan: lambda span: span.json or _span(span),
+    Opaque: _verbatim,
+    VerbatimText: _verbatim,
+    VerbatimNumber: _verbatim,
+    VerbatimSpan: lambda span: span.json or _span(span),
 }

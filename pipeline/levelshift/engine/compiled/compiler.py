@@ -5,32 +5,36 @@ from functools import cache, lru_cache
 from typing import Any
 
 from levelshift.encoding.records import Member, Record, members_of
-from levelshift.encoding.source import Function, OnDemand
+from levelshift.encoding.source import FunctionSource, LazyFunctions
 from levelshift.encoding.wire import Family, Integer, ListOf, Model, Scalar, Wire, to_f32
-from levelshift.engine.changes import Change, Changes, holds_override
-from levelshift.engine.losses import Ledger, Losses, Origin
+from levelshift.engine.changes import GenerationChanges, ModelChange, holds_override
+from levelshift.engine.losses import Losses, LossLedger, LossOrigin
 
 _MOST_REMEMBERED = 1 << 14
 
 
-class UnusualError(Exception):
+class UnusualValueError(Exception):
     """This value is for the walk."""
 
 
 def _give_up(value: object) -> None:
-    raise UnusualError
+    raise UnusualValueError
 
 
 class Compiler:
     """Writes the function of each model. As it stands, its values are records."""
 
-    def __init__(self, changes: Changes) -> None:
+    def __init__(self, changes: GenerationChanges) -> None:
         self._changes = changes
-        self._functions: OnDemand[type] = OnDemand(self._function)
+        self._functions: LazyFunctions[type] = LazyFunctions(self._function)
 
-    def _can_compile(self, change: Change) -> bool:
+    def _can_compile(self, change: ModelChange) -> bool:
         """Overrides, most steps and whatever may be a loss need the walk's locations."""
-        if change.settles or holds_override(change.old) or (change.steps and not _has_a_small_step(change)):
+        if (
+            change.starts_from_new
+            or holds_override(change.old)
+            or (change.steps and not _has_a_small_step(change))
+        ):
             return False
         for name, computation in change.computed.items():
             source = change.source_of(name)
@@ -48,11 +52,11 @@ class Compiler:
         change = self._change_of(held)
         if change is None:
             return _give_up
-        source = Function(f"migrate_{change.old.__name__}", "old")
+        source = FunctionSource(f"migrate_{change.old.__name__}", "old")
         source.add(f"return {self._record(source, 'old', change)}")
         return source.compile()
 
-    def _record(self, source: Function, old: str, change: Change) -> str:
+    def _record(self, source: FunctionSource, old: str, change: ModelChange) -> str:
         """An expression for a model's new value. It gives up if a member that is gone is not its default."""
         members = self._members(old, change)
         stepped = source.variable()
@@ -60,13 +64,15 @@ class Compiler:
         new = self._construct(source, change, ", ".join(values))
         for model, _ in change.steps:
             arguments = ", ".join(f"{members}.{name}" for name in members_of(model))
-            new = f"(({stepped} := {source.constant(_remembering(change))}({arguments})) and {new})"
+            new = f"(({stepped} := {source.constant(_memoised_step(change))}({arguments})) and {new})"
         for name in [name for name in change.gone if name not in change.stepped]:
             default = source.constant(self._default(members_of(change.old)[name]))
             new = f"({new} if {members}.{name} == {default} else {source.constant(_give_up)}({old}))"
         return new
 
-    def _member(self, source: Function, old: str, stepped: str, change: Change, member: Member) -> str:
+    def _member(
+        self, source: FunctionSource, old: str, stepped: str, change: ModelChange, member: Member
+    ) -> str:
         """`old` and `stepped` are the variables with the old members, and with the result of a step."""
         old_members = members_of(change.old)
         if computation := change.computed.get(member.name):
@@ -82,7 +88,7 @@ class Compiler:
             return self._migrated(source, f"{old}.{carried.name}", carried.wire)
         return source.constant(self._default(member))
 
-    def _migrated(self, source: Function, value: str, wire: Wire) -> str:
+    def _migrated(self, source: FunctionSource, value: str, wire: Wire) -> str:
         """An expression for a carried value. Null and the empty list are false, and stay as they are."""
         if not self._changes.reaches(wire):
             return value
@@ -96,7 +102,7 @@ class Compiler:
             return f"({value} if type({value}) in {source.constant(unchanged)} else {call})"
         return f"({call})"
 
-    def _item(self, source: Function, item: str, wire: ListOf) -> str:
+    def _item(self, source: FunctionSource, item: str, wire: ListOf) -> str:
         """Most values are keyframes in a track, so those are built in the loop itself, without a call."""
         if isinstance(wire.item, Model) and not wire.key:
             change = self._changes.by_model.get(wire.item.record)
@@ -104,17 +110,17 @@ class Compiler:
                 return f"{item} and {self._record(source, item, change)}"
         return self._migrated(source, item, wire.item)
 
-    def _change_of(self, held: type) -> Change | None:
+    def _change_of(self, held: type) -> ModelChange | None:
         change = self._changes.by_model.get(held)
         return change if change and self._can_compile(change) else None
 
-    def _members(self, old: str, change: Change) -> str:
+    def _members(self, old: str, change: ModelChange) -> str:
         return old
 
     def _order(self, record: type[Record]) -> Iterable[Member]:
         return members_of(record).values()
 
-    def _construct(self, source: Function, change: Change, values: str) -> str:
+    def _construct(self, source: FunctionSource, change: ModelChange, values: str) -> str:
         return f"{source.constant(change.new)}((), {values})"
 
     def _unchanged_forms(self, family: Family) -> frozenset[type]:
@@ -123,7 +129,7 @@ class Compiler:
     def _default(self, member: Member) -> object:
         return member.default
 
-    def _read(self, source: Function, old: str, member: Member) -> str:
+    def _read(self, source: FunctionSource, old: str, member: Member) -> str:
         return f"{old}.{member.name}"
 
     def _float(self, number: float) -> object:
@@ -134,12 +140,12 @@ def _is_whole(wire: Wire) -> bool:
     return isinstance(wire, Integer) or wire is Scalar.BOOL
 
 
-def made_by_steps(change: Change) -> set[str]:
+def made_by_steps(change: ModelChange) -> set[str]:
     """The names of the members that the steps give."""
     return {name for _, step in change.steps for name in members_of(step.result)}
 
 
-def _has_a_small_step(change: Change) -> bool:
+def _has_a_small_step(change: ModelChange) -> bool:
     """One step over integers and bools only, like that of the keyframe base. Its inputs repeat."""
     if len(change.steps) != 1 or not made_by_steps(change) <= members_of(change.new).keys():
         return False
@@ -150,17 +156,17 @@ def _has_a_small_step(change: Change) -> bool:
 
 
 @cache
-def _remembering(change: Change) -> Callable[..., Record]:
+def _memoised_step(change: ModelChange) -> Callable[..., Record]:
     """A small step as a function of its members. A step is pure, so each result is worked out once."""
     ((source, step),) = change.steps
     construct: Any = source
 
     @lru_cache(maxsize=_MOST_REMEMBERED)
     def run(*members: int) -> Record:
-        ledger = Ledger()
-        new = step.run(construct((), *members), Losses(ledger, Origin("", -1, -1), change.old))
+        ledger = LossLedger()
+        new = step.run(construct((), *members), Losses(ledger, LossOrigin("", -1, -1), change.old))
         if ledger.rows() or new.undeclared:
-            raise UnusualError
+            raise UnusualValueError
         return new
 
     return run

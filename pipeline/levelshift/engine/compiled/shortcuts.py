@@ -15,11 +15,11 @@ from msgspec import Meta, Raw
 from levelshift.encoding.json import writer as json_writer
 from levelshift.encoding.json.strict import form_type, integer_type
 from levelshift.encoding.records import Member, Record, json_members_of, members_of
-from levelshift.encoding.source import Function, OnDemand
+from levelshift.encoding.source import FunctionSource, LazyFunctions
 from levelshift.encoding.values import ABSENT
 from levelshift.encoding.wire import Family, Integer, ListOf, Model, Scalar, Wire, to_f32
-from levelshift.engine.changes import Change, Changes
-from levelshift.engine.compiled.compiler import Compiler, UnusualError, made_by_steps
+from levelshift.engine.changes import GenerationChanges, ModelChange
+from levelshift.engine.compiled.compiler import Compiler, UnusualValueError, made_by_steps
 
 _LONGEST_TRIED_WHOLE = 64 << 10
 """A longer list goes item by item, which needs little memory, and where one odd item slows no other."""
@@ -28,7 +28,7 @@ _encode = msgspec.json.Encoder().encode
 
 
 def _missing() -> None:
-    raise UnusualError
+    raise UnusualValueError
 
 
 class Shortcuts:
@@ -55,7 +55,7 @@ NO_SHORTCUTS = Shortcuts()
 
 
 @cache
-def shortcuts_for(changes: Changes, binary: bool) -> Shortcuts:
+def shortcuts_for(changes: GenerationChanges, binary: bool) -> Shortcuts:
     """Nothing is compiled before a value needs it."""
     return _BlobShortcuts(changes) if binary else _JsonShortcuts(changes)
 
@@ -76,11 +76,11 @@ class _BlobShortcuts(Compiler, Shortcuts):
 class _JsonShortcuts(Compiler, Shortcuts):
     """Over msgspec structs that mirror the JSON, in which whatever no change reaches is text."""
 
-    def __init__(self, changes: Changes) -> None:
+    def __init__(self, changes: GenerationChanges) -> None:
         super().__init__(changes)
-        self._transcoders: OnDemand[Wire] = OnDemand(self._transcoder)
+        self._transcoders: LazyFunctions[Wire] = LazyFunctions(self._transcoder)
         self._mirrors: dict[type[Record], tuple[Any, Any]] = {}
-        self._mirrored: dict[type, Change] = {}
+        self._mirrored: dict[type, ModelChange] = {}
 
     def text(self, wire: Wire, raw: Raw) -> Raw | None:
         if len(raw) > _LONGEST_TRIED_WHOLE and isinstance(wire, ListOf):
@@ -94,7 +94,7 @@ class _JsonShortcuts(Compiler, Shortcuts):
         old_type, new_type = self._types(wire)
         decode = msgspec.json.Decoder(old_type).decode
         read_back = msgspec.json.Decoder(new_type).decode
-        source = Function("migrate", "old")
+        source = FunctionSource("migrate", "old")
         source.add(f"return {self._migrated(source, 'old', wire)}")
         migrate = source.compile()
 
@@ -135,7 +135,7 @@ class _JsonShortcuts(Compiler, Shortcuts):
                 self._mirrors[record] = (closed, closed)
         return self._mirrors[record]
 
-    def _can_compile(self, change: Change) -> bool:
+    def _can_compile(self, change: ModelChange) -> bool:
         """A missing key is None here, so it must stand for null both before and after."""
         old_members = members_of(change.old)
         for name, member in members_of(change.new).items():
@@ -147,7 +147,7 @@ class _JsonShortcuts(Compiler, Shortcuts):
         defaults = [old_members[name].default for name in change.gone]
         return ABSENT not in defaults and super()._can_compile(change)
 
-    def _structs(self, change: Change) -> tuple[Any, Any]:
+    def _structs(self, change: ModelChange) -> tuple[Any, Any]:
         before = {}
         after = {}
         for name, member in members_of(change.old).items():
@@ -168,16 +168,16 @@ class _JsonShortcuts(Compiler, Shortcuts):
                 new_fields.append((member, after.get(change.source_of(member.name), Raw)))
         return _struct(change.old, old_fields), _struct(change.new, new_fields)
 
-    def _change_of(self, held: type) -> Change | None:
+    def _change_of(self, held: type) -> ModelChange | None:
         return self._mirrored.get(held)
 
-    def _members(self, old: str, change: Change) -> str:
+    def _members(self, old: str, change: ModelChange) -> str:
         return old if change.old.__tag__ is None else f"{old}.members"
 
     def _order(self, record: type[Record]) -> Iterable[Member]:
         return json_members_of(record)
 
-    def _construct(self, source: Function, change: Change, values: str) -> str:
+    def _construct(self, source: FunctionSource, change: ModelChange, values: str) -> str:
         new = self._mirror(change.old)[1]
         if change.new.__tag__ is None:
             return f"{source.constant(new)}({values})"
@@ -189,7 +189,7 @@ class _JsonShortcuts(Compiler, Shortcuts):
     def _default(self, member: Member) -> object:
         return None if member.omitted_if_null else Raw(json_writer.encode(member.default))
 
-    def _read(self, source: Function, old: str, member: Member) -> str:
+    def _read(self, source: FunctionSource, old: str, member: Member) -> str:
         if member.wire is Scalar.FLOAT:
             return f"{source.constant(to_f32)}(float(bytes({old}.{member.name})))"
         return f"{old}.{member.name}"
