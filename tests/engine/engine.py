@@ -207,3 +207,11 @@ def envelope_bytes(domain, generation, content):
         + struct.pack("<ii", generation, len(content))
         + content
     )
+
+
+def level(seed, nulls=0.05):
+    return Values(seed, nulls).record(v1.Level)
+
+
+def said(problem):
+    return problem and (problem.reason, str(problem))

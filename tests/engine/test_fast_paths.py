@@ -7,39 +7,13 @@ from msgspec.structs import replace
 
 from levelshift.encoding import BLOB, JSON
 from levelshift.encoding.json.strict import JsonChecker
-from levelshift.encoding.json.text import SYNTAX_ERRORS
 from levelshift.engine import metadata
-from levelshift.engine.census import open_and_count
-from levelshift.engine.compiled.shortcuts import shortcuts_for
-from levelshift.engine.documents import rewrite, upgrade_document
+from levelshift.engine.documents import upgrade_document
 from levelshift.engine.metadata import quick_card, read_metadata
 from levelshift.engine.values import to_json
-from levelshift.problems import PackageError
-from levelshift.sample.catalogue import Recipe, package_files
 from levelshift.versions import v1
-from tests.engine.engine import Values, compare, future, migrate, spoilt, target
+from tests.engine.engine import Values, compare, level, migrate, said, spoilt, target
 from tests.support.files import blob
-
-
-def level(seed, nulls=0.05):
-    return Values(seed, nulls).record(v1.Level)
-
-
-def said(problem):
-    return problem and (problem.reason, str(problem))
-
-
-def rewritten(data, codec, domain, shortcuts, to=None):
-    to = to or target(4)
-    census, root = open_and_count(data, codec, domain, to)
-    if census.problem or not census.outdated:
-        return said(census.problem)
-    try:
-        return rewrite(root, codec, to, {}, shortcuts=shortcuts)
-    except PackageError as problem:
-        return said(problem)
-    except SYNTAX_ERRORS:
-        return "not UTF-8"
 
 
 @pytest.mark.parametrize("seed", range(25))
@@ -59,72 +33,6 @@ def test_one_upgrade_of_metadata_equals_two(codec):
         second = migrate(first.data, codec, "LevelMeta", target(3))
         at_once = migrate(old, codec, "LevelMeta", target(3))
         assert (at_once.data, at_once.losses) == (second.data, first.losses + second.losses)
-
-
-@pytest.mark.parametrize("codec", [JSON, BLOB], ids=["json", "blob"])
-def test_shortcuts_agree_with_the_walk(codec):
-    for seed in range(20):
-        data = codec.encode(level(seed, nulls=seed % 2 / 10))
-        assert rewritten(data, codec, "Level", True) == rewritten(data, codec, "Level", False)
-
-
-def test_shortcuts_agree_with_the_walk_on_odd_json():
-    kinds = set()
-    for seed in range(500):
-        domain = ("Prefab", "GameEvents", "EffectData", "PostProcessingEvents")[seed % 4]
-        data = spoilt(JSON.encode(Values(seed, nulls=0).record(target(3).shapes[domain])), Random(seed))
-        quick = rewritten(data, JSON, domain, True)
-        assert quick == rewritten(data, JSON, domain, False), data
-        kinds.add(type(quick and quick[0]).__name__)
-    assert {"bytes", "Reason"} <= kinds
-
-
-OTHER_GENERATION = """
-DOMAINS = "GameLevel GameEvents AudioLevel CameraEvents PlayerEvents PostProcessingEvents Prefab".split()
-DOMAINS += ["EffectData"]
-
-class Keyframe(v1.Keyframe, without="e"):
-    frame: Annotated[I64, Was("f")] = 1
-    hold: Annotated[bool, After(None)] = False
-
-@step
-def keep_only_constant_easing(old: v1.Keyframe, losses: Losses) -> Keyframe:
-    if old.e == 1:
-        losses.moved("/e")
-    return carry(old, Keyframe, losses, hold=old.e == 1)
-
-class FloatValue(v1.FloatValue):
-    sign: I8 = 0
-
-@computes(FloatValue, "sign")
-def sign(v):
-    return -1 if v < 0 else 1
-
-class Color3ThemeRef(v1.Color3ThemeRef, tag=9): pass
-class VignetteKey(v1.VignetteKey, without=["cntr", "rou"]): pass
-class Vector2Ring(Record, tag=6, joins=v1.Vector2): pass
-"""
-
-
-def test_shortcuts_agree_with_the_walk_in_another_generation(tmp_path):
-    to = future(tmp_path, OTHER_GENERATION)
-    for seed in range(12):
-        text, binary = (codec.encode(level(seed, nulls=seed % 2 / 10)) for codec in (JSON, BLOB))
-        results = []
-        for codec, data in ((JSON, text), (BLOB, binary), (JSON, spoilt(text, Random(seed)))):
-            results.append(rewritten(data, codec, "Level", True, to))
-            assert results[-1] == rewritten(data, codec, "Level", False, to)
-        assert compare(results[0][0], JSON, results[1][0], BLOB, "Level", to) == []
-        assert results[0][1] == results[1][1]
-
-
-def test_the_shortcuts_take_a_usual_object():
-    (hop,) = target(4).hops("GameLevel", 1)
-    data = package_files(Recipe(every_model=False), Random(0))["level.json"]
-    game = dict(JSON.nested(JSON.open(data, "Level"), v1.Level))["/game"]
-    objects = hop.source.__declaration__.own[-1].wire
-    assert b'"hold":' in bytes(shortcuts_for(hop.changes, False).text(objects, game.members["objs"]))
-    assert shortcuts_for(hop.changes, True).record(JSON.decode(game, hop.source).objs[0]).tags == ()
 
 
 def test_the_verdict_on_metadata_does_not_depend_on_the_decoder(monkeypatch):

@@ -16,7 +16,7 @@ from levelshift.encoding.records import NewEnvelope, Slot, Snapshot, children_of
 from levelshift.encoding.values import Envelope, Item
 from levelshift.encoding.wire import Children
 from levelshift.engine.census import Census, open_and_count
-from levelshift.engine.compiled.shortcuts import NO_SHORTCUTS, shortcuts_for
+from levelshift.engine.compiled.shortcuts import shortcuts_for
 from levelshift.engine.deep import check_members
 from levelshift.engine.losses import LossLedger, LossOrigin
 from levelshift.engine.metadata import read_metadata
@@ -94,13 +94,13 @@ def _no_collections() -> Iterator[None]:
 
 
 def rewrite(
-    root: Envelope, codec: Codec, target: Target, amend: Mapping[str, object], *, shortcuts: bool = True
+    root: Envelope, codec: Codec, target: Target, amend: Mapping[str, object]
 ) -> tuple[bytes, tuple[Loss, ...]]:
     """The verified bytes and the losses of a document whose census found no problem.
 
-    `amend` sets members of the root after the steps. Without `shortcuts` the result is the same, only later.
+    `amend` sets members of the root after the steps.
     """
-    rewriter = _DocumentRewriter(codec, target, shortcuts)
+    rewriter = _DocumentRewriter(codec, target)
     new = rewriter.envelope(root, "", amend)
     data = read_back_document(new, codec, target.ceilings)
     if codec is JSON:
@@ -109,10 +109,9 @@ def rewrite(
 
 
 class _DocumentRewriter:
-    def __init__(self, codec: Codec, target: Target, shortcuts: bool) -> None:
+    def __init__(self, codec: Codec, target: Target) -> None:
         self._codec = codec
         self._target = target
-        self._shortcuts = shortcuts
         self.ledger = LossLedger()
 
     def envelope(self, envelope: Envelope, location: str, amend: Mapping[str, Any]) -> NewEnvelope:
@@ -155,9 +154,7 @@ class _DocumentRewriter:
         domain = type(value).__name__
         for hop in self._target.hops(domain, value.__generation__):
             origin = LossOrigin(domain, value.__generation__, hop.result.__generation__, location)
-            shortcuts = (
-                shortcuts_for(hop.changes, self._codec is not JSON) if self._shortcuts else NO_SHORTCUTS
-            )
+            shortcuts = shortcuts_for(hop.changes, binary=self._codec is not JSON)
             value = Walk(hop.changes, self.ledger, origin, hop, shortcuts).record(value, "")
         return value
 

@@ -3,7 +3,7 @@
 JSON that no change reaches is never opened, and so keeps its text.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from msgspec import Raw
@@ -25,7 +25,6 @@ from levelshift.engine.changes import (
     ModelChange,
     field_changes,
 )
-from levelshift.engine.compiled.shortcuts import NO_SHORTCUTS, Shortcuts
 from levelshift.engine.losses import (
     Losses,
     LossLedger,
@@ -42,6 +41,32 @@ from levelshift.problems import DamagedError, FailedError, PackageError, Reason
 
 _LONGEST_MESSAGE = 500
 _LENGTH = Integer("i")
+
+
+class Shortcuts:
+    """Quicker ways to the walk's result, for one generation and one encoding.
+
+    Each method returns None where it gives up, and those of this class always do. `compiled` has real ones.
+    """
+
+    def record(self, value: Record) -> Any:
+        """Migrate a decoded value."""
+        return None
+
+    def text(self, wire: Wire, raw: Raw) -> Raw | None:
+        """Migrate a value's JSON, and read it back."""
+        return None
+
+    def items(self, wire: Wire, raws: Sequence[Raw]) -> Iterable[Raw | None]:
+        """Do as `text` does, for each item of a list."""
+        return [None] * len(raws)
+
+    def for_json(self) -> "Shortcuts":
+        """The shortcuts for an override, which is JSON even in a blob."""
+        return self
+
+
+NO_SHORTCUTS = Shortcuts()
 
 
 def upgraded_default(default: Any, changes: GenerationChanges) -> Any:

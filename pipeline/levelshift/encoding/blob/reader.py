@@ -18,8 +18,8 @@ from levelshift.encoding.blob.format import (
     timestamp,
     unwrap,
 )
-from levelshift.encoding.records import Member, Record, Snapshot, children_of, members_of, per_record
-from levelshift.encoding.source import FunctionSource, LazyFunctions
+from levelshift.encoding.records import Record, Snapshot, children_of, members_of, per_record
+from levelshift.encoding.source import FunctionSource, LazyFunctions, listed, type_name
 from levelshift.encoding.values import Buffer, Envelope, Item, Opaque, Span
 from levelshift.encoding.wire import (
     MAX_ITEMS,
@@ -37,8 +37,10 @@ from levelshift.problems import DamagedError, Reason
 
 _Read: TypeAlias = Callable[..., tuple[Any, int]]
 
-_I32 = struct.Struct("<i").unpack_from
+_unpack_length = struct.Struct("<i").unpack_from
 _MISREADS = (struct.error, IndexError, ValueError)
+_VARIABLES = ("place", "error", "start", "end", "count", "items", "index", "key", "item")
+"""The local variables of a generated function, besides those that are named after members."""
 
 
 class _MisreadError(ValueError):
@@ -51,14 +53,14 @@ class _MisreadError(ValueError):
 
 def open_document(data: bytes, domain: str) -> Envelope:
     """A document's outermost envelope."""
-    envelope: Envelope = _read_all(unwrap(data), partial(_envelope, domain=domain), "the payload")
+    envelope: Envelope = _read_all(unwrap(data), partial(_read_envelope, domain=domain), "the payload")
     return envelope
 
 
 def domain_of(data: bytes) -> str | None:
     """The name on a document's outermost envelope."""
     try:
-        return _text(unwrap(data), 0)[0]
+        return _read_text(unwrap(data), 0)[0]
     except _MISREADS:
         return None
 
@@ -112,9 +114,9 @@ def _check_length(length: int, data: Buffer, at: int) -> None:
         raise ValueError(f"a length or count of {length}, with {len(data) - at} bytes left")
 
 
-def _text(data: Buffer, at: int) -> tuple[str | None, int]:
+def _read_text(data: Buffer, at: int) -> tuple[str | None, int]:
     start = at + 4
-    end = start + _I32(data, at)[0]
+    end = start + _unpack_length(data, at)[0]
     if start <= end <= len(data):
         # The game reads bytes that are not UTF-8 as U+FFFD. As surrogates they are written back unchanged.
         return str(data[start:end], "utf-8", "surrogateescape"), end
@@ -122,22 +124,22 @@ def _text(data: Buffer, at: int) -> tuple[str | None, int]:
     return None, start
 
 
-def _version(data: Buffer, at: int) -> tuple[str | None, int]:
-    text, at = _text(data, at)
+def _read_version(data: Buffer, at: int) -> tuple[str | None, int]:
+    text, at = _read_text(data, at)
     if text is not None and canonical_version(text) is None:
         raise ValueError(f"the invalid version {text[:40]!r}")
     return text, at
 
 
-def _override(data: Buffer, at: int) -> tuple[Opaque | None, int]:
-    text, at = _text(data, at)
+def _read_override(data: Buffer, at: int) -> tuple[Opaque | None, int]:
+    text, at = _read_text(data, at)
     if text is None:
         return None, at
     return Opaque(text.encode(errors="surrogateescape")), at
 
 
-def _envelope(data: Buffer, start: int, domain: str) -> tuple[Envelope, int]:
-    name, at = _text(data, start)
+def _read_envelope(data: Buffer, start: int, domain: str) -> tuple[Envelope, int]:
+    name, at = _read_text(data, start)
     if name != domain:
         raise ValueError(f"an envelope of {str(name)[:40]!r} in the place of {domain!r}")
     generation, length = struct.unpack_from("<ii", data, at)
@@ -150,131 +152,138 @@ def _envelope(data: Buffer, start: int, domain: str) -> tuple[Envelope, int]:
     return Envelope(domain, generation, view[at:end], view[start:end], binary=True), end
 
 
-def _child(data: Buffer, at: int, wire: Child) -> tuple[Envelope | None, int]:
+def _read_child(data: Buffer, at: int, wire: Child) -> tuple[Envelope | None, int]:
     if data[at]:
-        return _envelope(data, at + 1, wire.domain)
+        return _read_envelope(data, at + 1, wire.domain)
     if not wire.null_in_blob:
         raise ValueError(f"null in the place of {wire.domain}")
     return None, at + 1
 
 
-def _null(data: Buffer, at: int) -> tuple[None, int]:
+def _read_null(data: Buffer, at: int) -> tuple[None, int]:
     return None, at
 
 
+def _record_reader(record: type[Record], count: int | None = None) -> _Read:
+    """Generate a model's reader. With `count`, it reads only so many members, and the rest are defaults."""
+    name = f"read_{record.__name__}" if count is None else f"read_start_of_{record.__name__}"
+    source = FunctionSource(name, ("data", "at"), _VARIABLES)
+    with source.block("try"):
+        source.add(f"return {_add_record(source, record, count)}, at")
+    _add_handler(source, "place")
+    return source.compile()
+
+
+def _list_reader(wire: ListOf | Children) -> _Read:
+    """Generate the reader of a list's items. Its caller has read the count, and it is not 0."""
+    limit = wire.limit if isinstance(wire, ListOf) else MAX_ITEMS
+    source = FunctionSource(f"read_{type_name(wire)}", ("data", "at", "count"), _VARIABLES)
+    with source.block(f"if not 0 < count <= {limit} or count > len(data) - at"):
+        no_list = source.constant(partial(_no_list, wire, limit), "null_or_damage")
+        source.add(f"return {no_list}(data, at, count)")
+    source.add("items = []")
+    with source.block("try"), source.block("for index in range(count)"):
+        source.add("place = ''")
+        _add_item(source, wire)
+        source.add("items.append(item)")
+    _add_handler(source, "'/%d%s' % (index, place)")
+    source.add("return tuple(items), at")
+    return source.compile()
+
+
+def _add_handler(source: FunctionSource, place: str) -> None:
+    """Add the `except` that says where a misreading happened."""
+    with source.block(f"except {source.constant(_MISREADS, 'MISREADS')} as error"):
+        source.add(f"raise {source.constant(_located)}(error, {place}) from None")
+
+
+def _add_record(source: FunctionSource, record: type[Record], count: int | None = None) -> str:
+    """Add the statements that read a record's members, and return the expression that builds it."""
+    members = list(members_of(record).values())[:count]
+    stored = [member for member in members if member.wire is not Scalar.JSON_ONLY]
+    names = {member.name: source.variable(member.name) for member in stored}
+    prefix = "/" if record.__tag__ is None else "/1/"
+    for is_fixed, group in groupby(stored, lambda member: fixed_code(member.wire) is not None):
+        run = list(group)
+        # `place` is the member's JSON Pointer, for a message. Of a run, it can name only the first.
+        if is_fixed:
+            source.add(f"place = {prefix + run[0].name!r}")
+            _add_fixed(source, [(names[member.name], member.wire) for member in run])
+            continue
+        for member in run:
+            source.add(f"place = {prefix + member.name!r}")
+            _add_value(source, names[member.name], member.wire)
+    values = [names.get(m.name) or source.constant(m.default, f"default_{m.name}") for m in members]
+    return source.constant(record) + listed(["()", *values])  # a blob has no undeclared keys
+
+
 def _add_fixed(source: FunctionSource, run: list[tuple[str, Wire]]) -> None:
-    """Members of fixed size that follow each other take one call between them."""
+    """Add one call that reads a run of values of fixed size, each into the variable that is named."""
     layout = struct.Struct("<" + "".join(str(fixed_code(wire)) for _, wire in run))
     targets = []
     conversions = []
     for name, wire in run:
         if wire is Scalar.SPAN:
-            parts = f"{name}_start, {name}_length, {name}_anchors"
+            parts = ", ".join(source.variable(f"{name}_{part}") for part in Span._fields)
             targets.append(parts)
+            # Span's own constructor is written in Python, and so is slower.
             conversions.append(f"{name} = tuple.__new__({source.constant(Span)}, ({parts}))")
             continue
         targets.append(name)
         if wire in (Scalar.GUID, Scalar.TIMESTAMP):
             convert = guid_text if wire is Scalar.GUID else timestamp
             conversions.append(f"{name} = {source.constant(convert)}({name})")
-    source.add(f"{', '.join(targets)}, = {source.constant(layout.unpack_from)}(data, at)")
-    source.add(f"at += {layout.size}", *conversions)
+    unpack = source.constant(layout.unpack_from, f"unpack_from_{run[0][0]}")
+    source.add(f"{listed(targets)} = {unpack}(data, at)", f"at += {layout.size}", *conversions)
 
 
 def _add_text(source: FunctionSource, name: str) -> None:
-    """Metadata is mostly strings, so the usual case of `_text` is spelt out in place."""
-    source.add("start = at + 4", f"end = start + {source.constant(_I32)}(data, at)[0]")
+    """Add the usual case of `_read_text` in place. Metadata is mostly strings, and this saves their calls."""
+    unpack = source.constant(_unpack_length, "unpack_length")
+    source.add("start = at + 4", f"end = start + {unpack}(data, at)[0]")
     with source.block("if start <= end <= len(data)"):
         source.add(f"{name} = data[start:end].decode('utf-8', 'surrogateescape')", "at = end")
     with source.block("else"):
-        source.add(f"{name}, at = {source.constant(_text)}(data, at)")
+        source.add(f"{name}, at = {source.constant(_read_text)}(data, at)")
 
 
 def _add_value(source: FunctionSource, name: str, wire: Wire) -> None:
-    """Statements that read one value into the variable `name`."""
+    """Add the statements that read one value into the variable `name`."""
     match wire:
         case Scalar.TEXT:
             _add_text(source, name)
         case Scalar.VERSION:
-            source.add(f"{name}, at = {source.constant(_version)}(data, at)")
+            source.add(f"{name}, at = {source.constant(_read_version)}(data, at)")
         case Scalar.OVERRIDE:
-            source.add(f"{name}, at = {source.constant(_override)}(data, at)")
+            source.add(f"{name}, at = {source.constant(_read_override)}(data, at)")
         case Model(record) if record.__declaration__.bare:
             source.add(f"{name}, at = {source.constant(_RECORDS[record])}(data, at)")
         case Model(record):
+            # Looked up when it runs, so that a reader is generated only if a document needs it.
+            reader = f"{source.constant(_RECORDS, 'readers')}[{source.constant(record)}]"
             with source.block("if data[at]"):
-                source.add(
-                    f"{name}, at = {source.constant(_RECORDS)}[{source.constant(record)}](data, at + 1)"
-                )
+                source.add(f"{name}, at = {reader}(data, at + 1)")
             with source.block("else"):
                 source.add(f"{name} = None", "at += 1")
         case Family():
-            source.add(f"{name}, at = {source.constant(_forms(wire))}[data[at]](data, at + 1)")
+            readers = source.constant(_forms(wire), f"readers_of_{type_name(wire)}")
+            source.add(f"{name}, at = {readers}[data[at]](data, at + 1)")
         case Child():
-            source.add(f"{name}, at = {source.constant(_child)}(data, at, {source.constant(wire)})")
+            child = source.constant(wire, type_name(wire))
+            source.add(f"{name}, at = {source.constant(_read_child)}(data, at, {child})")
         case ListOf() | Children():
-            source.add(f"count, = {source.constant(_I32)}(data, at)", "at += 4")
+            reader = f"{source.constant(_LISTS, 'list_readers')}[{source.constant(wire, type_name(wire))}]"
+            source.add(f"count, = {source.constant(_unpack_length, 'unpack_length')}(data, at)", "at += 4")
             with source.block("if count"):
-                source.add(
-                    f"{name}, at = {source.constant(_LISTS)}[{source.constant(wire)}](data, at, count)"
-                )
+                source.add(f"{name}, at = {reader}(data, at, count)")
             with source.block("else"):
                 source.add(f"{name} = ()")
         case _:
             _add_fixed(source, [(name, wire)])
 
 
-def _record_reader(record: type[Record], count: int | None = None) -> _Read:
-    """With `count`, it reads only that many members and leaves the others at their defaults."""
-    source = FunctionSource(f"read_{record.__name__}", "data, at")
-    with source.block("try"):
-        source.add(f"return {_add_record(source, record, count)}, at")
-    with source.block(f"except {source.constant(_MISREADS)} as error"):
-        source.add(f"raise {source.constant(_located)}(error, place) from None")
-    return source.compile()
-
-
-def _add_record(source: FunctionSource, record: type[Record], count: int | None = None) -> str:
-    """Statements that read a record's members. The result is the expression that builds it."""
-    members = list(members_of(record).values())[:count]
-    stored = [member for member in members if member.wire is not Scalar.JSON_ONLY]
-    for is_fixed, group in groupby(stored, lambda member: fixed_code(member.wire) is not None):
-        _add_members(source, list(group), is_fixed, "/" if record.__tag__ is None else "/1/")
-    values = [f"m_{m.name}" if m in stored else source.constant(m.default) for m in members]
-    return f"{source.constant(record)}((), {', '.join(values)})"
-
-
-def _add_members(source: FunctionSource, members: list[Member], is_fixed: bool, prefix: str) -> None:
-    """`place` is kept up to date for a message, and is the JSON Pointer of the same member."""
-    if is_fixed:
-        # One call reads the whole run, so a place can name only its first member.
-        source.add(f"place = {prefix + members[0].name!r}")
-        _add_fixed(source, [(f"m_{member.name}", member.wire) for member in members])
-        return
-    for member in members:
-        source.add(f"place = {prefix + member.name!r}")
-        _add_value(source, f"m_{member.name}", member.wire)
-
-
-def _list_reader(wire: ListOf | Children) -> _Read:
-    """It takes the count as well, which is not 0."""
-    limit = wire.limit if isinstance(wire, ListOf) else MAX_ITEMS
-    source = FunctionSource("read_list", "data, at, count")
-    with source.block(f"if not 0 < count <= {limit} or count > len(data) - at"):
-        source.add(f"return {source.constant(partial(_no_list, wire, limit))}(data, at, count)")
-    source.add("items = []")
-    with source.block("try"), source.block("for index in range(count)"):
-        source.add("place = ''")
-        _add_item(source, wire)
-        source.add("items.append(item)")
-    with source.block(f"except {source.constant(_MISREADS)} as error"):
-        source.add(f"raise {source.constant(_located)}(error, '/%d%s' % (index, place)) from None")
-    source.add("return tuple(items), at")
-    return source.compile()
-
-
 def _no_list(wire: ListOf | Children, limit: int, data: Buffer, at: int, count: int) -> tuple[None, int]:
-    """A count of -1 is null, and any other that comes here is damage."""
+    """Deal with a count that no list can have: -1 is null, and any other is damage."""
     _check_length(count, data, at)
     if count > limit:
         raise too_many_items(limit)
@@ -284,6 +293,7 @@ def _no_list(wire: ListOf | Children, limit: int, data: Buffer, at: int, count: 
 
 
 def _add_item(source: FunctionSource, wire: ListOf | Children) -> None:
+    """Add the statements that read one item of a list into `item`."""
     keep_key = f"item = {source.constant(Item)}(key, item)"
     if isinstance(wire, Children):
         _add_value(source, "key", Scalar.GUID)
@@ -315,7 +325,7 @@ def _forms(family: Family) -> LazyFunctions[int]:
                 return _RECORDS[form]
         if tag != NULL_TAG:
             raise ValueError(f"the unknown tag {tag}")
-        return _null
+        return _read_null
 
     return LazyFunctions(reader)
 

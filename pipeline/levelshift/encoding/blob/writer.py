@@ -12,62 +12,62 @@ from typing import Any, TypeAlias
 
 from levelshift.encoding.blob.format import NULL_TAG, fixed_code, guid_bytes, key_wire, wrap
 from levelshift.encoding.records import NewEnvelope, Record, Snapshot, members_of
-from levelshift.encoding.source import FunctionSource, LazyFunctions
+from levelshift.encoding.source import FunctionSource, LazyFunctions, listed, type_name
 from levelshift.encoding.values import Envelope, Item, Opaque
 from levelshift.encoding.wire import Child, Children, Family, ListOf, Model, Scalar, Wire, records_in
 
 _Write: TypeAlias = Callable[[Any, bytearray], None]
 
-_I32 = struct.Struct("<i").pack
-_NULL_LENGTH = _I32(-1)
+_pack_length = struct.Struct("<i").pack
+_NULL_LENGTH = _pack_length(-1)
 
 
 def encode(root: NewEnvelope | Snapshot) -> bytes:
     """A whole document."""
     payload = bytearray()
-    _envelope(root, payload)
+    _write_envelope(root, payload)
     return wrap(payload)
 
 
-def _envelope(envelope: Envelope | NewEnvelope | Snapshot, out: bytearray) -> None:
+def _write_envelope(envelope: Envelope | NewEnvelope | Snapshot, out: bytearray) -> None:
     if isinstance(envelope, Envelope):
         out += envelope.source
         return
     snapshot = envelope.value if isinstance(envelope, NewEnvelope) else envelope
-    _text(type(snapshot).__name__, out)
+    _write_text(type(snapshot).__name__, out)
     out += struct.pack("<ii", snapshot.__generation__, 0)
     start = len(out)
     _record_writer(type(snapshot), None)(snapshot, out)
     struct.pack_into("<i", out, start - 4, len(out) - start)
 
 
-def _child(slot: Envelope | NewEnvelope | Snapshot | None, out: bytearray) -> None:
+def _write_child(slot: Envelope | NewEnvelope | Snapshot | None, out: bytearray) -> None:
     if slot is None:
         out.append(0)
     else:
         out.append(1)
-        _envelope(slot, out)
+        _write_envelope(slot, out)
 
 
-def _text(text: str | None, out: bytearray) -> None:
+def _write_text(text: str | None, out: bytearray) -> None:
     if text is None:
         out += _NULL_LENGTH
     else:
         data = text.encode("utf-8", "surrogateescape")
-        out += _I32(len(data))
+        out += _pack_length(len(data))
         out += data
 
 
-def _override(value: Opaque | None, out: bytearray) -> None:
+def _write_override(value: Opaque | None, out: bytearray) -> None:
     if value is None:
         out += _NULL_LENGTH
     else:
-        out += _I32(len(value.json))
+        out += _pack_length(len(value.json))
         out += value.json
 
 
 def _add_fixed(source: FunctionSource, run: list[tuple[str, Wire]], first_byte: int | None = None) -> None:
-    """Members of fixed size that follow each other take one call between them."""
+    """Add one call that writes a run of values of fixed size, after `first_byte` if there is one."""
     codes = "<"
     values = []
     if first_byte is not None:
@@ -83,26 +83,29 @@ def _add_fixed(source: FunctionSource, run: list[tuple[str, Wire]], first_byte: 
             values.append(f"{expression}.ticks")
         else:
             values.append(expression)
-    source.add(f"out += {source.constant(struct.Struct(codes).pack)}({', '.join(values)})")
+    if values:
+        name = "pack_from_" + run[0][0].rpartition(".")[2] if run else "pack_first_byte"
+        source.add(f"out += {source.constant(struct.Struct(codes).pack, name)}{listed(values)}")
 
 
 def _add_value(source: FunctionSource, expression: str, wire: Wire) -> None:
-    """Statements that write one value."""
+    """Add the statements that write one value."""
     match wire:
         case Scalar.TEXT | Scalar.VERSION:
-            source.add(f"{source.constant(_text)}({expression}, out)")
+            source.add(f"{source.constant(_write_text)}({expression}, out)")
         case Scalar.OVERRIDE:
-            source.add(f"{source.constant(_override)}({expression}, out)")
+            source.add(f"{source.constant(_write_override)}({expression}, out)")
         case Child():
-            source.add(f"{source.constant(_child)}({expression}, out)")
+            source.add(f"{source.constant(_write_child)}({expression}, out)")
         case Model() | Family():
-            source.add(f"{source.constant(_writers(wire))}[type({expression})]({expression}, out)")
+            writers = source.constant(_writers(wire), f"writers_of_{type_name(wire)}")
+            source.add(f"{writers}[type({expression})]({expression}, out)")
         case ListOf() | Children():
             with source.block(f"if {expression} is None"):
-                source.add(f"out += {_NULL_LENGTH!r}")
+                source.add(f"out += {source.constant(_NULL_LENGTH, 'NULL_LENGTH')}")
             with source.block("else"):
-                source.add(f"out += {source.constant(_I32)}(len({expression}))")
-                item = source.variable()
+                source.add(f"out += {source.constant(_pack_length, 'pack_length')}(len({expression}))")
+                item = source.variable(expression.rpartition(".")[2] + "_item")
                 with source.block(f"for {item} in {expression}"):
                     _add_item(source, item, wire)
         case _:
@@ -125,10 +128,12 @@ def _add_item(source: FunctionSource, item: str, wire: ListOf | Children) -> Non
 
 @cache
 def _record_writer(record: Any, first_byte: int | None) -> _Write:
-    """`first_byte` is the presence byte or the tag, where there is one."""
+    """Generate a model's writer. `first_byte` is the presence byte or the tag, where there is one."""
     members = [member for member in members_of(record).values() if member.wire is not Scalar.JSON_ONLY]
     values = [(f"value.{member.name}", member.wire) for member in members]
-    source = FunctionSource(f"write_{record.__name__}", "value, out")
+    source = FunctionSource(f"write_{record.__name__}", ("value", "out"), ("key",))
+    if not values and first_byte is None:
+        source.add("pass")
     if not values or fixed_code(values[0][1]) is None:
         _add_fixed(source, [], first_byte)
         first_byte = None
@@ -144,7 +149,10 @@ def _record_writer(record: Any, first_byte: int | None) -> _Write:
 
 @cache
 def _writers(wire: Model | Family) -> LazyFunctions[type[Record]]:
-    """By the value's class. A model of another generation has none, so it cannot be written as this one."""
+    """A member's writers, by the class of its value.
+
+    A model of another generation has none, so it cannot be written as if it were of this one.
+    """
 
     def writer(record: Any) -> _Write:
         if record is NoneType:

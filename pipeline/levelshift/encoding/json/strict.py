@@ -6,14 +6,14 @@ They skip nothing, so what they accept is also UTF-8 and not nested too deeply.
 
 import re
 from collections.abc import Callable
-from functools import cache, reduce
-from operator import or_
+from functools import cache
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Raw
 
 from levelshift.encoding.json.reader import JsonReader, ReadingLoss
+from levelshift.encoding.json.structs import StructFields, StructTypes
 from levelshift.encoding.json.text import LONGEST_UNCOUNTED, SYNTAX_ERRORS, check_text, is_compact
 from levelshift.encoding.records import Record, Snapshot, members_of, models_in, per_record
 from levelshift.encoding.source import LazyFunctions
@@ -57,23 +57,12 @@ def _may_hold_a_date(data: bytes, time_of_day: re.Pattern[bytes]) -> bool:
     return time_of_day.search(data) is not None or (b"(" in data and b"Date(" in data)
 
 
-def integer_type(wire: Integer) -> Any:
-    """The msgspec type of an integer of this width."""
-    return Annotated[int, Meta(ge=wire.bounds[0], le=wire.bounds[-1])]
-
-
-def form_type(tag: int | None, members: Any) -> Any:
-    """The msgspec type of `[tag,{...}]`. The object is its attribute `members`."""
-    fields = [("members", members)]
-    return msgspec.defstruct("Form", fields, tag=tag, array_like=True, forbid_unknown_fields=True, gc=False)
-
-
 @per_record
 def payload_decoder(snapshot: type[Snapshot]) -> Callable[[bytes], Any]:
     """A decoder of every member of a snapshot that holds no envelope."""
     time_of_day = _time_outside_timestamps(snapshot)
     decoders: LazyFunctions[bool] = LazyFunctions(
-        lambda dates: msgspec.json.Decoder(_record_type(snapshot, dates)).decode
+        lambda dates: msgspec.json.Decoder(_strict_types(dates).of_members(snapshot)).decode
     )
     return lambda payload: decoders[_may_hold_a_date(payload, time_of_day)](payload)
 
@@ -88,47 +77,20 @@ def _time_outside_timestamps(snapshot: type[Snapshot]) -> re.Pattern[bytes]:
 
 
 @cache
-def _type(wire: Wire, dates: bool) -> Any:
-    match wire:
-        case Scalar.TEXT:
-            return (_NO_DATE if dates else str) | None
-        case Scalar():
-            return _SCALARS[wire]
-        case Integer():
-            return integer_type(wire)
-        case ListOf(item, key):
-            items: Any = _choice(item, dates) if key else _type(item, dates)
-            return Annotated[tuple[items, ...], Meta(max_length=wire.limit)] | None
-        case Model() | Family():
-            return _choice(wire, dates) | None
-    raise TypeError("an envelope has a generation of its own, and so no one type")
+def _strict_types(dates: bool) -> StructTypes:
+    """The types that decode every member. With `dates`, they test each string for being just a date."""
 
+    def fields_of(record: type[Record]) -> StructFields:
+        # A missing key gives the member's own default, so a decoded struct can hold records.
+        return [(name, types.of_value(m.wire), m.default) for name, m in members_of(record).items()]
 
-def _choice(wire: Wire, dates: bool) -> Any:
-    """A model or a family, without null."""
-    if isinstance(wire, Family):
-        return reduce(or_, [_tagged_type(form, dates) for form in wire.forms])
-    assert isinstance(wire, Model)
-    if wire.record.__tag__ is None:
-        return _record_type(wire.record, dates)
-    return _tagged_type(wire.record, dates)
-
-
-@cache
-def _tagged_type(form: Any, dates: bool) -> Any:
-    return form_type(form.__tag__, _record_type(form, dates))
-
-
-@cache
-def _record_type(record: Any, dates: bool) -> Any:
-    """A missing key gives the member's own default, so a decoded value can hold records."""
-    fields = [(name, _type(m.wire, dates), m.default) for name, m in members_of(record).items()]
-    return msgspec.defstruct(record.__name__, fields, forbid_unknown_fields=True, gc=False)
+    types = StructTypes(_SCALARS | {Scalar.TEXT: (_NO_DATE if dates else str) | None}, fields_of)
+    return types
 
 
 @cache
 def _decoder(wire: Wire, dates: bool) -> Callable[[Any], Any]:
-    return msgspec.json.Decoder(_type(wire, dates)).decode
+    return msgspec.json.Decoder(_strict_types(dates).of_value(wire)).decode
 
 
 class JsonChecker:

@@ -1,158 +1,304 @@
-"""Writing the function that takes one model through its change, for the shortcuts."""
+"""Generating the functions that take the usual value through a generation's changes.
+
+A generated function takes an old value and returns the new one, or raises `UnusualValueError`. To read one,
+use `inspect.getsource`.
+"""
 
 from collections.abc import Callable, Iterable
 from functools import cache, lru_cache
 from typing import Any
 
-from levelshift.encoding.records import Member, Record, members_of
-from levelshift.encoding.source import FunctionSource, LazyFunctions
+import msgspec
+from msgspec import Raw
+
+from levelshift.encoding.json import writer as json_writer
+from levelshift.encoding.json.structs import StructFields, StructTypes
+from levelshift.encoding.records import Member, Record, json_members_of, members_of
+from levelshift.encoding.source import FunctionSource, LazyFunctions, listed, type_name
+from levelshift.encoding.values import ABSENT
 from levelshift.encoding.wire import Family, Integer, ListOf, Model, Scalar, Wire, to_f32
 from levelshift.engine.changes import GenerationChanges, ModelChange, holds_override
 from levelshift.engine.losses import Losses, LossLedger, LossOrigin
 
-_MOST_REMEMBERED = 1 << 14
+_MOST_MEMOISED = 1 << 14
 
 
 class UnusualValueError(Exception):
-    """This value is for the walk."""
+    """A shortcut cannot be sure of this value, so the walk must take it."""
 
 
-def _give_up(value: object) -> None:
+def give_up(*_: object) -> None:
+    """Leave a value to the walk."""
     raise UnusualValueError
 
 
 class Compiler:
-    """Writes the function of each model. As it stands, its values are records."""
+    """Generates the functions for records, as a blob is read into them."""
 
     def __init__(self, changes: GenerationChanges) -> None:
         self._changes = changes
-        self._functions: LazyFunctions[type] = LazyFunctions(self._function)
+        self.by_class: LazyFunctions[type] = LazyFunctions(self._record_function)
+        """The function for the values of each class."""
+        self._by_list: LazyFunctions[ListOf] = LazyFunctions(self._list_function)
+
+    def value_function(self, wire: Wire) -> Callable[[Any], Any]:
+        """Generate the function for any value of one type."""
+        source = FunctionSource(f"migrate_any_{type_name(wire)}", ["old"])
+        source.add(f"return {self._migrated(source, 'old', wire)}")
+        return source.compile()
+
+    def _record_function(self, held: type) -> Callable[[Any], Any]:
+        change = self._change_of(held)
+        if change is None:
+            return give_up
+        source = FunctionSource(f"migrate_{change.old.__name__}", ["old"])
+        source.add(f"return {self._add_record(source, change)}")
+        return source.compile()
+
+    def _list_function(self, wire: ListOf) -> Callable[[Any], Any]:
+        source = FunctionSource(f"migrate_{type_name(wire)}", ["old_items"], ["old", "items"])
+        change = self._changes.by_model.get(wire.item.record) if isinstance(wire.item, Model) else None
+        source.add("items = []")
+        with source.block("for old in old_items"):
+            if change and not wire.key and self._can_compile(change):
+                # Most values are keyframes in a track, so those are built in the loop itself, without a call.
+                with source.block("if old is None"):
+                    source.add("items.append(None)", "continue")
+                source.add(f"items.append({self._add_record(source, change)})")
+            else:
+                source.add(f"items.append({self._migrated(source, 'old', wire.item)})")
+        source.add("return tuple(items)")
+        return source.compile()
 
     def _can_compile(self, change: ModelChange) -> bool:
-        """Overrides, most steps and whatever may be a loss need the walk's locations."""
-        if (
-            change.starts_from_new
-            or holds_override(change.old)
-            or (change.steps and not _has_a_small_step(change))
-        ):
+        """Whether a change can do without the walk, which alone knows where a value is and records losses."""
+        if change.starts_from_new or holds_override(change.old):
             return False
+        if change.steps and not _has_a_small_step(change):
+            return False
+        old_members = members_of(change.old)
         for name, computation in change.computed.items():
             source = change.source_of(name)
-            if source in members_of(change.old) and source not in change.replaced:
-                return False
-            wires = [members_of(change.old)[argument].wire for argument in computation.arguments]
-            wires += [members_of(change.old)[replaced].wire for replaced in computation.replaces]
+            if source in old_members and source not in change.replaced:
+                return False  # the old value is a loss wherever the new one differs
+            wires = [old_members[old].wire for old in (*computation.arguments, *computation.replaces)]
             wires.append(members_of(change.new)[name].wire)
-            if not all(_is_whole(wire) or wire is Scalar.FLOAT for wire in wires):
+            if not all(_is_integer_or_bool(wire) or wire is Scalar.FLOAT for wire in wires):
                 return False
         return True
 
-    def _function(self, held: type) -> Callable[[Any], Any]:
-        """The function for values of this class."""
-        change = self._change_of(held)
-        if change is None:
-            return _give_up
-        source = FunctionSource(f"migrate_{change.old.__name__}", "old")
-        source.add(f"return {self._record(source, 'old', change)}")
-        return source.compile()
-
-    def _record(self, source: FunctionSource, old: str, change: ModelChange) -> str:
-        """An expression for a model's new value. It gives up if a member that is gone is not its default."""
-        members = self._members(old, change)
-        stepped = source.variable()
-        values = [self._member(source, members, stepped, change, m) for m in self._order(change.new)]
-        new = self._construct(source, change, ", ".join(values))
+    def _add_record(self, source: FunctionSource, change: ModelChange) -> str:
+        """Add the statements that prepare the record `old`, and return the expression for its new value."""
+        old = self._members(change)
+        for name in change.gone:
+            if name not in change.stepped:  # unless it is its default, it is a loss
+                default = source.constant(self._default(members_of(change.old)[name]), f"old_default_{name}")
+                with source.block(f"if {old}.{name} != {default}"):
+                    source.add(f"raise {source.constant(UnusualValueError)}")
+        stepped = source.variable("stepped")
         for model, _ in change.steps:
-            arguments = ", ".join(f"{members}.{name}" for name in members_of(model))
-            new = f"(({stepped} := {source.constant(_memoised_step(change))}({arguments})) and {new})"
-        for name in [name for name in change.gone if name not in change.stepped]:
-            default = source.constant(self._default(members_of(change.old)[name]))
-            new = f"({new} if {members}.{name} == {default} else {source.constant(_give_up)}({old}))"
-        return new
+            run = source.constant(_memoised_step(change), f"run_step_of_{model.__name__}")
+            arguments = listed([f"{old}.{name}" for name in members_of(model)])
+            source.add(f"{stepped} = {run}{arguments}")
+        values = []
+        for member in self._in_order(change.new):
+            carried = members_of(change.old).get(change.source_of(member.name))
+            if member.name in change.computed:
+                values.append(self._add_computation(source, change, member))
+            elif member.name in _made_by_steps(change):
+                values.append(f"{stepped}.{member.name}")
+            elif carried and carried.name not in change.stepped:
+                values.append(self._migrated(source, f"{old}.{carried.name}", carried.wire))
+            else:
+                values.append(source.constant(self._default(member), f"default_{member.name}"))
+        return self._construction(source, change.new, values)
 
-    def _member(
-        self, source: FunctionSource, old: str, stepped: str, change: ModelChange, member: Member
-    ) -> str:
-        """`old` and `stepped` are the variables with the old members, and with the result of a step."""
-        old_members = members_of(change.old)
-        if computation := change.computed.get(member.name):
-            arguments = [self._read(source, old, old_members[name]) for name in computation.arguments]
-            call = f"{source.constant(computation.function)}({', '.join(arguments)})"
-            if member.wire is Scalar.FLOAT:
-                return f"{source.constant(self._float)}({call})"
-            return call
-        if member.name in made_by_steps(change):
-            return f"{stepped}.{member.name}"
-        carried = old_members.get(change.source_of(member.name))
-        if carried and carried.name not in change.stepped:
-            return self._migrated(source, f"{old}.{carried.name}", carried.wire)
-        return source.constant(self._default(member))
+    def _add_computation(self, source: FunctionSource, change: ModelChange, member: Member) -> str:
+        """Add the statements that compute a member, and return the variable that then holds it."""
+        computation = change.computed[member.name]
+        arguments = []
+        for name in computation.arguments:
+            arguments.append(source.variable(f"old_{name}"))
+            value = f"{self._members(change)}.{name}"
+            source.add(
+                f"{arguments[-1]} = {self._argument(source, value, members_of(change.old)[name].wire)}"
+            )
+        call = f"{source.constant(computation.function)}({', '.join(arguments)})"
+        if member.wire is Scalar.FLOAT:
+            call = f"{source.constant(self._float, 'as_f32')}({call})"
+        result = source.variable(member.name)
+        # Only the generation's own code is in the `try`. The walk meets its error again, and says where.
+        with source.block("try"):
+            source.add(f"{result} = {call}")
+        with source.block("except Exception"):
+            source.add(f"raise {source.constant(UnusualValueError)}")
+        return result
 
     def _migrated(self, source: FunctionSource, value: str, wire: Wire) -> str:
-        """An expression for a carried value. Null and the empty list are false, and stay as they are."""
+        """The expression for a carried value. Null and the empty list are false, and so stay as they are."""
         if not self._changes.reaches(wire):
             return value
         if isinstance(wire, ListOf):
-            item = source.variable()
-            return f"({value} and tuple([{self._item(source, item, wire)} for {item} in {value}]))"
+            return f"{value} and {source.constant(self._by_list[wire])}({value})"
         if isinstance(wire, Model) and wire.record not in self._changes.by_model:
             return value
-        call = f"{value} and {source.constant(self._functions)}[type({value})]({value})"
-        if isinstance(wire, Family) and (unchanged := self._unchanged_forms(wire)):
-            return f"({value} if type({value}) in {source.constant(unchanged)} else {call})"
-        return f"({call})"
+        call = f"{value} and {source.constant(self.by_class, 'migrators')}[type({value})]({value})"
+        forms = wire.forms if isinstance(wire, Family) else ()
+        if unchanged := frozenset(self._class_of(f) for f in forms if f not in self._changes.by_model):
+            name = source.constant(unchanged, f"unchanged_in_{type_name(wire)}")
+            return f"({value} if type({value}) in {name}\n else {call})"
+        return call
 
-    def _item(self, source: FunctionSource, item: str, wire: ListOf) -> str:
-        """Most values are keyframes in a track, so those are built in the loop itself, without a call."""
-        if isinstance(wire.item, Model) and not wire.key:
-            change = self._changes.by_model.get(wire.item.record)
-            if change and self._can_compile(change):
-                return f"{item} and {self._record(source, item, change)}"
-        return self._migrated(source, item, wire.item)
+    # The rest says how a value is held. `JsonCompiler` replaces all of it.
 
     def _change_of(self, held: type) -> ModelChange | None:
+        """The change that takes the values of a class, if it can be compiled."""
         change = self._changes.by_model.get(held)
         return change if change and self._can_compile(change) else None
 
-    def _members(self, old: str, change: ModelChange) -> str:
-        return old
+    def _class_of(self, record: type[Record]) -> Any:
+        """The class of a model's values."""
+        return record
 
-    def _order(self, record: type[Record]) -> Iterable[Member]:
+    def _members(self, change: ModelChange) -> str:
+        """The expression whose attributes are the members of `old`."""
+        return "old"
+
+    def _in_order(self, record: type[Record]) -> Iterable[Member]:
+        """A model's members, as its constructor takes them."""
         return members_of(record).values()
 
-    def _construct(self, source: FunctionSource, change: ModelChange, values: str) -> str:
-        return f"{source.constant(change.new)}((), {values})"
-
-    def _unchanged_forms(self, family: Family) -> frozenset[type]:
-        return frozenset(form for form in family.forms if form not in self._changes.by_model)
+    def _construction(self, source: FunctionSource, record: type[Record], values: list[str]) -> str:
+        """The expression that makes a value from the expressions for its members."""
+        return source.constant(record) + listed(["()", *values])  # a blob has no undeclared keys
 
     def _default(self, member: Member) -> object:
+        """A member's default."""
         return member.default
 
-    def _read(self, source: FunctionSource, old: str, member: Member) -> str:
-        return f"{old}.{member.name}"
+    def _argument(self, source: FunctionSource, value: str, wire: Wire) -> str:
+        """The expression for a member's value as a computation takes it."""
+        return value
 
     def _float(self, number: float) -> object:
+        """What a computation gave for an F32, as a member holds it."""
         return to_f32(number)
 
 
-def _is_whole(wire: Wire) -> bool:
+class JsonCompiler(Compiler):
+    """Generates the functions for msgspec structs that mirror the JSON. What no change reaches stays text."""
+
+    def __init__(self, changes: GenerationChanges) -> None:
+        super().__init__(changes)
+        compiled = [change for change in changes.by_model.values() if self._can_compile(change)]
+        self._by_old = {change.old: change for change in compiled}
+        self._by_new = {change.new: change for change in compiled}
+        # A float stays text, to keep its digits.
+        self.types = StructTypes({Scalar.BOOL: bool, Scalar.FLOAT: Raw}, self._fields_of)
+
+    def _can_compile(self, change: ModelChange) -> bool:
+        """The same, for structs. A missing key is None in those, so it must mean null before and after."""
+        old_members = members_of(change.old)
+        for name, member in members_of(change.new).items():
+            old = old_members.get(change.source_of(name))
+            if old and name not in change.computed and old.omitted_if_null != member.omitted_if_null:
+                return False
+            if old is None and member.default is ABSENT:
+                return False
+        defaults = [old_members[name].default for name in change.gone]
+        return ABSENT not in defaults and super()._can_compile(change)
+
+    def _fields_of(self, record: type[Record]) -> StructFields | None:
+        """The fields of a model's struct. Every key must be there, except that of a null model."""
+        if record in self._by_old:
+            type_of = self._old_type
+        elif record in self._by_new:
+            type_of = self._new_type
+        else:
+            return None
+        fields: StructFields = []
+        for member in json_members_of(record):
+            held = type_of(record, member)
+            if member.omitted_if_null:
+                fields.append((member.name, held, None))
+            elif fields and len(fields[-1]) == 3:
+                # msgspec takes no required field after an optional one. This default gives up in their place.
+                fields.append((member.name, held, msgspec.field(default_factory=give_up)))
+            else:
+                fields.append((member.name, held))
+        return fields
+
+    def _old_type(self, record: type[Record], member: Member) -> Any:
+        change = self._by_old[record]
+        return self.types.of_value(member.wire) if self._is_decoded(change, member) else Raw
+
+    def _new_type(self, record: type[Record], member: Member) -> Any:
+        change = self._by_new[record]
+        if member.name in change.computed or member.name in _made_by_steps(change):
+            return self.types.of_value(member.wire)
+        carried = members_of(change.old).get(change.source_of(member.name))
+        if carried and self._is_decoded(change, carried):
+            return self.types.of_value(self._changes.wire_after(carried.wire))
+        return Raw
+
+    def _is_decoded(self, change: ModelChange, old: Member) -> bool:
+        """Whether an old member is decoded. One that is only dropped is compared with its default as text."""
+        if old.name in change.gone:
+            return old.name in change.arguments | change.stepped
+        return old.name in change.opened or self._changes.reaches(old.wire)
+
+    def _change_of(self, held: type) -> ModelChange | None:
+        record = self.types.model_of(held)
+        return self._by_old.get(record) if record else None
+
+    def _class_of(self, record: type[Record]) -> Any:
+        return self.types.of_model(record)
+
+    def _members(self, change: ModelChange) -> str:
+        return "old" if change.old.__tag__ is None else "old.members"
+
+    def _in_order(self, record: type[Record]) -> Iterable[Member]:
+        return json_members_of(record)
+
+    def _construction(self, source: FunctionSource, record: type[Record], values: list[str]) -> str:
+        members = source.constant(self.types.of_members(record)) + listed(values)
+        if record.__tag__ is None:
+            return members
+        return f"{source.constant(self.types.of_model(record))}({members})"
+
+    def _default(self, member: Member) -> object:
+        return None if member.omitted_if_null else Raw(json_writer.encode(member.default))
+
+    def _argument(self, source: FunctionSource, value: str, wire: Wire) -> str:
+        return f"{source.constant(_read_float)}({value})" if wire is Scalar.FLOAT else value
+
+    def _float(self, number: float) -> object:
+        return Raw(json_writer.float_text(number))
+
+
+def _read_float(raw: Raw) -> float:
+    try:
+        return to_f32(float(bytes(raw)))
+    except ValueError:  # the game also takes a number in quotes, a bool and null
+        raise UnusualValueError from None
+
+
+def _is_integer_or_bool(wire: Wire) -> bool:
     return isinstance(wire, Integer) or wire is Scalar.BOOL
 
 
-def made_by_steps(change: ModelChange) -> set[str]:
+def _made_by_steps(change: ModelChange) -> set[str]:
     """The names of the members that the steps give."""
     return {name for _, step in change.steps for name in members_of(step.result)}
 
 
 def _has_a_small_step(change: ModelChange) -> bool:
-    """One step over integers and bools only, like that of the keyframe base. Its inputs repeat."""
-    if len(change.steps) != 1 or not made_by_steps(change) <= members_of(change.new).keys():
+    """Whether it has one step, over integers and bools only, as on the keyframe base. Such inputs repeat."""
+    if len(change.steps) != 1 or not _made_by_steps(change) <= members_of(change.new).keys():
         return False
     ((source, step),) = change.steps
-    return all(
-        _is_whole(member.wire) for model in (source, step.result) for member in members_of(model).values()
-    )
+    members = [*members_of(source).values(), *members_of(step.result).values()]
+    return all(_is_integer_or_bool(member.wire) for member in members)
 
 
 @cache
@@ -161,10 +307,15 @@ def _memoised_step(change: ModelChange) -> Callable[..., Record]:
     ((source, step),) = change.steps
     construct: Any = source
 
-    @lru_cache(maxsize=_MOST_REMEMBERED)
+    @lru_cache(maxsize=_MOST_MEMOISED)
     def run(*members: int) -> Record:
         ledger = LossLedger()
-        new = step.run(construct((), *members), Losses(ledger, LossOrigin("", -1, -1), change.old))
+        old = construct((), *members)
+        losses = Losses(ledger, LossOrigin("", -1, -1), change.old)
+        try:
+            new = step.run(old, losses)
+        except Exception:  # the walk meets it again, and says where
+            raise UnusualValueError from None
         if ledger.rows() or new.undeclared:
             raise UnusualValueError
         return new

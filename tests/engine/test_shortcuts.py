@@ -1,0 +1,234 @@
+"""The shortcuts give what the walk gives, take the usual value, and hide no bug of their own."""
+
+import inspect
+import shutil
+import subprocess
+import sys
+import traceback
+from pathlib import Path
+from random import Random
+
+import pytest
+
+import levelshift
+from levelshift.encoding import BLOB, JSON
+from levelshift.encoding.json.text import SYNTAX_ERRORS
+from levelshift.engine import documents
+from levelshift.engine.census import open_and_count
+from levelshift.engine.compiled import compiler
+from levelshift.engine.compiled.shortcuts import shortcuts_for
+from levelshift.engine.documents import rewrite
+from levelshift.engine.walk import NO_SHORTCUTS, Walk
+from levelshift.problems import FailedError, PackageError
+from levelshift.sample.catalogue import Recipe, package_files
+from levelshift.versions import v1
+from tests.engine.engine import (
+    REHEARSAL,
+    Values,
+    compare,
+    decoded,
+    future,
+    level,
+    migrate,
+    said,
+    spoilt,
+    target,
+)
+
+both_codecs = pytest.mark.parametrize("codec", [JSON, BLOB], ids=["json", "blob"])
+
+
+def rewritten(data, codec, domain, shortcuts, to=None):
+    to = to or target(4)
+    census, root = open_and_count(data, codec, domain, to)
+    if census.problem or not census.outdated:
+        return said(census.problem)
+    try:
+        with pytest.MonkeyPatch.context() as patch:
+            if not shortcuts:
+                patch.setattr(documents, "shortcuts_for", lambda changes, binary: NO_SHORTCUTS)
+            return rewrite(root, codec, to, {})
+    except PackageError as problem:
+        return said(problem)
+    except SYNTAX_ERRORS:
+        return "not UTF-8"
+
+
+@both_codecs
+def test_shortcuts_agree_with_the_walk(codec):
+    for seed in range(20):
+        data = codec.encode(level(seed, nulls=seed % 2 / 10))
+        assert rewritten(data, codec, "Level", True) == rewritten(data, codec, "Level", False)
+
+
+def test_shortcuts_agree_with_the_walk_on_odd_json():
+    kinds = set()
+    for seed in range(500):
+        domain = ("Prefab", "GameEvents", "EffectData", "PostProcessingEvents")[seed % 4]
+        data = spoilt(JSON.encode(Values(seed, nulls=0).record(target(3).shapes[domain])), Random(seed))
+        quick = rewritten(data, JSON, domain, True)
+        assert quick == rewritten(data, JSON, domain, False), data
+        kinds.add(type(quick and quick[0]).__name__)
+    assert {"bytes", "Reason"} <= kinds
+
+
+OTHER_GENERATION = """
+DOMAINS = "GameLevel GameEvents AudioLevel CameraEvents PlayerEvents PostProcessingEvents Prefab".split()
+DOMAINS += ["EffectData"]
+
+class Keyframe(v1.Keyframe, without="e"):
+    frame: Annotated[I64, Was("f")] = 1
+    hold: Annotated[bool, After(None)] = False
+
+@step
+def keep_only_constant_easing(old: v1.Keyframe, losses: Losses) -> Keyframe:
+    if old.e == 1:
+        losses.moved("/e")
+    return carry(old, Keyframe, losses, hold=old.e == 1)
+
+class FloatValue(v1.FloatValue):
+    sign: I8 = 0
+
+@computes(FloatValue, "sign")
+def sign(v):
+    return -1 if v < 0 else 1
+
+class Color3ThemeRef(v1.Color3ThemeRef, tag=9): pass
+class VignetteKey(v1.VignetteKey, without=["cntr", "rou"]): pass
+class Vector2Ring(Record, tag=6, joins=v1.Vector2): pass
+"""
+
+
+def test_shortcuts_agree_with_the_walk_in_another_generation(tmp_path):
+    to = future(tmp_path, OTHER_GENERATION)
+    for seed in range(12):
+        text, binary = (codec.encode(level(seed, nulls=seed % 2 / 10)) for codec in (JSON, BLOB))
+        results = []
+        for codec, data in ((JSON, text), (BLOB, binary), (JSON, spoilt(text, Random(seed)))):
+            results.append(rewritten(data, codec, "Level", True, to))
+            assert results[-1] == rewritten(data, codec, "Level", False, to)
+        assert compare(results[0][0], JSON, results[1][0], BLOB, "Level", to) == []
+        assert results[0][1] == results[1][1]
+
+
+def test_the_shortcuts_take_a_usual_object():
+    (hop,) = target(4).hops("GameLevel", 1)
+    data = package_files(Recipe(every_model=False), Random(0))["level.json"]
+    game = dict(JSON.nested(JSON.open(data, "Level"), v1.Level))["/game"]
+    objects = hop.source.__declaration__.own[-1].wire
+    assert b'"hold":' in bytes(shortcuts_for(hop.changes, binary=False).text(objects, game.members["objs"]))
+    assert shortcuts_for(hop.changes, binary=True).record(JSON.decode(game, hop.source).objs[0]).tags == ()
+
+
+@both_codecs
+def test_the_walk_takes_only_what_needs_it(codec, monkeypatch):
+    """A bug that makes a shortcut misjudge a value raises nothing, so it shows only here."""
+    walked = set()
+    record = Walk.record
+
+    def watched(self, old, at):
+        walked.add(type(old).__name__)
+        return record(self, old, at)
+
+    data = package_files(Recipe(level=codec), Random(0))[f"level.{codec.name}"]
+    to = target(4)
+    monkeypatch.setattr(Walk, "record", watched)
+    migrate(data, codec, "Level", to)
+    # A marker has a loss, and a placement has overrides.
+    assert walked - to.level_domains == {"Marker", "PrefabObject", "Modification"}
+
+
+COMPUTED = """
+DOMAINS = ["GameEvents"]
+class Marker(v1.Marker):
+    n: {0}
+@computes(Marker, "n")
+def number(f):
+    return {1}
+"""
+
+
+def markers(codec):
+    return codec.encode(v1.GameEvents(markers=(v1.Marker(f=3),)))
+
+
+@both_codecs
+@pytest.mark.parametrize(
+    ("bug", "error"), [("nothing", NameError), ("old.nothing", AttributeError), ("old()", TypeError)]
+)
+def test_a_bug_in_generated_code_fails_a_test_and_only_slows_a_run(tmp_path, monkeypatch, codec, bug, error):
+    to = future(
+        tmp_path, COMPUTED.format("I32 = 0", f"f + 1  # {tmp_path}")
+    )  # no other test has its registry
+    monkeypatch.setattr(compiler.Compiler, "_add_computation", lambda *_: bug)
+
+    with pytest.raises(RuntimeWarning, match=error.__name__) as raised:
+        migrate(markers(codec), codec, "GameEvents", to)
+    frame = traceback.extract_tb(raised.value.__context__.__traceback__)[-1]
+    assert (frame.name, frame.line) == (
+        "migrate_Marker" if codec is BLOB else "migrate_list_of_Marker",
+        f"{bug},",
+    )
+
+    with pytest.warns(RuntimeWarning, match="a shortcut has a bug"):
+        new = migrate(markers(codec), codec, "GameEvents", to).data
+    assert decoded(new, codec, "GameEvents", to).markers[0].n == 4
+
+
+@both_codecs
+@pytest.mark.parametrize(
+    ("member", "result", "reason"),
+    [
+        ("I32 = 0", "nothing", "step_failed"),
+        ("I32 = 0", "f.nothing", "step_failed"),
+        ("F32 = 0.0", "'text'", "step_failed"),
+        ("I32 = 0", "object()", "verify_failed"),
+    ],
+)
+def test_a_bug_in_a_generation_is_not_taken_for_ours(tmp_path, codec, member, result, reason):
+    with pytest.raises(FailedError) as raised:
+        migrate(markers(codec), codec, "GameEvents", future(tmp_path, COMPUTED.format(member, result)))
+    assert raised.value.reason == reason
+
+
+def test_a_shortcut_can_be_read():
+    (hop,) = target(4).hops("GameLevel", 1)
+    text = inspect.getsource(compiler.Compiler(hop.changes).by_class[v1.PosKey])
+    lines = [line.strip() for line in text.splitlines()]
+    assert lines[0] == "def migrate_PosKey(old):"
+    assert {"hold = hold_constant_keys(old_e)", "return PosKey(", "old.f,", "hold,"} <= set(lines)
+
+
+UPGRADE = """
+import sys
+from levelshift.encoding import BLOB, JSON
+from levelshift import engine
+
+assert engine.__file__.startswith(sys.argv[1])
+target = engine.Target(engine.load_registry(sys.argv[2]), 4)
+for codec in (JSON, BLOB):
+    upgrade = engine.upgrade_document(open(f"level.{codec.name}", "rb").read(), codec, "Level", target)
+    open(f"new.{codec.name}", "wb").write(upgrade.data)
+    print(upgrade.losses)
+"""
+
+
+def test_the_compiled_folder_can_be_deleted(tmp_path):
+    copy = shutil.copytree(Path(levelshift.__file__).parent, tmp_path / "levelshift")
+    shutil.rmtree(copy / "engine/compiled")
+    (importer,) = [file for file in copy.rglob("*.py") if "engine.compiled" in file.read_text()]
+    the_import = "from levelshift.engine.compiled.shortcuts import shortcuts_for"
+    instead = "from levelshift.engine.walk import NO_SHORTCUTS\nshortcuts_for = lambda *_, **__: NO_SHORTCUTS"
+    importer.write_text(importer.read_text().replace(the_import, instead))
+    expected = {}
+    for codec in (JSON, BLOB):
+        data = package_files(Recipe(level=codec), Random(0))[f"level.{codec.name}"]
+        (tmp_path / f"level.{codec.name}").write_bytes(data)
+        expected[codec.name] = migrate(data, codec, "Level", target(4))
+
+    command = [sys.executable, "-c", UPGRADE, copy, REHEARSAL]
+    losses = subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True).stdout
+
+    assert losses.splitlines() == [str(upgrade.losses) for upgrade in expected.values()]
+    for name, upgrade in expected.items():
+        assert (tmp_path / f"new.{name}").read_bytes() == upgrade.data
