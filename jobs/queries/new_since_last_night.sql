@@ -5,19 +5,18 @@ WITH nights_before AS (
     WHERE earlier.run_id < last_nights.run_id
     GROUP BY likeness
 ), described AS (
-    -- A stamp tells one upload from the next. What follows a + or - also changes with a backup's hard link.
-    SELECT *, has_problem(reason, notes) AS is_problem, regexp_extract(stamp, '^[^+-]*') AS upload FROM packages
+    SELECT *, has_problem(reason, notes) AS is_problem FROM packages
 ), previous AS (
     FROM described SEMI JOIN nights_before USING (run_id)
 ), latest AS (
+    -- Before schema 3 there is no is_new, and a night's new problems are those that needed a person.
+    SELECT * REPLACE (coalesce(is_new, needs_a_person, true) AS is_new)
     FROM described SEMI JOIN last_nights USING (run_id)
 ), compared AS (
     SELECT catalogue, path,
            CASE
                WHEN latest.outcome IS NULL THEN 'gone'
-               WHEN latest.is_problem AND (previous.is_problem IS NOT true OR latest.reason <> previous.reason
-                    -- Stamps of different lengths are hashes of different things.
-                    OR latest.upload <> previous.upload AND len(latest.upload) = len(previous.upload)) THEN 'new problem'
+               WHEN latest.is_problem AND latest.is_new THEN 'new problem'
                WHEN previous.outcome IS NULL THEN 'new package'
                WHEN previous.is_problem AND latest.outcome IN ('migrated', 'current') THEN 'solved'
                WHEN latest.outcome = 'migrated' THEN 'migrated'

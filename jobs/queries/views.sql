@@ -17,7 +17,9 @@ CREATE OR REPLACE VIEW packages AS
     FROM (
         FROM report_table('packages')
         UNION ALL BY NAME
-        SELECT NULL::BOOLEAN AS needs_a_person, NULL::VARCHAR AS oldest_gv, NULL::VARCHAR AS stamp WHERE false
+        SELECT NULL::BOOLEAN AS needs_a_person, NULL::VARCHAR AS oldest_gv, NULL::VARCHAR AS stamp,
+               NULL::BOOLEAN AS is_new, NULL::VARCHAR AS saved_by
+        WHERE false
     ) AS t
     JOIN runs USING (run_id);
 

@@ -4,15 +4,23 @@ import errno
 import os
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from levelshift.errors import RunError
-from levelshift.problems import ChangedError, DamagedError, LockedError, PackageError, Reason, RefusedError
-from levelshift.results import WRITTEN, Container, Outcome, Result, readable
+from levelshift.problems import (
+    ChangedError,
+    DamagedError,
+    LockedError,
+    PackageError,
+    Problem,
+    Reason,
+    RefusedError,
+)
+from levelshift.results import WRITTEN, Container, Outcome, PackageRow, Result, readable
 
-_LONGEST_MESSAGE = 2000
+_LONGEST_PART = 1000
+"""The most characters that are kept of each part of a problem."""
 
 _BY_CLASS: dict[type[PackageError], Outcome] = {
     RefusedError: Outcome.REFUSED,
@@ -44,25 +52,21 @@ _OUTSIDE_THE_BUDGET = (
 )
 
 
-class Explanation(NamedTuple):
-    """The three columns that say why a package was left alone."""
-
-    outcome: Outcome
-    reason: Reason
-    message: str
-
-
-def explain(error: Exception) -> Explanation:
+def explain(error: Exception) -> tuple[Outcome, Problem]:
     """What an exception means for the package that caused it."""
-    if isinstance(error, PackageError):
-        return Explanation(_outcome_of(error), error.reason, _shortened(str(error)))
-    if isinstance(error, OSError):
-        outcome, reason = _BY_ERRNO.get(error.errno or 0, (Outcome.FAILED, Reason.IO_ERROR))
-        return Explanation(outcome, reason, _shortened(_describe(error)))
-    if isinstance(error, MemoryError):
-        message = "decoding it takes more memory than a worker may use"
-        return Explanation(Outcome.DAMAGED, Reason.OVER_LIMIT, message)
-    return Explanation(Outcome.FAILED, Reason.INTERNAL_ERROR, _shortened(f"{type(error).__name__}: {error}"))
+    outcome, problem = _explained(error)
+    return outcome, replace(
+        problem,
+        detail=_shortened(problem.detail),
+        document=_shortened(problem.document),
+        envelope=_shortened(problem.envelope),
+        pointer=_shortened(problem.pointer),
+    )
+
+
+def problem_of(error: Exception) -> Problem:
+    """The same, where the outcome plays no part."""
+    return explain(error)[1]
 
 
 def left_alone(result: Result, error: Exception) -> Result:
@@ -73,7 +77,7 @@ def left_alone(result: Result, error: Exception) -> Result:
 def partly_written(result: Result, cause: str, written: Collection[str]) -> Result:
     """A change that is on the disk in part, or is not known to be durable. `written` names its documents."""
     message = f"partly written ({cause}); run it again, or roll this run back"
-    failed = result.unwritten(Outcome.FAILED, Reason.PARTLY_WRITTEN, message)
+    failed = result.unwritten(Outcome.FAILED, Problem(Reason.PARTLY_WRITTEN, readable(message)))
     names = {readable(name) for name in written}
     files = result.files
     if result.container is Container.FOLDER:
@@ -82,12 +86,12 @@ def partly_written(result: Result, cause: str, written: Collection[str]) -> Resu
     return replace(failed, losses=losses, files=files)
 
 
-def took_effect(result: Result) -> bool:
+def took_effect(result: Result | PackageRow) -> bool:
     """Whether anything of the package was written."""
     return result.outcome in WRITTEN or result.reason == Reason.PARTLY_WRITTEN
 
 
-def spends_budget(result: Result) -> bool:
+def spends_budget(result: Result | PackageRow) -> bool:
     """Whether the package counts towards `--max-failures`."""
     return result.outcome is Outcome.FAILED and result.reason not in _OUTSIDE_THE_BUDGET
 
@@ -98,26 +102,27 @@ def stopping_on_io_error(what: str, advice: str = "") -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise RunError(f"{what}: {explain(error).message}{advice}") from error
+        raise RunError(f"{what}: {problem_of(error).message}{advice}") from error
 
 
-def _outcome_of(error: PackageError) -> Outcome:
-    for kind, outcome in _BY_CLASS.items():
-        if isinstance(error, kind):
-            return outcome
-    return Outcome.FAILED
+def _explained(error: Exception) -> tuple[Outcome, Problem]:
+    if isinstance(error, PackageError):
+        outcomes = (outcome for kind, outcome in _BY_CLASS.items() if isinstance(error, kind))
+        return next(outcomes, Outcome.FAILED), error.problem
+    if isinstance(error, OSError):
+        outcome, reason = _BY_ERRNO.get(error.errno or 0, (Outcome.FAILED, Reason.IO_ERROR))
+        path = os.path.normpath(error.filename) if isinstance(error.filename, str) else ""
+        return outcome, Problem(reason, error.strerror or str(error), path)
+    if isinstance(error, MemoryError):
+        return Outcome.DAMAGED, Problem(
+            Reason.OVER_LIMIT, "decoding it takes more memory than a worker may use"
+        )
+    return Outcome.FAILED, Problem(Reason.INTERNAL_ERROR, f"{type(error).__name__}: {error}")
 
 
-def _describe(error: OSError) -> str:
-    cause = error.strerror or str(error)
-    if isinstance(error.filename, str):
-        return f"{os.path.normpath(error.filename)}: {cause}"
-    return cause
-
-
-def _shortened(message: str) -> str:
-    """Messages quote other people's names. The start says where and the end says why, so both stay."""
-    if len(message) > _LONGEST_MESSAGE:
-        half = _LONGEST_MESSAGE // 2
-        message = f"{message[:half]}...{message[-half:]}"
-    return readable(message)
+def _shortened(text: str) -> str:
+    """Problems quote other people's names. The start says where and the end says why, so both stay."""
+    if len(text) > _LONGEST_PART:
+        half = _LONGEST_PART // 2
+        text = f"{text[:half]}...{text[-half:]}"
+    return readable(text)

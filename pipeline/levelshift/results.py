@@ -1,7 +1,4 @@
-"""What a run found of each package: outcomes, and the rows that become the report.
-
-Rows are msgspec structs, since a run builds, sends and journals one for every package.
-"""
+"""What a run finds of each package: the `Result` from a worker, and the `PackageRow` in the report."""
 
 import os
 import re
@@ -11,6 +8,8 @@ from typing import Self
 
 from msgspec import Struct
 from msgspec.structs import replace
+
+from levelshift.problems import Problem, Reason
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _BYTES_PER_CHARACTER = 4
@@ -39,7 +38,9 @@ class Outcome(StrEnum):
     FAILED = "failed"
 
 
-NEEDS_A_PERSON = frozenset({Outcome.REFUSED, Outcome.LOCKED, Outcome.DAMAGED, Outcome.FAILED})
+PACKAGE_AT_FAULT = frozenset({Outcome.REFUSED, Outcome.LOCKED, Outcome.DAMAGED})
+"""These stay the same until the package is uploaded again, so `--tolerate known` can excuse them."""
+NEEDS_A_PERSON = PACKAGE_AT_FAULT | {Outcome.FAILED}
 KNOWN = "known"
 """What `--tolerate` takes besides outcomes."""
 WRITTEN = frozenset({Outcome.MIGRATED, Outcome.RESTORED})
@@ -96,9 +97,24 @@ class LossKind(StrEnum):
 
 
 UNKNOWN_DOMAIN = "unknown"
+NO_GENERATION = -1
+"""The claim of metadata that makes none, as the game has it."""
 
 
-class DomainRow(Struct, frozen=True, gc=False):
+class Card(Struct, frozen=True, gc=False):
+    """What a list of levels shows of one, and its claim."""
+
+    level_id: str | None = None
+    title: str | None = None
+    authors: tuple[str, ...] | None = None
+    level_version: str | None = None
+    claim: int = NO_GENERATION
+
+
+_NO_CARD = Card()
+
+
+class DomainRow(Struct, frozen=True, gc=False, cache_hash=True):
     """The envelopes of one domain at one generation, in one package."""
 
     domain: str
@@ -141,8 +157,22 @@ class FileRow(Struct, frozen=True, gc=False):
     sha256: str | None = None
 
 
-class Result(Struct, frozen=True, gc=False):
-    """One package: its row of `packages`, then its rows of `outcomes`, `losses` and `files`."""
+class Stamps(Struct, frozen=True, gc=False):
+    """What tells one upload of a package from the next."""
+
+    numbers: str | None
+    """A hash of its files' sizes and times, or in a tree of their content. `--deep-changed` goes by it."""
+    content: str | None = None
+    """A hash of what was uploaded, which outlasts a restore. Only a package with a problem gets one."""
+    is_checked: bool = False
+    """Whether this upload was checked in full, so that `--deep-changed` may repeat its result."""
+
+
+class PackageRow(Struct, frozen=True, gc=False):
+    """One package as the report has it: its row of `packages`, and its rows of the other tables.
+
+    The journal stores these too, so a field that is added needs a default.
+    """
 
     path: str
     path_bytes: bytes | None
@@ -156,7 +186,7 @@ class Result(Struct, frozen=True, gc=False):
     min_generation_after: int | None
     preflight: Partition | None
     outcome: Outcome
-    reason: str | None
+    reason: Reason | None
     message: str | None
     notes: tuple[Note, ...]
     bytes_written: int
@@ -165,21 +195,61 @@ class Result(Struct, frozen=True, gc=False):
     losses: tuple[Loss, ...] = ()
     files: tuple[FileRow, ...] = ()
     stamp: str | None = None
-    """What `--deep-changed` knows it by."""
-    needs_a_person: bool = False
     oldest_gv: str | None = None
-    is_checked: bool = False
-    """Whether this is the verdict of a check in full, which `--deep-changed` may repeat."""
+    saved_by: str | None = None
+    needs_a_person: bool = False
+    is_new: bool | None = None
+
+    def is_alarming(self, outcomes: Collection[Outcome]) -> bool:
+        """Whether it needs a person, unless it is tolerated. No later run mends a change in a tree."""
+        return self.outcome in outcomes or Note.CHANGED_IN_TREE in self.notes
+
+
+class Result(Struct, frozen=True, gc=False):
+    """What the stages have found of one package, and done to it. A worker sends it to the driver."""
+
+    path: str
+    """As the report spells it."""
+    path_bytes: bytes | None
+    kind: Kind
+    container: Container
+    card: Card | None = None
+    """None unless a level's metadata could be read."""
+    claim_after: int | None = None
+    """The claim that the run leaves it with."""
+    partition: Partition | None = Partition.UNREADABLE
+    """None in a rollback."""
+    outcome: Outcome = Outcome.PENDING
+    problem: Problem | None = None
+    notes: tuple[Note, ...] = ()
+    seconds: float = 0.0
+    domains: tuple[DomainRow, ...] = ()
+    losses: tuple[Loss, ...] = ()
+    files: tuple[FileRow, ...] = ()
+    stamps: Stamps | None = None
     is_package: bool = True
     """If not, it is some other file that `--into` copied or removed, and has only rows of `files`."""
     untouched_generation: int = 0
     """In a rollback, the highest generation among the envelopes that have no row."""
     later_claim: int | None = None
     """The claim that later releases read in metadata that the target refuses."""
-    upload: str | None = None
-    """What `--tolerate known` knows a problem by. In the report it takes the place of the stamp."""
 
-    def unwritten(self, outcome: Outcome, reason: str | None = None, message: str | None = None) -> Self:
+    @property
+    def reason(self) -> Reason | None:
+        return self.problem.reason if self.problem else None
+
+    @property
+    def claim(self) -> int | None:
+        """The claim that the run found."""
+        return self.card.claim if self.card else None
+
+    @property
+    def bytes_written(self) -> int:
+        if self.outcome not in WRITTEN:
+            return 0
+        return sum(row.size for row in self.files if row.action is Action.WRITTEN)
+
+    def unwritten(self, outcome: Outcome, problem: Problem | None = None) -> Self:
         """The same package, where the change that this result describes was not made."""
         # Old envelopes in a refused or damaged package are not at fault themselves, and stay pending.
         of_envelopes = outcome if outcome in (Outcome.FAILED, Outcome.CHANGED) else Outcome.PENDING
@@ -188,12 +258,10 @@ class Result(Struct, frozen=True, gc=False):
         return replace(
             self,
             outcome=outcome,
-            reason=reason,
-            message=message and readable(message),
-            min_generation_after=self.min_generation,
-            bytes_written=0,
+            problem=problem,
+            claim_after=self.claim,
             files=(),
-            is_package=self.is_package or reason is not None,
+            is_package=self.is_package or problem is not None,
             domains=self._relabelled(WRITTEN | {Outcome.PENDING}, of_envelopes) or unread,
             losses=tuple(replace(loss, applied=False) for loss in self.losses),
         )
@@ -203,19 +271,58 @@ class Result(Struct, frozen=True, gc=False):
         return replace(
             self,
             outcome=outcome,
-            min_generation_after=claim,
+            claim_after=claim,
             domains=self._relabelled(frozenset({Outcome.PENDING}), outcome),
             losses=tuple(replace(loss, applied=True) for loss in self.losses),
         )
 
-    def is_alarming(self, outcomes: Collection[Outcome]) -> bool:
-        """Whether it needs a person, unless it is tolerated. No later run mends a change in a tree."""
-        return self.outcome in outcomes or Note.CHANGED_IN_TREE in self.notes
+    def with_claim(self, claim: int | None) -> Self:
+        """The same result, for a package that was found with this claim. Only a level has one."""
+        if self.card is None or claim is None:
+            return self
+        return replace(self, card=replace(self.card, claim=claim))
+
+    def with_stamp(self, numbers: str | None) -> Self:
+        """The same result, for files that have these numbers."""
+        return replace(self, stamps=replace(self.stamps or Stamps(None), numbers=numbers))
+
+    def row(self, oldest_gv: str | None = None, saved_by: str | None = None) -> PackageRow:
+        """Its row of the report, which is yet to be judged for whether it needs a person."""
+        card = self.card or _NO_CARD
+        stamps = self.stamps
+        return PackageRow(
+            self.path,
+            self.path_bytes,
+            self.kind,
+            self.container,
+            card.level_id,
+            card.title,
+            card.authors,
+            card.level_version,
+            self.claim,
+            self.claim_after,
+            self.partition,
+            self.outcome,
+            self.reason,
+            self.problem.message if self.problem else None,
+            self.notes,
+            self.bytes_written,
+            self.seconds,
+            self.domains,
+            self.losses,
+            self.files,
+            (stamps.content or stamps.numbers) if stamps else None,
+            oldest_gv,
+            saved_by,
+        )
 
     def size(self) -> int:
         """Roughly the most bytes that it takes in memory. Other people's text makes nearly all of them."""
-        characters = len(self.path) + len(self.title or "") + len(self.message or "")
-        characters += sum(map(len, self.authors or ()))
+        characters = len(self.path)
+        if self.card:
+            characters += len(self.card.title or "") + sum(map(len, self.card.authors or ()))
+        if self.problem:
+            characters += len(self.problem.message)
         for loss in self.losses:
             characters += len(loss.location) + len(loss.old_value) + len(loss.new_value or "")
         for file in self.files:
@@ -230,28 +337,8 @@ class Result(Struct, frozen=True, gc=False):
 
 
 def blank_result(path: str, kind: Kind = Kind.LEVEL, container: Container = Container.OTHER) -> Result:
-    """A package of which nothing has been read."""
-    text, raw = path_columns(path)
-    return Result(
-        path=text,
-        path_bytes=raw,
-        kind=kind,
-        container=container,
-        level_id=None,
-        title=None,
-        authors=None,
-        level_version=None,
-        min_generation=None,
-        min_generation_after=None,
-        preflight=Partition.UNREADABLE,
-        outcome=Outcome.PENDING,
-        reason=None,
-        message=None,
-        notes=(),
-        bytes_written=0,
-        seconds=0.0,
-        domains=(),
-    )
+    """The result of a package of which nothing has been read."""
+    return Result(*path_columns(path), kind, container)
 
 
 def readable(text: str) -> str:

@@ -60,13 +60,15 @@ class DomainCount(Struct, frozen=True):
     envelopes: int
 
 
-class Problem(Struct, frozen=True):
+class ProblemPackage(Struct, frozen=True):
     """A package that needs a person."""
 
     path: str
     outcome: Outcome
     reason: str | None
     message: str | None
+    saved_by: str | None = None
+    """For a refused package: the game version that saved it, if levelshift knows that version."""
 
 
 class Progress(Struct, frozen=True):
@@ -97,7 +99,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     locked_out: dict[str, int]
     needs_a_person: int
     tolerated: int
-    problems: tuple[Problem, ...]
+    problems: tuple[ProblemPackage, ...]
     warnings: tuple[str, ...]
     # Summaries that 0.1.0 stored lack the rest.
     dry_run: bool = False
@@ -109,8 +111,11 @@ class Summary(Struct, frozen=True, kw_only=True):
     gone: int = 0
     files: dict[Action, int] = {}
     opened_by: dict[str, int] = {}
+    opened_by_none: dict[str, int] = {}
+    """By cause, the packages that have no problem, and that the game's importer rejects all the same."""
+    target_gv: str | None = None
 
 
 def is_alarming_share(gone: int, total: int) -> bool:
-    """More than a tenth of the packages gone at once looks like an accident."""
+    """Whether so many packages have gone at once that it looks like an accident: more than a tenth."""
     return gone * 10 > total

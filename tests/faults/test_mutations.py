@@ -14,9 +14,10 @@ import pytest
 
 from levelshift.destinations.staging import Staging
 from levelshift.problems import Reason
-from levelshift.stages.discover import FileType, Found, discover
+from levelshift.stages.discover import Candidate, FileType, discover
 from levelshift.stages.job import Job
 from levelshift.stages.migrate import migrate
+from levelshift.stages.plan import Rewrite
 from levelshift.stages.preflight import preflight
 from levelshift.state import journal
 from tests.support.files import Unseekable, blob, level_files, packed, scaffold_files, tarred, vector, zipped
@@ -103,12 +104,12 @@ READERS = {
 
 def examine(job, name):
     """Everything that an upgrade does with a package, up to its verified temporary files."""
-    found = Found(name, FileType.FOLDER if name == "a" else FileType.FILE)
+    found = Candidate(name, FileType.FOLDER if name == "a" else FileType.FILE)
     package = preflight(job, discover(job, found).package)
     if not package.must_open:
         return package.result
     with closing(migrate(job, package)) as plan, closing(Staging()) as staging:
-        for swap, _ in staging.stage(job.root, plan.change) if plan.change else ():
+        for swap, _ in staging.stage(job.root, plan) if isinstance(plan, Rewrite) else ():
             os.remove(f"{swap.folder_path(job.root)}/{swap.temporary}")
     return plan.result
 

@@ -39,7 +39,7 @@ def bases(catalogue, run):
 
 
 def comparable(rows):
-    columns = ("run_id", "started_at", "seconds", "basis")
+    columns = ("run_id", "started_at", "seconds", "basis", "is_new")
     return sorted(str({k: v for k, v in vars(row).items() if k not in columns}) for row in rows)
 
 

@@ -6,7 +6,7 @@ import msgspec
 
 from levelshift.report.files import run_ids
 from levelshift.report.writing.writer import ReportWriter
-from levelshift.results import Container, Kind, Loss, LossKind, Outcome, Result
+from levelshift.results import Container, Kind, Loss, LossKind, Outcome, PackageRow
 from levelshift.run_ids import new_run_id
 from levelshift.summary import Mode, RunInfo, Status, Summary
 from tests.support.catalogue import REPOSITORY
@@ -19,10 +19,10 @@ def loss(location, old_value="1", count=1):
 
 
 def package(path, reason=None, **columns):
-    defaults = dict.fromkeys(field.name for field in msgspec.structs.fields(Result) if field.required)
+    defaults = dict.fromkeys(field.name for field in msgspec.structs.fields(PackageRow) if field.required)
     defaults |= {"kind": Kind.LEVEL, "container": Container.FOLDER, "notes": (), "domains": ()}
     outcome = Outcome.DAMAGED if reason else Outcome.CURRENT
-    return Result(**defaults | {"path": path, "outcome": outcome, "reason": reason} | columns)
+    return PackageRow(**defaults | {"path": path, "outcome": outcome, "reason": reason} | columns)
 
 
 def describe(reports, **info):
@@ -60,7 +60,7 @@ def publish(reports, results=(), full_scan=True, **described):
     writer = ReportWriter(str(reports), info)
     packages = 0
     for result in results:
-        writer.add([result])
+        writer.add([result], result.files)
         packages += 1
     finish(writer, info, packages, full_scan)
     return info.run_id

@@ -43,7 +43,7 @@ def test_large_values_are_written_and_read_in_bounded_memory(tmp_path):
 def test_one_large_batch_is_split_into_bounded_row_groups(tmp_path):
     info = describe(tmp_path)
     writer = ReportWriter(str(tmp_path), info)
-    writer.add([package(str(number), authors=("x" * 1024,) * 64) for number in range(200)])
+    writer.add([package(str(number), authors=("x" * 1024,) * 64) for number in range(200)], [])
     finish(writer, info, 200)
     file = pq.ParquetFile(table_file(tmp_path, "packages", info.run_id))
     assert file.read()["path"].to_pylist() == [str(number) for number in range(200)]

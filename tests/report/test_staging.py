@@ -113,7 +113,7 @@ def test_a_live_report_is_safe_from_a_copy_of_its_catalogue(reports, monkeypatch
     monkeypatch.setattr("levelshift.report.files._LOCK_WAIT", 0)
     info = describe(reports)
     writer = ReportWriter(reports, info)
-    writer.add([package("a")])
+    writer.add([package("a")], [])
     with pytest.raises(ReportInUseError, match="another process"):
         ReportWriter(reports, info)
     publish(reports)

@@ -242,20 +242,42 @@ def test_the_nights_queries_pass_over_other_runs_and_a_canary(catalogue):
 
 
 @pytest.mark.parametrize(
-    ("before", "after", "is_new"),
-    [
-        ("a" * 16 + "-" + "b" * 16, "a" * 16 + "+" + "c" * 16, False),
-        ("a" * 16 + "-" + "b" * 16, "d" * 16 + "-" + "b" * 16, True),
-        ("a" * 16 + "-" + "b" * 16, "e" * 32, False),
-        ("e" * 32, "a" * 16 + "+" + "b" * 16, False),
-        ("e" * 32, "e" * 32, False),
-        ("e" * 32, "e" * 31 + "f", True),
-    ],
+    "options", [{}, {"tolerate": ["known"]}, {"tolerate": ["known"], "deep_changed": True}]
 )
-def test_only_stamps_of_one_form_tell_a_new_upload(catalogue, before, after, is_new):
-    for stamp in (before, after):
-        publish(catalogue.reports, [package("a", "bad_json", stamp=stamp)])
-    assert list(query(catalogue, "new_since_last_night").change) == ["new problem"] * is_new
+def test_the_run_the_report_and_the_query_agree_on_what_is_new(catalogue, options):
+    for name in ("standing", "backed-up", "uploaded-again"):
+        catalogue.add(name, BROKEN)
+    catalogue.upgrade(**options)
+    shutil.copytree(catalogue.root / "backed-up", catalogue.base / "backup", copy_function=os.link)
+    for name in ("uploaded-again", "first-upload"):
+        catalogue.add(name, BROKEN)
+    summary = catalogue.upgrade(**options)
+
+    new = ["first-upload", "uploaded-again"]
+    assert {path: row.is_new for path, row in catalogue.packages(summary).items()} == {
+        "standing": False,
+        "backed-up": False,
+    } | dict.fromkeys(new, True)
+    assert summary.needs_a_person == (2 if options else 4)
+    groups = levelshift.summarise(catalogue.reports).difference.new_problems
+    assert sorted(problem.path for group in groups for problem in group.examples) == new
+    assert rows(query(catalogue, "new_since_last_night"), "path", "change") == [
+        (path, "new problem") for path in new
+    ]
+
+
+def test_a_night_of_schema_2_still_says_what_was_new(catalogue):
+    for name in ("standing", "new"):
+        catalogue.add(name, BROKEN)
+        catalogue.upgrade(tolerate=["known"])
+    for file in catalogue.reports.glob("packages/*"):
+        pq.write_table(pq.read_table(file).drop_columns(["is_new", "saved_by"]), file)
+    groups = levelshift.summarise(catalogue.reports).problems
+    assert [(group.age, group.examples[0].path) for group in groups] == [
+        ("new", "new"),
+        ("standing", "standing"),
+    ]
+    assert rows(query(catalogue, "new_since_last_night"), "path", "change") == [("new", "new problem")]
 
 
 def test_a_tree_that_no_job_has_run_on_for_a_month_is_not_among_the_latest(catalogue):

@@ -9,10 +9,10 @@ import signal
 import socket
 import subprocess
 import sys
-from dataclasses import replace
 
 import pytest
 from distributed import Client
+from msgspec.structs import replace
 
 import levelshift
 from levelshift.workers import cluster as cluster_module

@@ -1,6 +1,5 @@
 """The commands that run workers over a catalogue, and write a report."""
 
-import functools
 import os
 
 from levelshift.api.arguments import GameVersion, Globs, Outcomes, Path, command, real, root_of, several
@@ -9,13 +8,11 @@ from levelshift.reasons import stopping_on_io_error
 from levelshift.run import rollback as rolling_back
 from levelshift.run import upgrade as upgrading
 from levelshift.run.driver import OnProgress, drive
-from levelshift.run.export import upgrade_package
 from levelshift.run.folders import (
     check_into_for_catalogue,
     check_into_for_package,
     is_one_package,
 )
-from levelshift.run.into import upgrade_into
 from levelshift.run.measuring import measured
 from levelshift.run.options import DEFAULT_MAX_FAILURES, DEFAULT_REPORTS, DEFAULT_TIMEOUT, Options
 from levelshift.summary import Mode, Summary
@@ -118,7 +115,7 @@ def upgrade(
         exclude=several(exclude),
         tolerate=_words(tolerate),
         player_data=player_data,
-        min_packages=min_packages,
+        min_packages=1 if one_package else min_packages,  # a config file's is meant for its catalogue
         max_failures=max_failures,
         timeout=timeout,
         workers=workers,
@@ -178,12 +175,11 @@ def _scan(catalogue: Path, mode: Mode, options: Options, progress: OnProgress) -
         if options.into and options.is_one_package:
             path = os.path.realpath(catalogue)
             check_into_for_package(path, options.into, options)
-            return drive(path, mode, options, progress, functools.partial(upgrade_package, path))
+            return drive(path, mode, options, progress, upgrading.upgrade)
         root = root_of(catalogue)
         if options.into:
             check_into_for_catalogue(root, options.into, options)
-        work = upgrade_into if options.into else upgrading.upgrade
-        return drive(root, mode, options.relative_to(root), progress, work)
+        return drive(root, mode, options.relative_to(root), progress, upgrading.upgrade)
 
     if options.metrics:
         return measured(run, options.metrics, options.into or os.path.realpath(catalogue), mode, options.wait)

@@ -26,7 +26,7 @@ def history(catalogue: Path) -> list[UndoableRun]:
 
 
 @command
-def catalogue_target(catalogue: Path) -> targets.Raised | None:
+def catalogue_target(catalogue: Path) -> targets.TargetMove | None:
     """The release that the catalogue is at, and the run that raised it to that. None if it has none."""
     with stopping_on_io_error("cannot read the undo data"):
         root = root_of(catalogue)
@@ -43,7 +43,7 @@ def prune(
     reports: Path = DEFAULT_REPORTS,
     dry_run: bool = False,
     wait: float = 0,
-) -> pruning.Pruned:
+) -> pruning.PruneResult:
     """Delete this catalogue's undo data and reports that are older than so many days.
 
     The reports of its trees go too. `catalogue` may be a tree, also one whose folder is gone.

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from levelshift.cli.difference_text import difference_lines
 from levelshift.cli.tables import size, table
 from levelshift.cli.text import history_lines
-from levelshift.results import Loss, Outcome, Result
+from levelshift.results import Loss, Outcome, PackageRow
 from levelshift.single.inspection import DocumentInfo, Inspection
 from levelshift.single.past_changes import PastChange, Standing
 
@@ -44,7 +44,7 @@ def inspection_lines(inspection: Inspection) -> Iterator[str]:
         yield f"Its past is not fully known: {inspection.history_problem}"
 
 
-def _facts(package: Result) -> Iterator[str]:
+def _facts(package: PackageRow) -> Iterator[str]:
     yield f"{package.path}: {package.kind}, {package.container}"
     facts = [
         ("title", package.title),

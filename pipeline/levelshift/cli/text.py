@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 from levelshift.cli.tables import count_of, size, table
 from levelshift.results import Basis, Outcome
-from levelshift.summary import DomainCount, Mode, Problem, Summary
+from levelshift.summary import DomainCount, Mode, ProblemPackage, Summary
 
 if TYPE_CHECKING:
-    from levelshift.run.prune import Pruned
-    from levelshift.state.target import Raised
+    from levelshift.run.prune import PruneResult
+    from levelshift.state.target import TargetMove
     from levelshift.state.undo import UndoableRun
 
 SHOWN = 5
@@ -44,7 +44,7 @@ def summary_lines(summary: Summary) -> Iterator[str]:
         yield f"Report: {summary.reports}, run {summary.run_id}"
 
 
-def target_line(target: "Raised | None") -> str:
+def target_line(target: "TargetMove | None") -> str:
     if target is None:
         return "The catalogue has no target yet. A finished upgrade of all of it sets one."
     return f"The catalogue's target is {target.release}, since run {target.run_id}."
@@ -74,7 +74,7 @@ def history_lines(runs: Sequence["UndoableRun"]) -> Iterator[str]:
     yield "To see which are still upgraded: levelshift rollback CATALOGUE --since RUN --dry-run"
 
 
-def pruned_lines(pruned: "Pruned") -> Iterator[str]:
+def pruned_lines(pruned: "PruneResult") -> Iterator[str]:
     verb = "Would delete" if pruned.dry_run else "Deleted"
     undo, reports = count_of(len(pruned.undo), "run"), count_of(len(pruned.reports), "report")
     yield f"{verb} {reports} and the undo data of {undo}: {size(pruned.bytes)}"
@@ -103,7 +103,7 @@ def _domain_table(counts: Sequence[DomainCount]) -> Iterator[str]:
         yield f"  {count_of(len(quiet), 'other domain')}: all current"
 
 
-def problem_lines(problems: Sequence[Problem], total: int) -> Iterator[str]:
+def problem_lines(problems: Sequence[ProblemPackage], total: int) -> Iterator[str]:
     for problem in problems[:SHOWN]:
         yield f"  {problem.outcome:8} {problem.path}" + (f" ({problem.reason})" if problem.reason else "")
         yield from [f"           {problem.message[:300]}"] if problem.message else ()

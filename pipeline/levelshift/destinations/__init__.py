@@ -1,1 +1,1 @@
-"""Where a run writes, besides the catalogue itself."""
+"""Where a run's packages go, and how they are written there. `protocol` says what a destination is."""

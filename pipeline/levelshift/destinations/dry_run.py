@@ -1,22 +1,23 @@
-"""The destination that writes nothing."""
+"""The writer of a preflight or a dry run, which writes nothing."""
 
 import errno
 import os
 import stat
 from collections.abc import Mapping
+from typing import ClassVar
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from levelshift.catalogue.store import file_of
-from levelshift.destinations.commit import Attempt, Committed
+from levelshift.destinations.protocol import Attempt, CommitResult
 from levelshift.destinations.staging import keeping_attributes
 from levelshift.disk import operations
 from levelshift.problems import PackageError
 from levelshift.reasons import left_alone
 from levelshift.results import Result
 from levelshift.stages.job import Job
-from levelshift.stages.plan import Change, Plan
+from levelshift.stages.plan import Plan, Rewrite
 
 _ATTRIBUTES_ANYONE_SETS = ("user.", "system.", "security.selinux")
 
@@ -24,19 +25,20 @@ _ATTRIBUTES_ANYONE_SETS = ("user.", "system.", "security.selinux")
 class DryRun(Struct, frozen=True):
     """Every package stays `pending`, unless writing it would fail for want of rights."""
 
+    needs_lock: ClassVar[bool] = False
     predicts_permissions: bool = False
     records_losses: bool = True
 
-    def open(self, job: Job, attempt: Attempt) -> "_Group":
+    def open(self, job: Job, attempt: Attempt) -> "_DryGroup":
         """Begin a batch."""
-        return _Group(self)
+        return _DryGroup(self)
 
-    def salvage(self, job: Job, attempt: Attempt, unreached: Mapping[str, Result]) -> Committed:
-        """Nothing was written."""
-        return Committed(list(unreached.values()))
+    def salvage(self, job: Job, attempt: Attempt, unreached: Mapping[str, Result]) -> CommitResult:
+        """Every package stands as it did, since nothing was written."""
+        return CommitResult(list(unreached.values()))
 
 
-class _Group:
+class _DryGroup:
     is_full = False
 
     def __init__(self, dry_run: DryRun) -> None:
@@ -48,25 +50,25 @@ class _Group:
         if not self._dry_run.records_losses:
             result = replace(result, losses=())
         try:
-            if plan.change and self._dry_run.predicts_permissions:
-                _predict_permissions(plan.change)
+            if isinstance(plan, Rewrite) and self._dry_run.predicts_permissions:
+                _predict_permissions(plan)
         except (OSError, PackageError) as error:
             result = left_alone(result, error)
         self._results.append(result)
         return result
 
-    def finish(self) -> Committed:
-        return Committed(self._results)
+    def finish(self) -> CommitResult:
+        return CommitResult(self._results)
 
     def close(self) -> None:
         pass
 
 
-def _predict_permissions(change: Change) -> None:
+def _predict_permissions(rewrite: Rewrite) -> None:
     """Raise what staging would raise for want of rights."""
-    for target in {file_of(change.store, edit.name) for edit in change.edits}:
+    for target in {file_of(rewrite.store, edit.name) for edit in rewrite.edits}:
         folder = os.path.dirname(target)
-        old = change.store.seen[target]
+        old = rewrite.store.seen[target]
         if not os.access(folder, os.W_OK | os.X_OK, effective_ids=True):
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), folder)
         with keeping_attributes(target, old):

@@ -17,7 +17,7 @@ from levelshift.disk.reading import digest_at, digest_of_bytes, digest_of_file, 
 from levelshift.disk.swap import Stamp, Swap
 from levelshift.disk.temporaries import new_temporary
 from levelshift.problems import DamagedError, FailedError, Reason
-from levelshift.stages.plan import Change, Edit
+from levelshift.stages.plan import Edit, Rewrite
 
 _OPEN_FILES = 64
 _FATAL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
@@ -33,19 +33,19 @@ class Staging:
     def __init__(self) -> None:
         self._unsynced: list[int] = []
 
-    def stage(self, root: str, change: Change) -> list[tuple[Swap, str]]:
+    def stage(self, root: str, rewrite: Rewrite) -> list[tuple[Swap, str]]:
         """Write and verify the files that replace a package's, each beside its target. Each has its hash."""
         created = []
         swaps = []
         try:
-            for target, edits in edits_by_file(change).items():
+            for target, edits in edits_by_file(rewrite).items():
                 temporary = f"{os.path.dirname(target)}/{new_temporary()}"
                 fd = self.create(temporary)
                 created.append(temporary)
-                old = change.store.seen[target]
-                is_document = is_loose(change.store.container)
+                old = rewrite.store.seen[target]
+                is_document = is_loose(rewrite.store.container)
                 old_digest = digest_of_bytes(edits[0].old) if is_document else digest_at(target)
-                sha256 = write_edits(fd, change.store, edits)
+                sha256 = write_edits(fd, rewrite.store, edits)
                 new_digest = digest_of_bytes(edits[0].new) if is_document else digest_of_file(fd)
                 with keeping_attributes(target, old):
                     operations.set_attributes(fd, old, operations.extended_attributes(target))
@@ -64,7 +64,7 @@ class Staging:
         return swaps
 
     def create(self, path: str) -> int:
-        """A new file, which stays open until it is synced."""
+        """Create a file, which stays open until it is synced."""
         if len(self._unsynced) >= _OPEN_FILES:
             self.sync()
         self._unsynced.append(operations.create(path))
@@ -91,11 +91,11 @@ def is_fatal(error: Exception) -> bool:
     return isinstance(error, SyncError) or (isinstance(error, OSError) and error.errno in _FATAL)
 
 
-def edits_by_file(change: Change) -> dict[str, list[Edit]]:
-    """The files that a change replaces, in the order of writing. An archive has all of the edits."""
+def edits_by_file(rewrite: Rewrite) -> dict[str, list[Edit]]:
+    """The files that a plan replaces, in the order of writing. An archive has all of the edits."""
     files: dict[str, list[Edit]] = {}
-    for edit in change.edits:
-        files.setdefault(file_of(change.store, edit.name), []).append(edit)
+    for edit in rewrite.edits:
+        files.setdefault(file_of(rewrite.store, edit.name), []).append(edit)
     return files
 
 
@@ -115,7 +115,7 @@ def write_edits(fd: int, store: Store, edits: Sequence[Edit]) -> str:
 
 @contextmanager
 def keeping_attributes(target: str, old: os.stat_result) -> Iterator[None]:
-    """A want of rights in here means that the new file would not be like the old."""
+    """Turn a want of rights into `attributes_not_kept`, since the new file would not be like the old."""
     try:
         yield
     except OSError as error:
@@ -138,7 +138,7 @@ def _write_archive(fd: int, archive: Archive, edits: Sequence[Edit]) -> None:
     documents = {edit.name: edit.new for edit in edits}
 
     def other_entries(of: Archive) -> list[object]:
-        """A replaced document counts only by its place among them."""
+        """The entries to compare. A replaced document counts only by its place among them."""
         return [entry.name if entry.name in documents else entry for entry in of.fingerprints()]
 
     before = other_entries(archive)

@@ -5,18 +5,17 @@ from levelshift.engine.comparing import Difference, differences
 from levelshift.engine.documents import DocumentUpgrade, upgrade_document
 from levelshift.engine.loader import load_registry
 from levelshift.engine.losses import losses_of_package
-from levelshift.engine.metadata import Card, Metadata, exported_generation, read_metadata
+from levelshift.engine.metadata import Metadata, exported_generation, read_metadata
 from levelshift.engine.registry import Registry
 from levelshift.engine.releases import Release, label
-from levelshift.engine.target import NO_GENERATION, DomainInfo, StepInfo, Target
+from levelshift.engine.target import DomainInfo, StepInfo, Target
 from levelshift.engine.values import guess_domain, to_json, with_controls_escaped
+from levelshift.results import Card
 
 Upgraded = DocumentUpgrade
 """Its former name."""
 
 __all__ = [
-    "NO_GENERATION",
-    "Card",
     "Census",
     "Difference",
     "DocumentUpgrade",

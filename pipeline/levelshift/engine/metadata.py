@@ -11,8 +11,9 @@ from levelshift.encoding.json.strict import payload_decoder
 from levelshift.encoding.json.text import SYNTAX_ERRORS, check_text, diagnose
 from levelshift.encoding.values import ZERO_GUID, Envelope
 from levelshift.engine.census import readable_shape
-from levelshift.engine.target import NO_GENERATION, Target
+from levelshift.engine.target import Target
 from levelshift.problems import PackageError
+from levelshift.results import Card
 
 # A card is held for hundreds of packages at once. The game's own limits are no higher than these.
 _LONGEST_TEXT = 1024
@@ -23,16 +24,6 @@ _LONGEST_QUICK = 256 << 10
 _USUAL_START = re.compile(
     rb'(?:\xef\xbb\xbf)?_\{_"g"_:_([1-9]\d{0,8})_,_"v"_:'.replace(b"_", rb"[ \t\r\n]*+")
 )
-
-
-class Card(Struct, frozen=True, gc=False):
-    """What a list of levels shows of one, and its claim."""
-
-    level_id: str | None = None
-    title: str | None = None
-    authors: tuple[str, ...] | None = None
-    level_version: str | None = None
-    claim: int = NO_GENERATION
 
 
 class Metadata(Struct, frozen=True, gc=False):

@@ -11,8 +11,6 @@ from levelshift.engine.changes import Hop
 from levelshift.engine.registry import Registry
 from levelshift.problems import DamagedError, NewerGenerationError, Reason, RefusedError
 
-NO_GENERATION = -1
-
 
 class StepInfo(Struct, frozen=True):
     """One domain's step from a generation to its next."""

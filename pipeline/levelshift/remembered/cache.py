@@ -34,7 +34,7 @@ _decode_rows = msgspec.msgpack.Decoder(
 ).decode
 
 
-class Remembered:
+class DeepCache:
     """The cache of one catalogue. `holds_for` names all else that its results depend on."""
 
     def __init__(self, reports: str, catalogue: str, holds_for: str, run_id: str) -> None:
@@ -73,17 +73,20 @@ class Remembered:
     def remember(self, results: Iterable[Result]) -> None:
         """Keep those that were checked in full. A package whose check failed must be checked again."""
         packages = (result for result in results if result.is_package)
-        relevant = [result for result in packages if result.is_checked or result.outcome in _NEVER_REMEMBERED]
+        relevant = [
+            result for result in packages if _is_checked(result) or result.outcome in _NEVER_REMEMBERED
+        ]
         if not relevant:
             return
         with self._transaction("IMMEDIATE") as database:
             for result in relevant:
                 key = raw_path(result.path, result.path_bytes)
-                if result.outcome in _NEVER_REMEMBERED or result.stamp is None:
+                stamp = result.stamps.numbers if result.stamps else None
+                if result.outcome in _NEVER_REMEMBERED or stamp is None:
                     database.execute("DELETE FROM packages WHERE path = ?", (key,))
                 else:
                     database.execute(
-                        "REPLACE INTO packages VALUES (?, ?, ?, ?, ?, ?, ?)", self._row(key, result)
+                        "REPLACE INTO packages VALUES (?, ?, ?, ?, ?, ?, ?)", self._row(key, stamp, result)
                     )
 
     def forget_the_rest(self) -> None:
@@ -113,8 +116,8 @@ class Remembered:
             for entry in own[_KEPT_PER_CATALOGUE:]:
                 operations.remove(entry.path)
 
-    def _row(self, key: bytes, result: Result) -> tuple[object, ...]:
-        assert result.stamp is not None
+    def _row(self, key: bytes, stamp: str, result: Result) -> tuple[object, ...]:
+        # Stored apart, since most packages have the same rows, which are then decoded only once.
         rows = msgspec.msgpack.encode(
             [
                 (
@@ -128,12 +131,12 @@ class Remembered:
                 for row in result.domains
             ]
         )
-        bare = replace(
-            result, domains=(), losses=(), files=(), bytes_written=0, seconds=0.0, is_checked=False
-        )
+        # A result that is recalled was not checked by that run, and so is not stored again.
+        stamps = result.stamps and replace(result.stamps, is_checked=False)
+        bare = replace(result, domains=(), losses=(), files=(), seconds=0.0, stamps=stamps)
         encoded = msgspec.msgpack.encode(bare)
-        checksum = self._checksum(key, result.stamp, encoded, rows)
-        return key, result.stamp, result.outcome is Outcome.PENDING, self._run_id, checksum, encoded, rows
+        checksum = self._checksum(key, stamp, encoded, rows)
+        return key, stamp, result.outcome is Outcome.PENDING, self._run_id, checksum, encoded, rows
 
     def _checksum(self, key: bytes, stamp: str, result: bytes, rows: bytes) -> bytes:
         return xxh3_64_digest(b"\0".join([self._holds_for, key, stamp.encode(), result, rows]))
@@ -158,6 +161,10 @@ class Remembered:
             if getattr(error, "sqlite_errorcode", None) != sqlite3.SQLITE_BUSY:
                 with suppress(OSError):
                     operations.remove(self._path)
+
+
+def _is_checked(result: Result) -> bool:
+    return result.stamps is not None and result.stamps.is_checked
 
 
 def _forgetful_database() -> sqlite3.Connection:

@@ -1,30 +1,36 @@
-"""`--tolerate known`: the problems that the night before has already reported, and what is gone since."""
+"""Known problems: what the last run like this one reported, so what is new tonight, and what has gone.
 
+Only this module decides whether a problem is new. Its answer is the column `is_new`, which
+`--tolerate known`, the `report` and `status` commands, and the shipped queries all go by.
+"""
+
+import re
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from levelshift.errors import RunError
 from levelshift.log import log
 from levelshift.report.digests import DigestSet
 from levelshift.report.files import published_run_ids
-from levelshift.report.reading.past import Likeness, PastRun, read_options, read_run
+from levelshift.report.reading.past import PastRun, RunKind, read_options, read_run
 from levelshift.report.reading.rows import read_rows
-from levelshift.results import Note, Outcome, Result
-from levelshift.summary import RunInfo, Status
+from levelshift.results import KNOWN, PACKAGE_AT_FAULT, Note, PackageRow, Stamps
+from levelshift.summary import RunInfo
 
 _EXAMPLES = 3
 
 
-class Gone(NamedTuple):
-    """The last night's packages that were not seen tonight."""
+class GonePackages(Struct, frozen=True):
+    """The last run's packages that this one has not seen."""
 
     packages: int
     out_of: int
     examples: list[str]
 
 
-class Known:
-    """What the last run of this same job reported. If that cannot be read, nothing is known.
+class KnownProblems:
+    """The problems that the last run like this one reported. If that cannot be read, every problem is new.
 
     An earlier report would not do in its place: a problem that was solved since, and is back, would go
     unannounced.
@@ -35,66 +41,72 @@ class Known:
         self._wants = wants
         self._problems = DigestSet()
         self._paths = DigestSet()
-        self._last_night: str | None = None
-        self._can_compare = False
+        self._compared_run: str | None = None
+        """The run whose packages this one must see again, if there is one."""
         try:
             self._load(info)
         except (RunError, OSError) as error:
             log.warning("no problem counts as known in this run: %s", error)
             self._problems = DigestSet()
-            self._last_night = None
+            self._compared_run = None
 
-    def has(self, result: Result) -> bool:
-        """Whether this very upload was reported for this reason. Never for `failed` or `changed`."""
-        if result.outcome in (Outcome.FAILED, Outcome.CHANGED):
-            return False
-        stamps = filter(None, (result.upload, result.stamp))
-        return any((result.path, result.reason, stamp) in self._problems for stamp in stamps)
+    def is_new(self, row: PackageRow, stamps: Stamps | None) -> bool:
+        """Whether this is the first time that this upload has been reported for this reason."""
+        if row.outcome not in PACKAGE_AT_FAULT:
+            return (row.path, row.reason) not in self._problems
+        uploads = filter(None, (stamps.content, stamps.numbers)) if stamps else ()
+        return not any((row.path, row.reason, _upload(stamp)) in self._problems for stamp in uploads)
 
-    def see(self, results: Iterable[Result]) -> None:
-        """Note tonight's packages."""
-        if self._can_compare:
-            for result in results:
-                self._paths.add(result.path)
+    def see(self, rows: Iterable[PackageRow]) -> None:
+        """Note this run's packages."""
+        if self._compared_run:
+            for row in rows:
+                self._paths.add(row.path)
 
-    def gone(self) -> Gone | None:
-        """Among the last night's packages that tonight's selection takes in."""
-        if self._last_night is None or not self._can_compare:
+    def gone(self) -> GonePackages | None:
+        """Count the last run's packages that this run would have taken in, and did not see."""
+        if self._compared_run is None:
             return None
         gone = 0
         total = 0
         examples: list[str] = []
-        for (path,) in read_rows(self._reports, "packages", self._last_night, ["path"]):
+        for (path,) in read_rows(self._reports, "packages", self._compared_run, ["path"]):
             if not self._wants(path):
                 continue
             total += 1
             if path not in self._paths:
                 gone += 1
                 examples = [*examples, path][:_EXAMPLES]
-        return Gone(gone, total, examples)
+        return GonePackages(gone, total, examples)
 
     def _load(self, info: RunInfo) -> None:
         options = read_options(info.options)
-        then = _last_night(self._reports, info, options.exclude)
+        is_job = KNOWN in options.tolerate
+        kind = RunKind(info.catalogue, info.mode, info.deep, info.deep_changed, is_job, options.exclude)
+        then = _last_run_like(self._reports, kind)
         if then is None:
             return
-        self._last_night = then.summary.run_id
+        run_id = then.summary.run_id
         sees_the_same = not options.only and (options.player_data or not then.options.player_data)
-        self._can_compare = sees_the_same and info.source is None  # a tree has --max-removals for this
-        columns = ["path", "reason", "stamp", "notes"]
-        for path, reason, stamp, notes in read_rows(self._reports, "packages", self._last_night, columns):
+        if is_job and sees_the_same and info.source is None:  # a tree has --max-removals for this
+            self._compared_run = run_id
+        columns = ["path", "reason", "stamp", "notes", "needs_a_person"]
+        for path, reason, stamp, notes, needs_a_person in read_rows(
+            self._reports, "packages", run_id, columns
+        ):
             # A canary's package was excused, not reported. Still refused after the release, it is new.
-            if reason and stamp and Note.AWAITING_RELEASE not in notes:
-                self._problems.add((path, reason, stamp))
+            if (reason or needs_a_person) and Note.AWAITING_RELEASE not in notes:
+                self._problems.add((path, reason))
+                if stamp:
+                    self._problems.add((path, reason, _upload(stamp)))
 
 
-def _last_night(reports: str, info: RunInfo, exclude: tuple[str, ...]) -> PastRun | None:
-    """The latest finished, full run of this mode and depth that tolerated `known`."""
-    same_job = Likeness(info.catalogue, info.mode, info.deep, info.deep_changed, True, exclude)
-    alike = (same_job, same_job._replace(exclude=()))
+def _last_run_like(reports: str, kind: RunKind) -> PastRun | None:
     # Not `past_runs`, which would pass over a report that cannot be read.
-    for run_id in published_run_ids(reports):
-        run = read_run(reports, run_id)
-        if run.likeness in alike and run.summary.status is Status.FINISHED:
-            return run
-    return None
+    runs = (read_run(reports, run_id) for run_id in published_run_ids(reports))
+    return next((run for run in runs if run.is_baseline_for(kind)), None)
+
+
+def _upload(stamp: str) -> str:
+    """A stamp without its end, which a backup by hard links changes."""
+    return re.split("[+-]", stamp)[0]

@@ -88,13 +88,13 @@ def unpublished_runs(reports: str) -> list[UnpublishedRun]:
     return runs
 
 
-def stagings(reports: str) -> Iterator["Staging"]:
+def stagings(reports: str) -> Iterator["ReportStaging"]:
     """Every staging in the folder, newest first."""
     for run_id in _ids_in(reports, _STAGING, ""):
-        yield Staging(reports, run_id)
+        yield ReportStaging(reports, run_id)
 
 
-class Staging:
+class ReportStaging:
     """The folder of one run's unpublished files. Only the holder of its lock changes it."""
 
     def __init__(self, reports: str, run_id: str) -> None:

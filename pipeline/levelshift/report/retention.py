@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import datetime
 
 from levelshift.disk import operations
-from levelshift.report.files import Staging, is_published, stagings, table_file
+from levelshift.report.files import ReportStaging, is_published, stagings, table_file
 from levelshift.report.reading.past import past_runs
 from levelshift.report.schemas import SCHEMAS
 from levelshift.results import KNOWN
@@ -39,7 +39,7 @@ def report_size(reports: str, run_id: str) -> int:
     """The bytes of a run's tables, published or staged."""
     size = 0
     for table in SCHEMAS:
-        for path in (table_file(reports, table, run_id), Staging(reports, run_id).file(table)):
+        for path in (table_file(reports, table, run_id), ReportStaging(reports, run_id).file(table)):
             with suppress(FileNotFoundError):
                 size += os.path.getsize(path)
     return size
@@ -49,7 +49,7 @@ def delete_report(reports: str, run_id: str) -> None:
     """Delete one of the runs that `old_reports` gave."""
     if is_published(reports, run_id):
         _remove_tables(reports, run_id)
-    staging = Staging(reports, run_id)
+    staging = ReportStaging(reports, run_id)
     if os.path.isdir(staging.folder):
         _clear(staging)
 
@@ -67,7 +67,7 @@ def clear_killed_runs(reports: str, info: RunInfo, *, dry_run: bool) -> None:
                 _clear(staging)
 
 
-def _awaits_its_next_run(staging: Staging, ending: RunInfo) -> bool:
+def _awaits_its_next_run(staging: ReportStaging, ending: RunInfo) -> bool:
     """A scheduled check has no journal to be reported from, so it stays listed until it is made up for."""
     info = staging.info()
     if info is None or info.mode is not Mode.PREFLIGHT or is_published(staging.reports, staging.run_id):
@@ -80,13 +80,13 @@ def _tolerates_known(info: RunInfo) -> bool:
     return KNOWN in json.loads(info.options).get("tolerate", ())
 
 
-def _awaits_recovery(staging: Staging) -> bool:
+def _awaits_recovery(staging: ReportStaging) -> bool:
     """A run that may have changed packages stays listed until a later one has been through its journal."""
     info = staging.info()
     return info is not None and info.mode in _JOURNALLED and not is_published(staging.reports, staging.run_id)
 
 
-def _clear(staging: Staging) -> None:
+def _clear(staging: ReportStaging) -> None:
     """Remove a staging, unless its writer is alive."""
     if not staging.try_lock():
         return

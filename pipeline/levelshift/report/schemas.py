@@ -3,7 +3,7 @@
 import orjson
 import pyarrow as pa
 
-SCHEMA_VERSION = 2
+SCHEMA_VERSION = 3
 
 RUN_COLUMNS = ("run_id", "started_at", "mode")
 """Every table begins with these."""
@@ -82,6 +82,8 @@ SCHEMAS: dict[str, pa.Schema] = {
         needs_a_person=_BOOL,
         oldest_gv=_TEXT,
         stamp=_TEXT,
+        is_new=_BOOL,
+        saved_by=_TEXT,
     ),
     "outcomes": _schema(
         path=_TEXT,

@@ -1,35 +1,34 @@
 """Closing the runs that were killed: their leftovers go, and what they changed is reported."""
 
 import os
-from collections import defaultdict
-from collections.abc import Iterator
 from contextlib import ExitStack
+from typing import Any
 
 from msgspec.structs import replace
 
-from levelshift.destinations.into.intents import results_in
+from levelshift.destinations.in_place.destination import InPlace
+from levelshift.destinations.into.destination import IntoTree
+from levelshift.destinations.protocol import Destination
 from levelshift.engine import Registry
 from levelshift.log import log
 from levelshift.report.files import ReportInUseError, is_published
-from levelshift.report.writing.oldest import Releases
+from levelshift.report.writing.oldest import GameVersions
 from levelshift.report.writing.tally import Tally
 from levelshift.report.writing.writer import ReportWriter
-from levelshift.results import NEEDS_A_PERSON, Outcome, Result, path_text
-from levelshift.run.tidying import tidy_after
-from levelshift.state import journal
+from levelshift.results import NEEDS_A_PERSON, Outcome, path_text
 from levelshift.state.files import local
-from levelshift.state.journal import Damage, Position
-from levelshift.state.recovery import settle
 from levelshift.state.runs import RunFolder, finish_discarding, run_folders
 from levelshift.state.undo import record_restored, runs_to_undo
 from levelshift.summary import Mode, RunInfo, Status
 
 
 def recover_dead_runs(root: str, reports: str, registry: Registry) -> None:
-    """For the holder of the lock, before its own work. Any run that is not closed then is dead."""
+    """Tidy up after every run that is not closed, and report it. Once we hold the lock, those are dead."""
     finish_discarding(root)
     dead = [folder for folder in run_folders(root) if folder.closing() is None]
-    tidied = tidy_after(dead)
+    tidied: list[RunFolder] = []
+    for destination in (IntoTree, InPlace):
+        tidied += destination.tidy([folder for folder in dead if _destination_of(folder) is destination])
     for folder in dead:
         written, unwritten = _report(folder, reports, registry)
         if folder in tidied:
@@ -40,18 +39,19 @@ def _report(folder: RunFolder, reports: str, registry: Registry) -> tuple[int, l
     """Publish what a dead run did. Returns how many packages it wrote, and which it certainly did not."""
     info = _info(folder)
     tally = Tally(info, registry.releases)
-    releases = Releases(registry)
+    releases = GameVersions(registry)
     unwritten = []
     restored = set()
     with ExitStack() as resources:
         writer = _open_report(folder, info, reports)
         if writer:
             resources.callback(writer.abandon)
-        for result in _results(folder):
-            result = replace(releases.with_oldest_gv(result), needs_a_person=result.outcome in NEEDS_A_PERSON)
-            tally.add([result])
+        for result in _destination_of(folder).recover(folder):
+            row = replace(releases.row_of(result), needs_a_person=result.outcome in NEEDS_A_PERSON)
+            rows = [row] if result.is_package else []
+            tally.add(rows, result.files)
             if writer:
-                writer.add([result])
+                writer.add(rows, result.files)
             if result.outcome is Outcome.PENDING:
                 unwritten.append(result.path)
             elif result.outcome is Outcome.RESTORED:
@@ -67,7 +67,7 @@ def _report(folder: RunFolder, reports: str, registry: Registry) -> tuple[int, l
 
 
 def _info(folder: RunFolder) -> RunInfo:
-    """A catalogue that was moved keeps its runs as they were. In a copy, they become the copy's."""
+    """Whose run it was. A catalogue that was moved keeps its runs as they were; a copy takes them over."""
     info = folder.info()
     if os.path.isdir(RunFolder(local(info.catalogue), folder.run_id).path):
         return replace(info, catalogue=path_text(folder.root))
@@ -75,7 +75,7 @@ def _info(folder: RunFolder) -> RunInfo:
 
 
 def _open_report(folder: RunFolder, info: RunInfo, reports: str) -> ReportWriter | None:
-    """None if the run got as far as its own report, or if that is another catalogue's to publish."""
+    """Begin a dead run's report, unless it published its own, or that is another catalogue's to publish."""
     if is_published(reports, folder.run_id):
         return None
     is_copy = info.catalogue != folder.info().catalogue
@@ -87,17 +87,5 @@ def _open_report(folder: RunFolder, info: RunInfo, reports: str) -> ReportWriter
         return None
 
 
-def _results(folder: RunFolder) -> Iterator[Result]:
-    """One for each package, however many attempts it took."""
-    if folder.info().source:
-        # The last attempt at an item stands for all of them.
-        yield from dict(results_in(folder.root, folder.segments())).values()
-        return
-    positions: defaultdict[str, list[Position]] = defaultdict(list)
-    for item in folder.read():
-        if isinstance(item, Damage):
-            log.warning("the journal is damaged: %s", item.message)
-        else:
-            positions[item.entry.path].append(item.position)
-    for attempts in positions.values():
-        yield settle(folder.root, [journal.read_entry(position) for position in attempts])
+def _destination_of(folder: RunFolder) -> type[Destination[Any]]:
+    return IntoTree if folder.info().source else InPlace

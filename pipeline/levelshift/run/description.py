@@ -1,29 +1,26 @@
 """Describing a new run: to its report, to its workers, and by where it writes."""
 
-import dataclasses
 import json
 import os
 import socket
-from contextlib import suppress
 from datetime import UTC, datetime
-from pathlib import Path
+from typing import Any
+
+from msgspec.structs import asdict
 
 from levelshift.about import __version__
 from levelshift.catalogue.listing import holds_a_package
 from levelshift.catalogue.roots import STATE, catalogue_around, has_state
 from levelshift.catalogue.selection import Selection
-from levelshift.destinations.commit import Destination
 from levelshift.destinations.dry_run import DryRun
-from levelshift.destinations.in_place.writing import InPlace
-from levelshift.destinations.into.access import make_folder_like
-from levelshift.destinations.into.one_package import Export
-from levelshift.destinations.into.placing import Into
-from levelshift.disk import operations
-from levelshift.disk.access import Access
+from levelshift.destinations.in_place.destination import InPlace
+from levelshift.destinations.in_place.writing import InPlaceWriter
+from levelshift.destinations.into.destination import IntoTree, make_tree
+from levelshift.destinations.into.one_package import OnePackage, PackageWriter
+from levelshift.destinations.into.placing import TreeWriter
+from levelshift.destinations.protocol import Destination, Writer
 from levelshift.engine import Target
-from levelshift.errors import RunError
 from levelshift.log import log
-from levelshift.problems import FailedError
 from levelshift.report.files import run_ids
 from levelshift.results import KNOWN, Outcome, path_text
 from levelshift.run.options import Options
@@ -47,23 +44,16 @@ def target_of(path: str, mode: Mode, options: Options) -> Target:
     return choose_target(catalogue, options.to, options.migrations, writes=writes, check=options.check)
 
 
-def prepare_destination(path: str, mode: Mode, options: Options) -> Destination:
-    """The one place that decides whether and where a run writes."""
-    if mode is Mode.PREFLIGHT:
-        return DryRun(records_losses=False)
-    if options.dry_run:
-        return DryRun() if options.into else _dry_run(path)
-    if mode is Mode.ROLLBACK:
-        return InPlace(Outcome.RESTORED)
-    if options.package_name:
-        return Export(options.package_name, options.link)
-    if not has_state(options.into or path) and not holds_a_package(path, options.selection()):
-        # A folder without packages is a mount point or a typo, and our state would outlive the mistake.
-        return DryRun()
-    if options.into:
-        _make_tree(path, options.into)
-        return Into(options.link)
-    return InPlace(Outcome.MIGRATED)
+def prepare_destination(path: str, mode: Mode, options: Options) -> Destination[Any]:
+    """Decide where a run's packages go, and whether they are written. Only this function decides that."""
+    writer = _writer(path, mode, options)
+    if options.is_one_package:
+        return OnePackage(writer, os.path.basename(path))
+    if options.into is None:
+        return InPlace(writer)
+    if writer.needs_lock:
+        make_tree(path, options.into)
+    return IntoTree(writer, options.only, options.max_removals)
 
 
 def describe_new_run(path: str, mode: Mode, options: Options, target: Target, *, holds_lock: bool) -> RunInfo:
@@ -91,7 +81,7 @@ def describe_new_run(path: str, mode: Mode, options: Options, target: Target, *,
         target_gv=release.gv if release else None,
         target_sv=release.sv if release else None,
         deep=options.deep,
-        options=json.dumps(dataclasses.asdict(options)),
+        options=json.dumps(asdict(options)),
         migrations=json.dumps(migrations) if options.migrations else None,
         tool_version=__version__,
         deep_changed=options.deep_changed and not options.deep,
@@ -125,20 +115,23 @@ def describe_job(path: str, info: RunInfo, options: Options, target: Target, *, 
     )
 
 
-def _make_tree(source: str, tree: str) -> None:
-    new = [folder for folder in map(str, Path(tree).parents) if not os.path.isdir(folder)]
-    if not os.path.isdir(tree):
-        os.makedirs(os.path.dirname(tree), exist_ok=True)
-        try:
-            with suppress(FileExistsError):  # a second run, which the lock will turn away
-                make_folder_like(tree, Access.of(source, os.stat(source)))
-        except FailedError as error:
-            raise RunError(f"cannot make {tree}: {error}") from None
-    operations.sync_folders([os.path.dirname(folder) for folder in (tree, *new)])
+def _writer(path: str, mode: Mode, options: Options) -> Writer:
+    if mode is Mode.PREFLIGHT:
+        return DryRun(records_losses=False)
+    if options.dry_run:
+        return DryRun() if options.into else _dry_run(path)
+    if mode is Mode.ROLLBACK:
+        return InPlaceWriter(Outcome.RESTORED)
+    if options.package_name:
+        return PackageWriter(options.package_name, options.link)
+    if not has_state(options.into or path) and not holds_a_package(path, options.selection()):
+        # A folder without packages is a mount point or a typo, and our state would outlive the mistake.
+        return DryRun()
+    return TreeWriter(options.link) if options.into else InPlaceWriter(Outcome.MIGRATED)
 
 
 def _selection(options: Options) -> Selection:
-    """The reports and the metrics may lie in a tree, and are no part of it."""
+    """The paths that the run takes in. Reports and metrics may lie in a tree, and are no part of it."""
     outputs = [os.path.realpath(path) for path in (options.reports, options.metrics) if path]
     inside = [
         path.removeprefix(f"{options.into}/") for path in outputs if path.startswith(f"{options.into}/")

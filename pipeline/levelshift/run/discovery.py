@@ -1,6 +1,6 @@
 """The driver's share of the first pass: searching folders, repeating what is remembered, and counting."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
@@ -8,15 +8,16 @@ from msgspec.structs import replace
 
 from levelshift.catalogue.listing import holds_a_package
 from levelshift.catalogue.selection import Selection
+from levelshift.destinations.protocol import Task
 from levelshift.errors import RunError
 from levelshift.log import log
 from levelshift.reasons import left_alone, stopping_on_io_error
-from levelshift.results import MOST_RESULT_BYTES, Container, Result, blank_result
+from levelshift.results import MOST_RESULT_BYTES, Container, blank_result
 from levelshift.run.driver import Driver
-from levelshift.run.queues import Queued
-from levelshift.stages.discover import FirstPass, Found, PassedOver, Search
+from levelshift.stages.discover import Candidate, FirstPass, PassedOverName, Search
 from levelshift.state.leftovers import clear_stray
 from levelshift.summary import Mode
+from levelshift.workers.batches import Lost
 
 _FIRST_BATCH = 8
 _LARGEST_BATCH = 512
@@ -25,17 +26,15 @@ _LARGEST_BATCH = 512
 class Discovery:
     """The names that wait for a worker. A folder is searched only as far as the next batch needs."""
 
-    def __init__(
-        self, driver: Driver, root: Found, search: Callable[[Any], Iterator[Found | PassedOver]]
-    ) -> None:
+    def __init__(self, driver: Driver) -> None:
         self._driver = driver
-        self._names_in = search
         # A stack, so that few folders are open at once.
-        self._searches: list[Iterator[Found]] = [iter([root])]
-        self._forgotten: list[Found] = []
+        self._searches: list[Iterator[Candidate]] = [iter([driver.destination.first_name(driver.job)])]
+        self._forgotten: list[Candidate] = []
         self._size = _FIRST_BATCH
         self._selected = 0
         self._unselected = 0
+        self._has_selected = False
 
     @property
     def has_enough(self) -> bool:
@@ -43,10 +42,10 @@ class Discovery:
         return self._selected + self._unselected >= self._driver.options.min_packages
 
     def next_batch(self) -> list[Any]:
-        """Small at first, so that a small catalogue uses every worker too."""
+        """The next names to look at: few at first, so that a small catalogue uses every worker."""
         if self._forgotten:
             return [self._forgotten.pop() for _ in range(min(self._size, len(self._forgotten)))]
-        names: list[Found] = []
+        names: list[Candidate] = []
         while self._searches and len(names) < self._size:
             names += islice(self._searches[-1], self._size - len(names))
             if len(names) < self._size:
@@ -55,7 +54,7 @@ class Discovery:
             self._size = min(2 * self._size, _LARGEST_BATCH)
         return self._with_stamps(names)
 
-    def note(self, batch: FirstPass[Queued]) -> None:
+    def note(self, batch: FirstPass[Task]) -> None:
         """Take in all but a batch's results and its packages for the second pass."""
         for discovered in batch.others:
             if discovered.search:
@@ -67,10 +66,18 @@ class Discovery:
             self._clear(discovered.temporaries)
         if batch.remembered:
             self._repeat(batch.remembered)
-        self._selected += len(batch.results) + sum(1 for item in batch.second_pass if item.result.is_package)
+        self._has_selected |= batch.has_selected
+        self._selected += len(batch.results) + sum(1 for task in batch.second_pass if task.result.is_package)
         self._driver.tell("preflight", self._selected, None)
 
-    def check_enough_packages(self, *, has_selected: bool = False) -> None:
+    def note_lost(self, lost: Lost[Candidate]) -> None:
+        """Report a name that killed or hung its worker. One that was never looked at may be no package."""
+        if lost.cause:
+            results = [left_alone(blank_result(name.path), lost.cause) for name in lost.batch.items]
+            self._driver.report.add(results)
+            self._selected += len(results)
+
+    def check_enough_packages(self) -> None:
         """Stop the run, before any change, if the catalogue looks unmounted or the selection mistyped."""
         driver = self._driver
         if driver.stop.requested:
@@ -86,18 +93,18 @@ class Discovery:
             else:
                 count = "no packages"
             driver.stop.fail(RunError(f"{root} holds {count}; is it the right folder, and is it mounted?"))
-        elif options.min_packages and not (self._selected or has_selected):
+        elif options.min_packages and not (self._selected or self._has_selected):
             driver.stop.fail(
                 RunError("--only and --exclude leave no package; globs are relative to the catalogue")
             )
         if options.reports.startswith(f"{root}/") and holds_a_package(options.reports, Selection()):
             log.warning("the packages in %s are passed over: it is the --reports folder", options.reports)
 
-    def _search(self, folder: Search) -> Iterator[Found]:
+    def _search(self, folder: Search) -> Iterator[Candidate]:
         driver = self._driver
         try:
-            for name in self._names_in(folder):
-                if isinstance(name, PassedOver):
+            for name in driver.destination.search(driver.job, folder, lambda: self.has_enough):
+                if isinstance(name, PassedOverName):
                     driver.report.tally.pass_over(name.path)
                 else:
                     yield name
@@ -105,8 +112,8 @@ class Discovery:
             if not folder.has_row:
                 driver.report.add([left_alone(blank_result(folder.path, container=Container.FOLDER), error)])
 
-    def _with_stamps(self, names: list[Found]) -> list[Found]:
-        """A worker compares each with the package's stamp now, and opens only those that differ."""
+    def _with_stamps(self, names: list[Candidate]) -> list[Candidate]:
+        """The names with their remembered stamps. A worker opens only those whose stamp now differs."""
         job = self._driver.job
         remembered = self._driver.report.remembered
         if not (job.deep_changed and remembered):
@@ -116,7 +123,7 @@ class Discovery:
         stamps = remembered.stamps([found.path for found in names], with_pending=with_pending)
         return [replace(found, remembered=stamps.get(found.path)) for found in names]
 
-    def _repeat(self, packages: list[Found]) -> None:
+    def _repeat(self, packages: list[Candidate]) -> None:
         report = self._driver.report
         assert report.remembered is not None
         waiting = {found.path: found for found in packages}
@@ -136,15 +143,8 @@ class Discovery:
         self._forgotten += [replace(found, remembered=None, is_searched=True) for found in waiting.values()]
 
     def _clear(self, temporaries: tuple[str, ...]) -> None:
-        """Recovery is over and this run has staged nothing yet, so no journal entry accounts for these."""
+        """Clear stray temporary files. No entry names them: recovery is over, and nothing is staged yet."""
         if temporaries and self._driver.holds_lock and not self._driver.job.into:
             with stopping_on_io_error("cannot remove temporary files"):
                 for path in temporaries:
                     clear_stray(self._driver.job.root, path, journal_is_whole=False)
-
-
-def lost_results(names: list[Found], cause: Exception | None) -> list[Result]:
-    """A name that killed or hung its worker is `failed`. One that was never looked at may be no package."""
-    if cause is None:
-        return []
-    return [left_alone(blank_result(found.path), cause) for found in names]

@@ -11,9 +11,7 @@ from typing import TypeAlias
 from msgspec.structs import replace
 
 from levelshift.catalogue.roots import STATE
-from levelshift.destinations.commit import Attempt, Committed, Destination
-from levelshift.destinations.in_place.writing import InPlace
-from levelshift.destinations.into.placing import Into
+from levelshift.destinations.protocol import AnyTask, Attempt, CommitResult, Planner, commit
 from levelshift.errors import RunError
 from levelshift.log import collecting_warnings
 from levelshift.reasons import left_alone, stopping_on_io_error
@@ -21,14 +19,13 @@ from levelshift.results import Result, readable
 from levelshift.run.description import describe_job, describe_new_run, prepare_destination, target_of
 from levelshift.run.measuring import note_start
 from levelshift.run.options import Options
-from levelshift.run.queues import CommitQueue, Queued
+from levelshift.run.queues import CommitQueue
 from levelshift.run.targets import own_target
-from levelshift.run.tidying import tidy_after
 from levelshift.stages.job import Job
 from levelshift.state.lock import CatalogueLock
 from levelshift.state.runs import RunFolder
 from levelshift.summary import Mode, Progress, Status, Summary
-from levelshift.workers.batches import Batch, Feed, Lost
+from levelshift.workers.batches import Lost
 from levelshift.workers.mapping import Workers
 from levelshift.workers.pool import LocalPool, Pool
 from levelshift.workers.stop import Ending, Stop
@@ -64,6 +61,7 @@ class Driver:
         self._warnings = resources.enter_context(collecting_warnings())
         self._incomplete: str | None = None
         self._unwritten: list[str] = []
+        self._untidy = False
         self._is_committing = False
         self._stage = Progress(mode, 0, None)
         self._segment_numbers = count(1)
@@ -74,11 +72,10 @@ class Driver:
 
         target = target_of(path, mode, options)  # first, so that a mistake leaves no state behind
         self.destination = prepare_destination(path, mode, options)
-        self._untidy = isinstance(self.destination, Into)  # its record of copies is always brought up to date
         home = options.into or path
         self._cannot_use_state = f"cannot use {home}/{STATE}"
         self._lock = None
-        if isinstance(self.destination, InPlace | Into):
+        if self.destination.needs_lock:
             with stopping_on_io_error(self._cannot_use_state):
                 lock = CatalogueLock(home, f"a starting {mode}", options.wait, lambda: self.stop.requested)
                 self._lock = resources.enter_context(lock)
@@ -105,7 +102,7 @@ class Driver:
         if self._lock:
             with stopping_on_io_error("cannot recover from an earlier run"):
                 recover_dead_runs(home, options.reports, target.registry)
-        self.report = Report(self.job, self.info, options, self.stop, resources)
+        self.report = Report(self.job, self.info, options, self.stop, resources, self.destination.note_rows)
 
     @property
     def holds_lock(self) -> bool:
@@ -114,7 +111,7 @@ class Driver:
 
     @property
     def limit(self) -> int | None:
-        """`--limit` counts commits, so a run that writes nothing has none."""
+        """The most packages to migrate. `--limit` counts commits, so a run that writes nothing has none."""
         return self.options.limit if self.holds_lock else None
 
     @property
@@ -131,17 +128,15 @@ class Driver:
 
     def commit(
         self,
-        function: Callable[[Destination, Job, Feed[Queued]], Committed],
-        queue: CommitQueue[Queued],
-        destination: Destination,
+        planner: Planner[AnyTask],
+        queue: CommitQueue[AnyTask],
         on_results: Callable[[Sequence[Result]], None] = lambda results: None,
     ) -> None:
-        """Have the workers apply a function that ends in `commit` to a queue, and report each batch."""
+        """Have the workers plan a queue's tasks and commit the plans, and report each batch."""
         self._is_committing = True
-        for arrived in self.workers.map(
-            partial(function, destination), queue.next_batch, self._segment_numbers
-        ):
-            committed = self._salvage(arrived, destination) if isinstance(arrived, Lost) else arrived
+        work = partial(commit, planner, self.destination.writer)
+        for arrived in self.workers.map(work, queue.next_batch, self._segment_numbers):
+            committed = self._salvage(arrived) if isinstance(arrived, Lost) else arrived
             self._unwritten += committed.unwritten
             self._untidy |= committed.untidy
             if committed.fatal:
@@ -153,8 +148,8 @@ class Driver:
             self.tell(self._stage.stage, self._stage.done, self._stage.total)
         self._is_committing = False
 
-    def report_unreached(self, queue: CommitQueue[Queued]) -> None:
-        """Every package that discovery reached has its row, also in a run that was stopped."""
+    def report_unreached(self, queue: CommitQueue[AnyTask]) -> None:
+        """Report what is left in a queue, so that every package that was discovered has its row."""
         for packages in queue.rest():
             self.report.add([package.result for package in packages])
 
@@ -220,16 +215,16 @@ class Driver:
             return Ending(NEEDS_ATTENTION)
         return Ending(0)
 
-    def _salvage(self, lost: Lost[Queued], destination: Destination) -> Committed:
+    def _salvage(self, lost: Lost[AnyTask]) -> CommitResult:
         if lost.cause is None:
             self._dismiss_workers()
         unreached = {package.path: package.result for package in lost.batch.items}
         if lost.cause:
             unreached = {path: left_alone(result, lost.cause) for path, result in unreached.items()}
-        return destination.salvage(self.job, attempt_at(lost.batch), unreached)
+        return self.destination.writer.salvage(self.job, Attempt.at(lost.batch), unreached)
 
     def _close_fence(self) -> None:
-        """No commit begins after this."""
+        """Keep the workers from beginning another commit."""
         try:
             with stopping_on_io_error(self._cannot_use_state):
                 if self._lock:
@@ -238,7 +233,7 @@ class Driver:
             self.stop.fail(error)
 
     def _dismiss_workers(self) -> None:
-        """After this, nothing but this process changes the catalogue."""
+        """End the workers. After this, nothing but this process changes the catalogue."""
         self._close_fence()
         self.workers.pool.close()
         if self._lock and not self._lock.wait_for_commits():
@@ -246,21 +241,16 @@ class Driver:
             raise RunError("a worker is stuck in the middle of a commit")
 
     def _tidy_up(self) -> bool:
-        """Whether the journal may be closed. If not, the next run recovers it."""
+        """Clear what the workers left. False if the journal must stay open, for the next run to recover."""
         if not self._lock or not os.path.isdir(self._folder.path):
             return False
         try:
             with stopping_on_io_error("cannot remove temporary files"):
                 self._dismiss_workers()
-                return not self._untidy or bool(tidy_after([self._folder]))
+                return not self._untidy or bool(self.destination.tidy([self._folder]))
         except RunError as error:
             self.stop.fail(error)
             return False
-
-
-def attempt_at(batch: Batch[Queued]) -> Attempt:
-    """A batch, as commit knows it."""
-    return Attempt({package.path for package in batch.items}, batch.number, batch.earlier, batch.is_retry)
 
 
 def open_pool(job: Job, options: Options, stop: Stop) -> Pool:

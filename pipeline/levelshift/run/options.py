@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import Self
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from levelshift.catalogue.selection import Selection, relative_glob
 from levelshift.errors import UsageError
@@ -18,8 +20,7 @@ _LEAST = {"workers": 1, "limit": 0, "min_packages": 0, "max_failures": 0, "max_r
 _LONGEST_TIMEOUT = 86_400
 
 
-@dataclass(frozen=True, kw_only=True)
-class Options:
+class Options(Struct, frozen=True, kw_only=True):
     """docs/commands.md says what each means."""
 
     to: int | str | None = None

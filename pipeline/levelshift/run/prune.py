@@ -12,7 +12,7 @@ from levelshift.state.lock import CatalogueLock
 from levelshift.state.runs import finish_discarding, upgrade_folders
 
 
-class Pruned(Struct, frozen=True):
+class PruneResult(Struct, frozen=True):
     """The ids of the runs whose undo data or report was deleted."""
 
     undo: list[str]
@@ -25,7 +25,7 @@ class Pruned(Struct, frozen=True):
 
 def prune(
     root: str, reports: str, undo_days: float | None, report_days: float | None, dry_run: bool, wait: float
-) -> Pruned:
+) -> PruneResult:
     """Delete what is older than so many days."""
     now = datetime.now(UTC)
     undo: list[str] = []
@@ -37,7 +37,7 @@ def prune(
         undo, kept, undo_bytes = _prune_undo_data(root, now - timedelta(days=undo_days), dry_run, wait)
     if report_days is not None:
         old_reports, report_bytes = _prune_reports(root, reports, now - timedelta(days=report_days), dry_run)
-    return Pruned(undo, old_reports, undo_bytes + report_bytes, dry_run, kept)
+    return PruneResult(undo, old_reports, undo_bytes + report_bytes, dry_run, kept)
 
 
 def is_removed_tree(path: str, reports: str) -> bool:

@@ -4,8 +4,9 @@ import pickle
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from tempfile import SpooledTemporaryFile
-from typing import Generic, Protocol, TypeVar
+from typing import Generic
 
+from levelshift.destinations.protocol import AnyTask
 from levelshift.reasons import took_effect
 from levelshift.results import Result
 from levelshift.workers.pool import Pool
@@ -15,22 +16,7 @@ _BATCHES_PER_WORKER = 3
 _SPOOLED_BYTES = 1 << 20
 
 
-class _Package(Protocol):
-    """A package on its way to commit."""
-
-    @property
-    def path(self) -> str:
-        """Relative to the catalogue."""
-
-    @property
-    def result(self) -> Result:
-        """What stands if no worker reaches it."""
-
-
-Queued = TypeVar("Queued", bound=_Package)
-
-
-class Spool(Generic[Queued]):
+class Spool(Generic[AnyTask]):
     """Packages that wait in a temporary file."""
 
     def __init__(self) -> None:
@@ -40,13 +26,13 @@ class Spool(Generic[Queued]):
     def __len__(self) -> int:
         return self._count
 
-    def __iter__(self) -> Iterator[Queued]:
+    def __iter__(self) -> Iterator[AnyTask]:
         end = self._file.tell()
         self._file.seek(0)
         while self._file.tell() < end:
             yield from pickle.load(self._file)
 
-    def add(self, packages: Sequence[Queued]) -> None:
+    def add(self, packages: Sequence[AnyTask]) -> None:
         """Append some. None may be added once reading has begun."""
         if packages:
             pickle.dump(packages, self._file)
@@ -57,18 +43,18 @@ class Spool(Generic[Queued]):
         self._file.close()
 
 
-class CommitQueue(Generic[Queued]):
+class CommitQueue(Generic[AnyTask]):
     """Packages to migrate or restore, of which at most `limit` are written."""
 
-    def __init__(self, packages: Iterable[Queued], count: int, pool: Pool, limit: int | None = None) -> None:
+    def __init__(self, packages: Iterable[AnyTask], count: int, pool: Pool, limit: int | None = None) -> None:
         self._packages = iter(packages)
         self.left = count
         """How many no batch has taken."""
         self._pool = pool
         self._places = count if limit is None else limit
 
-    def next_batch(self) -> list[Queued]:
-        """Smaller towards the end, so that the workers finish together."""
+    def next_batch(self) -> list[AnyTask]:
+        """The next tasks. Batches are smaller towards the end, so that the workers finish together."""
         share = self.left // (_BATCHES_PER_WORKER * self._pool.width)
         size = min(max(share, 1), _LARGEST_BATCH, self._places)
         packages = list(islice(self._packages, size))
@@ -77,10 +63,10 @@ class CommitQueue(Generic[Queued]):
         return packages
 
     def note(self, results: Iterable[Result]) -> None:
-        """A package that was not written gives its place under the limit to the next one."""
+        """Hear what became of a batch. A package that was not written gives its place to the next one."""
         self._places += sum(1 for result in results if not took_effect(result))
 
-    def rest(self) -> Iterator[list[Queued]]:
+    def rest(self) -> Iterator[list[AnyTask]]:
         """Those that no batch has taken, a few at a time."""
         while packages := list(islice(self._packages, _LARGEST_BATCH)):
             yield packages

@@ -1,18 +1,17 @@
 """Report: where every result of a run ends up. It is judged, counted, remembered and written."""
 
-import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime
 
 from levelshift.errors import RunError
 from levelshift.log import log
 from levelshift.reasons import stopping_on_io_error
-from levelshift.remembered.cache import Remembered
-from levelshift.report.writing.oldest import Releases
+from levelshift.remembered.cache import DeepCache
+from levelshift.report.writing.oldest import GameVersions
 from levelshift.report.writing.tally import Tally
 from levelshift.report.writing.writer import ReportWriter
-from levelshift.results import Outcome, Result, raw_path
+from levelshift.results import PackageRow, Result
 from levelshift.run.options import Options
 from levelshift.run.tolerance import Tolerance
 from levelshift.stages.job import Job
@@ -23,20 +22,27 @@ from levelshift.workers.stop import Stop
 class Report:
     """One run's report, from before its first result to its publication."""
 
-    def __init__(self, job: Job, info: RunInfo, options: Options, stop: Stop, resources: ExitStack) -> None:
+    def __init__(
+        self,
+        job: Job,
+        info: RunInfo,
+        options: Options,
+        stop: Stop,
+        resources: ExitStack,
+        on_rows: Callable[[Sequence[PackageRow]], None],
+    ) -> None:
+        self._on_rows = on_rows
         self._info = info
         self._options = options
         self._stop = stop
-        self._releases = Releases(job.target.registry)
+        self._releases = GameVersions(job.target.registry)
         self._cannot_write = f"cannot write the report in {options.reports}"
         self._writer: ReportWriter | None = None
         self.is_broken = False
         """Whether some results could not be written, so that there will be no report."""
         self.gone = 0
         """Packages that have gone, where they are so many that a person must look."""
-        self.not_followed: list[str] = []
-        """The paths at which a tree could not follow its source."""
-        self.remembered: Remembered | None = None
+        self.remembered: DeepCache | None = None
         with stopping_on_io_error(self._cannot_write):
             self._tolerance = Tolerance(job.home, info, options, must_write=options.is_one_package)
             if options.reports:
@@ -45,7 +51,7 @@ class Report:
         self.tally = Tally(info, job.target.registry.releases, self._tolerance.alarming)
         if job.deep and not options.is_one_package:
             holds_for = f"{job.target.release}; {job.build}; {job.player_data}; {job.into is None}"
-            self.remembered = Remembered(options.reports, info.catalogue, holds_for, info.run_id)
+            self.remembered = DeepCache(options.reports, info.catalogue, holds_for, info.run_id)
             resources.callback(self.remembered.close)
 
     @property
@@ -56,16 +62,14 @@ class Report:
 
     def add(self, results: Sequence[Result], to_remember: Sequence[Result] = ()) -> None:
         """Take some packages' results. It stops the run once the failure budget is spent."""
-        results = list(map(self._releases.with_oldest_gv, results))
         if self.remembered:
-            self.remembered.remember([*results, *map(self._releases.with_oldest_gv, to_remember)])
-        results = list(map(self._tolerance.judged, results))
+            self.remembered.remember([*results, *to_remember])
+        rows = [self._row_of(result) for result in results if result.is_package]
+        files = [file for result in results for file in result.files]
         if self._tolerance.known:
-            self._tolerance.known.see(results)
-        self.tally.add(results)
-        if self._info.source:
-            left = (result for result in results if result.outcome in (Outcome.CHANGED, Outcome.FAILED))
-            self.not_followed += [os.fsdecode(raw_path(result.path, result.path_bytes)) for result in left]
+            self._tolerance.known.see(rows)
+        self.tally.add(rows, files)
+        self._on_rows(rows)
         budget = self._options.max_failures
         if self.tally.failures > budget:
             message = f"more than {budget} packages failed; see their reasons, or raise --max-failures"
@@ -73,13 +77,13 @@ class Report:
         try:
             with stopping_on_io_error(self._cannot_write):
                 if self._writer and not self.is_broken:
-                    self._writer.add(results)
+                    self._writer.add(rows, files)
         except RunError as error:
             self.is_broken = True
             self._stop.fail(error)
 
     def conclude(self) -> None:
-        """What can be said only once every package has its result."""
+        """Do what must wait until every package has its result: trim the cache, and count what has gone."""
         if self.remembered and self.is_whole and self._options.deep:
             self.remembered.forget_the_rest()
         gone = self._tolerance.known.gone() if self._tolerance.known else None
@@ -98,3 +102,6 @@ class Report:
         with stopping_on_io_error(self._cannot_write, advice):
             if self._writer:
                 self._writer.publish(summary, datetime.now(UTC), full_scan=full_scan)
+
+    def _row_of(self, result: Result) -> PackageRow:
+        return self._tolerance.judged(self._releases.row_of(result), result.stamps)

@@ -4,23 +4,22 @@ It has the shape of an upgrade. The journal stands in for discovery, and `restor
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Generator, Iterable, Iterator, Sequence
 
-from levelshift.destinations.commit import Committed, Destination, commit
 from levelshift.errors import RunError, UsageError
 from levelshift.log import log
 from levelshift.results import Outcome, Result, path_text
-from levelshift.run.driver import Driver, attempt_at
+from levelshift.run.driver import Driver
 from levelshift.run.options import Options
 from levelshift.run.queues import CommitQueue
 from levelshift.stages.job import Job
-from levelshift.stages.restore import Journalled, restore
+from levelshift.stages.plan import Plan
+from levelshift.stages.restore import RollbackTask, restore
 from levelshift.state.journal import Damage, Entry, Position
 from levelshift.state.runs import RunFolder, upgrade_folders
 from levelshift.state.target import lower_target, raises_of
 from levelshift.state.undo import describe_run, record_restored, runs_to_undo
 from levelshift.summary import Mode, Summary
-from levelshift.workers.batches import Feed
 
 
 def rollback(driver: Driver) -> None:
@@ -38,7 +37,7 @@ def rollback(driver: Driver) -> None:
         restored.update(r.path for r in results if r.outcome in (Outcome.RESTORED, Outcome.CURRENT))
 
     driver.begin_stage("rollback", len(packages))
-    driver.commit(restore_and_commit, queue, driver.destination, note_restored)
+    driver.commit(_plans, queue, note_restored)
     driver.report_unreached(queue)
     if driver.holds_lock:
         for run in runs:
@@ -48,14 +47,8 @@ def rollback(driver: Driver) -> None:
             _lower_target(driver, runs)
 
 
-def restore_and_commit(destination: Destination, job: Job, packages: Feed[Journalled]) -> Committed:
-    """In a worker. Each plan is made only as commit asks for it."""
-    plans = (restore(job, package) for package in packages)
-    return commit(job, plans, destination, attempt_at(packages.batch))
-
-
 def check_choice(root: str, options: Options) -> None:
-    """A rollback never guesses which run is meant."""
+    """Raise unless `--run` or `--since` names a run of this catalogue. A rollback never guesses."""
     if bool(options.run) == bool(options.since):
         raise UsageError(
             "say what to undo: either --run ID for one run, or --since ID for it and all later ones"
@@ -71,6 +64,11 @@ def check_choice(root: str, options: Options) -> None:
             f"{root} has no undo data of a run {chosen}, and {options.reports} has no report of it on this "
             "catalogue; 'levelshift history' lists the ids"
         )
+
+
+def _plans(job: Job, packages: Iterable[RollbackTask]) -> Generator[Plan, None, None]:
+    for package in packages:
+        yield restore(job, package)
 
 
 def _without_undo_data(root: str, options: Options, runs: Sequence[RunFolder]) -> set[str]:
@@ -112,7 +110,7 @@ def _lower_target(driver: Driver, runs: Sequence[RunFolder]) -> None:
         )
 
 
-def _read_journal(driver: Driver, runs: Sequence[RunFolder]) -> list[Journalled]:
+def _read_journal(driver: Driver, runs: Sequence[RunFolder]) -> list[RollbackTask]:
     positions: defaultdict[str, list[Position]] = defaultdict(list)
     damage = []
     standing = set()
@@ -141,7 +139,9 @@ def _read_journal(driver: Driver, runs: Sequence[RunFolder]) -> list[Journalled]
         )
     later = _later_hashes(driver.job.root, runs, positions)
     return [
-        Journalled(path, tuple(reversed(found)), generations[path], tuple(later[path]), path not in standing)
+        RollbackTask(
+            path, tuple(reversed(found)), generations[path], tuple(later[path]), path not in standing
+        )
         for path, found in positions.items()
     ]
 
@@ -164,7 +164,7 @@ def _generation_before(run: RunFolder) -> int | None:
 
 
 def _generation_found(upgrade: Result) -> int:
-    generations = [upgrade.min_generation, *(row.from_generation for row in upgrade.domains)]
+    generations = [upgrade.claim, *(row.from_generation for row in upgrade.domains)]
     return max(generation or 0 for generation in generations)
 
 

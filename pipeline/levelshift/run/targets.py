@@ -3,7 +3,7 @@
 from levelshift.catalogue.roots import STATE
 from levelshift.engine import Target, load_registry
 from levelshift.errors import RunError, UsageError
-from levelshift.state.target import Raised, catalogue_target, check_target
+from levelshift.state.target import TargetMove, catalogue_target, check_target
 
 
 def choose_target(
@@ -42,7 +42,7 @@ def choose_target(
     return Target(registry, None)
 
 
-def own_target(catalogue: str, *, is_needed: bool = False) -> Raised | None:
+def own_target(catalogue: str, *, is_needed: bool = False) -> TargetMove | None:
     """The catalogue's target, if any. Unless it `is_needed`, one that cannot be read counts as none."""
     try:
         if is_needed:
@@ -57,7 +57,7 @@ def own_target(catalogue: str, *, is_needed: bool = False) -> Raised | None:
         return None
 
 
-def _is_below(target: Target, to: int | str, own: Raised) -> bool:
+def _is_below(target: Target, to: int | str, own: TargetMove) -> bool:
     if str(to).strip().isdigit():  # a generation stands for all of its releases
         return target.release.mg < own.mg
     return target.release < own.release

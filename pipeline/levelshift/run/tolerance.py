@@ -1,4 +1,4 @@
-"""Which packages need a person: `--check` and `--tolerate`."""
+"""Judging a package's row: whether its problem is new, and whether it needs a person."""
 
 import os
 from contextlib import suppress
@@ -6,13 +6,21 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from levelshift.catalogue.listing import list_folder
-from levelshift.remembered.known import Known
-from levelshift.results import KNOWN, NEEDS_A_PERSON, Container, Note, Outcome, Result
+from levelshift.remembered.known import KnownProblems
+from levelshift.results import (
+    KNOWN,
+    NEEDS_A_PERSON,
+    PACKAGE_AT_FAULT,
+    Container,
+    Note,
+    Outcome,
+    PackageRow,
+    Stamps,
+)
 from levelshift.run.options import Options
 from levelshift.state.hashes import result_by_hashes
 from levelshift.state.journal import Entry
-from levelshift.state.runs import upgrade_folders
-from levelshift.state.target import catalogue_target
+from levelshift.state.undo import runs_ahead
 from levelshift.summary import Mode, RunInfo
 
 
@@ -21,27 +29,32 @@ class Tolerance:
 
     def __init__(self, root: str, info: RunInfo, options: Options, *, must_write: bool) -> None:
         self.alarming = _alarming_outcomes(info.mode, options, must_write)
-        self.known: Known | None = None
+        self.known: KnownProblems | None = None
         self._root = root
         self._tolerated = options.tolerate
         self._ahead: dict[str, Entry] = {}
+        if options.reports and info.mode is not Mode.ROLLBACK:
+            self.known = KnownProblems(options.reports, info, options.selection().wants)
         if KNOWN in options.tolerate:
-            self.known = Known(options.reports, info, options.selection().wants)
             with suppress(PermissionError):  # the journal is closed to those who only read the catalogue
                 self._ahead = _written_ahead(root, info.target_generation or 0)
 
-    def judged(self, result: Result) -> Result:
-        """The result with its column `needs_a_person` filled in."""
-        if not result.is_alarming(self.alarming) or not result.is_package:
-            return result
-        if result.outcome is Outcome.REFUSED and self._is_canary(result):
-            return replace(result, notes=(*result.notes, Note.AWAITING_RELEASE))
-        is_excused = result.outcome in self._tolerated or (self.known is not None and self.known.has(result))
-        return replace(result, needs_a_person=not is_excused)
+    def judged(self, row: PackageRow, stamps: Stamps | None) -> PackageRow:
+        """The row with its columns `is_new` and `needs_a_person` filled in."""
+        is_alarming = row.is_alarming(self.alarming)
+        if not (is_alarming or row.reason):
+            return row
+        if row.outcome is Outcome.REFUSED and self._is_canary(row.path):
+            return replace(row, notes=(*row.notes, Note.AWAITING_RELEASE))
+        is_new = self.known.is_new(row, stamps) if self.known else None
+        # A failure is ours or the machine's, so no number of nights makes it known.
+        is_known = is_new is False and row.outcome in PACKAGE_AT_FAULT
+        is_excused = row.outcome in self._tolerated or (is_known and KNOWN in self._tolerated)
+        return replace(row, is_new=is_new, needs_a_person=is_alarming and not is_excused)
 
-    def _is_canary(self, result: Result) -> bool:
+    def _is_canary(self, path: str) -> bool:
         """Whether it is newer than the target only because we made it so, and has had no upload since."""
-        entry = self._ahead.get(result.path)
+        entry = self._ahead.get(path)
         if entry is None or result_by_hashes(self._root, entry).outcome is not Outcome.MIGRATED:
             return False
         with suppress(OSError):
@@ -49,7 +62,7 @@ class Tolerance:
         return False
 
     def _has_newer_document(self, entry: Entry) -> bool:
-        """An upload may replace only the documents that the canary had no need to write."""
+        """Whether an upload has replaced a document that the canary had no need to write."""
         if entry.container is not Container.FOLDER:
             return False
         folder = f"{self._root}/{entry.path}"
@@ -79,14 +92,10 @@ def _alarming_outcomes(mode: Mode, options: Options, must_write: bool) -> frozen
 
 
 def _written_ahead(root: str, mg: int) -> dict[str, Entry]:
-    """What canaries and unfinished releases wrote for a target that the catalogue does not have yet."""
-    if raised := catalogue_target(root):
-        mg = max(mg, raised.mg)
-    ahead = {}
-    for run in upgrade_folders(root):
-        info = run.info()
-        # What a rollback has left behind, of a release or of the nights after it, awaits nothing.
-        if info.is_ahead and (info.target_generation or 0) > mg and run.restored() is None:
-            for entry in run.entries():
-                ahead[entry.result.path] = replace(entry, result=replace(entry.result, losses=()))
-    return ahead
+    """What canaries and unfinished releases wrote for a generation above this one, by path."""
+    return {
+        entry.result.path: replace(entry, result=replace(entry.result, losses=()))
+        for run in runs_ahead(root)
+        if (run.info().target_generation or 0) > mg
+        for entry in run.entries()
+    }

@@ -3,15 +3,15 @@
 import os
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from levelshift.engine import Target
 from levelshift.errors import RunError
 from levelshift.problems import FailedError
 from levelshift.reasons import left_alone
-from levelshift.report.writing.oldest import Releases, rejected_on_import
+from levelshift.report.writing.oldest import GameVersions, rejected_on_import
 from levelshift.results import Container, Kind, Note, blank_result, readable
 from levelshift.run import driver
 from levelshift.run.options import Options
@@ -65,7 +65,7 @@ def check_packages(paths: Sequence[str], catalogue: str | None, options: Options
     for gv, group in by_version.items():
         for examined in map_in_workers(examine_batch, group, replace(options, to=gv), _unchecked):
             found[examined.path] = examined
-    releases = Releases(next(iter(targets.values())).registry)
+    releases = GameVersions(next(iter(targets.values())).registry)
     packages = [
         _answer(path, found[place], targets[os.path.dirname(place)], releases)
         for path, place in zip(paths, places, strict=True)
@@ -77,12 +77,12 @@ def _unchecked(place: str, cause: FailedError) -> Examined:
     return Examined(place, left_alone(blank_result(os.path.basename(place)), cause))
 
 
-def _answer(path: str, examined: Examined, target: Target, releases: Releases) -> Checked:
-    result = releases.with_oldest_gv(examined.result)
+def _answer(path: str, examined: Examined, target: Target, releases: GameVersions) -> Checked:
+    result = releases.row_of(examined.result)
     name = os.path.basename(os.path.abspath(path))
     return Checked(
         path=readable(path),
-        verdict=verdict_on(result),
+        verdict=verdict_on(examined.result),
         sentences=sentences_for(name, examined, target, result.oldest_gv),
         target_gv=target.release.gv,
         oldest_gv=result.oldest_gv,

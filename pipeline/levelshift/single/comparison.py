@@ -33,6 +33,7 @@ from levelshift.single.paths import existing
 from levelshift.single.reading import UNKNOWN, job_beside, open_named, stem_of, stopping_on_problem
 from levelshift.stages.migrate import migrate
 from levelshift.stages.named import preflight_named
+from levelshift.stages.plan import Rewrite
 
 _SHORTENED_TO = 10
 _SHORTENED_VALUE = 60
@@ -200,9 +201,9 @@ def _migrated(side: _Side, target: Target, migrations: str | None) -> dict[str, 
             return _migrated_document(_only(side), side.read(_only(side)), target)
     job = job_beside(side.place, target.release.gv, migrations)
     with closing(migrate(job, preflight_named(job, os.path.basename(side.place)))) as plan:
-        if plan.result.reason:
-            raise RunError(f"{cannot}: {plan.result.message}")
-        edits = plan.change.edits if plan.change else ()
+        if plan.result.problem:
+            raise RunError(f"{cannot}: {plan.result.problem.message}")
+        edits = plan.edits if isinstance(plan, Rewrite) else ()
         return {edit.name: edit.new for edit in edits}
 
 

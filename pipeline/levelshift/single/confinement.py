@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import TypeVar
+
+from msgspec.structs import replace
 
 from levelshift.errors import RunError
 from levelshift.problems import FailedError

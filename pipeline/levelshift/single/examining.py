@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
-from dataclasses import replace as replace_fields
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -23,7 +22,7 @@ from levelshift.stages.job import Job
 from levelshift.stages.migrate import migrate, open_whole
 from levelshift.stages.named import preflight_named
 from levelshift.stages.parts import has_file
-from levelshift.stages.preflight import Preflighted
+from levelshift.stages.preflight import PreflightResult
 
 _OF_OUR_STEPS = (Reason.STEP_FAILED, Reason.VERIFY_FAILED)
 _PERHAPS_OURS = (*_OF_OUR_STEPS, Reason.OVER_LIMIT)
@@ -53,7 +52,7 @@ def examine_batch(job: Job, paths: Iterable[str]) -> list[Examined]:
 
 def _examine_safely(job: Job, path: str) -> Examined:
     folder, name = os.path.split(path)
-    beside = replace_fields(job, root=folder)
+    beside = replace(job, root=folder)
     vars(beside)["target"] = job.target  # with the codecs that it has compiled
     try:
         return _examine(beside, name, path)
@@ -81,7 +80,7 @@ def _examine(job: Job, name: str, path: str) -> Examined:
     return Examined(path, result, missing_media=missing, capitalised=capitalised)
 
 
-def _as_the_game_reads_it(job: Job, package: Preflighted, result: Result) -> Result:
+def _as_the_game_reads_it(job: Job, package: PreflightResult, result: Result) -> Result:
     """A result has one problem only, so ours may have hidden one of the package's own."""
     try:
         opened = _open(job, package)
@@ -96,7 +95,7 @@ def _as_the_game_reads_it(job: Job, package: Preflighted, result: Result) -> Res
     return result.unwritten(Outcome.PENDING)
 
 
-def _missing_media(job: Job, package: Preflighted) -> tuple[str, ...]:
+def _missing_media(job: Job, package: PreflightResult) -> tuple[str, ...]:
     opened = _open(job, package)
     with closing(opened.store):
         missing = [
@@ -108,7 +107,7 @@ def _missing_media(job: Job, package: Preflighted) -> tuple[str, ...]:
     return tuple(missing[:_MOST_MISSING])
 
 
-def _open(job: Job, package: Preflighted) -> Opened:
+def _open(job: Job, package: PreflightResult) -> Opened:
     return open_whole(job, discover_package(job, package.found))
 
 
@@ -142,7 +141,7 @@ def _encrypted(job: Job, path: str, result: Result) -> Examined:
 
 
 def _unverified(result: Result, notes: tuple[Note, ...]) -> Result:
-    return replace(result, reason=None, message=None, notes=(*notes, Note.LEVEL_UNVERIFIED))
+    return replace(result, problem=None, notes=(*notes, Note.LEVEL_UNVERIFIED))
 
 
 def _starts_with_password_packet(path: str) -> bool:

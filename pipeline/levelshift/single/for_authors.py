@@ -148,7 +148,7 @@ def _too_new(result: Result, target: Target, oldest_gv: str | None) -> str:
         return f"This collection needs {_game(oldest_gv)} or newer. Send it again once that is accepted."
     if oldest_gv:
         return f"It needs {_game(oldest_gv)} or newer. {advice}"
-    claim = result.min_generation
+    claim = result.claim
     if claim is not None and claim > target.required:
         return (
             f'Its metadata has "min_generation": {claim}, and {game} opens only levels with '
@@ -166,7 +166,7 @@ def _locked(result: Result) -> str:
             "The level inside the archive has a password of its own, and the game cannot import that. "
             "Export it from the game's editor, with no password or with one on the whole archive."
         )
-    file, _ = _file_and_detail(result.message or "")
+    file, _ = _file_and_detail(result.row().message or "")
     return f"{file or 'One of its files'} is encrypted, and the game cannot read it that way. {_SAVE}"
 
 
@@ -174,7 +174,9 @@ def _damage(examined: Examined) -> str:
     result = examined.result
     # An error of the operating system names the whole path.
     folder = readable(os.path.dirname(examined.path)).rstrip("/")
-    message = (result.message or "").removeprefix(f"{folder}/") if folder else result.message or ""
+    message = (
+        (result.row().message or "").removeprefix(f"{folder}/") if folder else result.row().message or ""
+    )
     file, detail = _file_and_detail(message)
     if result.reason == Reason.UNSAFE_ENTRY:
         detail = message  # an entry's name can look like the start of a message

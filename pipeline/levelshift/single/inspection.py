@@ -3,11 +3,11 @@
 import os
 from collections.abc import Iterable
 from contextlib import closing, suppress
-from dataclasses import replace
 from functools import partial
 from itertools import chain
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from levelshift.catalogue.archives import named_like_archive
 from levelshift.catalogue.layout import DOCUMENT_NAMES, Document
@@ -15,8 +15,8 @@ from levelshift.catalogue.opening import read_document
 from levelshift.engine import StepInfo, Target, take_census
 from levelshift.errors import UsageError
 from levelshift.problems import PackageError, Reason
-from levelshift.report.writing.oldest import Releases
-from levelshift.results import Basis, Container, Outcome, Result, readable
+from levelshift.report.writing.oldest import GameVersions
+from levelshift.results import Basis, Container, Outcome, PackageRow, Result, readable
 from levelshift.run.options import Options
 from levelshift.single.comparison import DocumentDifferences, shortened_differences
 from levelshift.single.confinement import call_in_worker
@@ -27,8 +27,8 @@ from levelshift.stages.discover import discover_package
 from levelshift.stages.job import Job
 from levelshift.stages.migrate import migrate, open_whole
 from levelshift.stages.named import preflight_named
-from levelshift.stages.plan import Change
-from levelshift.stages.preflight import Preflighted
+from levelshift.stages.plan import Rewrite
+from levelshift.stages.preflight import PreflightResult
 from levelshift.state.undo import UndoableRun
 
 
@@ -57,7 +57,7 @@ class Inspection(Struct, frozen=True):
     """`inspect --json` prints exactly this."""
 
     target: str
-    package: Result
+    package: PackageRow
     documents: list[DocumentInfo]
     changes: list[StepInfo]
     min_generation_after_upgrade: int | None
@@ -96,14 +96,14 @@ def _inspect(job: Job, path: str, place: str) -> Inspection:
     if package.must_open:
         with closing(migrate(job, package)) as plan:
             result = plan.result
-            change = plan.change
+            change = plan if isinstance(plan, Rewrite) else None
     documents = _read(job, package)
     current = {document.name: data for document, data in documents.items() if isinstance(data, bytes)}
     past = past_of(place, current, target.registry)
     shallow = preflight_named(replace(job, deep=False), package.path).result
     return Inspection(
         target=str(target.release),
-        package=Releases(target.registry).with_oldest_gv(result),
+        package=GameVersions(target.registry).row_of(result),
         documents=[_describe(document, data, target) for document, data in documents.items()],
         changes=_changes(result, target),
         min_generation_after_upgrade=change.claim if change else None,
@@ -115,7 +115,7 @@ def _inspect(job: Job, path: str, place: str) -> Inspection:
     )
 
 
-def _is_no_package(package: Preflighted) -> bool:
+def _is_no_package(package: PreflightResult) -> bool:
     """Whether a run would give it no row."""
     result = package.result
     if result.reason == Reason.NO_PACKAGE:
@@ -124,7 +124,7 @@ def _is_no_package(package: Preflighted) -> bool:
     return is_plain_file and not named_like_archive(package.path)
 
 
-def _read(job: Job, package: Preflighted) -> dict[Document, bytes | PackageError]:
+def _read(job: Job, package: PreflightResult) -> dict[Document, bytes | PackageError]:
     """Each document's bytes, or why it cannot be read. The verdict says why a whole package cannot."""
     documents: dict[Document, bytes | PackageError] = {}
     if not package.must_open:
@@ -162,7 +162,7 @@ def _changes(result: Result, target: Target) -> list[StepInfo]:
     return list(dict.fromkeys(chain.from_iterable(steps)))
 
 
-def _differences(change: Change, documents: Iterable[Document], target: Target) -> list[DocumentDifferences]:
+def _differences(change: Rewrite, documents: Iterable[Document], target: Target) -> list[DocumentDifferences]:
     edits = {edit.name: edit for edit in change.edits}
     found = []
     for document in documents:

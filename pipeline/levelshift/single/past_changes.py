@@ -148,7 +148,7 @@ def _written_again(
         return None
     amend = None
     if document.domain == "LevelMeta":
-        claim = kept.entry.result.min_generation_after
+        claim = kept.entry.result.claim_after
         amend = {"min_generation": target.required if claim is None else claim}
     elif document.domain == "ProfileManifest":
         amend = {"model_generation": target.release.mg}

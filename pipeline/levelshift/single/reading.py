@@ -14,7 +14,7 @@ from levelshift.catalogue.store import PACKAGE_LIMITS, open_regular
 from levelshift.encoding import BLOB
 from levelshift.errors import RunError, UsageError
 from levelshift.problems import PackageError
-from levelshift.reasons import explain
+from levelshift.reasons import problem_of
 from levelshift.results import Container, Kind
 from levelshift.stages.discover import FileType, discover_package, open_package
 from levelshift.stages.job import Job
@@ -53,7 +53,7 @@ def stopping_on_problem(what: str, advice: str = "") -> Iterator[None]:
     try:
         yield
     except (PackageError, MemoryError) as problem:
-        raise RunError(f"{what}: {explain(problem).message}{advice}") from problem
+        raise RunError(f"{what}: {problem_of(problem).message}{advice}") from problem
 
 
 def stem_of(name: str) -> str:

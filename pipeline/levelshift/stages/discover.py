@@ -65,7 +65,7 @@ class Ancestry(Struct, frozen=True, gc=False):
     """With `--player-data`, the path of that folder."""
 
 
-class Found(Struct, frozen=True, gc=False):
+class Candidate(Struct, frozen=True, gc=False):
     """A name that a search found. Its path is relative to the catalogue."""
 
     path: str
@@ -90,7 +90,7 @@ class Search(Struct, frozen=True, gc=False):
     """Whether the folder is a package too."""
 
 
-class PassedOver(Struct, frozen=True, gc=False):
+class PassedOverName(Struct, frozen=True, gc=False):
     """A name that is no live package, and is not opened."""
 
     path: str
@@ -99,7 +99,7 @@ class PassedOver(Struct, frozen=True, gc=False):
 class Package(Struct, frozen=True, gc=False):
     """What may be a package. A file shows whether it is one only once it is opened."""
 
-    found: Found
+    found: Candidate
     listing: Listing | None = None
     """Set for a folder."""
     problem: Exception | None = None
@@ -113,7 +113,7 @@ class Package(Struct, frozen=True, gc=False):
         return self.stamp is not None and self.stamp.text == self.found.remembered
 
 
-class Discovered(Struct, frozen=True, gc=False):
+class Finding(Struct, frozen=True, gc=False):
     """What one name turned out to be. A folder can be both a package and something to search."""
 
     package: Package | None = None
@@ -122,14 +122,14 @@ class Discovered(Struct, frozen=True, gc=False):
     """The full paths of our temporary files in it."""
     is_unselected: bool = False
     """A package that `--only` leaves out."""
-    passed_over: PassedOver | None = None
+    passed_over: PassedOverName | None = None
 
     @property
     def concerns_driver(self) -> bool:
         """Whether there is more to it than a package."""
         return bool(self.search or self.temporaries or self.is_unselected or self.passed_over)
 
-    def without_package(self) -> "Discovered":
+    def without_package(self) -> "Finding":
         """The part that concerns the driver."""
         return replace(self, package=None)
 
@@ -137,27 +137,29 @@ class Discovered(Struct, frozen=True, gc=False):
 Waiting = TypeVar("Waiting")
 
 
-class FirstPass(Struct, Generic[Waiting], frozen=True):
+class FirstPass(Struct, Generic[Waiting]):
     """What a worker makes of one batch of names."""
 
     results: list[Result] = []
     """Of the packages that preflight has decided."""
     second_pass: list[Waiting] = []
-    remembered: list[Found] = []
+    remembered: list[Candidate] = []
     """The packages that have not changed since they were checked in full."""
-    others: list[Discovered] = []
+    others: list[Finding] = []
     """Whatever else the driver must hear of, such as folders to search."""
+    has_selected: bool = False
+    """Whether `--only` names something here that gets no row, as a takedown does."""
 
 
-_NOTHING = Discovered()
+_NOTHING = Finding()
 
 
-def found_root(root: str) -> Found:
+def found_root(root: str) -> Candidate:
     """Where discovery begins."""
-    return Found(ROOT, FileType.FOLDER, Ancestry(game_data=is_beneath_game_data(root)))
+    return Candidate(ROOT, FileType.FOLDER, Ancestry(game_data=is_beneath_game_data(root)))
 
 
-def search_folder(job: Job, search: Search) -> Iterator[Found | PassedOver]:
+def search_folder(job: Job, search: Search) -> Iterator[Candidate | PassedOverName]:
     """Everything directly in a folder that could be or hold a package."""
     with os.scandir(f"{job.root}/{search.path}") as entries:
         for entry in entries:
@@ -165,7 +167,7 @@ def search_folder(job: Job, search: Search) -> Iterator[Found | PassedOver]:
                 yield found
 
 
-def found_in(job: Job, search: Search, entry: os.DirEntry[str]) -> Found | PassedOver | None:
+def found_in(job: Job, search: Search, entry: os.DirEntry[str]) -> Candidate | PassedOverName | None:
     """One name of that folder. None for a document, and for what is not even worth a mention."""
     name = entry.name
     path = _prefix(search.path) + name
@@ -178,14 +180,14 @@ def found_in(job: Job, search: Search, entry: os.DirEntry[str]) -> Found | Passe
         if name == STATE or is_temporary(name) or job.selection.excludes(path):
             return None
         if not job.selection.names(path):
-            return None if ancestry.media else PassedOver(path)
+            return None if ancestry.media else PassedOverName(path)
     if is_folder:
-        return Found(path, file_type, ancestry)
+        return Candidate(path, file_type, ancestry)
     if name.lower() in DOCUMENT_NAMES:
         return None
     if ancestry.player_prefix is None:
-        return Found(path, file_type, ancestry)
-    return Found(path, file_type, ancestry, player_domain(path.removeprefix(ancestry.player_prefix)))
+        return Candidate(path, file_type, ancestry)
+    return Candidate(path, file_type, ancestry, player_domain(path.removeprefix(ancestry.player_prefix)))
 
 
 def file_type_of(entry: os.DirEntry[str]) -> FileType:
@@ -194,10 +196,10 @@ def file_type_of(entry: os.DirEntry[str]) -> FileType:
     return FileType.FILE if entry.is_file(follow_symlinks=False) else FileType.IRREGULAR
 
 
-def discover(job: Job, found: Found) -> Discovered:
+def discover(job: Job, found: Candidate) -> Finding:
     """Look at one name. This lists a folder, and opens nothing."""
     if found.is_searched:
-        return Discovered(discover_package(job, found))
+        return Finding(discover_package(job, found))
     is_wanted = job.selection.wants(found.path)
     if not is_wanted and found.path != ROOT and job.selection.excludes(found.path):
         return _NOTHING
@@ -205,26 +207,26 @@ def discover(job: Job, found: Found) -> Discovered:
         return _discover_folder(job, found, is_wanted)
     if is_wanted:
         stamp = stamp_file(f"{job.root}/{found.path}") if job.deep else None
-        return Discovered(Package(found, stamp=stamp))
+        return Finding(Package(found, stamp=stamp))
     # Left unopened, a file counts towards --min-packages by its name alone.
     is_package = found.domain is not None or named_like_archive(found.path)
-    return Discovered(is_unselected=is_package and not found.ancestry.media)
+    return Finding(is_unselected=is_package and not found.ancestry.media)
 
 
-def discover_unopened(job: Job, found: Found) -> Discovered:
+def discover_unopened(job: Job, found: Candidate) -> Finding:
     """Look at a name that holds no live package, only to find every file beneath it."""
     if found.file_type is not FileType.FOLDER:
         return _NOTHING
     try:
         _check_depth(found.path)
         if list_folder(f"{job.root}/{found.path}").is_repository:
-            return Discovered(passed_over=PassedOver(found.path))
+            return Finding(passed_over=PassedOverName(found.path))
     except (OSError, DamagedError) as problem:
-        return Discovered(Package(found, problem=problem)) if job.selection.wants(found.path) else _NOTHING
-    return Discovered(search=Search(found.path, found.ancestry, frozenset(), has_row=False))
+        return Finding(Package(found, problem=problem)) if job.selection.wants(found.path) else _NOTHING
+    return Finding(search=Search(found.path, found.ancestry, frozenset(), has_row=False))
 
 
-def discover_package(job: Job, found: Found) -> Package:
+def discover_package(job: Job, found: Candidate) -> Package:
     """Look at what is known or said to be a package, and take its stamp."""
     path = f"{job.root}/{found.path}"
     if found.file_type is not FileType.FOLDER:
@@ -251,7 +253,7 @@ def open_package(job: Job, package: Package, scan: Scan) -> Opened | Unopened | 
     return open_irregular(path)
 
 
-def _discover_folder(job: Job, found: Found, is_wanted: bool) -> Discovered:
+def _discover_folder(job: Job, found: Candidate, is_wanted: bool) -> Finding:
     is_root = found.path == ROOT
     stamp = None
     try:
@@ -259,16 +261,16 @@ def _discover_folder(job: Job, found: Found, is_wanted: bool) -> Discovered:
         if listing.documents and job.deep:
             stamp = stamp_folder(f"{job.root}/{found.path}", listing)
     except (OSError, DamagedError, FailedError) as problem:
-        return Discovered(Package(found, problem=problem)) if is_wanted or is_root else _NOTHING
+        return Finding(Package(found, problem=problem)) if is_wanted or is_root else _NOTHING
     if listing.is_repository and not is_root:
-        return Discovered(passed_over=PassedOver(found.path))
+        return Finding(passed_over=PassedOverName(found.path))
     stems = document_stems(listing.documents)
     package = Package(found, listing, None, stamp) if stems and is_wanted else None
     search = None
     if is_root or not stems or _searches_inside(job, stems, stamp):
         search = _search_inside(job, found, listing, stems)
     temporaries = listing.temporaries and tuple(f"{job.root}/{found.path}/{n}" for n in listing.temporaries)
-    return Discovered(package, search, temporaries, bool(stems) and not is_wanted)
+    return Finding(package, search, temporaries, bool(stems) and not is_wanted)
 
 
 def _searches_inside(job: Job, stems: frozenset[str], stamp: PackageStamp | None) -> bool:
@@ -294,7 +296,7 @@ def _list(job: Job, path: str) -> Listing:
     return listing
 
 
-def _search_inside(job: Job, folder: Found, listing: Listing, stems: frozenset[str]) -> Search:
+def _search_inside(job: Job, folder: Candidate, listing: Listing, stems: frozenset[str]) -> Search:
     ancestry = folder.ancestry
     own_folders: frozenset[str] = frozenset()
     is_root = folder.path == ROOT

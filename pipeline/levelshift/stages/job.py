@@ -3,9 +3,11 @@
 import os
 import stat
 from contextlib import suppress
-from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from itertools import islice
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from levelshift.about import __version__
 from levelshift.catalogue.layout import LIBRARY
@@ -18,9 +20,11 @@ from levelshift.summary import Mode
 _LANDMARKS = 16
 
 
-@dataclass(frozen=True, kw_only=True)
-class Job:
-    """What a run looks at, and as which build of the game."""
+class Job(Struct, frozen=True, kw_only=True, dict=True):
+    """What a run looks at, and as which build of the game.
+
+    Only its fields are sent to a worker, which loads the generations itself.
+    """
 
     root: str
     to: int | str | None = None
@@ -80,10 +84,6 @@ class Job:
             raise RunError(
                 f"it does not see the driver's catalogue at {' and '.join({self.root, self.home})}"
             )
-
-    def __getstate__(self) -> dict[str, object]:
-        """Without what is cached: each process loads the generations itself."""
-        return {member.name: getattr(self, member.name) for member in fields(self)}
 
     def _sees_catalogue(self) -> bool:
         if self.is_fenced and not is_admitted(self.home, self.run_id):

@@ -9,26 +9,28 @@ from levelshift.catalogue.opening import EVERY_DOCUMENT, Opened, Unopened
 from levelshift.catalogue.store import Store, file_of
 from levelshift.catalogue.tar import Tar
 from levelshift.catalogue.zip import Zip
-from levelshift.engine import Card, graver, read_metadata
+from levelshift.engine import graver, read_metadata
 from levelshift.problems import ChangedError, PackageError, Reason, RefusedError
 from levelshift.reasons import left_alone
 from levelshift.results import (
     UNKNOWN_DOMAIN,
+    Card,
     Container,
     Kind,
     Note,
     Outcome,
     Partition,
     Result,
+    Stamps,
 )
 from levelshift.stages.discover import Package, discover_package, open_package
 from levelshift.stages.job import Job
-from levelshift.stages.parts import Part, migrate_documents
-from levelshift.stages.plan import Change, Edit, Plan
-from levelshift.stages.preflight import Preflighted, notes_of, stamped
+from levelshift.stages.parts import DocumentsResult, migrate_documents
+from levelshift.stages.plan import Edit, Leave, Plan, Rewrite
+from levelshift.stages.preflight import PreflightResult, notes_of, stamped
 
 
-def migrate(job: Job, package: Preflighted) -> Plan:
+def migrate(job: Job, package: PreflightResult) -> Plan:
     """Plan one package's upgrade. It is read afresh, since it may have changed since its preflight."""
     started = perf_counter()
     discovered = discover_package(job, package.found)
@@ -38,8 +40,8 @@ def migrate(job: Job, package: Preflighted) -> Plan:
         plan = _plan(job, package, opened)
     except Exception as error:
         cause = true_cause(error, opened.store.seen if opened else {})
-        plan = Plan(package.path, left_alone(_without_unknown_row(package.result), cause))
-    if opened and plan.change is None:
+        plan = Leave(package.path, left_alone(_without_unknown_row(package.result), cause))
+    if opened and isinstance(plan, Leave):
         opened.store.close()
     seconds = package.result.seconds + perf_counter() - started
     return replace(plan, result=stamped(job, discovered, replace(plan.result, seconds=seconds)))
@@ -57,7 +59,7 @@ def open_whole(job: Job, package: Package) -> Opened:
     return opened
 
 
-def _plan(job: Job, package: Preflighted, opened: Opened) -> Plan:
+def _plan(job: Job, package: PreflightResult, opened: Opened) -> Plan:
     store = opened.store
     whole = migrate_documents(job, opened)
     result = _result(package, opened, whole)
@@ -69,9 +71,9 @@ def _plan(job: Job, package: Preflighted, opened: Opened) -> Plan:
     except PackageError as of_archive:
         problem = graver(problem, of_archive)
     if problem:
-        return Plan(package.path, left_alone(replace(result, losses=()), true_cause(problem, store.seen)))
+        return Leave(package.path, left_alone(replace(result, losses=()), true_cause(problem, store.seen)))
     if not whole.edits:
-        return Plan(package.path, result)
+        return Leave(package.path, result)
     edits = whole.edits
     if package.found.ancestry.game_data:
         # Between a player's devices the newer file wins whole, so an upgrade must not make one newer.
@@ -79,27 +81,25 @@ def _plan(job: Job, package: Preflighted, opened: Opened) -> Plan:
             replace(edit, mtime_ns=store.seen[file_of(store, edit.name)].st_mtime_ns) for edit in edits
         )
     afterwards = _afterwards(job, result, opened, whole) if job.deep else None
-    change = Change(store, _as_read(job, opened), edits, whole.claim, afterwards, package.found)
-    return Plan(package.path, result, change)
+    return Rewrite(package.path, result, store, _as_read(job, opened), edits, whole.claim, afterwards)
 
 
 def check_room(store: Store, edits: tuple[Edit, ...]) -> None:
-    """An archive at the game's limits must not be pushed over them."""
+    """Raise if the edits would push an archive over the game's limits."""
     if isinstance(store, Zip | Tar):
         total = sum(entry.size for entry in store.fingerprints())
         total += sum(len(edit.new) - len(edit.old) for edit in edits)
         store.limits.check("", 0, 0, total)
 
 
-def _result(package: Preflighted, opened: Opened, whole: Part) -> Result:
+def _result(package: PreflightResult, opened: Opened, whole: DocumentsResult) -> Result:
     layout = opened.layout
     result = replace(
         package.result,
         kind=layout.kind,
         container=opened.store.container,
         outcome=Outcome.PENDING if whole.edits else Outcome.CURRENT,
-        reason=None,
-        message=None,
+        problem=None,
         notes=notes_of(layout, package.found),
         domains=whole.rows,
         losses=whole.losses,
@@ -110,25 +110,17 @@ def _result(package: Preflighted, opened: Opened, whole: Part) -> Result:
         result = _with_card(result, whole.card)
     # With no claim to go by, the census is such a package's preflight.
     if layout.kind is not Kind.LEVEL and isinstance(whole.problem, RefusedError):
-        return replace(result, preflight=Partition.REFUSE)
+        return replace(result, partition=Partition.REFUSE)
     if layout.kind is not Kind.LEVEL and whole.edits:
-        return replace(result, preflight=Partition.MIGRATE)
+        return replace(result, partition=Partition.MIGRATE)
     return result
 
 
 def _with_card(result: Result, card: Card) -> Result:
-    return replace(
-        result,
-        level_id=card.level_id,
-        title=card.title,
-        authors=card.authors,
-        level_version=card.level_version,
-        min_generation=card.claim,
-        min_generation_after=card.claim,
-    )
+    return replace(result, card=card, claim_after=card.claim)
 
 
-def _afterwards(job: Job, result: Result, opened: Opened, whole: Part) -> Result:
+def _afterwards(job: Job, result: Result, opened: Opened, whole: DocumentsResult) -> Result:
     """The result that the package will have once it is written, so that its upload is checked only once."""
     partition = Partition.CURRENT
     if opened.layout.kind is Kind.LEVEL:
@@ -143,12 +135,12 @@ def _afterwards(job: Job, result: Result, opened: Opened, whole: Part) -> Result
     return replace(
         result,
         outcome=Outcome.CURRENT,
-        preflight=partition,
+        partition=partition,
         # A rewritten gzip has one member.
         notes=tuple(note for note in result.notes if note is not Note.SEVERAL_MEMBERS),
         domains=whole.rows_afterwards,
         losses=(),
-        is_checked=True,
+        stamps=Stamps(None, is_checked=True),  # its numbers are known only once it is in place
     )
 
 

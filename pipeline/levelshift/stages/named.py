@@ -7,28 +7,28 @@ from levelshift.catalogue.listing import is_beneath_game_data
 from levelshift.problems import DamagedError, Reason
 from levelshift.reasons import left_alone
 from levelshift.results import Container, blank_result
-from levelshift.stages.discover import Ancestry, FileType, Found, discover_package
+from levelshift.stages.discover import Ancestry, Candidate, FileType, discover_package
 from levelshift.stages.job import Job
-from levelshift.stages.preflight import Preflighted, preflight
+from levelshift.stages.preflight import PreflightResult, preflight
 
 _DEEPEST_PLAYER_FILE = 3
 
 
-def found_named(job: Job, path: str) -> Found:
+def found_named(job: Job, path: str) -> Candidate:
     """What discovery would have found at a path relative to the job's folder. No name is passed over."""
     full = f"{job.root}/{path}"
     ancestry = Ancestry(game_data=is_beneath_game_data(full))
     if os.path.isdir(full):
-        return Found(path, FileType.FOLDER, ancestry)
+        return Candidate(path, FileType.FOLDER, ancestry)
     if not os.path.isfile(full):
-        return Found(path, FileType.IRREGULAR, ancestry)
+        return Candidate(path, FileType.IRREGULAR, ancestry)
     names = full.split("/")
     endings = ("/".join(names[-count:]) for count in range(1, _DEEPEST_PLAYER_FILE + 1))
     domain = next(filter(None, map(player_domain, endings)), None) if job.player_data else None
-    return Found(path, FileType.FILE, ancestry, domain)
+    return Candidate(path, FileType.FILE, ancestry, domain)
 
 
-def preflight_named(job: Job, path: str) -> Preflighted:
+def preflight_named(job: Job, path: str) -> PreflightResult:
     """Preflight it. What is no package gets a row too, which says so."""
     found = found_named(job, path)
     package = discover_package(job, found)
@@ -40,4 +40,4 @@ def preflight_named(job: Job, path: str) -> Preflighted:
     else:
         result = blank_result(path)
         problem = DamagedError(Reason.NOT_AN_ARCHIVE, "it is not the archive of a level or collection")
-    return Preflighted(found, left_alone(result, problem), must_open=False)
+    return PreflightResult(found, left_alone(result, problem), must_open=False)

@@ -11,17 +11,11 @@ from msgspec.structs import replace
 from levelshift.catalogue.layout import Document, LevelDocuments
 from levelshift.catalogue.opening import Opened, read_document
 from levelshift.catalogue.store import Store, too_large
-from levelshift.engine import (
-    NO_GENERATION,
-    Card,
-    exported_generation,
-    graver,
-    losses_of_package,
-    take_census,
-    upgrade_document,
-)
+from levelshift.engine import exported_generation, graver, losses_of_package, take_census, upgrade_document
 from levelshift.problems import NewerGenerationError, PackageError
 from levelshift.results import (
+    NO_GENERATION,
+    Card,
     Container,
     DomainRow,
     Kind,
@@ -40,7 +34,7 @@ from levelshift.stages.preflight import (
 from levelshift.stages.rows import census_rows, declared_row, merged, problem_row
 
 
-class Part(Struct, frozen=True):
+class DocumentsResult(Struct, frozen=True):
     """What comes of some of a package's documents."""
 
     rows: tuple[DomainRow, ...] = ()
@@ -55,11 +49,11 @@ class Part(Struct, frozen=True):
     lacks_media: bool = False
 
 
-def migrate_documents(job: Job, opened: Opened) -> Part:
+def migrate_documents(job: Job, opened: Opened) -> DocumentsResult:
     """A problem in one document does not end this, so that the census is whole and no refusal is hidden."""
     store = opened.store
     layout = opened.layout
-    whole = reduce(_joined, _contents(job, opened), Part())
+    whole = reduce(_joined, _contents(job, opened), DocumentsResult())
     # The manifest decides the partition, so it is written last.
     if layout.manifest and layout.kind is Kind.PROFILE:
         return _joined(whole, _profile_manifest(job, store, layout.manifest, bool(whole.edits)))
@@ -68,7 +62,7 @@ def migrate_documents(job: Job, opened: Opened) -> Part:
     return whole
 
 
-def _contents(job: Job, opened: Opened) -> Iterator[Part]:
+def _contents(job: Job, opened: Opened) -> Iterator[DocumentsResult]:
     layout = opened.layout
     for level in layout.levels:
         part = _level(job, opened.store, level)
@@ -79,7 +73,7 @@ def _contents(job: Job, opened: Opened) -> Iterator[Part]:
             yield _document(job, opened.store, document)
 
 
-def _level(job: Job, store: Store, level: LevelDocuments) -> Part:
+def _level(job: Job, store: Store, level: LevelDocuments) -> DocumentsResult:
     target = job.target
     if level.metadata is None:
         return replace(_level_content(job, store, level, NO_GENERATION), card=Card(), claim=NO_GENERATION)
@@ -88,13 +82,14 @@ def _level(job: Job, store: Store, level: LevelDocuments) -> Part:
     if card is None:
         verdict = unsound_metadata(level.metadata, metadata, target)
         return _joined(
-            Part(verdict.rows, problem=verdict.problem), _level_content(job, store, level, NO_GENERATION)
+            DocumentsResult(verdict.rows, problem=verdict.problem),
+            _level_content(job, store, level, NO_GENERATION),
         )
     verdict = judge(level, metadata.generation, card.claim, target)
     metadata_row = verdict.rows[0]
     # Nobody checked a protected level, so it keeps its claim.
     claim = card.claim if level.protected else target.required
-    of_metadata = Part((metadata_row,), problem=verdict.problem, card=card, claim=claim)
+    of_metadata = DocumentsResult((metadata_row,), problem=verdict.problem, card=card, claim=claim)
     content = _level_content(job, store, level, card.claim)
     if metadata_row.domain_outcome is Outcome.CURRENT or verdict.problem or content.problem:
         return _joined(replace(of_metadata, rows_afterwards=of_metadata.rows), content)
@@ -105,17 +100,17 @@ def _level(job: Job, store: Store, level: LevelDocuments) -> Part:
     return _joined(_joined(of_metadata, content), replace(upgraded, rows=()))
 
 
-def _level_content(job: Job, store: Store, level: LevelDocuments, claim: int) -> Part:
+def _level_content(job: Job, store: Store, level: LevelDocuments, claim: int) -> DocumentsResult:
     if level.protected:
         rows = (declared_row(level, claim, job.target),)
-        return Part(rows, rows_afterwards=rows)
+        return DocumentsResult(rows, rows_afterwards=rows)
     if level.level:
         return _document(job, store, level.level)
     assert level.metadata is not None
-    return Part(problem=no_level(level.metadata))
+    return DocumentsResult(problem=no_level(level.metadata))
 
 
-def _profile_manifest(job: Job, store: Store, document: Document, has_edits: bool) -> Part:
+def _profile_manifest(job: Job, store: Store, document: Document, has_edits: bool) -> DocumentsResult:
     """`model_generation` says which build a profile needs, so it rises with anything inside."""
     mg = job.target.release.mg
     part = _document(job, store, document)
@@ -125,9 +120,11 @@ def _profile_manifest(job: Job, store: Store, document: Document, has_edits: boo
     try:
         exported_at = exported_generation(data, job.target)
     except PackageError as problem:
-        return Part(_marked(part.rows, Outcome.DAMAGED), problem=problem.in_document(document.name))
+        return DocumentsResult(
+            _marked(part.rows, Outcome.DAMAGED), problem=problem.in_document(document.name)
+        )
     if exported_at > mg:
-        return Part(
+        return DocumentsResult(
             _marked(part.rows, Outcome.REFUSED),
             problem=NewerGenerationError(document.domain, exported_at, mg),
         )
@@ -137,11 +134,11 @@ def _profile_manifest(job: Job, store: Store, document: Document, has_edits: boo
     return part
 
 
-def _document(job: Job, store: Store, document: Document) -> Part:
+def _document(job: Job, store: Store, document: Document) -> DocumentsResult:
     try:
         data = read_document(store, document)
     except PackageError as problem:
-        return Part(
+        return DocumentsResult(
             (problem_row(document, None, problem, job.target),), problem=problem.in_document(document.name)
         )
     return _upgrade(job, store, document, data, None)
@@ -149,25 +146,27 @@ def _document(job: Job, store: Store, document: Document) -> Part:
 
 def _upgrade(
     job: Job, store: Store, document: Document, data: bytes, amend: Mapping[str, object] | None
-) -> Part:
+) -> DocumentsResult:
     upgraded = upgrade_document(data, document.codec, document.domain, job.target, amend=amend, deep=job.deep)
     rows = census_rows(document, upgraded.census, job.target)
     if problem := upgraded.census.problem:
-        return Part(rows, problem=problem.in_document(document.name))
+        return DocumentsResult(rows, problem=problem.in_document(document.name))
     lacks_media = document.domain == "Level" and not all(
         has_file(store, document, name) for name in upgraded.own_files
     )
     if upgraded.data is None:
-        return Part(rows, rows_afterwards=rows, lacks_media=lacks_media)
+        return DocumentsResult(rows, rows_afterwards=rows, lacks_media=lacks_media)
     if len(upgraded.data) > document.limit:
-        return Part(rows, problem=too_large(document.limit, once_migrated=True).in_document(document.name))
+        return DocumentsResult(
+            rows, problem=too_large(document.limit, once_migrated=True).in_document(document.name)
+        )
     losses = tuple(replace(loss, document=readable(document.name)) for loss in upgraded.losses)
     rows_afterwards: tuple[DomainRow, ...] = ()
     if job.deep:
         census = take_census(upgraded.data, document.codec, document.domain, job.target)
         rows_afterwards = census_rows(document, census, job.target)
     edit = Edit(document.name, data, upgraded.data)
-    return Part(rows, (edit,), losses, rows_afterwards=rows_afterwards, lacks_media=lacks_media)
+    return DocumentsResult(rows, (edit,), losses, rows_afterwards=rows_afterwards, lacks_media=lacks_media)
 
 
 def has_file(store: Store, level: Document, name: str) -> bool:
@@ -181,12 +180,12 @@ def has_file(store: Store, level: Document, name: str) -> bool:
     return inside in store.names
 
 
-def _joined(first: Part, second: Part) -> Part:
+def _joined(first: DocumentsResult, second: DocumentsResult) -> DocumentsResult:
     problem = graver(first.problem, second.problem) if second.problem else first.problem
     losses = first.losses
     if second.losses:
         losses = losses_of_package(losses + second.losses)
-    return Part(
+    return DocumentsResult(
         merged(first.rows + second.rows) if first.rows else second.rows,
         first.edits + second.edits,
         losses,

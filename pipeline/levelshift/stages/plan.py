@@ -7,7 +7,6 @@ from msgspec import Struct
 from levelshift.catalogue.as_read import AsRead
 from levelshift.catalogue.store import Store
 from levelshift.results import Result
-from levelshift.stages.discover import Found
 from levelshift.state.journal import digest
 
 
@@ -22,12 +21,30 @@ class Edit(Struct, frozen=True, dict=True):
 
     @cached_property
     def new_sha256(self) -> str:
-        """For the journal and for the report."""
+        """The hash of the new content, for the journal and for the report."""
         return digest(self.new)
 
 
-class Change(Struct, frozen=True):
-    """The edits to one package."""
+class Plan(Struct, frozen=True):
+    """What is to be done with one package: `Leave`, `Rewrite`, or for `--into`, `Place` or `Remove`.
+
+    Whoever takes a plan closes it.
+    """
+
+    path: str
+    result: Result
+    """As it stands while nothing is written."""
+
+    def close(self) -> None:
+        """Close the package, if the plan holds it open."""
+
+
+class Leave(Plan, frozen=True):
+    """Write nothing. The result says why: the package is current, or it has a problem."""
+
+
+class Rewrite(Plan, frozen=True):
+    """Replace some of the package's documents."""
 
     store: Store
     """Still open, since an archive's other entries are copied from it."""
@@ -38,18 +55,6 @@ class Change(Struct, frozen=True):
     """The package's claim once they are written."""
     afterwards: Result | None = None
     """After a check in full: what another would say once they are written, so that it can be remembered."""
-    found: Found | None = None
-
-
-class Plan(Struct, frozen=True):
-    """Whoever takes a plan closes it."""
-
-    path: str
-    result: Result
-    """As it stands while nothing is written."""
-    change: Change | None = None
 
     def close(self) -> None:
-        """Close the package."""
-        if self.change:
-            self.change.store.close()
+        self.store.close()

@@ -14,13 +14,26 @@ from levelshift.catalogue.store import Store
 from levelshift.catalogue.tar import Scan, Tar
 from levelshift.disk.swap import being_written, modified
 from levelshift.encoding import BLOB
-from levelshift.engine import NO_GENERATION, Card, Metadata, Target, read_metadata, take_census
+from levelshift.engine import Metadata, Target, read_metadata, take_census
 from levelshift.problems import DamagedError, NewerGenerationError, PackageError, Reason, RefusedError
 from levelshift.reasons import left_alone
-from levelshift.results import DomainRow, Kind, Note, Outcome, Partition, Result, blank_result, path_columns
+from levelshift.results import (
+    NO_GENERATION,
+    PACKAGE_AT_FAULT,
+    Card,
+    DomainRow,
+    Kind,
+    Note,
+    Outcome,
+    Partition,
+    Result,
+    Stamps,
+    blank_result,
+    path_columns,
+)
 from levelshift.stages.discover import (
-    Discovered,
-    Found,
+    Candidate,
+    Finding,
     Package,
     Search,
     discover,
@@ -32,10 +45,10 @@ from levelshift.stages.job import Job
 from levelshift.stages.rows import census_rows, declared_row, problem_row, root_row
 
 
-class Preflighted(Struct, frozen=True, gc=False):
+class PreflightResult(Struct, frozen=True, gc=False):
     """A package, with the result that stands unless it goes on to be migrated."""
 
-    found: Found
+    found: Candidate
     result: Result
     must_open: bool
     """Only its content can decide, so even a preflight opens it."""
@@ -46,7 +59,7 @@ class Preflighted(Struct, frozen=True, gc=False):
         return self.found.path
 
 
-class Verdict(Struct, frozen=True, gc=False):
+class Judgement(Struct, frozen=True, gc=False):
     """What the metadata or manifest alone says."""
 
     partition: Partition
@@ -55,11 +68,7 @@ class Verdict(Struct, frozen=True, gc=False):
     later_claim: int | None = None
 
 
-_NO_CARD = Card()
-_PACKAGE_PROBLEMS = (Outcome.REFUSED, Outcome.LOCKED, Outcome.DAMAGED)
-
-
-def preflight(job: Job, package: Package) -> Preflighted | None:
+def preflight(job: Job, package: Package) -> PreflightResult | None:
     """Partition one package. None if it turns out to be no package."""
     preflighted = _preflight(job, package)
     if preflighted and preflighted.result.reason and package.stamp is None:
@@ -77,7 +86,7 @@ def preflight(job: Job, package: Package) -> Preflighted | None:
 def finds_a_package(job: Job, search: Search) -> bool:
     """Whether searching a folder finds one. What merely cannot be read is none."""
     for found in search_folder(job, search):
-        discovered = discover(job, found) if isinstance(found, Found) else Discovered()
+        discovered = discover(job, found) if isinstance(found, Candidate) else Finding()
         package = _preflight(job, discovered.package) if discovered.package else None
         if package and package.result.outcome not in (Outcome.FAILED, Outcome.CHANGED):
             return True
@@ -87,23 +96,25 @@ def finds_a_package(job: Job, search: Search) -> bool:
 
 
 def stamped(job: Job, package: Package, result: Result) -> Result:
-    """A verdict, with what tells this upload from the next. A half-written package is `changed`."""
+    """The result with its stamps. A package that is damaged only because it is half written is `changed`."""
     path = f"{job.root}/{package.found.path}"
     stamp = package.stamp
-    result = replace(result, stamp=stamp.text if stamp else None, is_checked=job.deep)
+    stamps = Stamps(stamp.text if stamp else None, is_checked=job.deep)
+    result = replace(result, stamps=stamps)
     if result.outcome is Outcome.DAMAGED:
         if name := file_in_upload(path, package.listing):
             return left_alone(result, being_written(name))
         again = discover_package(job, package.found).stamp
         if stamp and (again is None or again.extent != stamp.extent):
             return left_alone(result, modified(path))
-    if result.outcome in _PACKAGE_PROBLEMS and (job.deep or job.tolerates_known):
-        return replace(result, upload=digest_of_upload(path, package.listing))
+    # Hashing the content reads whole archives, which a plain preflight must not do.
+    if result.outcome in PACKAGE_AT_FAULT and (job.deep or job.tolerates_known):
+        return replace(result, stamps=replace(stamps, content=digest_of_upload(path, package.listing)))
     return result
 
 
 @lru_cache(maxsize=256)
-def judge(level: LevelDocuments, generation: int | None, claim: int, target: Target) -> Verdict:
+def judge(level: LevelDocuments, generation: int | None, claim: int, target: Target) -> Judgement:
     """The partition of a level whose metadata is sound. Nearly all packages get one of a few verdicts."""
     assert level.metadata is not None
     # Nobody can check a protected level, so its claim never calls for a rewrite.
@@ -114,8 +125,8 @@ def judge(level: LevelDocuments, generation: int | None, claim: int, target: Tar
         declared_row(level, claim, target),
     )
     if claim > target.required:
-        return Verdict(Partition.REFUSE, rows, NewerGenerationError("Level", claim, target.required))
-    return Verdict(Partition.MIGRATE if is_outdated else Partition.CURRENT, rows)
+        return Judgement(Partition.REFUSE, rows, NewerGenerationError("Level", claim, target.required))
+    return Judgement(Partition.MIGRATE if is_outdated else Partition.CURRENT, rows)
 
 
 def load_metadata(store: Store, document: Document, target: Target) -> tuple[bytes, Metadata]:
@@ -127,14 +138,14 @@ def load_metadata(store: Store, document: Document, target: Target) -> tuple[byt
     return data, read_metadata(data, document.codec, target)
 
 
-def unsound_metadata(document: Document, metadata: Metadata, target: Target) -> Verdict:
+def unsound_metadata(document: Document, metadata: Metadata, target: Target) -> Judgement:
     """The verdict on metadata that has a problem in place of a card."""
     problem = metadata.problem
     assert problem is not None
     rows = (
         () if metadata.generation is None else (problem_row(document, metadata.generation, problem, target),)
     )
-    return Verdict(_partition_of(problem), rows, problem.in_document(document.name))
+    return Judgement(_partition_of(problem), rows, problem.in_document(document.name))
 
 
 def no_level(metadata: Document) -> DamagedError:
@@ -142,14 +153,14 @@ def no_level(metadata: Document) -> DamagedError:
     return DamagedError(Reason.NO_LEVEL, f"{metadata.name} has no level.json or level.blob beside it")
 
 
-def notes_of(layout: Layout, found: Found) -> tuple[Note, ...]:
+def notes_of(layout: Layout, found: Candidate) -> tuple[Note, ...]:
     """What is remarkable about a package's documents and where it lies."""
     if found.ancestry.nested:
         return (*layout.notes, Note.NESTED)
     return layout.notes
 
 
-def _preflight(job: Job, package: Package) -> Preflighted | None:
+def _preflight(job: Job, package: Package) -> PreflightResult | None:
     started = perf_counter()
     found = package.found
     opened = None
@@ -170,7 +181,7 @@ def _preflight(job: Job, package: Package) -> Preflighted | None:
     return _preflight_unopened(job, package, unopened)
 
 
-def _preflight_opened(job: Job, found: Found, opened: Opened, started: float) -> Preflighted:
+def _preflight_opened(job: Job, found: Candidate, opened: Opened, started: float) -> PreflightResult:
     store = opened.store
     layout = opened.layout
     card = None
@@ -181,39 +192,28 @@ def _preflight_opened(job: Job, found: Found, opened: Opened, started: float) ->
     # These have no claim that would speak for the documents inside.
     is_undecided = layout.kind is Kind.PROFILE or (layout.kind is Kind.COLLECTION and job.reads_library)
     is_pending = is_undecided or verdict.partition is Partition.MIGRATE
-    claim = card.claim if card else None
-    card = card or _NO_CARD
-    path, path_bytes = path_columns(found.path)
     result = Result(
-        path,
-        path_bytes,
+        *path_columns(found.path),
         layout.kind,
         store.container,
-        card.level_id,
-        card.title,
-        card.authors,
-        card.level_version,
-        min_generation=claim,
-        min_generation_after=claim,
-        preflight=verdict.partition,
+        card,
+        claim_after=card.claim if card else None,
+        partition=verdict.partition,
         outcome=Outcome.PENDING if is_pending else Outcome.CURRENT,
-        reason=None,
-        message=None,
         notes=notes_of(layout, found),
-        bytes_written=0,
         seconds=perf_counter() - started,
         domains=verdict.rows,
         later_claim=verdict.later_claim,
     )
     if verdict.problem:
-        return Preflighted(found, left_alone(result, verdict.problem), job.deep)
-    return Preflighted(found, result, job.deep or is_undecided)
+        return PreflightResult(found, left_alone(result, verdict.problem), job.deep)
+    return PreflightResult(found, result, job.deep or is_undecided)
 
 
-def _judge_level(store: Store, level: LevelDocuments, target: Target) -> tuple[Card | None, Verdict]:
+def _judge_level(store: Store, level: LevelDocuments, target: Target) -> tuple[Card | None, Judgement]:
     if level.metadata is None:
         partition = Partition.CURRENT if level.protected else Partition.MIGRATE
-        return _NO_CARD, Verdict(partition, (declared_row(level, NO_GENERATION, target),))
+        return Card(), Judgement(partition, (declared_row(level, NO_GENERATION, target),))
     data, metadata = load_metadata(store, level.metadata, target)
     if metadata.card is None:
         verdict = unsound_metadata(level.metadata, metadata, target)
@@ -224,36 +224,36 @@ def _judge_level(store: Store, level: LevelDocuments, target: Target) -> tuple[C
     verdict = judge(level, metadata.generation, metadata.card.claim, target)
     # A tar is read only as far as its metadata, so its level may yet come.
     if level.level is None and not (isinstance(store, Tar) and not store.complete):
-        verdict = Verdict(verdict.partition, verdict.rows[:1], verdict.problem or no_level(level.metadata))
+        verdict = Judgement(verdict.partition, verdict.rows[:1], verdict.problem or no_level(level.metadata))
     return metadata.card, verdict
 
 
-def _judge_root(store: Store, document: Document, target: Target) -> Verdict:
+def _judge_root(store: Store, document: Document, target: Target) -> Judgement:
     """By the census of a manifest, or of a document that is a package of its own."""
     try:
         data = read_document(store, document)
     except PackageError as problem:
         rows = (problem_row(document, None, problem, target),)
-        return Verdict(Partition.UNREADABLE, rows, problem.in_document(document.name))
+        return Judgement(Partition.UNREADABLE, rows, problem.in_document(document.name))
     census = take_census(data, document.codec, document.domain, target)
     found = census_rows(document, census, target)
     if census.problem:
-        return Verdict(_partition_of(census.problem), found, census.problem.in_document(document.name))
-    return Verdict(Partition.MIGRATE if census.outdated else Partition.CURRENT, found)
+        return Judgement(_partition_of(census.problem), found, census.problem.in_document(document.name))
+    return Judgement(Partition.MIGRATE if census.outdated else Partition.CURRENT, found)
 
 
 def _partition_of(problem: PackageError) -> Partition:
     return Partition.REFUSE if isinstance(problem, RefusedError) else Partition.UNREADABLE
 
 
-def _preflight_unopened(job: Job, package: Package, unopened: Unopened) -> Preflighted | None:
+def _preflight_unopened(job: Job, package: Package, unopened: Unopened) -> PreflightResult | None:
     found = package.found
     if not _deserves_row(package, unopened):
         return None
     result = blank_result(found.path, container=unopened.container)
     if layout := unopened.layout:
         result = replace(result, kind=layout.kind, notes=notes_of(layout, found))
-    return Preflighted(found, left_alone(result, unopened.problem), must_open=False)
+    return PreflightResult(found, left_alone(result, unopened.problem), must_open=False)
 
 
 def _deserves_row(package: Package, unopened: Unopened) -> bool:

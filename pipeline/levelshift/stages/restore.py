@@ -30,7 +30,7 @@ from levelshift.problems import ChangedError, FailedError, PackageError, Reason
 from levelshift.reasons import left_alone
 from levelshift.results import Container, DomainRow, Note, Outcome, Result, blank_result
 from levelshift.stages.job import Job
-from levelshift.stages.plan import Change, Edit, Plan
+from levelshift.stages.plan import Edit, Leave, Plan, Rewrite
 from levelshift.state import journal
 from levelshift.state.hashes import Effect, effect_on
 from levelshift.state.journal import Entry, Position
@@ -39,7 +39,7 @@ _ANY_DOCUMENT = PACKAGE_LIMITS.entry_bytes
 _MOVE_IT_BACK = "after the upgrade; if it was moved, move it back and run the rollback again"
 
 
-class Journalled(Struct, frozen=True, gc=False):
+class RollbackTask(Struct, frozen=True, gc=False):
     """A package to roll back, as the journal has it."""
 
     path: str
@@ -58,9 +58,9 @@ class Journalled(Struct, frozen=True, gc=False):
         return _undoing([journal.read_entry(position) for position in self.positions])
 
 
-def restore(job: Job, package: Journalled) -> Plan:
+def restore(job: Job, package: RollbackTask) -> Plan:
     """Plan one package's rollback."""
-    result = replace(blank_result(package.path), preflight=None)
+    result = replace(blank_result(package.path), partition=None)
     store = None
     try:
         entries = [journal.read_entry(position) for position in package.positions]
@@ -70,8 +70,8 @@ def restore(job: Job, package: Journalled) -> Plan:
         found = {name: store.read(name, _ANY_DOCUMENT) for name in store.names if name in names}
         plan = _plan(job, package, entries, store, found)
     except Exception as error:
-        plan = Plan(package.path, left_alone(result, true_cause(error, store.seen if store else {})))
-    if store and plan.change is None:
+        plan = Leave(package.path, left_alone(result, true_cause(error, store.seen if store else {})))
+    if store and isinstance(plan, Leave):
         store.close()
     return plan
 
@@ -84,7 +84,7 @@ def _open(job: Job, entry: Entry, names: set[str]) -> Store:
 
 
 def _plan(
-    job: Job, package: Journalled, entries: Sequence[Entry], store: Store, found: Mapping[str, bytes]
+    job: Job, package: RollbackTask, entries: Sequence[Entry], store: Store, found: Mapping[str, bytes]
 ) -> Plan:
     """Walk back through the entries, for as long as each left the package as the next one found it."""
     hashes = {name: journal.digest(content) for name, content in found.items()}
@@ -112,15 +112,16 @@ def _plan(
             undone.append(entry)
     _check_is_old_enough(job, package, entries[0], edits)
     if not edits:
-        return Plan(package.path, _already_restored(entries[-1].result, notes))
+        return Leave(package.path, _already_restored(entries[-1].result, notes))
     store.check()
     # The metadata first, so that a claim never vouches for a level that has gone back.
     ordered = sorted(
         edits.values(), key=lambda edit: os.path.basename(edit.name).lower().startswith("level.")
     )
-    change = Change(store, AsRead(files_as_read(store)), tuple(ordered), undone[-1].result.min_generation)
     result = _undoing(undone)
-    return Plan(package.path, replace(result, notes=(*result.notes, *notes)), change)
+    result = replace(result, notes=(*result.notes, *notes))
+    as_read = AsRead(files_as_read(store))
+    return Rewrite(package.path, result, store, as_read, tuple(ordered), undone[-1].result.claim)
 
 
 def _changed_document(entries: Sequence[Entry], hashes: Mapping[str, str]) -> str | None:
@@ -149,7 +150,7 @@ def _check_upload_replaced_all(uploaded: str, entries: Sequence[Entry], hashes: 
                 )
 
 
-def _check_is_old_enough(job: Job, package: Journalled, entry: Entry, edits: Mapping[str, Edit]) -> None:
+def _check_is_old_enough(job: Job, package: RollbackTask, entry: Entry, edits: Mapping[str, Edit]) -> None:
     """An upload's documents may be newer than the release before, and the journal does not have them all."""
     later = dict(package.later)
     for document, content in _documents_afterwards(job, entry, edits):
@@ -231,18 +232,15 @@ def _undoing(entries: Sequence[Entry]) -> Result:
         rows = _further_back(rows, _migrated_rows(entry.result))
     newest = entries[0].result
     return replace(
-        newest,
+        newest.with_claim(newest.claim_after),
         outcome=Outcome.PENDING,
-        preflight=None,
-        min_generation=newest.min_generation_after,
+        partition=None,
         notes=_lasting_notes(newest),
-        bytes_written=0,
         seconds=0.0,
         domains=tuple(rows),
         losses=(),
         files=(),
-        stamp=None,
-        is_checked=False,
+        stamps=None,
         untouched_generation=_untouched_generation(entries[-1].result),
     )
 
@@ -271,14 +269,13 @@ def _already_restored(upgrade: Result, notes: Sequence[Note]) -> Result:
     )
     return replace(
         upgrade.unwritten(Outcome.CURRENT),
-        preflight=None,
+        partition=None,
         notes=(*_lasting_notes(upgrade), Note.ALREADY_RESTORED, *notes),
         seconds=0.0,
         domains=tuple(rows),
         losses=(),
         files=(),
-        stamp=None,
-        is_checked=False,
+        stamps=None,
         untouched_generation=_untouched_generation(upgrade),
     )
 

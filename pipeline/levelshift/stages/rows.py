@@ -25,7 +25,8 @@ def problem_row(
     document: Document, generation: int | None, problem: PackageError, target: Target
 ) -> DomainRow:
     """The same, where it has a problem."""
-    return root_row(document, generation, explain(problem).outcome, target)
+    outcome, _ = explain(problem)
+    return root_row(document, generation, outcome, target)
 
 
 def declared_row(level: LevelDocuments, claim: int, target: Target) -> DomainRow:

@@ -11,11 +11,11 @@ import struct
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import NamedTuple, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 import zstandard
-from msgspec import Struct
-from msgspec.structs import replace
+from msgspec import Struct, convert
+from msgspec.structs import asdict, replace
 from zlib_ng.zlib_ng import crc32
 
 from levelshift.catalogue.store import is_loose
@@ -24,7 +24,8 @@ from levelshift.disk.reading import CHUNK, read_at
 from levelshift.disk.swap import Swap
 from levelshift.disk.temporaries import is_temporary
 from levelshift.errors import RunError
-from levelshift.results import Container, Result
+from levelshift.problems import Problem
+from levelshift.results import Card, Container, PackageRow, Result, Stamps
 from levelshift.state.files import decode_line, encode_line, local, portable
 
 VERSION = 1
@@ -70,21 +71,57 @@ class Entry(Struct, frozen=True):
             raise ValueError("a path leaves the catalogue")
 
 
-class Position(NamedTuple):
+class _JournalledRow(PackageRow, frozen=True):
+    """A result as an entry stores it: the report's row, and what recovery must know besides."""
+
+    is_package: bool = True
+    untouched_generation: int = 0
+
+    @classmethod
+    def of(cls, result: Result) -> Self:
+        row = asdict(result.row())
+        return cls(**row, is_package=result.is_package, untouched_generation=result.untouched_generation)
+
+    def result(self) -> Result:
+        card = None
+        if self.min_generation is not None:
+            card = Card(self.level_id, self.title, self.authors, self.level_version, self.min_generation)
+        return Result(
+            path=self.path,
+            path_bytes=self.path_bytes,
+            kind=self.kind,
+            container=self.container,
+            card=card,
+            claim_after=self.min_generation_after,
+            partition=self.preflight,
+            outcome=self.outcome,
+            problem=Problem(self.reason, self.message or "") if self.reason else None,
+            notes=self.notes,
+            seconds=self.seconds,
+            domains=self.domains,
+            losses=self.losses,
+            files=self.files,
+            stamps=Stamps(self.stamp),
+            is_package=self.is_package,
+            untouched_generation=self.untouched_generation,
+        )
+
+
+class Position(Struct, frozen=True):
     """Where an entry is."""
 
     segment: str
     offset: int
 
 
-class Frame(NamedTuple):
+class Frame(Struct, frozen=True):
     """An entry, and where it is."""
 
     position: Position
     entry: Entry
 
 
-class Damage(NamedTuple):
+class Damage(Struct, frozen=True):
     """A part of a segment that should hold entries, and cannot be read."""
 
     message: str
@@ -99,7 +136,10 @@ def encode_frame(entry: Struct, originals: Sequence[bytes] = ()) -> bytes:
     """An entry and its original documents, ready to be appended."""
     if isinstance(entry, Entry):
         entry = _respelt(entry, portable)
-    body = zstandard.ZstdCompressor(write_checksum=True).compress(b"".join([encode_line(entry), *originals]))
+    keys = asdict(entry)
+    if "result" in keys:
+        keys["result"] = _JournalledRow.of(keys["result"])
+    body = zstandard.ZstdCompressor(write_checksum=True).compress(b"".join([encode_line(keys), *originals]))
     fields = _FIELDS.pack(_MARKER, VERSION, len(body), crc32(body))
     return fields + _CRC.pack(crc32(fields)) + body
 
@@ -259,7 +299,10 @@ def _body(file: io.FileIO, offset: int) -> io.BufferedReader:
 
 
 def _parse(body: io.BufferedReader, shape: type[_Entry]) -> _Entry:
-    entry = decode_line(body.readline(), shape)
+    keys = decode_line(body.readline(), dict[str, Any])
+    if "result" in keys:
+        keys["result"] = convert(keys["result"], _JournalledRow).result()
+    entry = convert(keys, shape)
     return cast(_Entry, _respelt(entry, local)) if isinstance(entry, Entry) else entry
 
 

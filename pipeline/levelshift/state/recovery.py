@@ -19,7 +19,7 @@ from levelshift.state.leftovers import clear_stray, clear_swap
 from levelshift.state.runs import RunFolder
 
 
-def settle(root: str, attempts: Sequence[Entry]) -> Result:
+def recover_package(root: str, attempts: Sequence[Entry]) -> Result:
     """One package's result, from its entries in one run, oldest first. What it calls written is durable."""
     for entry in attempts:
         _clear_entry(root, entry, {})
@@ -34,12 +34,12 @@ def settle(root: str, attempts: Sequence[Entry]) -> Result:
     return result
 
 
-def settle_all(root: str, entries: Iterable[Entry]) -> dict[str, Result]:
+def recover_packages(root: str, entries: Iterable[Entry]) -> dict[str, Result]:
     """The same for the packages of one batch, by path."""
     attempts = defaultdict(list)
     for entry in entries:
         attempts[entry.path].append(entry)
-    return {path: settle(root, of_package) for path, of_package in attempts.items()}
+    return {path: recover_package(root, of_package) for path, of_package in attempts.items()}
 
 
 def tidy(runs: Sequence[RunFolder]) -> list[RunFolder]:

@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
@@ -29,7 +28,7 @@ class _Version(Struct):
     version: int
 
 
-class _Opening(Struct):
+class _RunOpening(Struct):
     """`run.json`."""
 
     version: int
@@ -40,7 +39,7 @@ class _Opening(Struct):
     """Of that file, for the file systems that give the mtime as the ctime."""
 
 
-class Closing(Struct):
+class RunClosing(Struct):
     """`closed.json`, written once a run's temporary files are gone and its report is out."""
 
     status: Status
@@ -50,7 +49,7 @@ class Closing(Struct):
     """Packages, by their path in the report, whose entries are known to have had no effect."""
 
 
-class Restored(Struct):
+class RestoredPackages(Struct):
     """`restored.json`: how far rollbacks have undone a run."""
 
     paths: frozenset[str]
@@ -58,8 +57,7 @@ class Restored(Struct):
     standing: int
 
 
-@dataclass(frozen=True)
-class RunFolder:
+class RunFolder(Struct, frozen=True):
     """One run's undo data."""
 
     root: str
@@ -79,7 +77,7 @@ class RunFolder:
         operations.ensure_folder(self.path)
         operations.close(operations.create_like_folder(f"{self.path}/began"))
         began = os.lstat(f"{self.path}/began")
-        opening = _Opening(journal.VERSION, info, began.st_ctime_ns, began.st_ino)
+        opening = _RunOpening(journal.VERSION, info, began.st_ctime_ns, began.st_ino)
         write_state(f"{self.path}/run.json", opening, durably=True)
         operations.sync_folders([self.path, os.path.dirname(self.path), f"{self.root}/{STATE}", self.root])
 
@@ -110,9 +108,9 @@ class RunFolder:
             return False
         return (opening.began_ns, opening.inode) == (began.st_ctime_ns, began.st_ino)
 
-    def closing(self) -> Closing | None:
+    def closing(self) -> RunClosing | None:
         """None while the run goes on, or awaits recovery."""
-        return read_state(f"{self.path}/closed.json", Closing)
+        return read_state(f"{self.path}/closed.json", RunClosing)
 
     def read(self) -> Iterator[Frame | Damage]:
         """Every entry that may have taken effect, in the order of writing, and any damage."""
@@ -139,15 +137,15 @@ class RunFolder:
             self.discard()
             return
         lengths = {name: journal.whole_length(f"{self.path}/{name}") for name in written}
-        write_state(f"{self.path}/closed.json", Closing(status, packages, lengths, frozenset(unwritten)))
+        write_state(f"{self.path}/closed.json", RunClosing(status, packages, lengths, frozenset(unwritten)))
 
     def raised_target(self) -> bool:
         """Whether the run raised the catalogue's target, and no rollback has lowered it since."""
         return any(raised.run_id == self.run_id for raised in raises_of(self.root))
 
-    def restored(self) -> Restored | None:
+    def restored(self) -> RestoredPackages | None:
         """None unless a rollback has restored a part of the run."""
-        return read_state(f"{self.path}/restored.json", Restored)
+        return read_state(f"{self.path}/restored.json", RestoredPackages)
 
     def is_undone(self) -> bool:
         """Whether rollbacks have restored all of it."""
@@ -159,7 +157,7 @@ class RunFolder:
         restored = self.restored()
         return lambda path: is_undone or (restored is not None and path in restored.paths)
 
-    def mark_restored(self, restored: Restored) -> None:
+    def mark_restored(self, restored: RestoredPackages) -> None:
         """Record how far the run is undone."""
         write_state(f"{self.path}/restored.json", restored)
         if not restored.standing:
@@ -183,12 +181,12 @@ class RunFolder:
     def _segments(self) -> list[str]:
         return [name for name in os.listdir(self.path) if name.endswith(journal.SUFFIX)]
 
-    def _opening(self) -> _Opening | None:
+    def _opening(self) -> _RunOpening | None:
         path = f"{self.path}/run.json"
         found = read_state(path, _Version)
         if found and found.version > journal.VERSION:
             raise journal.newer_journal(self.path, found.version)
-        opening = read_state(path, _Opening)
+        opening = read_state(path, _RunOpening)
         if opening is None or opening.run.run_id != self.run_id:
             return None
         return opening

@@ -12,7 +12,7 @@ from levelshift.state.files import read_state, replace_state
 from levelshift.state.folder import TARGET
 
 
-class Raised(Struct, frozen=True):
+class TargetMove(Struct, frozen=True):
     """One move of the target, and the run that made it."""
 
     run_id: str
@@ -26,12 +26,12 @@ class Raised(Struct, frozen=True):
         return Release(self.gv, self.sv, self.mg)
 
 
-def raises_of(root: str) -> list[Raised]:
+def raises_of(root: str) -> list[TargetMove]:
     """Those that no rollback has undone, oldest first. They outlive their runs' undo data."""
-    return read_state(_path(root), list[Raised]) or []
+    return read_state(_path(root), list[TargetMove]) or []
 
 
-def catalogue_target(root: str) -> Raised | None:
+def catalogue_target(root: str) -> TargetMove | None:
     """The move that stands, if any."""
     raises = raises_of(root)
     return raises[-1] if raises else None
@@ -39,7 +39,7 @@ def catalogue_target(root: str) -> Raised | None:
 
 def check_target(root: str) -> None:
     """Raise if the file is there and cannot be read, so that this never passes for having no target."""
-    if read_state(_path(root), list[Raised]) is None and os.path.lexists(_path(root)):
+    if read_state(_path(root), list[TargetMove]) is None and os.path.lexists(_path(root)):
         raise RunError(f"{_path(root)} is damaged; set the target again by a whole upgrade with --to")
 
 
@@ -48,7 +48,7 @@ def raise_target(root: str, run_id: str, release: Release) -> bool:
     raises = raises_of(root)
     if raises and not raises[-1].release < release:
         return False
-    _write(root, [*raises, Raised(run_id, release.gv, release.sv, release.mg)])
+    _write(root, [*raises, TargetMove(run_id, release.gv, release.sv, release.mg)])
     return True
 
 
@@ -57,7 +57,7 @@ def set_target(root: str, run_id: str, release: Release) -> bool:
     current = catalogue_target(root)
     if current and current.release == release:
         return False
-    _write(root, [Raised(run_id, release.gv, release.sv, release.mg)])
+    _write(root, [TargetMove(run_id, release.gv, release.sv, release.mg)])
     return True
 
 
@@ -70,7 +70,7 @@ def lower_target(root: str, undone: Collection[str]) -> bool:
     return standing[-1:] != raises[-1:]
 
 
-def _write(root: str, raises: list[Raised]) -> None:
+def _write(root: str, raises: list[TargetMove]) -> None:
     replace_state(_path(root), raises, for_readers=True)
 
 

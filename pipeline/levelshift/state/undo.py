@@ -7,7 +7,8 @@ from msgspec import Struct
 
 from levelshift.engine import label
 from levelshift.state.journal import Damage
-from levelshift.state.runs import Restored, RunFolder, upgrade_folders
+from levelshift.state.runs import RestoredPackages, RunFolder, upgrade_folders
+from levelshift.state.target import catalogue_target
 
 
 class UndoableRun(Struct, frozen=True):
@@ -67,6 +68,19 @@ def runs_to_undo(root: str, run: str | None, since: str | None) -> list[RunFolde
     return [folder for folder in upgrade_folders(root) if folder.run_id == run]
 
 
+def runs_ahead(root: str) -> list[RunFolder]:
+    """The canaries and unfinished releases: upgrades to a generation above the catalogue's target."""
+    target = catalogue_target(root)
+    ahead = []
+    for run in upgrade_folders(root):
+        info = run.info()
+        is_above = (info.target_generation or 0) > (target.mg if target else 0)
+        # What a rollback has left behind, of a release or of the nights after it, awaits nothing.
+        if info.is_ahead and is_above and run.restored() is None:
+            ahead.append(run)
+    return ahead
+
+
 def record_restored(folder: RunFolder, paths: Collection[str]) -> None:
     """Add the packages that a rollback restored, by their path in the report, to one run's account."""
     closing = folder.closing()
@@ -84,4 +98,4 @@ def record_restored(folder: RunFolder, paths: Collection[str]) -> None:
         # The journal no longer names these packages, so only the count shows that they were left.
         standing = max(standing, (closing.packages if closing else 0) - len(restored), 1)
     if restored or not standing:
-        folder.mark_restored(Restored(frozenset(restored), standing))
+        folder.mark_restored(RestoredPackages(frozenset(restored), standing))

@@ -10,7 +10,7 @@ import time
 
 from levelshift.errors import LevelshiftError, RunError, UsageError
 from levelshift.problems import FailedError, Reason
-from levelshift.reasons import explain
+from levelshift.reasons import problem_of
 from levelshift.workers.batches import run_batch
 from levelshift.workers.channel import HEARTBEAT, READY, Channel
 
@@ -82,4 +82,4 @@ def _sendable(error: Exception) -> LevelshiftError:
     """The error as one of ours, which the supervisor raises in the driver."""
     if isinstance(error, LevelshiftError):
         return error
-    return RunError(f"cannot go on: {explain(error).message}")
+    return RunError(f"cannot go on: {problem_of(error).message}")

@@ -9,6 +9,7 @@ import shutil
 from contextlib import closing
 
 import pytest
+from msgspec import defstruct
 from msgspec.structs import replace
 from xxhash import xxh3_128_hexdigest
 
@@ -91,7 +92,8 @@ def test_a_run_of_0_2_0_that_died_is_recovered(catalogue, new):
     (new.root / run.path / "run.json").write_text(json.dumps({"version": 1, "run": info}))
     result = blank_result("b.zip").unwritten(Outcome.MIGRATED)
     result = replace(result, files=(file_row("b.zip", "b.zip", Action.WRITTEN, 1),))
-    intent = {"path": "b.zip", "staged": "0123", "old": "another", "copy": copy, "result": result}
+    shape = defstruct("Intent", ["path", "staged", "old", "copy", "result"])
+    intent = shape("b.zip", "0123", "another", copy, result)
     with closing(journal.Segment(run.segment(1))) as segment:
         segment.append([journal.encode_frame(intent)])
 

@@ -3,41 +3,40 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 
-from msgspec.structs import replace
+from msgspec import Struct
 
 from levelshift.catalogue.as_read import AsRead
 from levelshift.catalogue.store import MIB
 from levelshift.disk import operations
 from levelshift.disk.swap import Swap, open_folder
 from levelshift.problems import PackageError
-from levelshift.results import Result
-from levelshift.stages.discover import Found, discover_package
+from levelshift.results import Container, Result
+from levelshift.stages.discover import Candidate, FileType, discover_package
 from levelshift.stages.job import Job
 from levelshift.state.journal import Entry
 
 
-@dataclass
-class Staged:
+class StagedPackage(Struct):
     """A package whose new files are written and verified, and how far its swaps have come."""
 
     entry: Entry
     frame: bytes
     as_read: AsRead
     afterwards: Result | None = None
-    found: Found | None = None
-    applied: list[Swap] = field(default_factory=list)
+    applied: list[Swap] = []
     error: Exception | None = None
 
 
 class Swapper:
-    """Each package ends wholly new or wholly old, unless the disk fails under it.
+    """Swaps a group's files. Each package ends wholly new or wholly old, unless the disk fails under it.
 
     `note_error` hears of every error, and says whether the disk can still be trusted.
     """
 
-    def __init__(self, job: Job, group: Sequence[Staged], note_error: Callable[[Exception], bool]) -> None:
+    def __init__(
+        self, job: Job, group: Sequence[StagedPackage], note_error: Callable[[Exception], bool]
+    ) -> None:
         self.left_temporaries = False
         self._job = job
         self._root = job.root
@@ -47,7 +46,7 @@ class Swapper:
         self._folders: dict[str, int] = {}
 
     def swap(self) -> None:
-        """Raises OSError if the swaps may not be durable."""
+        """Put every staged file in place. Raises OSError if the swaps may not be durable."""
         # Two rounds with a sync between, so that a package's last file is never ahead of the others.
         for staged in self._group:
             self._apply(staged, staged.entry.files[:-1])
@@ -77,7 +76,7 @@ class Swapper:
         while self._folders:
             os.close(self._folders.popitem()[1])
 
-    def _apply(self, staged: Staged, swaps: Sequence[Swap]) -> None:
+    def _apply(self, staged: StagedPackage, swaps: Sequence[Swap]) -> None:
         if staged.error or not self._disk_is_sound or not swaps:
             return
         with self._noting_errors(staged):
@@ -96,20 +95,24 @@ class Swapper:
         if staged.error:
             self._take_back(staged)
 
-    def _take_last_look(self, staged: Staged) -> None:
-        """Once the originals are cleared, a swap can no longer be taken back."""
+    def _take_last_look(self, staged: StagedPackage) -> None:
+        """Check a package once more, since its swaps cannot be taken back once the originals are cleared."""
         if staged.error or not staged.applied:
             return
-        if staged.afterwards and staged.found:
+        if staged.afterwards:
             # Before the check, which then proves that this is the stamp of our files and not of an upload.
-            stamp = discover_package(self._job, staged.found).stamp
-            staged.afterwards = replace(staged.afterwards, stamp=stamp.text if stamp else None)
+            staged.afterwards = staged.afterwards.with_stamp(self._stamp_of(staged.entry))
         with self._noting_errors(staged):
             self._check(staged)
         if staged.error:
             self._take_back(staged)
 
-    def _check(self, staged: Staged) -> None:
+    def _stamp_of(self, entry: Entry) -> str | None:
+        file_type = FileType.FOLDER if entry.container is Container.FOLDER else FileType.FILE
+        stamp = discover_package(self._job, Candidate(entry.path, file_type)).stamp
+        return stamp.text if stamp else None
+
+    def _check(self, staged: StagedPackage) -> None:
         """Raise if someone has changed, moved or removed any part of the package since we read it."""
         for swap in staged.applied:
             # Our own file shows whether the package is still where the report will say that it is.
@@ -117,8 +120,8 @@ class Swapper:
             swap.check(self._folder_of(swap))
         staged.as_read.check({os.path.join(self._root, swap.target) for swap in staged.applied})
 
-    def _take_back(self, staged: Staged) -> None:
-        """Newest first, through the open folders, which reach a package wherever it has been moved."""
+    def _take_back(self, staged: StagedPackage) -> None:
+        """Undo a package's swaps, newest first. The open folders reach it wherever it has been moved."""
         if not self._disk_is_sound:
             return
         with self._noting_errors(staged):
@@ -143,7 +146,7 @@ class Swapper:
         return self._folders[path]
 
     @contextmanager
-    def _noting_errors(self, staged: Staged | None = None) -> Iterator[None]:
+    def _noting_errors(self, staged: StagedPackage | None = None) -> Iterator[None]:
         try:
             yield
         except (OSError, PackageError) as error:

@@ -4,7 +4,14 @@ import errno
 import os
 from contextlib import suppress
 
-from levelshift.destinations.into.contents import File, Item, children_of, file_at, parent_of, parents_of
+from levelshift.destinations.into.contents import (
+    ListedFile,
+    TreeItem,
+    children_of,
+    file_at,
+    parent_of,
+    parents_of,
+)
 from levelshift.destinations.into.tree import Tree
 from levelshift.disk import operations
 from levelshift.disk.access import Access, follows, give_access
@@ -13,7 +20,7 @@ from levelshift.problems import FailedError, PackageError
 from levelshift.stages.job import Job
 
 
-def access_of(root: str, file: File) -> Access:
+def access_of(root: str, file: ListedFile) -> Access:
     return Access.of(f"{root}/{file.path}", file.status)
 
 
@@ -44,7 +51,7 @@ def follow_access(job: Job, path: str, *, only_to_close: bool = False) -> None:
 def close_to_readers(tree: Tree, path: str) -> None:
     """What could not follow the source must still have no reader that the source has not."""
     job = tree.job
-    unlinked = {os.fsdecode(copy.path) for copy in tree.copies_of(Item(path)) if not copy.linked_inode}
+    unlinked = {os.fsdecode(copy.path) for copy in tree.copies_of(TreeItem(path)) if not copy.linked_inode}
     waiting = [path]
     while waiting:
         with suppress(OSError, PackageError):  # its row names a problem already
@@ -53,8 +60,8 @@ def close_to_readers(tree: Tree, path: str) -> None:
                 waiting += [
                     child for child, _ in children_of(job.home, file.path) if not tree.leaves_alone(child)
                 ]
-            # A hard link's twin may be a file of the source, which must not change.
-            if file and (not file.has_twin or file.path in unlinked):
+            # Its other hard link may be a file of the source, which must not change.
+            if file and (not file.has_other_link or file.path in unlinked):
                 follow_access(job, file.path, only_to_close=True)
 
 
@@ -63,7 +70,7 @@ def make_folder(job: Job, path: str) -> None:
     for folder in filter(None, [*parents_of(path), path]):
         target = f"{job.home}/{folder}"
         if not os.path.lexists(target):
-            original = access_of(job.root, File(folder, os.lstat(f"{job.root}/{folder}")))
+            original = access_of(job.root, ListedFile(folder, os.lstat(f"{job.root}/{folder}")))
             with suppress(FileExistsError):  # another worker has just made it
                 make_folder_like(target, original)
         if os.path.islink(target) or not os.path.isdir(target):

@@ -21,7 +21,7 @@ _MOST_NAME_CHARACTERS = 2_000_000
 """Every file gets a row, which a worker sends back."""
 
 
-class Item(Struct, frozen=True, gc=False):
+class TreeItem(Struct, frozen=True, gc=False):
     """What is put in place, or removed, as one. It is a file, or a folder with all that is in it."""
 
     path: str
@@ -40,7 +40,7 @@ class Item(Struct, frozen=True, gc=False):
         return name in DOCUMENT_NAMES or (self.with_library and is_library_entry(name))
 
 
-class File(Struct, frozen=True, gc=False):
+class ListedFile(Struct, frozen=True, gc=False):
     """A file, link or folder, as a listing found it. Its path is relative to its root."""
 
     path: str
@@ -55,7 +55,7 @@ class File(Struct, frozen=True, gc=False):
         return stat.S_ISREG(self.status.st_mode)
 
     @property
-    def has_twin(self) -> bool:
+    def has_other_link(self) -> bool:
         """Whether it is a file with a second hard link."""
         return self.is_regular and self.status.st_nlink > 1
 
@@ -89,14 +89,16 @@ class File(Struct, frozen=True, gc=False):
             return "link " + digest_of_bytes(os.fsencode(os.readlink(name, dir_fd=folder)))
 
 
-def file_at(root: str, path: str) -> File | None:
+def file_at(root: str, path: str) -> ListedFile | None:
     """None if there is none, or if a symbolic link lies on the way to it."""
     with suppress(FileNotFoundError, NotADirectoryError), parent_of(root, path) as (folder, name):
-        return File(path, os.lstat(name, dir_fd=folder))
+        return ListedFile(path, os.lstat(name, dir_fd=folder))
     return None
 
 
-def list_files(root: str, path: str, takes: Callable[[str, bool], bool] = lambda *_: True) -> list[File]:
+def list_files(
+    root: str, path: str, takes: Callable[[str, bool], bool] = lambda *_: True
+) -> list[ListedFile]:
     """What is at a path, and whatever `takes` takes beneath it. Each comes after its folder."""
     files = list(filter(None, [file_at(root, path)]))
     characters = 0
@@ -104,7 +106,7 @@ def list_files(root: str, path: str, takes: Callable[[str, bool], bool] = lambda
         for child, entry in children_of(root, folder.path) if folder.is_folder else ():
             if takes(child, entry.is_dir(follow_symlinks=False)):
                 with suppress(FileNotFoundError):  # it has just gone
-                    files.append(File(child, entry.stat(follow_symlinks=False)))
+                    files.append(ListedFile(child, entry.stat(follow_symlinks=False)))
                 characters += len(child)
             if len(files) > _MOST_FILES or characters > _MOST_NAME_CHARACTERS:
                 message = f"more than {_MOST_FILES:,} files, or too long names, for --into to copy"

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from levelshift.catalogue.as_read import is_unchanged
 from levelshift.destinations.into.access import access_of, set_access
-from levelshift.destinations.into.contents import File, moved, parent_of
+from levelshift.destinations.into.contents import ListedFile, moved, parent_of
 from levelshift.destinations.staging import Staging, edits_by_file, write_edits
 from levelshift.disk import operations
 from levelshift.disk.access import Access, give_access
@@ -17,7 +17,7 @@ from levelshift.disk.reading import digest_of_file, extents, open_to_read
 from levelshift.disk.swap import modified
 from levelshift.problems import FailedError, Reason
 from levelshift.results import Action, FileRow, Outcome, Result, file_row
-from levelshift.stages.plan import Change, Edit, Plan
+from levelshift.stages.plan import Edit, Rewrite
 
 # Linux lets a user link only to files that they own or may write, and a file has a limit of links.
 _CANNOT_LINK = (errno.EPERM, errno.EMLINK, errno.EXDEV, errno.EOPNOTSUPP, errno.ENOSYS)
@@ -26,7 +26,7 @@ _CANNOT_LINK = (errno.EPERM, errno.EMLINK, errno.EXDEV, errno.EOPNOTSUPP, errno.
 class StagedFile(Struct, frozen=True):
     """A file that is written and verified, but not yet synced."""
 
-    source: File
+    source: ListedFile
     status: os.stat_result
     original: str
     content: str
@@ -49,7 +49,7 @@ class Copier:
         self._path = path
         self._at = at
 
-    def make_folders(self, root: str, files: Iterable[File]) -> None:
+    def make_folders(self, root: str, files: Iterable[ListedFile]) -> None:
         """The folders among these, with their access. Nobody else can reach them yet."""
         for file in files:
             if file.is_folder:
@@ -58,19 +58,19 @@ class Copier:
                 set_access(*os.path.split(self.folders[-1]), access_of(root, file))
 
     def stage(
-        self, root: str, files: Iterable[File], change: Change | None, *, link: bool
+        self, root: str, files: Iterable[ListedFile], rewrite: Rewrite | None, *, link: bool
     ) -> list[StagedFile]:
-        """These files of the source, with the change made. With `link`, the others are hard links."""
-        edits = edits_by_path(root, change)
+        """These files of the source, with the plan's edits made. With `link`, the others are hard links."""
+        edits = edits_by_path(root, rewrite)
         return [
-            self._migrate(root, file, change, edits[file.path])
-            if change and file.path in edits
+            self._migrate(root, file, rewrite, edits[file.path])
+            if rewrite and file.path in edits
             else self.copy(root, file, link=link)
             for file in files
             if not file.is_folder
         ]
 
-    def copy(self, root: str, file: File, *, link: bool) -> StagedFile:
+    def copy(self, root: str, file: ListedFile, *, link: bool) -> StagedFile:
         """One file as it is. A symbolic link is copied itself, and never what it leads to."""
         target = self._place_of(file)
         is_linked = False
@@ -79,11 +79,11 @@ class Copier:
                 operations.symlink(os.readlink(name, dir_fd=folder), target)
             elif not (is_linked := link and _try_link(name, target, folder)):
                 return self._copy_content(file, open_to_read(name, folder), target)
-        staged = File(os.path.basename(target), os.lstat(target))
+        staged = ListedFile(os.path.basename(target), os.lstat(target))
         digest = staged.digest(os.path.dirname(target))
         return StagedFile(file, staged.status, digest, digest, is_linked=is_linked)
 
-    def _copy_content(self, file: File, source: int, target: str) -> StagedFile:
+    def _copy_content(self, file: ListedFile, source: int, target: str) -> StagedFile:
         try:
             status = os.fstat(source)
             if not is_unchanged(file.status, status):
@@ -108,23 +108,25 @@ class Copier:
         finally:
             os.close(source)
 
-    def _migrate(self, root: str, file: File, change: Change, edits: list[Edit]) -> StagedFile:
+    def _migrate(self, root: str, file: ListedFile, rewrite: Rewrite, edits: list[Edit]) -> StagedFile:
         fd = self._staging.create(self._place_of(file))
-        sha256 = write_edits(fd, change.store, edits)
+        sha256 = write_edits(fd, rewrite.store, edits)
         give_access(fd, access_of(root, file), file.path)
         return StagedFile(file, os.fstat(fd), file.digest(root), digest_of_file(fd), sha256)
 
-    def _place_of(self, file: File) -> str:
+    def _place_of(self, file: ListedFile) -> str:
         return moved(file.path, self._path, self._at)
 
 
-def edits_by_path(root: str, change: Change | None) -> dict[str, list[Edit]]:
+def edits_by_path(root: str, rewrite: Rewrite | None) -> dict[str, list[Edit]]:
     """The edits to each file of the source."""
-    by_file = edits_by_file(change) if change else {}
+    by_file = edits_by_file(rewrite) if rewrite else {}
     return {os.path.relpath(file, root): edits for file, edits in by_file.items()}
 
 
-def check_unchanged(then: Collection[File], now: Collection[File], change: Change | None) -> None:
+def check_unchanged(
+    then: Collection[ListedFile], now: Collection[ListedFile], rewrite: Rewrite | None
+) -> None:
     """Raise ChangedError if the source has changed since it was listed, so that the copy may be mixed."""
     statuses = {file.path: file.status for file in now}
     for file in then:
@@ -133,18 +135,15 @@ def check_unchanged(then: Collection[File], now: Collection[File], change: Chang
             raise modified(file.path)
     if statuses:
         raise modified(min(statuses))
-    if change:
-        change.as_read.check()
+    if rewrite:
+        rewrite.as_read.check()
 
 
-def written_result(plan: Plan, files: Iterable[FileRow]) -> Result:
-    """A plan's result once its copy is in place."""
-    result = plan.result
-    if plan.change:
-        result = result.written(Outcome.MIGRATED, plan.change.claim)
-    files = tuple(files)
-    size = sum(row.size for row in files if row.action is Action.WRITTEN)
-    return replace(result, files=files, bytes_written=size)
+def written_result(result: Result, rewrite: Rewrite | None, files: Iterable[FileRow]) -> Result:
+    """The result that a package has once its copy is in place."""
+    if rewrite:
+        result = result.written(Outcome.MIGRATED, rewrite.claim)
+    return replace(result, files=tuple(files))
 
 
 def _try_link(name: str, target: str, folder: int) -> bool:

@@ -15,10 +15,10 @@ from msgspec.structs import replace
 from levelshift.catalogue.listing import ROOT
 from levelshift.catalogue.roots import STATE
 from levelshift.destinations.into.contents import file_at, list_files, moved, parents_of
-from levelshift.destinations.into.record import Update, update_record
+from levelshift.destinations.into.record import RecordUpdate, update_record
 from levelshift.disk import operations
 from levelshift.disk.trees import move_without_replacing, remove_tree
-from levelshift.problems import PackageError, Reason
+from levelshift.problems import PackageError, Problem, Reason
 from levelshift.results import Action, FileRow, Outcome, Result, raw_path
 from levelshift.state import journal
 from levelshift.state.leftovers import keep
@@ -36,7 +36,7 @@ class Intent(Struct, frozen=True):
     path: bytes
     old: tuple[tuple[bytes, str | None], ...]
     """What the tree has of it, each with its digest if that is proved to be ours."""
-    update: Update
+    update: RecordUpdate
     result: Result
 
     def __post_init__(self) -> None:
@@ -50,7 +50,7 @@ class Receipt(Struct, frozen=True):
 
     done: str
     """The intent's staged name, or nothing."""
-    update: Update
+    update: RecordUpdate
 
 
 def staging_folder(root: str) -> str:
@@ -67,13 +67,13 @@ def sync_folders_of(root: str, intents: Iterable[Intent]) -> None:
     operations.sync_folders([f"{root}/{folder.path}" for folder in real if folder and folder.is_folder])
 
 
-def effect_of(root: str, intent: Intent) -> tuple[Update, Result | None]:
+def effect_of(root: str, intent: Intent) -> tuple[RecordUpdate, Result | None]:
     """What has become of an intent, by the tree's content. There is no result if nothing has."""
     new = {copy.path: copy for copy in intent.update.copies}
     old = dict(intent.old)
     now = {path: _digest_at(root, path) for path in old | new}
     placed = tuple(copy for path, copy in new.items() if now[path] == copy.content)
-    update = Update(tuple(path for path in now if now[path] is None), placed)
+    update = RecordUpdate(tuple(path for path in now if now[path] is None), placed)
     arrived = {copy.path for copy in placed}
 
     def has_happened(row: FileRow) -> bool:
@@ -86,10 +86,8 @@ def effect_of(root: str, intent: Intent) -> tuple[Update, Result | None]:
         return replace(intent.update, copies=placed), intent.result
     if not files:
         return update, None
-    message = "partly written (its writer was stopped); run it again"
-    return update, replace(
-        intent.result.unwritten(Outcome.FAILED, Reason.PARTLY_WRITTEN, message), files=files
-    )
+    problem = Problem(Reason.PARTLY_WRITTEN, "partly written (its writer was stopped); run it again")
+    return update, replace(intent.result.unwritten(Outcome.FAILED, problem), files=files)
 
 
 def results_in(root: str, segments: Iterable[str]) -> Iterator[tuple[str, Result]]:
@@ -97,7 +95,7 @@ def results_in(root: str, segments: Iterable[str]) -> Iterator[tuple[str, Result
     for segment in segments:
         done = {receipt.done for receipt in journal.entries_in(segment, Receipt)}
         for intent in journal.entries_in(segment, Intent):
-            result = intent.result if intent.staged in done else _settle(root, intent)[1]
+            result = intent.result if intent.staged in done else _recover_intent(root, intent)[1]
             if result:
                 yield os.fsdecode(intent.path), result
 
@@ -125,7 +123,7 @@ def keep_what_is_not_ours(root: str, intent: Intent, why: str) -> None:
             keep(root, f"{staging}/{path}", os.path.basename(was), f"{was} in the tree {why}")
 
 
-def _updates_of(run: RunFolder) -> Iterator[Update]:
+def _updates_of(run: RunFolder) -> Iterator[RecordUpdate]:
     for segment in run.segments():
         done = set()
         for receipt in journal.entries_in(segment, Receipt):
@@ -133,11 +131,11 @@ def _updates_of(run: RunFolder) -> Iterator[Update]:
             yield receipt.update
         for intent in journal.entries_in(segment, Intent):
             if intent.staged not in done:
-                yield _settle(run.root, intent)[0]
+                yield _recover_intent(run.root, intent)[0]
                 keep_what_is_not_ours(run.root, intent, "was changed as an interrupted run replaced it")
 
 
-def _settle(root: str, intent: Intent) -> tuple[Update, Result | None]:
+def _recover_intent(root: str, intent: Intent) -> tuple[RecordUpdate, Result | None]:
     """The same as `effect_of`, where the writer may have died between any two of its steps."""
     with suppress(PermissionError):  # the next look at the item meets that too, and gives it a row
         _put_back_unreplaced(root, intent)

@@ -11,9 +11,9 @@ from contextlib import contextmanager, suppress
 
 from levelshift.catalogue.as_read import is_unchanged
 from levelshift.destinations.into.access import make_folder
-from levelshift.destinations.into.contents import File, Item, list_files, moved
+from levelshift.destinations.into.contents import ListedFile, TreeItem, list_files, moved
 from levelshift.destinations.into.intents import ASIDE
-from levelshift.destinations.into.planning import Copying
+from levelshift.destinations.into.planning import ItemChanges
 from levelshift.destinations.into.tree import Tree, TreeChangedError
 from levelshift.disk import operations
 from levelshift.disk.trees import move_without_replacing, remove_if_empty
@@ -23,12 +23,12 @@ from levelshift.problems import PackageError
 class Mover:
     """`staged` is the item's path in the staging folder, where what it displaces ends up too."""
 
-    def __init__(self, tree: Tree, item: Item, copying: Copying, staged: str) -> None:
+    def __init__(self, tree: Tree, item: TreeItem, changes: ItemChanges, staged: str) -> None:
         self._tree = tree
         self._job = tree.job
         self._item = item
-        self._copying = copying
-        self._sides = copying.sides
+        self._changes = changes
+        self._sides = changes.sides
         self._staged = staged
 
     def move(self) -> None:
@@ -45,8 +45,8 @@ class Mover:
 
     def _move_file_by_file(self) -> None:
         home = self._job.home
-        arriving = {self._tree.key(file.path): file for file in self._copying.arriving}
-        for key, file in reversed(self._copying.leaving.items()):
+        arriving = {self._tree.key(file.path): file for file in self._changes.arriving}
+        for key, file in reversed(self._changes.leaving.items()):
             if file.is_folder:
                 remove_if_empty(f"{home}/{file.path}")
             elif key not in arriving or arriving[key].is_folder:
@@ -90,11 +90,11 @@ class Mover:
             if not file.is_folder and not self._is_as_it_was(self._tree.key(was), folder, file):
                 raise TreeChangedError(was)
 
-    def _is_as_it_was(self, key: str, folder: str, file: File) -> bool:
+    def _is_as_it_was(self, key: str, folder: str, file: ListedFile) -> bool:
         then = self._sides.tree.get(key)
         if then is None or self._sides.has_a_writer(key, f"{folder}/{file.path}"):
             return False
-        return is_unchanged(then.status, file.status) or file.digest(folder) == self._copying.digests[key]
+        return is_unchanged(then.status, file.status) or file.digest(folder) == self._changes.digests[key]
 
 
 @contextmanager
@@ -107,5 +107,5 @@ def _undone_on_error(undo: Callable[[], object]) -> Iterator[None]:
         raise
 
 
-def _is_metadata(file: File) -> bool:
+def _is_metadata(file: ListedFile) -> bool:
     return not file.is_folder and os.path.basename(file.path).lower().startswith("metadata.")

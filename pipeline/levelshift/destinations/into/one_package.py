@@ -1,60 +1,88 @@
 """The destination of `upgrade PACKAGE --into DIR`: one rename into a folder that has no lock and no state."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Generator, Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from typing import ClassVar
 
 from msgspec import Struct
 
 from levelshift.catalogue.as_read import true_cause
-from levelshift.destinations.commit import Attempt, Committed
-from levelshift.destinations.into.contents import File, list_files, moved
+from levelshift.destinations.into.contents import ListedFile, TreeItem, list_files, moved
 from levelshift.destinations.into.copying import Copier, check_unchanged, written_result
+from levelshift.destinations.into.planning import ItemChanges, Place
+from levelshift.destinations.into.tree import ItemFiles
+from levelshift.destinations.protocol import Attempt, CommitResult, Destination, Writer
 from levelshift.destinations.staging import Staging, is_fatal
 from levelshift.disk import operations
 from levelshift.disk.temporaries import PREFIX, is_temporary
 from levelshift.disk.trees import move_without_replacing, remove_tree
 from levelshift.errors import UsageError
-from levelshift.reasons import explain, left_alone
-from levelshift.results import Result
+from levelshift.problems import PackageError
+from levelshift.reasons import left_alone, problem_of
+from levelshift.results import Outcome, Result, blank_result
 from levelshift.run_ids import run_time
+from levelshift.stages.discover import Candidate, FirstPass
 from levelshift.stages.job import Job
-from levelshift.stages.plan import Plan
+from levelshift.stages.migrate import migrate
+from levelshift.stages.named import found_named, preflight_named
+from levelshift.stages.plan import Leave, Plan, Rewrite
 
 _STAGED = ".part"
 _ABANDONED_AFTER = timedelta(days=3)
 """Longer than the longest `--timeout` and its retry."""
 
 
-class PackagePlan(Plan, frozen=True, kw_only=True):
-    """A plan, with the package's files as they were before it was made."""
+class NamedPackage(Struct, frozen=True):
+    """The package, by its name in the job's folder."""
 
-    files: list[File]
+    path: str
+
+    @property
+    def result(self) -> Result:
+        """The result that stands if no worker reaches it."""
+        return blank_result(self.path).unwritten(Outcome.PENDING)
 
 
-class Export(Struct, frozen=True):
+class OnePackage(Destination[NamedPackage]):
+    """A folder that gets one package. Nothing is journalled, so there is nothing to recover."""
+
+    def __init__(self, writer: Writer, name: str) -> None:
+        super().__init__(writer)
+        self._name = name
+
+    def first_name(self, job: Job) -> Candidate:
+        return found_named(job, self._name)
+
+    @staticmethod
+    def survey(job: Job, names: Iterable[Candidate]) -> FirstPass[NamedPackage]:
+        """Pass the package on unread, since it is migrated whatever its metadata claims."""
+        return FirstPass(second_pass=[NamedPackage(name.path) for name in names])
+
+    @staticmethod
+    def plans(job: Job, tasks: Iterable[NamedPackage], *, migrates: bool) -> Generator[Plan, None, None]:
+        for package in tasks:
+            yield _plan(job, package.path)
+
+
+class PackageWriter(Struct, frozen=True):
     """Writes a sound package under its own name, which must be free. Any other is not written."""
 
+    needs_lock: ClassVar[bool] = False
     name: str
     link: bool
 
-    def open(self, job: Job, attempt: Attempt) -> "_Group":
+    def open(self, job: Job, attempt: Attempt) -> "_PackageGroup":
         """Begin, without what a lost attempt may have staged."""
         remove_tree(_staged(job))
         _clear_abandoned(job.home)
-        return _Group(job, self.name, self.link)
+        return _PackageGroup(job, self.name, self.link)
 
-    def salvage(self, job: Job, attempt: Attempt, unreached: Mapping[str, Result]) -> Committed:
-        """With no journal, nothing shows that the rename was made, so the package counts as unwritten."""
+    def salvage(self, job: Job, attempt: Attempt, unreached: Mapping[str, Result]) -> CommitResult:
+        """Count the package as unwritten, since with no journal nothing shows that the rename was made."""
         remove_tree(_staged(job))
-        return Committed(list(unreached.values()))
-
-
-def files_of(job: Job, path: str) -> list[File]:
-    """All that is copied of the package."""
-    files = list_files(job.root, path, lambda name, _: not is_temporary(os.path.basename(name)))
-    return [file for file in files if file.can_be_copied]
+        return CommitResult(list(unreached.values()))
 
 
 def name_is_taken(folder: str, name: str) -> UsageError:
@@ -62,7 +90,29 @@ def name_is_taken(folder: str, name: str) -> UsageError:
     return UsageError(f"{folder}/{name} exists already; remove it, or give --into another folder")
 
 
-class _Group:
+def _plan(job: Job, path: str) -> Plan:
+    package = preflight_named(job, path)
+    if package.result.problem:
+        return Leave(path, package.result)
+    try:
+        files = _files_of(job, path)
+    except (OSError, PackageError) as error:
+        return Leave(path, left_alone(package.result, error))
+    plan = migrate(job, package)
+    if plan.result.problem:
+        return plan
+    sides = ItemFiles(source={file.path: file for file in files}, tree={}, copies={}, has_others=False)
+    rewrite = plan if isinstance(plan, Rewrite) else None
+    return Place(path, plan.result, TreeItem(path), ItemChanges(sides, made_for=""), rewrite)
+
+
+def _files_of(job: Job, path: str) -> list[ListedFile]:
+    """All that is copied of the package."""
+    files = list_files(job.root, path, lambda name, _: not is_temporary(os.path.basename(name)))
+    return [file for file in files if file.can_be_copied]
+
+
+class _PackageGroup:
     is_full = False
 
     def __init__(self, job: Job, name: str, link: bool) -> None:
@@ -75,33 +125,35 @@ class _Group:
 
     def add(self, plan: Plan) -> Result:
         result = plan.result
-        if isinstance(plan, PackagePlan) and result.reason is None:
+        if isinstance(plan, Place):
             try:
                 result = self._write(plan)
             except UsageError:
                 raise
             except Exception as error:
                 if is_fatal(error):
-                    self._fatal = f"cannot write to {self._job.home}: {explain(error).message}"
-                result = left_alone(result, true_cause(error, plan.change.store.seen if plan.change else {}))
+                    self._fatal = f"cannot write to {self._job.home}: {problem_of(error).message}"
+                result = left_alone(
+                    result, true_cause(error, plan.rewrite.store.seen if plan.rewrite else {})
+                )
         self._results.append(result)
         return result
 
-    def finish(self) -> Committed:
-        return Committed(self._results, fatal=self._fatal)
+    def finish(self) -> CommitResult:
+        return CommitResult(self._results, fatal=self._fatal)
 
     def close(self) -> None:
         self._staging.close()
         with suppress(OSError):
             remove_tree(_staged(self._job))
 
-    def _write(self, plan: PackagePlan) -> Result:
+    def _write(self, plan: Place) -> Result:
         job = self._job
         os.makedirs(job.home, exist_ok=True)
         copier = Copier(self._staging, plan.path, _staged(job))
-        copier.make_folders(job.root, plan.files)
-        files = copier.stage(job.root, plan.files, plan.change, link=self._link)
-        check_unchanged(plan.files, files_of(job, plan.path), plan.change)
+        copier.make_folders(job.root, plan.changes.arriving)
+        files = copier.stage(job.root, plan.changes.arriving, plan.rewrite, link=self._link)
+        check_unchanged(plan.changes.arriving, _files_of(job, plan.path), plan.rewrite)
         self._staging.sync()
         operations.sync_folders(copier.folders)
         try:
@@ -111,11 +163,11 @@ class _Group:
         operations.sync_folders([job.home, os.path.dirname(job.home)])
         # It may have been given by a link, whose name it takes.
         rows = (file.row(plan.result.path, moved(file.source.path, plan.path, self._name)) for file in files)
-        return written_result(plan, rows)
+        return written_result(plan.result, plan.rewrite, rows)
 
 
 def _clear_abandoned(folder: str) -> None:
-    """What killed runs staged. With no lock to ask, only its age shows that no run is still at it."""
+    """Remove what killed runs staged. With no lock to ask, only its age shows that no run is still at it."""
     with suppress(OSError):
         for name in os.listdir(folder):
             if name.startswith(PREFIX) and name.endswith(_STAGED):
@@ -125,5 +177,5 @@ def _clear_abandoned(folder: str) -> None:
 
 
 def _staged(job: Job) -> str:
-    """Not the name of a temporary file, which a night in that folder would clear from under us."""
+    """Where the package is built. A temporary file's name would be cleared by a night in that folder."""
     return f"{job.home}/{PREFIX}{job.run_id}{_STAGED}"

@@ -1,18 +1,17 @@
-"""The destination that is a tree: stage, sync, journal, rename, sync."""
+"""Writing a batch into a tree: stage, sync, journal, rename, sync."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass
+from typing import ClassVar
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from levelshift.catalogue.as_read import true_cause
 from levelshift.catalogue.store import MIB
-from levelshift.destinations.commit import Attempt, Committed
 from levelshift.destinations.into.access import follow_access, set_access
-from levelshift.destinations.into.contents import FOLDER, File, Item, file_at
+from levelshift.destinations.into.contents import FOLDER, ListedFile, TreeItem, file_at
 from levelshift.destinations.into.copying import Copier, StagedFile, check_unchanged, written_result
 from levelshift.destinations.into.intents import (
     ASIDE,
@@ -25,14 +24,15 @@ from levelshift.destinations.into.intents import (
     sync_folders_of,
 )
 from levelshift.destinations.into.moving import Mover
-from levelshift.destinations.into.planning import Copying, TreePlan, until_placed
-from levelshift.destinations.into.record import Copy, Update
+from levelshift.destinations.into.planning import ItemChanges, Place, Remove, until_placed
+from levelshift.destinations.into.record import CopyRecord, RecordUpdate
 from levelshift.destinations.into.tree import Tree, not_followed, stamp_of
+from levelshift.destinations.protocol import Attempt, CommitResult
 from levelshift.destinations.staging import Staging, is_fatal
 from levelshift.disk import operations
 from levelshift.disk.trees import remove_tree
 from levelshift.problems import PackageError
-from levelshift.reasons import explain, stopping_on_io_error
+from levelshift.reasons import problem_of, stopping_on_io_error
 from levelshift.results import Action, FileRow, Outcome, Result, file_row, path_text
 from levelshift.stages.job import Job
 from levelshift.stages.plan import Plan
@@ -43,39 +43,39 @@ from levelshift.state.runs import RunFolder
 _MOST_STAGED_BYTES = 256 * MIB
 
 
-class Into(Struct, frozen=True):
+class TreeWriter(Struct, frozen=True):
     """Puts each package in place by one rename, and replaces only what its content proves to be ours."""
 
+    needs_lock: ClassVar[bool] = True
     link: bool
 
-    def open(self, job: Job, attempt: Attempt) -> "_Group":
+    def open(self, job: Job, attempt: Attempt) -> "_TreeGroup":
         """Begin a batch, by finding out what any earlier attempt at its items had done."""
         check_admitted(job.home, job.run_id)
         with stopping_on_io_error(f"cannot write to {job.home}"):
-            return _Group(job, attempt, self.link)
+            return _TreeGroup(job, attempt, self.link)
 
-    def salvage(self, job: Job, attempt: Attempt, unreached: Mapping[str, Result]) -> Committed:
-        """The journal knows what the batch had begun, and the tree shows how far it got."""
-        return Committed(list({**unreached, **_placed_by(job, attempt)}.values()))
+    def salvage(self, job: Job, attempt: Attempt, unreached: Mapping[str, Result]) -> CommitResult:
+        """Find out from the journal what the batch had begun, and from the tree how far it got."""
+        return CommitResult(list({**unreached, **_placed_by(job, attempt)}.values()), untidy=True)
 
 
-@dataclass
-class _Staged:
+class _StagedItem(Struct):
     """An item whose new files are written and verified."""
 
-    item: Item
-    copying: Copying
+    item: TreeItem
+    changes: ItemChanges
     intent: Intent
     afterwards: Result | None
     is_placed: bool = False
 
 
-class _Group:
+class _TreeGroup:
     def __init__(self, job: Job, attempt: Attempt, link: bool) -> None:
         self._job = job
         self._link = link
         self._results: dict[str, Result] = {}
-        self._staged: list[_Staged] = []
+        self._staged: list[_StagedItem] = []
         self._receipts: list[Receipt] = []
         self._unsynced_folders: list[str] = []
         self._bytes = 0
@@ -100,28 +100,28 @@ class _Group:
         return not is_admitted(self._job.home, self._job.run_id)
 
     def add(self, plan: Plan) -> Result:
-        assert isinstance(plan, TreePlan)
-        copying = plan.copying
         self._results[plan.path] = self._placed_earlier.get(plan.path, plan.result)
+        rewrite = plan.rewrite if isinstance(plan, Place) else None
         try:
-            if copying and copying.moves_anything:
-                self._staged.append(self._stage(plan, copying))
-                self._results[plan.path] = until_placed(plan.result)
-                return self._staged[-1].intent.result
-            if copying:
-                self._refresh(copying)
+            match plan:
+                case Place() | Remove() if not plan.changes.moves_anything:
+                    self._refresh(plan.changes)
+                case Place():
+                    return self._enlist(plan, *self._stage(plan))
+                case Remove():
+                    return self._enlist(plan, _new_staged_name(), [])
         except Exception as error:
-            self._fail(plan.path, true_cause(error, plan.change.store.seen if plan.change else {}))
+            self._fail(plan.path, true_cause(error, rewrite.store.seen if rewrite else {}))
         return self._results[plan.path]
 
-    def finish(self) -> Committed:
+    def finish(self) -> CommitResult:
         try:
             if not self._fatal:
                 self._write()
         except FencedError:
             pass  # the run is stopping, and these items stay pending
         except OSError as error:
-            self._fatal = f"cannot write to {self._job.home}: {explain(error).message}"
+            self._fatal = f"cannot write to {self._job.home}: {problem_of(error).message}"
             for staged in self._staged:
                 if staged.is_placed:  # but a power cut could still undo that
                     self._fail(staged.item.path, error, staged.intent.result.files)
@@ -130,60 +130,69 @@ class _Group:
             for staged in self._staged
             if staged.afterwards and self._results[staged.item.path].outcome is Outcome.MIGRATED
         )
-        return Committed(list(self._results.values()), fatal=self._fatal, to_remember=to_remember)
+        # Always untidy, since only tidying adds what the batch did to the tree's record.
+        return CommitResult(
+            list(self._results.values()), fatal=self._fatal, untidy=True, to_remember=to_remember
+        )
 
     def close(self) -> None:
         self._resources.close()
 
-    def _refresh(self, copying: Copying) -> None:
-        """An item whose content is right may need another access, and the record its new numbers."""
-        update = _update(copying, copying.staying.values())
-        if copying.accesses:
-            update = self._conclude(copying, update)
-        if copying.staying != copying.sides.copies:
+    def _refresh(self, changes: ItemChanges) -> None:
+        """Give an item whose content is right its access, and the record its new numbers."""
+        update = _update(changes, changes.staying.values())
+        if changes.accesses:
+            update = self._conclude(changes, update)
+        if changes.staying != changes.sides.copies:
             self._receipts.append(Receipt("", update))
 
-    def _stage(self, plan: TreePlan, copying: Copying) -> _Staged:
+    def _stage(self, plan: Place) -> tuple[str, list[StagedFile]]:
+        """Build the item in the staging folder. Returns its name there, and its new files."""
         job = self._job
-        sides = copying.sides
-        for key in copying.accesses:
+        changes = plan.changes
+        sides = changes.sides
+        for key in changes.accesses:
             follow_access(job, sides.source[key].path, only_to_close=True)
-        name = os.urandom(8).hex()
+        name = _new_staged_name()
         copier = Copier(self._staging, plan.path, f"{self._folder}/{name}")
         try:
             copier.make_folders(job.root, sides.source.values())
-            files = copier.stage(job.root, copying.arriving, plan.change, link=self._link)
-            for key in copying.staying if not sides.has_others else ():
+            files = copier.stage(job.root, changes.arriving, plan.rewrite, link=self._link)
+            for key in changes.staying if not sides.has_others else ():
                 # The folder is replaced as a whole, so it takes along the files that stay.
                 if not sides.tree[key].is_folder:
                     copier.copy(job.home, replace(sides.tree[key], path=sides.source[key].path), link=True)
-            if sides.source:
-                check_unchanged(
-                    sides.source.values(), self._tree.source_files(plan.item).values(), plan.change
-                )
+            check_unchanged(sides.source.values(), self._tree.source_files(plan.item).values(), plan.rewrite)
         except BaseException:
             with suppress(OSError):  # the driver clears what stays
                 remove_tree(f"{self._folder}/{name}")
             raise
         self._unsynced_folders += copier.folders
         self._bytes += sum(file.status.st_size for file in files if not file.is_linked)
+        return name, files
 
+    def _enlist(self, plan: Place | Remove, name: str, files: list[StagedFile]) -> Result:
+        """Add an item to those that `finish` moves. Returns the result that it will then have."""
+        changes = plan.changes
+        rewrite = plan.rewrite if isinstance(plan, Place) else None
         package = os.fsencode(plan.path) if plan.result.is_package else None
-        copies = [*copying.staying.values(), *_new_copies(copying, files, package)]
+        copies = [*changes.staying.values(), *_new_copies(changes, files, package)]
         rows = [file.row(plan.result.path if package else None, file.source.path) for file in files]
         if earlier := self._placed_earlier.get(plan.path):  # which got only so far
             rows += earlier.files
-        result = written_result(plan, [*rows, *_removed_rows(copying)])
-        afterwards = plan.change.afterwards if plan.change else None
-        if job.deep:
-            result = replace(result, stamp=stamp_of(copies))
-            afterwards = afterwards and replace(afterwards, stamp=result.stamp)
+        result = written_result(plan.result, rewrite, [*rows, *_removed_rows(changes)])
+        afterwards = rewrite.afterwards if rewrite else None
+        if self._job.deep:
+            result = result.with_stamp(stamp_of(copies))
+            afterwards = afterwards and afterwards.with_stamp(stamp_of(copies))
         old = tuple(
-            (os.fsencode(file.path), None if key in copying.unproven else copying.digests[key])
-            for key, file in sides.tree.items()
+            (os.fsencode(file.path), None if key in changes.unproven else changes.digests[key])
+            for key, file in changes.sides.tree.items()
         )
-        intent = Intent(name, os.fsencode(plan.path), old, _update(copying, copies), result)
-        return _Staged(plan.item, copying, intent, afterwards)
+        intent = Intent(name, os.fsencode(plan.path), old, _update(changes, copies), result)
+        self._staged.append(_StagedItem(plan.item, changes, intent, afterwards))
+        self._results[plan.path] = until_placed(plan.result)
+        return result
 
     def _write(self) -> None:
         job = self._job
@@ -204,73 +213,79 @@ class _Group:
                 # A receipt that is lost costs only reading the item again.
                 self._segment.append(list(map(journal.encode_frame, self._receipts)), durably=False)
 
-    def _place(self, staged: _Staged) -> None:
+    def _place(self, staged: _StagedItem) -> None:
         try:
-            Mover(self._tree, staged.item, staged.copying, f"{self._folder}/{staged.intent.staged}").move()
+            Mover(self._tree, staged.item, staged.changes, f"{self._folder}/{staged.intent.staged}").move()
             staged.is_placed = True
         except (OSError, PackageError) as error:
             partly = effect_of(self._job.home, staged.intent)[1]
             self._fail(staged.item.path, error, partly.files if partly else ())
 
-    def _clear_up(self, staged: _Staged) -> None:
+    def _clear_up(self, staged: _StagedItem) -> None:
         intent = staged.intent
-        if staged.copying.unproven:
+        if staged.changes.unproven:
             keep_what_is_not_ours(self._job.home, intent, "was a hard link that someone overwrote")
-        if staged.copying.sides.tree or staged.copying.sides.has_others:
+        if staged.changes.sides.tree or staged.changes.sides.has_others:
             remove_tree(f"{self._folder}/{intent.staged}")
             remove_tree(f"{self._folder}/{intent.staged}{ASIDE}")
         self._results[staged.item.path] = intent.result
         try:
-            self._receipts.append(Receipt(intent.staged, self._conclude(staged.copying, intent.update)))
+            self._receipts.append(Receipt(intent.staged, self._conclude(staged.changes, intent.update)))
         except (PermissionError, PackageError) as error:
             self._fail(staged.item.path, error, intent.result.files)
 
-    def _conclude(self, copying: Copying, update: Update) -> Update:
+    def _conclude(self, changes: ItemChanges, update: RecordUpdate) -> RecordUpdate:
         """Give the files that stay their access, and take everything's numbers now that it is in place."""
-        for key, access in copying.accesses.items():
+        for key, access in changes.accesses.items():
             with suppress(FileNotFoundError, NotADirectoryError):
-                set_access(self._job.home, copying.sides.source[key].path, access)
+                set_access(self._job.home, changes.sides.source[key].path, access)
         return replace(update, copies=tuple(_with_hints(self._job, copy) for copy in update.copies))
 
     def _fail(self, path: str, error: Exception, files: tuple[FileRow, ...] = ()) -> None:
         if is_fatal(error):
-            self._fatal = self._fatal or f"cannot write to {self._job.home}: {explain(error).message}"
+            self._fatal = self._fatal or f"cannot write to {self._job.home}: {problem_of(error).message}"
         self._results[path] = replace(not_followed(self._job, self._results[path], error), files=files)
 
 
-def _new_copies(copying: Copying, files: Iterable[StagedFile], package: bytes | None) -> Iterator[Copy]:
-    """Their rows of the record. A file's hint is only begun, since a rename changes the rest."""
-    for folder in copying.arriving:
+def _new_staged_name() -> str:
+    return os.urandom(8).hex()
+
+
+def _new_copies(
+    changes: ItemChanges, files: Iterable[StagedFile], package: bytes | None
+) -> Iterator[CopyRecord]:
+    """The record's rows of new files. A file's hint is only begun, since a rename changes the rest."""
+    for folder in changes.arriving:
         if folder.is_folder:
-            yield Copy(os.fsencode(folder.path), package, FOLDER, FOLDER, None, folder.hint)
+            yield CopyRecord(os.fsencode(folder.path), package, FOLDER, FOLDER, None, folder.hint)
     for file in files:
-        yield Copy(
+        yield CopyRecord(
             os.fsencode(file.source.path),
             package,
             file.original,
             file.content,
-            copying.made_for if file.sha256 else None,
+            changes.made_for if file.sha256 else None,
             file.source.hint,
-            File(file.source.path, file.status).identity,
+            ListedFile(file.source.path, file.status).identity,
             str(file.status.st_ino) if file.is_linked else None,
         )
 
 
-def _update(copying: Copying, copies: Iterable[Copy]) -> Update:
-    return Update(tuple(copy.path for copy in copying.sides.copies.values()), tuple(copies))
+def _update(changes: ItemChanges, copies: Iterable[CopyRecord]) -> RecordUpdate:
+    return RecordUpdate(tuple(copy.path for copy in changes.sides.copies.values()), tuple(copies))
 
 
-def _removed_rows(copying: Copying) -> Iterable[FileRow]:
-    arriving = {os.fsencode(file.path) for file in copying.arriving if not file.is_folder}
-    for key, file in copying.leaving.items():
-        copy = copying.sides.copies.get(key)
+def _removed_rows(changes: ItemChanges) -> Iterable[FileRow]:
+    arriving = {os.fsencode(file.path) for file in changes.arriving if not file.is_folder}
+    for key, file in changes.leaving.items():
+        copy = changes.sides.copies.get(key)
         path = copy.path if copy else os.fsencode(file.path)
         if not file.is_folder and path not in arriving:
             package = path_text(os.fsdecode(copy.package)) if copy and copy.package else None
             yield file_row(package, os.fsdecode(path), Action.REMOVED, file.status.st_size)
 
 
-def _with_hints(job: Job, copy: Copy) -> Copy:
+def _with_hints(job: Job, copy: CopyRecord) -> CopyRecord:
     """The row with the numbers that its file has now, unless someone may have written to it meanwhile."""
     path = os.fsdecode(copy.path)
     file = file_at(job.home, path)

@@ -11,35 +11,35 @@ from msgspec.structs import replace
 
 from levelshift.catalogue.store import is_loose
 from levelshift.destinations.into.access import access_of
-from levelshift.destinations.into.contents import FOLDER, File, Item, file_at, parents_of
+from levelshift.destinations.into.contents import FOLDER, ListedFile, TreeItem, file_at, parents_of
 from levelshift.destinations.into.copying import edits_by_path
-from levelshift.destinations.into.record import Copy
-from levelshift.destinations.into.tree import Sides, Tree, TreeChangedError, not_followed, stamp_of
+from levelshift.destinations.into.record import CopyRecord
+from levelshift.destinations.into.tree import ItemFiles, Tree, TreeChangedError, not_followed, stamp_of
 from levelshift.destinations.staging import write_edits
 from levelshift.disk.access import Access, follows
 from levelshift.disk.reading import digest_of_bytes, digest_of_file
 from levelshift.errors import RunError
 from levelshift.results import Outcome, Partition, Result, blank_result
-from levelshift.stages.discover import Found, discover_package
+from levelshift.stages.discover import Candidate, discover_package
 from levelshift.stages.job import Job
 from levelshift.stages.migrate import migrate
-from levelshift.stages.plan import Change, Edit, Plan
+from levelshift.stages.plan import Edit, Leave, Plan, Rewrite
 from levelshift.stages.preflight import preflight
 from levelshift.stages.rows import merged
 
 DEEP_ONLY = " deep"
 """The end of `made_for` where only a check in full sees that a package is old."""
 
-_NO_COPY = Copy(b"", None, None, None)
+_NO_COPY = CopyRecord(b"", None, None, None)
 _FINE_TICK = 0.02
 _COARSE_TICK = 2.0
 
 
-class Task(Struct, frozen=True):
+class ItemTask(Struct, frozen=True):
     """An item that waits for the second pass."""
 
-    item: Item
-    found: Found | None
+    item: TreeItem
+    found: Candidate | None
     """None if it is not to be opened."""
     preflighted: Result | None
     gone_packages: frozenset[str] = frozenset()
@@ -61,14 +61,14 @@ class Task(Struct, frozen=True):
         return until_placed(self.preflighted)
 
 
-class Copying(Struct, frozen=True):
+class ItemChanges(Struct, frozen=True):
     """How an item in the tree becomes what the source calls for. Everything goes by `Tree.key`."""
 
-    sides: Sides
+    sides: ItemFiles
     made_for: str
     digests: dict[str, str] = {}
     """Of what the tree has."""
-    staying: dict[str, Copy] = {}
+    staying: dict[str, CopyRecord] = {}
     """What it has that is right as it is, perhaps but for its access."""
     accesses: dict[str, Access] = {}
     """The right access of those that have another."""
@@ -76,11 +76,11 @@ class Copying(Struct, frozen=True):
     """Hard links that were overwritten, and may have been so from either side."""
 
     @property
-    def arriving(self) -> list[File]:
+    def arriving(self) -> list[ListedFile]:
         return [file for key, file in self.sides.source.items() if key not in self.staying]
 
     @property
-    def leaving(self) -> dict[str, File]:
+    def leaving(self) -> dict[str, ListedFile]:
         """What is replaced or removed."""
         return {key: file for key, file in self.sides.tree.items() if key not in self.staying}
 
@@ -94,51 +94,80 @@ class Copying(Struct, frozen=True):
         return any(not file.is_folder for file in (*self.arriving, *self.leaving.values()))
 
 
-class TreePlan(Plan, frozen=True, kw_only=True):
-    """Without `copying`, the item stays as it is."""
+class Place(Plan, frozen=True):
+    """Give the tree what the source has of an item. At the least, that refreshes its access or its record."""
 
-    item: Item
-    copying: Copying | None = None
+    item: TreeItem
+    changes: ItemChanges
+    rewrite: Rewrite | None = None
+    """Set if the package is migrated on its way."""
+
+    def close(self) -> None:
+        if self.rewrite:
+            self.rewrite.close()
 
 
-def plan_item(tree: Tree, task: Task, *, migrates: bool) -> TreePlan:
-    """Plan one item: migrated if it needs that and `migrates` is set, or else as it is."""
-    plan = Plan(task.path, task.result)
+class Remove(Plan, frozen=True):
+    """Take an item out of the tree, since the source has it no more."""
+
+    item: TreeItem
+    changes: ItemChanges
+
+
+def plan_item(tree: Tree, task: ItemTask, *, migrates: bool) -> Plan:
+    """Plan one item: removed, migrated if it needs that and `migrates` is set, or else copied as it is."""
+    plan: Plan = Leave(task.path, task.result)
     try:
         sides = tree.sides(task.item, is_gone=task.is_gone)
-        if task.is_gone and not task.is_replaced and file_at(tree.job.root, task.path):  # uploaded again
-            return TreePlan(task.path, plan.result, item=task.item)
+        if task.is_gone:
+            return _plan_removal(tree, task, sides)
         _let_the_clock_tick(sides.source.values())
         plan, partition = _plan_package(tree, task)
-        if plan.result.outcome is Outcome.CHANGED or not (sides.source or task.is_gone):
+        if plan.result.outcome is Outcome.CHANGED or not sides.source:
             plan.close()
-            return TreePlan(task.path, plan.result, item=task.item)
+            return Leave(task.path, plan.result)
         made_for = tree.made_for + (DEEP_ONLY if tree.job.deep and partition is Partition.CURRENT else "")
-        copying = _compare(tree, task, sides, plan, made_for)
-        if plan.change and copying.moves_files and not migrates:
-            plan.close()
-            plan = Plan(plan.path, plan.result)
-            copying = _compare(tree, task, sides, plan, made_for)
-        if copying.moves_anything:
-            _check_before_writing(tree, task.item, copying)
-        if not copying.moves_files:
-            plan.close()
-            plan = Plan(plan.path, _up_to_date(tree, plan, copying))
-        return TreePlan(task.path, plan.result, plan.change, item=task.item, copying=copying)
+        return _plan_copy(tree, task, sides, plan, made_for, migrates)
     except RunError:
         raise
     except Exception as error:
         plan.close()
-        return TreePlan(task.path, not_followed(tree.job, plan.result, error), item=task.item)
+        return Leave(task.path, not_followed(tree.job, plan.result, error))
 
 
 def until_placed(result: Result) -> Result:
-    """Even a current package is `pending` while the tree lacks its copy."""
+    """The result while the tree lacks the package's copy. Even a current package is `pending` then."""
     return result if result.reason else result.unwritten(Outcome.PENDING)
 
 
-def _let_the_clock_tick(files: Iterable[File]) -> None:
-    """A second write within one tick of the file system's clock leaves a file's times as they are."""
+def _plan_removal(tree: Tree, task: ItemTask, sides: ItemFiles) -> Plan:
+    plan = Leave(task.path, task.result)
+    if not task.is_replaced and file_at(tree.job.root, task.path):  # it was uploaded again
+        return plan
+    changes = _compare(tree, task, sides, plan, tree.made_for)
+    _check_before_writing(tree, task.item, changes)
+    return Remove(task.path, plan.result, task.item, changes)
+
+
+def _plan_copy(
+    tree: Tree, task: ItemTask, sides: ItemFiles, plan: Plan, made_for: str, migrates: bool
+) -> Place:
+    """`plan` is what an upgrade in place would do to the package."""
+    changes = _compare(tree, task, sides, plan, made_for)
+    if isinstance(plan, Rewrite) and changes.moves_files and not migrates:
+        plan.close()
+        plan = Leave(plan.path, plan.result)
+        changes = _compare(tree, task, sides, plan, made_for)
+    if changes.moves_anything:
+        _check_before_writing(tree, task.item, changes)
+    if not changes.moves_files:
+        plan.close()
+        return Place(task.path, _up_to_date(tree, plan, changes), task.item, changes)
+    return Place(task.path, plan.result, task.item, changes, plan if isinstance(plan, Rewrite) else None)
+
+
+def _let_the_clock_tick(files: Iterable[ListedFile]) -> None:
+    """Wait out the file system's tick, since a second write within it leaves a file's times as they are."""
     newest = max((file.status.st_ctime_ns for file in files), default=0)
     tick = _FINE_TICK if newest % 10**9 else _COARSE_TICK
     age = (time.time_ns() - newest) / 1e9
@@ -146,38 +175,39 @@ def _let_the_clock_tick(files: Iterable[File]) -> None:
         time.sleep(tick - age)
 
 
-def _plan_package(tree: Tree, task: Task) -> tuple[Plan, Partition | None]:
-    """It is read afresh, after its listing, so that the record never has newer numbers than verdicts."""
+def _plan_package(tree: Tree, task: ItemTask) -> tuple[Plan, Partition | None]:
+    """Preflight and migrate it afresh, so that the record never has numbers newer than its verdict."""
     package = preflight(tree.job, discover_package(tree.job, task.found)) if task.found else None
     if package is None:
-        return Plan(task.path, replace(blank_result(task.path), is_package=False)), None
+        return Leave(task.path, replace(blank_result(task.path), is_package=False)), None
     if package.must_open or package.result.outcome is Outcome.PENDING:
-        return migrate(tree.job, package), package.result.preflight
-    return Plan(task.path, package.result), package.result.preflight
+        return migrate(tree.job, package), package.result.partition
+    return Leave(task.path, package.result), package.result.partition
 
 
-def _compare(tree: Tree, task: Task, sides: Sides, plan: Plan, made_for: str) -> Copying:
-    """Raises TreeChangedError unless all that the tree has is ours, or would be lost to nobody."""
+def _compare(tree: Tree, task: ItemTask, sides: ItemFiles, plan: Plan, made_for: str) -> ItemChanges:
+    """Find out what in the tree can stay. Raises TreeChangedError if the rest is not ours to replace."""
     job = tree.job
-    edits = edits_by_path(job.root, plan.change)
+    rewrite = plan if isinstance(plan, Rewrite) else None
+    edits = edits_by_path(job.root, rewrite)
     package = os.fsencode(task.path) if plan.result.is_package else None
-    copying = Copying(sides, made_for)
+    changes = ItemChanges(sides, made_for)
     for key, file in sides.tree.items():
         copy = sides.copies.get(key, _NO_COPY)
         source = sides.source.get(key)
         if copy is _NO_COPY and source is None and not file.is_folder:
             raise TreeChangedError(file.path, "is not ours")
-        content = copying.digests[key] = _digest(job, job.home, file, copy.tree_hint, copy.content)
+        content = changes.digests[key] = _digest(job, job.home, file, copy.tree_hint, copy.content)
         original = _digest(job, job.root, source, copy.source_hint, copy.original) if source else None
         wanted = original
-        if plan.change and source and source.path in edits:
-            wanted = _migrated_digest(tree, plan.change, edits[source.path], copy, original, content)
+        if rewrite and source and source.path in edits:
+            wanted = _migrated_digest(tree, rewrite, edits[source.path], copy, original, content)
 
         is_from_version_1 = copy.content is None and copy.tree_hint == file.identity
         if content not in (copy.content, original, wanted, FOLDER) and not is_from_version_1:
             if not _is_linked(copy, file):
                 raise TreeChangedError(file.path, "is not ours" if copy is _NO_COPY else "has changed")
-            copying.unproven.add(key)
+            changes.unproven.add(key)
         if source is None or content != wanted or _must_be_placed_again(copy, source, file, content):
             continue
 
@@ -185,12 +215,12 @@ def _compare(tree: Tree, task: Task, sides: Sides, plan: Plan, made_for: str) ->
         if file.is_regular or (file.is_folder and not task.item.only_documents):
             access = access_of(job.root, source)
             if not follows(access_of(job.home, file), access):
-                if _is_linked(copy, file) or file.has_twin:
-                    continue  # the twin may be a file of the source, which must not change
-                copying.accesses[key] = access
+                if _is_linked(copy, file) or file.has_other_link:
+                    continue  # its other hard link may be a file of the source, which must not change
+                changes.accesses[key] = access
         # A file that the record does not know may be a link to any file of the source.
         may_be_linked = _is_linked(copy, file) or copy is _NO_COPY or source.identity == file.identity
-        copying.staying[key] = Copy(
+        changes.staying[key] = CopyRecord(
             os.fsencode(source.path),
             package,
             original,
@@ -198,44 +228,44 @@ def _compare(tree: Tree, task: Task, sides: Sides, plan: Plan, made_for: str) ->
             made_for if source.path in edits else None,
             source.hint,
             file.hint,
-            str(file.status.st_ino) if file.has_twin and may_be_linked else None,
+            str(file.status.st_ino) if file.has_other_link and may_be_linked else None,
         )
     _check_none_taken(sides, package)
-    return copying
+    return changes
 
 
-def _digest(job: Job, root: str, file: File, hint: str, recorded: str | None) -> str:
-    """The recorded one while the file has the numbers that it had, but never under `--deep`."""
+def _digest(job: Job, root: str, file: ListedFile, hint: str, recorded: str | None) -> str:
+    """A file's digest. The recorded one serves while its numbers are the same, except under `--deep`."""
     return recorded if recorded and job.goes_by_numbers and hint == file.hint else file.digest(root)
 
 
-def _is_linked(copy: Copy, file: File) -> bool:
+def _is_linked(copy: CopyRecord, file: ListedFile) -> bool:
     return copy.linked_inode == str(file.status.st_ino)
 
 
-def _must_be_placed_again(copy: Copy, source: File, file: File, content: str) -> bool:
-    """Its content is right. But its name is in another letter case, or `files` must tell of an overwrite."""
+def _must_be_placed_again(copy: CopyRecord, source: ListedFile, file: ListedFile, content: str) -> bool:
+    """Whether a file with the right content has another letter case, or an overwrite for `files` to list."""
     is_respelt = copy is not _NO_COPY and copy.path != os.fsencode(source.path)
     return is_respelt or (_is_linked(copy, file) and copy.content not in (None, content))
 
 
 def _migrated_digest(
-    tree: Tree, change: Change, edits: list[Edit], copy: Copy, original: str | None, content: str
+    tree: Tree, rewrite: Rewrite, edits: list[Edit], copy: CopyRecord, original: str | None, content: str
 ) -> str | None:
     """The digest that a file has once it is migrated. None where the tree cannot have that already."""
-    if is_loose(change.store.container):
+    if is_loose(rewrite.store.container):
         return digest_of_bytes(edits[0].new)
     if copy.original == original and (copy.made_for or "").removesuffix(DEEP_ONLY) == tree.made_for:
         return copy.content
     if content == original or (content == copy.content and copy.original != original):
         return None
     with TemporaryFile() as archive:  # not in the tree, which a dry run may not write
-        write_edits(archive.fileno(), change.store, edits)
+        write_edits(archive.fileno(), rewrite.store, edits)
         return digest_of_file(archive.fileno())
 
 
-def _check_none_taken(sides: Sides, package: bytes | None) -> None:
-    """A package that was removed as a whole is copied again. One that has lost a file was changed."""
+def _check_none_taken(sides: ItemFiles, package: bytes | None) -> None:
+    """Raise if someone took a file out of a package. One that was removed as a whole is copied again."""
     if package is None or all(file.is_folder for file in sides.tree.values()):
         return
     for key, copy in sides.copies.items():
@@ -244,31 +274,30 @@ def _check_none_taken(sides: Sides, package: bytes | None) -> None:
             raise TreeChangedError(os.fsdecode(package), f"has lost {os.path.basename(key)}")
 
 
-def _check_before_writing(tree: Tree, item: Item, copying: Copying) -> None:
+def _check_before_writing(tree: Tree, item: TreeItem, changes: ItemChanges) -> None:
     """Raise what would keep it from being put in place, so that a dry run says the same."""
     job = tree.job
-    for file in copying.arriving:
+    for file in changes.arriving:
         path = f"{job.root}/{file.path}"
         if file.is_regular and not os.access(path, os.R_OK, effective_ids=True):
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
-    for key, file in copying.sides.tree.items():
-        if copying.sides.has_a_writer(key, f"{job.home}/{file.path}"):
+    for key, file in changes.sides.tree.items():
+        if changes.sides.has_a_writer(key, f"{job.home}/{file.path}"):
             raise TreeChangedError(file.path, "is open for writing")
-    for folder in parents_of(item.path) if not copying.sides.tree else ():
+    for folder in parents_of(item.path) if not changes.sides.tree else ():
         in_the_way = file_at(job.home, folder)
         if in_the_way and not in_the_way.is_folder and not tree.is_ours(in_the_way):
             raise TreeChangedError(folder, "is not ours")
 
 
-def _up_to_date(tree: Tree, plan: Plan, copying: Copying) -> Result:
+def _up_to_date(tree: Tree, plan: Plan, changes: ItemChanges) -> Result:
     """The result of an item that needs nothing. That of a migrated package is its copy's."""
     result = plan.result
-    if plan.change:
+    if isinstance(plan, Rewrite):
         rows = (
             replace(row, from_generation=row.to_generation) if row.domain_outcome is Outcome.PENDING else row
             for row in result.domains
         )
-        result = replace(result, domains=merged(rows), losses=(), min_generation=plan.change.claim)
-        result = replace(result.written(Outcome.CURRENT, plan.change.claim), preflight=Partition.CURRENT)
-        result = plan.change.afterwards or result
-    return replace(result, stamp=stamp_of(copying.staying.values())) if tree.job.deep else result
+        result = replace(result, domains=merged(rows), losses=(), partition=Partition.CURRENT)
+        result = plan.afterwards or result.with_claim(plan.claim).written(Outcome.CURRENT, plan.claim)
+    return result.with_stamp(stamp_of(changes.staying.values())) if tree.job.deep else result

@@ -28,7 +28,7 @@ _TABLE = """CREATE TABLE IF NOT EXISTS copies (
 _COLUMNS = "path, package, original, content, made_for, source_hint, tree_hint, linked_inode"
 
 
-class Copy(Struct, frozen=True, array_like=True, gc=False):
+class CopyRecord(Struct, frozen=True, array_like=True, gc=False):
     """A file or folder of ours in the tree. Names are bytes, so that no locale changes them."""
 
     path: bytes
@@ -46,14 +46,14 @@ class Copy(Struct, frozen=True, array_like=True, gc=False):
     """Set for a hard link to the source's file."""
 
 
-class Update(Struct, frozen=True):
+class RecordUpdate(Struct, frozen=True):
     """A change of the record."""
 
     forgotten: tuple[bytes, ...] = ()
-    copies: tuple[Copy, ...] = ()
+    copies: tuple[CopyRecord, ...] = ()
 
 
-class Marker(Struct):
+class TreeMarker(Struct):
     """`copies.json`, which makes a folder a tree."""
 
     version: int
@@ -62,21 +62,21 @@ class Marker(Struct):
     """Version 1 had the record here."""
 
 
-class Record:
+class TreeRecord:
     """The rows of one tree, as they were when the run began."""
 
     def __init__(self, root: str, database: sqlite3.Connection) -> None:
         self._root = root
         self._database = database
 
-    def beneath(self, path: str) -> Iterator[Copy]:
+    def beneath(self, path: str) -> Iterator[CopyRecord]:
         """Those at or beneath a path, in any letter case."""
         start = b"" if path == ROOT else _folded(os.fsencode(path))
         with _naming_damage(self._root):
             # No folded name holds the last of these bytes, since it is no UTF-8.
             query = f"SELECT {_COLUMNS} FROM copies WHERE folded >= ? AND folded < ?"
             for row in self._database.execute(query, (start, start + b"\xff")):
-                yield Copy(*row)
+                yield CopyRecord(*row)
 
     def packages(self) -> Iterator[str]:
         with _naming_damage(self._root):
@@ -87,10 +87,10 @@ class Record:
         self._database.close()
 
 
-def read_marker(root: str) -> Marker | None:
+def read_marker(root: str) -> TreeMarker | None:
     """None for a folder that is no tree."""
     path = _marker_path(root)
-    marker = read_state(path, Marker)
+    marker = read_state(path, TreeMarker)
     if marker is None and os.path.lexists(path):
         raise RunError(f"{path} is damaged; restore it from a backup, or build the tree in a new folder")
     if marker and marker.version > VERSION:
@@ -106,7 +106,7 @@ def source_of(root: str) -> str | None:
 
 def mark_as_tree(root: str, source: str) -> None:
     """Durably, before anything is put in the folder."""
-    replace_state(_marker_path(root), Marker(VERSION, portable(source), {}))
+    replace_state(_marker_path(root), TreeMarker(VERSION, portable(source), {}))
 
 
 def unmark(root: str) -> None:
@@ -115,22 +115,22 @@ def unmark(root: str) -> None:
     operations.remove(_rows_path(root))
 
 
-def open_record(root: str) -> Record:
+def open_record(root: str) -> TreeRecord:
     """An empty one, if the tree has none."""
     if not os.path.exists(_rows_path(root)):
         return record_in_memory(root, [])
     with _naming_damage(root):
-        return Record(root, sqlite3.connect(f"{Path(_rows_path(root)).as_uri()}?immutable=1", uri=True))
+        return TreeRecord(root, sqlite3.connect(f"{Path(_rows_path(root)).as_uri()}?immutable=1", uri=True))
 
 
-def record_in_memory(root: str, updates: Iterable[Update]) -> Record:
+def record_in_memory(root: str, updates: Iterable[RecordUpdate]) -> TreeRecord:
     """For a run that may not write."""
     database = sqlite3.connect(":memory:")
     _apply(database, updates)
-    return Record(root, database)
+    return TreeRecord(root, database)
 
 
-def update_record(root: str, updates: Iterable[Update]) -> None:
+def update_record(root: str, updates: Iterable[RecordUpdate]) -> None:
     """Replace the record by a changed one, durably. Only the holder of the lock may."""
     path = _rows_path(root)
     operations.remove(f"{path}.new")
@@ -150,7 +150,7 @@ def update_record(root: str, updates: Iterable[Update]) -> None:
     operations.sync_folders([os.path.dirname(path)])
 
 
-def _apply(database: sqlite3.Connection, updates: Iterable[Update]) -> None:
+def _apply(database: sqlite3.Connection, updates: Iterable[RecordUpdate]) -> None:
     database.execute(_TABLE)
     for update in updates:
         keys = [(_folded(path), path) for path in update.forgotten]

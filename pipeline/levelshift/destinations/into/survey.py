@@ -9,24 +9,24 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from enum import Enum, auto
 
-from msgspec import Struct, field
+from msgspec import field
 from msgspec.structs import asdict, replace
 
 from levelshift.catalogue.layout import DOCUMENT_NAMES, document_stems
 from levelshift.catalogue.listing import ROOT
 from levelshift.destinations.into.access import is_followed
-from levelshift.destinations.into.contents import Item, children_of, file_at
-from levelshift.destinations.into.planning import DEEP_ONLY, Task
-from levelshift.destinations.into.tree import Sides, Tree, name_clash, not_followed, stamp_of
+from levelshift.destinations.into.contents import TreeItem, children_of, file_at
+from levelshift.destinations.into.planning import DEEP_ONLY, ItemTask
+from levelshift.destinations.into.tree import ItemFiles, Tree, name_clash, not_followed, stamp_of
 from levelshift.problems import PackageError
 from levelshift.results import Container, Outcome, Result, blank_result
 from levelshift.stages.discover import (
-    Discovered,
+    Candidate,
     FileType,
+    Finding,
     FirstPass,
-    Found,
     Package,
-    PassedOver,
+    PassedOverName,
     Search,
     discover,
     discover_package,
@@ -38,7 +38,7 @@ from levelshift.stages.job import Job
 from levelshift.stages.preflight import finds_a_package, preflight
 
 
-class Role(Enum):
+class NameRole(Enum):
     """Why a name is looked at."""
 
     DISCOVERED = auto()
@@ -50,49 +50,49 @@ class Role(Enum):
     """The tree cannot tell it from another."""
 
 
-class Name(Found, frozen=True, gc=False):
+class TreeCandidate(Candidate, frozen=True, gc=False):
     """A name in either."""
 
-    role: Role = Role.DISCOVERED
-    above: Item | None = None
+    role: NameRole = NameRole.DISCOVERED
+    above: TreeItem | None = None
     """The package in whose folder it lies, if that is searched."""
 
 
-class Folder(Search, frozen=True, gc=False):
+class TreeSearch(Search, frozen=True, gc=False):
     """A folder to search in both."""
 
-    role: Role = Role.DISCOVERED
-    above: Item | None = None
+    role: NameRole = NameRole.DISCOVERED
+    above: TreeItem | None = None
 
 
-class Survey(Struct):
-    """What the first pass finds."""
+class Survey(FirstPass[ItemTask]):
+    """What the first pass finds in one batch of names."""
 
-    batch: FirstPass[Task] = field(default_factory=FirstPass)
-    removals: list[Task] = []
+    removals: list[ItemTask] = field(default_factory=list)
     """The items that take something out of the tree."""
-    folders: list[str] = []
+    folders: list[str] = field(default_factory=list)
     """Those between the items that the tree lacks, or has with another access."""
-    gone_folders: list[str] = []
-    has_selected: bool = False
+    gone_folders: list[str] = field(default_factory=list)
     size: int = 0
     """Roughly the bytes of its results."""
 
     def add_result(self, result: Result) -> None:
-        self.batch.results.append(result)
+        self.results.append(result)
         self.size += result.size()
 
-    def add_task(self, task: Task) -> None:
-        (self.removals if task.is_gone or task.gone_packages else self.batch.second_pass).append(task)
+    def add_task(self, task: ItemTask) -> None:
+        (self.removals if task.is_gone or task.gone_packages else self.second_pass).append(task)
         self.size += task.result.size()
 
 
-def search_both(tree: Tree, has_enough: Callable[[], bool], folder: Folder) -> Iterator[Name | PassedOver]:
+def search_both(
+    tree: Tree, has_enough: Callable[[], bool], folder: TreeSearch
+) -> Iterator[TreeCandidate | PassedOverName]:
     """The names in a folder of the source, and then those that only the tree has."""
     job = tree.job
     in_source = set()
     clashing = (
-        _clashing_names(tree, folder.path) if tree.ignores_case and folder.role is not Role.GONE else ()
+        _clashing_names(tree, folder.path) if tree.ignores_case and folder.role is not NameRole.GONE else ()
     )
 
     def is_due(path: str, is_folder: bool) -> bool:
@@ -100,17 +100,17 @@ def search_both(tree: Tree, has_enough: Callable[[], bool], folder: Folder) -> I
         # What --only leaves out matters only until --min-packages is met.
         return not is_document and (job.selection.may_want(path) or not has_enough())
 
-    for path, entry in children_of(job.root, folder.path) if folder.role is not Role.GONE else ():
-        found = found_in(job, folder, entry) if folder.role is Role.DISCOVERED else None
-        if isinstance(found, PassedOver):
+    for path, entry in children_of(job.root, folder.path) if folder.role is not NameRole.GONE else ():
+        found = found_in(job, folder, entry) if folder.role is NameRole.DISCOVERED else None
+        if isinstance(found, PassedOverName):
             yield found
         if not tree.follows(path):
             continue
-        name = Name(path, file_type_of(entry), role=Role.UNOPENED, above=folder.above)
+        name = TreeCandidate(path, file_type_of(entry), role=NameRole.UNOPENED, above=folder.above)
         if path in clashing:
-            name = replace(name, role=Role.CLASH)
-        elif isinstance(found, Found):
-            name = Name(**asdict(found), above=folder.above)
+            name = replace(name, role=NameRole.CLASH)
+        elif isinstance(found, Candidate):
+            name = TreeCandidate(**asdict(found), above=folder.above)
         if name.file_type is not FileType.IRREGULAR or entry.is_symlink():
             in_source.add(tree.key(path))
         if is_due(path, name.file_type is FileType.FOLDER):
@@ -120,7 +120,7 @@ def search_both(tree: Tree, has_enough: Callable[[], bool], folder: Folder) -> I
             file_type = file_type_of(entry)
             is_gone = tree.key(path) not in in_source and not tree.leaves_alone(path)
             if is_gone and is_due(path, file_type is FileType.FOLDER):
-                yield Name(path, file_type, role=Role.GONE)
+                yield TreeCandidate(path, file_type, role=NameRole.GONE)
 
 
 def _clashing_names(tree: Tree, folder: str) -> set[str]:
@@ -130,40 +130,40 @@ def _clashing_names(tree: Tree, folder: str) -> set[str]:
         spellings[tree.key(path)].append(path)
 
     def is_new(path: str) -> bool:
-        return not any(copy.path.startswith(os.fsencode(path)) for copy in tree.copies_of(Item(path)))
+        return not any(copy.path.startswith(os.fsencode(path)) for copy in tree.copies_of(TreeItem(path)))
 
     alike = (sorted(sorted(paths), key=is_new) for paths in spellings.values() if len(paths) > 1)
     return {path for paths in alike for path in paths[1:]}
 
 
-def survey_name(tree: Tree, name: Name, survey: Survey) -> None:
+def survey_name(tree: Tree, name: TreeCandidate, survey: Survey) -> None:
     """Look at one name, and add what it needs to the survey."""
     job = tree.job
     is_wanted = job.selection.wants(name.path)
     survey.has_selected |= is_wanted and name.path != ROOT
     try:
-        if name.role is Role.CLASH and is_wanted:
+        if name.role is NameRole.CLASH and is_wanted:
             raise name_clash(name.path)
         discovered = _discover(job, name)
-        if name.role is Role.GONE or discovered.passed_over:  # the second is a repository
+        if name.role is NameRole.GONE or discovered.passed_over:  # the second is a repository
             discovered = replace(discovered, search=_survey_gone(tree, name, survey))
         elif discovered.package and discovered.package.problem:
             raise discovered.package.problem
         elif name.file_type is FileType.FOLDER:
             discovered = replace(discovered, search=_survey_folder(tree, name, discovered, survey))
         elif is_wanted:
-            _survey_item(tree, Item(name.path), name, discovered.package, survey)
+            _survey_item(tree, TreeItem(name.path), name, discovered.package, survey)
         if discovered.concerns_driver and not name.is_searched:
-            survey.batch.others.append(discovered.without_package())
+            survey.others.append(discovered.without_package())
     except (OSError, PackageError) as error:
         container = Container.FOLDER if name.file_type is FileType.FOLDER else Container.OTHER
         survey.add_result(not_followed(job, blank_result(name.path, container=container), error))
 
 
-def _discover(job: Job, name: Name) -> Discovered:
-    if name.role in (Role.GONE, Role.CLASH):
-        return Discovered()
-    if name.role is Role.DISCOVERED:
+def _discover(job: Job, name: TreeCandidate) -> Finding:
+    if name.role in (NameRole.GONE, NameRole.CLASH):
+        return Finding()
+    if name.role is NameRole.DISCOVERED:
         discovered = discover(job, replace(name, is_searched=False))
         # A library folder belongs to its collection, so it cannot be a package too.
         is_library = name.file_type is FileType.FOLDER and name.above and name.above.has(name.path, True)
@@ -172,7 +172,7 @@ def _discover(job: Job, name: Name) -> Discovered:
     return discover_unopened(job, name)
 
 
-def _survey_folder(tree: Tree, name: Name, discovered: Discovered, survey: Survey) -> Folder | None:
+def _survey_folder(tree: Tree, name: TreeCandidate, discovered: Finding, survey: Survey) -> TreeSearch | None:
     """Returns it, if it is to be searched."""
     package = discovered.package
     search = discovered.search
@@ -181,13 +181,13 @@ def _survey_folder(tree: Tree, name: Name, discovered: Discovered, survey: Surve
         search = search or Search(name.path, name.ancestry, frozenset(), has_row=True)
     elif search is None or (search.has_row and name.path != ROOT and not finds_a_package(tree.job, search)):
         if package:
-            _survey_item(tree, Item(name.path), name, package, survey)
+            _survey_item(tree, TreeItem(name.path), name, package, survey)
         return None
     above = name.above
     if search.has_row:
         listing = package.listing if package else None
         is_collection = listing is not None and "collection" in document_stems(listing.documents)
-        above = Item(name.path, only_documents=True, with_library=is_collection)
+        above = TreeItem(name.path, only_documents=True, with_library=is_collection)
         if package:
             _survey_item(tree, above, name, package, survey)
     in_the_way = file_at(tree.job.home, name.path)
@@ -196,51 +196,55 @@ def _survey_folder(tree: Tree, name: Name, discovered: Discovered, survey: Surve
         survey.add_task(_removal(tree, name.path))
     if not is_followed(tree.job, name.path):
         survey.folders.append(name.path)
-    return Folder(**asdict(search), role=name.role, above=above)
+    return TreeSearch(**asdict(search), role=name.role, above=above)
 
 
 def _has_several_items(tree: Tree, folder: str) -> bool:
-    items = (os.fsdecode(copy.package or copy.path) for copy in tree.copies_of(Item(folder)))
+    items = (os.fsdecode(copy.package or copy.path) for copy in tree.copies_of(TreeItem(folder)))
     return any(tree.key(item) != tree.key(folder) for item in items)
 
 
-def _survey_gone(tree: Tree, name: Name, survey: Survey) -> Folder | None:
+def _survey_gone(tree: Tree, name: TreeCandidate, survey: Survey) -> TreeSearch | None:
     """Returns a folder that held several items, so that it is searched and each goes or stands alone."""
     if name.file_type is FileType.FOLDER and _has_several_items(tree, name.path):
         survey.gone_folders.append(name.path)
-        return Folder(name.path, name.ancestry, frozenset(), has_row=False, role=Role.GONE)
+        return TreeSearch(name.path, name.ancestry, frozenset(), has_row=False, role=NameRole.GONE)
     if tree.job.selection.wants(name.path) and file_at(tree.job.home, name.path):
         survey.add_task(_removal(tree, name.path))
     return None
 
 
-def _removal(tree: Tree, path: str) -> Task:
-    packages = _gone_packages(tree.sides(Item(path), is_gone=True), None)
+def _removal(tree: Tree, path: str) -> ItemTask:
+    packages = _gone_packages(tree.sides(TreeItem(path), is_gone=True), None)
     is_replaced = file_at(tree.job.root, path) is not None
-    return Task(Item(path), None, None, packages, is_gone=True, is_replaced=is_replaced)
+    return ItemTask(TreeItem(path), None, None, packages, is_gone=True, is_replaced=is_replaced)
 
 
-def _survey_item(tree: Tree, item: Item, name: Name, package: Package | None, survey: Survey) -> None:
+def _survey_item(
+    tree: Tree, item: TreeItem, name: TreeCandidate, package: Package | None, survey: Survey
+) -> None:
     """`package` is None for what is never opened."""
     try:
         sides = tree.sides(item)
     except (OSError, PackageError):
-        sides = Sides({}, {}, {}, has_others=False)  # the second pass meets the same, and gives it its row
+        sides = ItemFiles(
+            {}, {}, {}, has_others=False
+        )  # the second pass meets the same, and gives it its row
     if _is_up_to_date(tree, sides) and _survey_copy(tree.job, item, name, package, sides, survey):
         return
     preflighted = preflight(tree.job, package) if package else None
     found = package.found if package else None
     result = preflighted.result if preflighted else None
-    survey.add_task(Task(item, found, result, _gone_packages(sides, item.path)))
+    survey.add_task(ItemTask(item, found, result, _gone_packages(sides, item.path)))
 
 
 def _survey_copy(
-    job: Job, item: Item, name: Name, package: Package | None, sides: Sides, survey: Survey
+    job: Job, item: TreeItem, name: TreeCandidate, package: Package | None, sides: ItemFiles, survey: Survey
 ) -> bool:
     """Give an item that has not changed its row. False if this run would make something else of it."""
     copies = sides.copies.values()
     if package and name.remembered and name.remembered == stamp_of(copies):
-        survey.batch.remembered.append(name)
+        survey.remembered.append(name)
         return True
     if package and any(copy.made_for for copy in copies):
         # Its row is that of the copy, as a second night's row is that of the upgraded package.
@@ -253,11 +257,11 @@ def _survey_copy(
     is_undecided = preflighted.must_open or result.outcome is Outcome.PENDING
     if is_undecided or any(copy.package != os.fsencode(item.path) for copy in copies):
         return False
-    survey.add_result(replace(result, stamp=stamp_of(copies)) if job.deep else result)
+    survey.add_result(result.with_stamp(stamp_of(copies)) if job.deep else result)
     return True
 
 
-def _is_up_to_date(tree: Tree, sides: Sides) -> bool:
+def _is_up_to_date(tree: Tree, sides: ItemFiles) -> bool:
     """Whether the numbers show that nothing has changed in either. `--deep` does not go by them."""
     job = tree.job
     if not job.goes_by_numbers or not sides.source:
@@ -273,7 +277,7 @@ def _is_up_to_date(tree: Tree, sides: Sides) -> bool:
     )
 
 
-def _gone_packages(sides: Sides, staying: str | None) -> frozenset[str]:
+def _gone_packages(sides: ItemFiles, staying: str | None) -> frozenset[str]:
     """The packages that would lose their archive or a document. `staying` is the one that may."""
     packages = set()
     for key, copy in sides.copies.items():

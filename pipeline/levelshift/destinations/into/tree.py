@@ -12,12 +12,12 @@ from levelshift.catalogue.layout import DOCUMENT_NAMES
 from levelshift.catalogue.listing import ROOT
 from levelshift.catalogue.roots import STATE
 from levelshift.catalogue.selection import belongs_to_storage, is_left_out
-from levelshift.destinations.into.contents import FOLDER, File, Item, list_files
-from levelshift.destinations.into.record import Copy, Record, open_record
+from levelshift.destinations.into.contents import FOLDER, ListedFile, TreeItem, list_files
+from levelshift.destinations.into.record import CopyRecord, TreeRecord, open_record
 from levelshift.destinations.into.version1 import unconverted_record
 from levelshift.disk.writers import is_open_for_writing
 from levelshift.problems import ChangedError, FailedError, Reason
-from levelshift.reasons import explain
+from levelshift.reasons import explain, problem_of
 from levelshift.results import Note, Outcome, Result
 from levelshift.stages.job import Job
 
@@ -29,12 +29,12 @@ class TreeChangedError(ChangedError):
         super().__init__(Reason.MODIFIED, f"{path} in the tree {what}, so it stands")
 
 
-class Sides(Struct, frozen=True):
+class ItemFiles(Struct, frozen=True):
     """One item in the source, in the tree and in the record. Each goes by `Tree.key`."""
 
-    source: dict[str, File]
-    tree: dict[str, File]
-    copies: dict[str, Copy]
+    source: dict[str, ListedFile]
+    tree: dict[str, ListedFile]
+    copies: dict[str, CopyRecord]
     has_others: bool
     """Whether its folder in the tree holds names that we leave alone."""
 
@@ -52,7 +52,7 @@ class Tree:
         self.ignores_case = os.path.lexists(f"{job.home}/{STATE}/COPIES.JSON")
 
     @cached_property
-    def record(self) -> Record:
+    def record(self) -> TreeRecord:
         job = self.job
         return unconverted_record(job.home, job.run_id) or open_record(job.home)
 
@@ -77,15 +77,15 @@ class Tree:
         """Whether a path in the tree is no concern of ours, unless the record has it."""
         return path == STATE or belongs_to_storage(os.path.basename(path)) or self._is_excluded(path)
 
-    def source_files(self, item: Item) -> dict[str, File]:
+    def source_files(self, item: TreeItem) -> dict[str, ListedFile]:
         """What the tree should have of an item."""
-        files: dict[str, File] = {}
+        files: dict[str, ListedFile] = {}
         for file in list_files(self.job.root, item.path, lambda *at: item.has(*at) and self.follows(at[0])):
             if file.can_be_copied and files.setdefault(self.key(file.path), file) is not file:
                 raise name_clash(file.path)
         return files
 
-    def sides(self, item: Item, *, is_gone: bool = False) -> Sides:
+    def sides(self, item: TreeItem, *, is_gone: bool = False) -> ItemFiles:
         """List an item in both. This reads no file."""
         copies = {self.key(os.fsdecode(copy.path)): copy for copy in self.copies_of(item)}
         others = []
@@ -98,9 +98,9 @@ class Tree:
 
         source = {} if is_gone else self.source_files(item)
         tree = {self.key(file.path): file for file in list_files(self.job.home, item.path, takes)}
-        return Sides(source, tree, copies, item.only_documents or bool(others))
+        return ItemFiles(source, tree, copies, item.only_documents or bool(others))
 
-    def copies_of(self, item: Item) -> Iterable[Copy]:
+    def copies_of(self, item: TreeItem) -> Iterable[CopyRecord]:
         """The record's rows of an item."""
         start = self.key(item.path)
         for copy in self.record.beneath(item.path):
@@ -109,9 +109,9 @@ class Tree:
             if is_inside and item.has(path, copy.content == FOLDER) and not self._is_excluded(path):
                 yield copy
 
-    def is_ours(self, file: File) -> bool:
+    def is_ours(self, file: ListedFile) -> bool:
         """Whether a single file in the tree has the content that we gave it."""
-        return file.digest(self.job.home) in (copy.content for copy in self.copies_of(Item(file.path)))
+        return file.digest(self.job.home) in (copy.content for copy in self.copies_of(TreeItem(file.path)))
 
     def _is_excluded(self, path: str) -> bool:
         """A glob that was meant for packages must not take a document out of one."""
@@ -119,7 +119,7 @@ class Tree:
         return self.job.selection.excludes(folder if name.lower() in DOCUMENT_NAMES else path)
 
 
-def stamp_of(copies: Iterable[Copy]) -> str:
+def stamp_of(copies: Iterable[CopyRecord]) -> str:
     """What `--deep-changed` knows an item by: its content in the source and in the tree."""
     return xxh3_128_hexdigest(ascii(sorted((c.path, c.original, c.content) for c in copies)).encode())
 
@@ -132,13 +132,14 @@ def name_clash(path: str) -> FailedError:
 
 def not_followed(job: Job, result: Result, error: Exception) -> Result:
     """The result of an item that the tree could not follow. Unless the source changed, it needs a person."""
-    is_about_a_name = isinstance(error, FileExistsError) or explain(error).reason is Reason.REMOVED
+    is_about_a_name = isinstance(error, FileExistsError) or problem_of(error).reason is Reason.REMOVED
     if is_about_a_name and isinstance(error, OSError) and not str(error.filename).startswith(f"{job.root}/"):
         error = TreeChangedError(result.path)
-    outcome, reason, message = explain(error)
+    outcome, problem = explain(error)
     if isinstance(error, TreeChangedError):
         result = replace(result, notes=(*result.notes, Note.CHANGED_IN_TREE))
         what = "the documents at its root" if result.path == ROOT else result.path
-        message += f"; move {what} out of the tree, and make any change in the catalogue"
+        advice = f"move {what} out of the tree, and make any change in the catalogue"
+        problem = replace(problem, detail=f"{problem.detail}; {advice}")
     # A damaged package is copied like any other, and can be tolerated. One that is not copied cannot.
-    return result.unwritten(Outcome.FAILED if outcome is Outcome.DAMAGED else outcome, reason, message)
+    return result.unwritten(Outcome.FAILED if outcome is Outcome.DAMAGED else outcome, problem)

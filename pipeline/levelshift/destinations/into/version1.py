@@ -13,14 +13,14 @@ from functools import lru_cache
 from msgspec import Struct, convert
 from xxhash import xxh3_128_hexdigest
 
-from levelshift.destinations.into.contents import FOLDER, File, file_at, list_files
+from levelshift.destinations.into.contents import FOLDER, ListedFile, file_at, list_files
 from levelshift.destinations.into.intents import ASIDE, Intent, Receipt, staging_folder
 from levelshift.destinations.into.record import (
     VERSION,
-    Copy,
-    Marker,
-    Record,
-    Update,
+    CopyRecord,
+    RecordUpdate,
+    TreeMarker,
+    TreeRecord,
     mark_as_tree,
     read_marker,
     record_in_memory,
@@ -67,28 +67,28 @@ def convert_record(root: str) -> None:
             files = _files_at(root, intent.path)
             if _digest(files, intent.path) == (intent.copy.placed if intent.copy else _digest([], "")):
                 name = f"{intent.staged}old"
-                frames.append(Intent(name, os.fsencode(intent.path), (), Update(), intent.result))
+                frames.append(Intent(name, os.fsencode(intent.path), (), RecordUpdate(), intent.result))
         if frames:
             with closing(journal.Segment(run.segment(0))) as segment:
-                receipts = [Receipt(frame.staged, Update()) for frame in frames]
+                receipts = [Receipt(frame.staged, RecordUpdate()) for frame in frames]
                 segment.append([*map(journal.encode_frame, frames), *map(journal.encode_frame, receipts)])
     update_record(root, _updates(root, marker))
     mark_as_tree(root, local(marker.source))
 
 
-def unconverted_record(root: str, run_id: str) -> Record | None:
+def unconverted_record(root: str, run_id: str) -> TreeRecord | None:
     """For a dry run, which must leave such a tree as it is. None for any other tree."""
     updates = _updates_during(root, run_id)
     return None if updates is None else record_in_memory(root, updates)
 
 
 @lru_cache(maxsize=1)
-def _updates_during(root: str, run_id: str) -> list[Update] | None:
+def _updates_during(root: str, run_id: str) -> list[RecordUpdate] | None:
     marker = read_marker(root)
     return list(_updates(root, marker)) if marker and marker.version != VERSION else None
 
 
-def _updates(root: str, marker: Marker) -> Iterator[Update]:
+def _updates(root: str, marker: TreeMarker) -> Iterator[RecordUpdate]:
     items = list(convert(marker.copies, dict[str, _OldCopy]).items())
     for run in run_folders(root):
         items += [(intent.path, intent.copy) for intent in _intents_of(run) if intent.copy]
@@ -97,16 +97,16 @@ def _updates(root: str, marker: Marker) -> Iterator[Update]:
         linked = {file.path for file in files if old.unlinked and _is_in_source(marker.source, file)}
         if old.placed == _digest(files, path) or old.unlinked == _digest(files, path, linked):
             package = os.fsencode(path) if old.is_package else None
-            yield Update(copies=tuple(_copy(file, package, file.path in linked) for file in files))
+            yield RecordUpdate(copies=tuple(_copy(file, package, file.path in linked) for file in files))
 
 
-def _copy(file: File, package: bytes | None, is_linked: bool) -> Copy:
+def _copy(file: ListedFile, package: bytes | None, is_linked: bool) -> CopyRecord:
     content = FOLDER if file.is_folder else None
     inode = str(file.status.st_ino) if is_linked else None
-    return Copy(os.fsencode(file.path), package, content, content, None, "", file.identity, inode)
+    return CopyRecord(os.fsencode(file.path), package, content, content, None, "", file.identity, inode)
 
 
-def _is_in_source(source: str, file: File) -> bool:
+def _is_in_source(source: str, file: ListedFile) -> bool:
     original = file_at(source, file.path)
     return original is not None and file.is_regular and os.path.samestat(original.status, file.status)
 
@@ -123,13 +123,13 @@ def _keep_what_was_displaced(root: str, intent: _OldIntent) -> None:
             keep(root, f"{staging_folder(root)}/{name}", os.path.basename(intent.path))
 
 
-def _files_at(root: str, path: str) -> list[File]:
+def _files_at(root: str, path: str) -> list[ListedFile]:
     with suppress(OSError, PackageError):
         return [file for file in list_files(root, path) if file.can_be_copied]
     return []
 
 
-def _digest(files: Iterable[File], path: str, linked: Container[str] = ()) -> str:
+def _digest(files: Iterable[ListedFile], path: str, linked: Container[str] = ()) -> str:
     items = []
     for file in files:
         status = file.status

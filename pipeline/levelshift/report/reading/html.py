@@ -4,11 +4,12 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import jinja2
+from msgspec import Struct
+from msgspec.structs import replace
 
-from levelshift.report.reading.overview import Night, Overview
+from levelshift.report.reading.overview import Overview, TrendPoint
 from levelshift.report.reading.sentences import other_run_sentence, unpublished_sentence
 from levelshift.results import Basis, Outcome, printable
 from levelshift.summary import DomainCount
@@ -18,7 +19,7 @@ _DOMAIN_ROWS = 60
 _GAME_VERSION_ROWS = 8
 
 
-class Cell(NamedTuple):
+class Cell(Struct, frozen=True):
     """The envelopes of one domain at one generation."""
 
     envelopes: int
@@ -27,7 +28,7 @@ class Cell(NamedTuple):
     heat: float
 
 
-class HeatRow(NamedTuple):
+class HeatRow(Struct, frozen=True):
     """One domain, as read or as claimed."""
 
     domain: str
@@ -36,7 +37,7 @@ class HeatRow(NamedTuple):
     cells: list[Cell | None]
 
 
-class GameVersionRow(NamedTuple):
+class GameVersionRow(Struct, frozen=True):
     """How many packages some neighbouring releases can open, in each run of the trend."""
 
     first: str
@@ -74,13 +75,13 @@ def write_page(overview: Overview, path: str) -> None:
     Path(path).write_text(page, encoding="utf-8")
 
 
-def _game_versions(trend: Sequence[Night]) -> list[GameVersionRow]:
+def _game_versions(trend: Sequence[TrendPoint]) -> list[GameVersionRow]:
     """The newest releases that the latest run knows. Neighbours that always agree share a row."""
     rows: list[GameVersionRow] = []
     for gv in trend[-1].opened_by if trend else ():
         counts = [night.opened_by.get(gv) for night in trend]
         if rows and rows[-1].counts == counts:
-            rows[-1] = rows[-1]._replace(last=gv)
+            rows[-1] = replace(rows[-1], last=gv)
         else:
             rows.append(GameVersionRow(gv, gv, counts))
     return rows[-_GAME_VERSION_ROWS:]

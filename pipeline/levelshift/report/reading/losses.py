@@ -3,7 +3,6 @@
 import re
 import statistics
 from collections import Counter
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeAlias
 
@@ -11,7 +10,7 @@ from msgspec import Struct
 
 from levelshift.report.reading.rows import read_rows
 
-_Key: TypeAlias = tuple[str, str, str]
+_LossKey: TypeAlias = tuple[str, str, str]
 """Domain, kind and location."""
 
 _SHOWN = 30
@@ -32,8 +31,7 @@ class LossGroup(Struct, frozen=True):
     example: str
 
 
-@dataclass
-class _Total:
+class _Total(Struct):
     losses: int = 0
     packages: int = 0
     last_path: str | None = None
@@ -58,8 +56,8 @@ def frequent_losses(reports: str, run_id: str) -> tuple[LossGroup, ...]:
     return tuple(sorted(groups, key=lambda group: (-group.losses, group.location)))
 
 
-def _frequent_keys(reports: str, run_id: str) -> list[_Key]:
-    counts: Counter[_Key] = Counter()
+def _frequent_keys(reports: str, run_id: str) -> list[_LossKey]:
+    counts: Counter[_LossKey] = Counter()
     rows = read_rows(reports, "losses", run_id, ["domain", "kind", "location", "count"], longest=_LONGEST)
     for domain, kind, location, count in rows:
         # Authors choose the names of undeclared keys, so there is no end to the locations. As in the

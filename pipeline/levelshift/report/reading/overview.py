@@ -11,8 +11,8 @@ from levelshift.log import collecting_warnings
 from levelshift.report.files import UnpublishedRun, published_run_ids, unpublished_runs
 from levelshift.report.reading.losses import LossGroup, frequent_losses
 from levelshift.report.reading.past import PastRun, past_runs, read_run
-from levelshift.report.reading.problems import Difference, NoteGroup, ProblemGroup, packages_of
-from levelshift.results import Outcome
+from levelshift.report.reading.problems import NoteGroup, ProblemGroup, RunDifference, packages_of
+from levelshift.results import KNOWN, Outcome
 from levelshift.summary import Mode, Status, Summary
 
 TREND_RUNS = 45
@@ -23,7 +23,7 @@ _RECENT = timedelta(days=8)
 """Long enough to reach the last weekly check."""
 
 
-class Night(Struct, frozen=True):
+class TrendPoint(Struct, frozen=True):
     """One full run in the trend."""
 
     run_id: str
@@ -58,14 +58,14 @@ class Overview(Struct, frozen=True):
     full_scan: bool = False
     deep: bool = False
     deep_changed: bool = False
-    difference: Difference | None = None
+    difference: RunDifference | None = None
     problems: tuple[ProblemGroup, ...] = ()
     """Those that need a person first, and among them the new ones."""
     notes: tuple[NoteGroup, ...] = ()
     written: tuple[str, ...] = ()
     """The first few packages that it changed."""
     losses: tuple[LossGroup, ...] = ()
-    trend: tuple[Night, ...] = ()
+    trend: tuple[TrendPoint, ...] = ()
     later: tuple[OtherRun, ...] = ()
     """The newest of the runs that came after the latest full one, newest first."""
     more_later: int = 0
@@ -112,7 +112,7 @@ def _latest_overview(reports: str, latest_id: str) -> Overview:
 
 
 def _overview(reports: str, run: PastRun) -> Overview:
-    past = _Past(run)
+    past = _EarlierRuns(run)
     for earlier in past_runs(reports, wants=lambda run_id: run_id < run.summary.run_id):
         past.add(earlier)
         if past.is_complete:
@@ -134,12 +134,14 @@ def _overview(reports: str, run: PastRun) -> Overview:
     )
 
 
-class _Past:
+class _EarlierRuns:
     """What matters to one run among those before it, which are added newest first."""
 
     def __init__(self, run: PastRun) -> None:
         self._run = run
-        self._jobs = {run.likeness}
+        self._jobs = {run.kind}
+        # A job's config that is run with --only or --limit is compared with that job.
+        self._compared_as = replace(run.kind, is_scheduled=KNOWN in run.options.tolerate)
         self.previous: PastRun | None = None
         self.nights = [_night(run)] if run.is_full else []
         self.worth_a_line: list[OtherRun] = []
@@ -153,9 +155,9 @@ class _Past:
             self.worth_a_line.append(_line(earlier))
         if not earlier.is_full:
             return
-        self._jobs.add(earlier.likeness)
-        is_alike = earlier.likeness == self._run.likeness
-        if is_alike and self.previous is None:
+        self._jobs.add(earlier.kind)
+        is_alike = earlier.kind == self._run.kind
+        if self.previous is None and earlier.is_baseline_for(self._compared_as):
             self.previous = earlier
         # A run by hand has few runs like it, so its trend is that of the whole catalogue.
         is_same_catalogue = earlier.summary.catalogue == self._run.summary.catalogue
@@ -170,12 +172,12 @@ class _Past:
             return self.previous is None
         # A dry run with the night's config looks scheduled, and is not.
         is_job = earlier.is_scheduled and earlier.summary.mode is not Mode.DRY_RUN
-        return is_job and earlier.likeness not in self._jobs
+        return is_job and earlier.kind not in self._jobs
 
 
-def _night(run: PastRun) -> Night:
+def _night(run: PastRun) -> TrendPoint:
     summary = run.summary
-    return Night(summary.run_id, run.started_at, summary.mode, summary.counts, summary.opened_by)
+    return TrendPoint(summary.run_id, run.started_at, summary.mode, summary.counts, summary.opened_by)
 
 
 def _line(run: PastRun) -> OtherRun:

@@ -2,12 +2,11 @@
 
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from levelshift.errors import RunError
 from levelshift.log import log
@@ -28,8 +27,8 @@ class PastOptions(Struct, frozen=True):
     player_data: bool = False
 
 
-class Likeness(NamedTuple):
-    """Runs that agree in all of this would find the same in the same catalogue, so they can be compared."""
+class RunKind(Struct, frozen=True):
+    """What makes two runs alike. They would find the same in the same catalogue, so they can be compared."""
 
     catalogue: str
     mode: Mode
@@ -39,8 +38,7 @@ class Likeness(NamedTuple):
     exclude: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class PastRun:
+class PastRun(Struct, frozen=True):
     """A run's row of `runs`."""
 
     started_at: datetime
@@ -59,13 +57,13 @@ class PastRun:
 
     @property
     def is_full(self) -> bool:
-        """A job that always excludes the same folders is as full as it ever gets."""
+        """Whether it saw the whole catalogue, or all that a job with a standing `--exclude` ever sees."""
         return self.full_scan or (self.is_scheduled and self.summary.status is Status.FINISHED)
 
     @property
-    def likeness(self) -> Likeness:
-        """Equal for the runs that are like this one."""
-        return Likeness(
+    def kind(self) -> RunKind:
+        """What it has in common with the runs that are like it."""
+        return RunKind(
             self.summary.catalogue,
             self.summary.mode,
             self.deep,
@@ -74,25 +72,30 @@ class PastRun:
             self.options.exclude,
         )
 
+    def is_baseline_for(self, kind: RunKind) -> bool:
+        """Whether a later run of that kind is compared with this one. It may have gained an `--exclude`."""
+        return self.is_full and self.kind in (kind, replace(kind, exclude=()))
+
 
 def read_options(text: str) -> PastOptions:
-    """Not by msgspec's own parser, which rejects the lone surrogates of a path that is not UTF-8."""
+    """Read the column `runs.options`."""
+    # Not by msgspec's own parser, which rejects the lone surrogates of a path that is not UTF-8.
     return msgspec.convert(json.loads(text), PastOptions)
 
 
 def read_run(reports: str, run_id: str) -> PastRun:
-    """Raises RunError, which names the file, if it cannot be read."""
-    columns = ["started_at", "full_scan", "deep", "deep_changed", "options", "summary"]
+    """Read one run's row. Raises RunError, which names the file, if that cannot be done."""
+    columns = ["started_at", "full_scan", "deep", "deep_changed", "options", "target_gv", "summary"]
     rows = read_rows(reports, "runs", run_id, columns)
     try:
-        ((started_at, full_scan, deep, deep_changed, options, summary),) = rows
+        ((started_at, full_scan, deep, deep_changed, options, target_gv, summary),) = rows
         return PastRun(
             started_at,
             full_scan,
             deep,
             bool(deep_changed),
             read_options(options),
-            msgspec.json.decode(summary, type=Summary),
+            replace(msgspec.json.decode(summary, type=Summary), target_gv=target_gv),  # older ones lack it
         )
     except (ValueError, TypeError, msgspec.DecodeError) as error:
         path = table_file(reports, "runs", run_id)

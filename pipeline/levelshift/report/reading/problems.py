@@ -1,11 +1,11 @@
-"""One run's problems and notes: who needs a person, and what is new since the last run like it."""
+"""One run's packages by problem and by note, and how they differ from the last run's."""
 
-import re
 from bisect import insort
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from enum import StrEnum
+from itertools import starmap
 from operator import attrgetter
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -15,7 +15,7 @@ from levelshift.report.digests import DigestSet
 from levelshift.report.reading.past import PastRun
 from levelshift.report.reading.rows import read_rows
 from levelshift.results import KNOWN, NEEDS_A_PERSON, WRITTEN, Note, Outcome
-from levelshift.summary import Mode, Problem, Summary
+from levelshift.summary import Mode, ProblemPackage, Summary
 
 EXAMPLES = 20
 """Packages listed per group. The rest are a query away."""
@@ -41,11 +41,11 @@ class ProblemGroup(Struct, frozen=True):
 
     needs_a_person: bool
     age: Age | None
-    """None where there is no run to compare with."""
+    """None where the report does not say: in a rollback, in a run that was killed, or before schema 3."""
     outcome: Outcome
     reason: str | None
     packages: int
-    examples: tuple[Problem, ...]
+    examples: tuple[ProblemPackage, ...]
 
 
 class NoteGroup(Struct, frozen=True):
@@ -56,7 +56,7 @@ class NoteGroup(Struct, frozen=True):
     examples: tuple[str, ...]
 
 
-class Difference(Struct, frozen=True):
+class RunDifference(Struct, frozen=True):
     """A run against the last full run like it."""
 
     previous: Summary
@@ -67,25 +67,26 @@ class Difference(Struct, frozen=True):
     solved: int
 
 
-class Packages(NamedTuple):
+class PackageGroups(Struct, frozen=True):
     """What a run's rows of `packages` come to."""
 
     problems: tuple[ProblemGroup, ...]
     notes: tuple[NoteGroup, ...]
     written: tuple[str, ...]
-    difference: Difference | None
+    difference: RunDifference | None
 
 
-class _Row(NamedTuple):
+class _Row(Struct, frozen=True, gc=False):
     """Its fields are columns of `packages`."""
 
     path: str
     outcome: str
     reason: str | None
     notes: list[str]
-    stamp: str | None
     needs_a_person: bool | None
-    message: str | None = None
+    is_new: bool | None
+    saved_by: str | None
+    message: str | None
 
     @property
     def awaits_release(self) -> bool:
@@ -93,39 +94,37 @@ class _Row(NamedTuple):
 
     @property
     def is_problem(self) -> bool:
-        """Under `--check`, even a pending package needs a person."""
+        """Whether it was left alone, or needs a person as even a pending package does under `--check`."""
         return self.outcome in _LEFT_ALONE or bool(self.needs_a_person)
 
-    @property
-    def upload(self) -> str | None:
-        """The stamp, without the end that a backup by hard links changes."""
-        return self.stamp and re.split("[+-]", self.stamp)[0]
 
-
-def packages_of(reports: str, run: PastRun, previous: PastRun | None) -> Packages:
+def packages_of(reports: str, run: PastRun, previous: PastRun | None) -> PackageGroups:
     """Go through the run's packages once. Raises RunError if they cannot be read."""
     comparison = _comparison_with(reports, previous) if previous else None
-    problems = _Groups()
-    notes = _Notes()
+    problems = _ProblemGrouper()
+    notes = _NoteGrouper()
     written: list[str] = []
-    longest = {"message": _LONGEST_MESSAGE}
-    for row in map(
-        _Row._make, read_rows(reports, "packages", run.summary.run_id, _Row._fields, longest=longest)
-    ):
+    for row in _rows(reports, run):
         notes.add(row)
         if comparison:
             comparison.see(row)
         if row.outcome in WRITTEN:
             _keep_first(written, row.path, EXAMPLES)
         if row.is_problem or (row.outcome == Outcome.PENDING and run.options.check):
-            age = _age(row, run, comparison)
-            problems.add(row, _needs_a_person(row, run, age), age)
+            problems.add(row, _needs_a_person(row, run, comparison), _age(row, run))
     groups = problems.most_urgent_first()
     difference = comparison.difference(groups, run.is_full) if comparison else None
-    return Packages(groups, notes.largest_first(), tuple(written), difference)
+    return PackageGroups(groups, notes.largest_first(), tuple(written), difference)
 
 
-class _Comparison:
+def _rows(reports: str, run: PastRun) -> Iterator[_Row]:
+    longest = {"message": _LONGEST_MESSAGE}
+    return starmap(
+        _Row, read_rows(reports, "packages", run.summary.run_id, _Row.__struct_fields__, longest=longest)
+    )
+
+
+class _RunComparison:
     """Digests of the earlier run's rows, and counts of how this run's differ."""
 
     def __init__(self, reports: str, previous: PastRun) -> None:
@@ -135,13 +134,10 @@ class _Comparison:
         self._added = 0
         self._stayed = 0
         self._solved = 0
-        columns = [name for name in _Row._fields if name != "message"]
-        for values in read_rows(reports, "packages", previous.summary.run_id, columns):
-            row = _Row(*values)
+        for row in _rows(reports, previous):
             self._paths.add(row.path)
             if row.is_problem and not row.awaits_release:
                 self._problems.add(row.path)
-                self._problems.add((row.path, row.reason, row.upload))
 
     def see(self, row: _Row) -> None:
         if row.path not in self._paths:
@@ -151,12 +147,11 @@ class _Comparison:
         if row.outcome in _SOUND and row.path in self._problems:
             self._solved += 1
 
-    def had(self, row: _Row) -> bool:
-        """Whether the same upload had the same problem. A report of schema 1 does not say which upload."""
-        return any((row.path, row.reason, upload) in self._problems for upload in (row.upload, None))
+    def had_problem(self, path: str) -> bool:
+        return path in self._problems
 
-    def difference(self, groups: tuple[ProblemGroup, ...], is_full: bool) -> Difference:
-        return Difference(
+    def difference(self, groups: tuple[ProblemGroup, ...], is_full: bool) -> RunDifference:
+        return RunDifference(
             previous=self._previous,
             added=self._added,
             removed=self._previous.packages - self._stayed if is_full else None,
@@ -165,64 +160,71 @@ class _Comparison:
         )
 
 
-def _comparison_with(reports: str, previous: PastRun) -> _Comparison | None:
+def _comparison_with(reports: str, previous: PastRun) -> _RunComparison | None:
     try:
-        return _Comparison(reports, previous)
+        return _RunComparison(reports, previous)
     except RunError as error:
         log.warning("there is no comparison with the run before: %s", error)
         return None
 
 
-def _age(row: _Row, run: PastRun, comparison: _Comparison | None) -> Age | None:
+def _age(row: _Row, run: PastRun) -> Age | None:
     if row.awaits_release:
         return Age.AWAITING_RELEASE
-    if comparison is None:
+    is_new = row.is_new
+    if is_new is None and run.is_scheduled:
+        is_new = row.needs_a_person  # which is how a night recorded it before schema 3
+    if is_new is None:
         return None
-    # The run also goes by ctimes, so it can tell of an upload that looks the same here.
-    was_unknown = run.is_scheduled and row.needs_a_person and row.outcome != Outcome.FAILED
-    if was_unknown or not comparison.had(row):
-        return Age.NEW
-    return Age.STANDING
+    return Age.NEW if is_new else Age.STANDING
 
 
-def _needs_a_person(row: _Row, run: PastRun, age: Age | None) -> bool:
+def _needs_a_person(row: _Row, run: PastRun, comparison: _RunComparison | None) -> bool:
     """The run's own verdict. A report of schema 1 lacks it, so there it follows from the options."""
     if row.needs_a_person is not None:
         return row.needs_a_person
     options = run.options
     if not run.summary.needs_a_person or row.outcome in options.tolerate:
         return False
-    if KNOWN in options.tolerate and run.summary.tolerated and age is Age.STANDING:
+    if (
+        KNOWN in options.tolerate
+        and run.summary.tolerated
+        and comparison
+        and comparison.had_problem(row.path)
+    ):
         return False
     return row.outcome in NEEDS_A_PERSON or options.check or run.summary.mode is Mode.ROLLBACK
 
 
-class _Key(NamedTuple):
+class _GroupKey(Struct, frozen=True):
     needs_a_person: bool
     age: Age | None
     outcome: Outcome
     reason: str | None
 
 
-class _Groups:
+class _ProblemGrouper:
     """Counts problems by their kind, and keeps the first few paths of each."""
 
     def __init__(self) -> None:
-        self._counts: Counter[_Key] = Counter()
-        self._examples: defaultdict[_Key, list[Problem]] = defaultdict(list)
+        self._counts: Counter[_GroupKey] = Counter()
+        self._examples: defaultdict[_GroupKey, list[ProblemPackage]] = defaultdict(list)
 
     def add(self, row: _Row, needs_a_person: bool, age: Age | None) -> None:
-        key = _Key(needs_a_person, age, Outcome(row.outcome), row.reason)
+        key = _GroupKey(needs_a_person, age, Outcome(row.outcome), row.reason)
         self._counts[key] += 1
         examples = self._examples[key]
         if len(examples) < EXAMPLES or row.path < examples[-1].path:
-            problem = Problem(_shortened(row.path), key.outcome, row.reason, row.message)
+            problem = ProblemPackage(_shortened(row.path), key.outcome, row.reason, row.message, row.saved_by)
             insort(examples, problem, key=attrgetter("path"))
             del examples[EXAMPLES:]
 
     def most_urgent_first(self) -> tuple[ProblemGroup, ...]:
         groups = [
-            ProblemGroup(*key, count, tuple(self._examples[key])) for key, count in self._counts.items()
+            ProblemGroup(
+                key.needs_a_person, key.age, key.outcome, key.reason, count, tuple(self._examples[key])
+            )
+            for key, count in self._counts.items()
         ]
         return tuple(sorted(groups, key=_urgency))
 
@@ -237,7 +239,7 @@ def _urgency(group: ProblemGroup) -> tuple[object, ...]:
     )
 
 
-class _Notes:
+class _NoteGrouper:
     """Counts packages by note, and keeps the first few paths of each."""
 
     def __init__(self) -> None:

@@ -11,8 +11,8 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
 
+from msgspec import Struct
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -40,13 +40,13 @@ _MEANINGS = {
 _LOCK_WAIT = 2.0
 
 
-class _Series(NamedTuple):
+class _Series(Struct, frozen=True):
     name: str
     mode: str
     outcome: str | None = None
 
 
-class _Value(NamedTuple):
+class _Value(Struct, frozen=True):
     catalogue: str
     number: float
 

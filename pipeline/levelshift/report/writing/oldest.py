@@ -1,19 +1,29 @@
-"""`packages.oldest_gv`: the oldest game version that opens a package as the run left it."""
+"""The game versions of a package: the oldest that opens it as the run left it, and which one saved it."""
 
 from functools import lru_cache
 
-from msgspec.structs import replace
-
-from levelshift.engine import NO_GENERATION, Registry, Target
+from levelshift.engine import Registry, Target
 from levelshift.problems import Reason
-from levelshift.results import WRITTEN, Basis, Container, DomainRow, Kind, Note, Outcome, Partition, Result
+from levelshift.results import (
+    NO_GENERATION,
+    WRITTEN,
+    Basis,
+    Container,
+    DomainRow,
+    Kind,
+    Note,
+    Outcome,
+    PackageRow,
+    Partition,
+    Result,
+)
 
 _UNKNOWN = (Outcome.DAMAGED, Outcome.LOCKED, Outcome.CHANGED)
 _UNKNOWN_FOR = (Reason.NEWER_CODEC, Reason.PARTLY_WRITTEN)
 _REJECTED_ON_IMPORT = (Note.WRAPPED, Note.LETTER_CASE, Note.SEVERAL_MEMBERS)
 
 
-def rejected_on_import(result: Result) -> list[Container | Note]:
+def rejected_on_import(result: Result | PackageRow) -> list[Container | Note]:
     """What the game's importer rejects in an archive that levelshift can read, as the run left it."""
     causes: list[Container | Note] = [note for note in result.notes if note in _REJECTED_ON_IMPORT]
     if result.outcome in WRITTEN and Note.SEVERAL_MEMBERS in causes:
@@ -23,7 +33,7 @@ def rejected_on_import(result: Result) -> list[Container | Note]:
     return causes
 
 
-class Releases:
+class GameVersions:
     """Every release that levelshift knows, each judging as its own build does."""
 
     def __init__(self, registry: Registry) -> None:
@@ -31,19 +41,29 @@ class Releases:
         # Nearly all packages have one of a few sets of rows.
         self._oldest = lru_cache(maxsize=1024)(self._oldest_for)
 
-    def with_oldest_gv(self, result: Result) -> Result:
-        """The result with that column filled in, unless no release opens the package or that is unknown."""
-        if result.oldest_gv:  # it was remembered
-            return result
+    def row_of(self, result: Result) -> PackageRow:
+        """The package's row of the report, with `oldest_gv` and `saved_by` filled in."""
+        saved_by = self._saved_by(result) if result.outcome is Outcome.REFUSED else None
+        return result.row(self._oldest_gv(result), saved_by)
+
+    def _oldest_gv(self, result: Result) -> str | None:
+        """None if no release opens the package, or if that is unknown."""
         if result.outcome in _UNKNOWN or result.reason in _UNKNOWN_FOR or rejected_on_import(result):
-            return result
-        claim = result.min_generation_after
-        if claim is None and result.kind is Kind.LEVEL and result.preflight is Partition.REFUSE:
+            return None
+        claim = result.claim_after
+        if claim is None and result.kind is Kind.LEVEL and result.partition is Partition.REFUSE:
             claim = result.later_claim
             if claim in (None, NO_GENERATION):
-                return result
-        oldest = self._oldest(result.domains, claim, result.untouched_generation)
-        return replace(result, oldest_gv=oldest)
+                return None
+        return self._oldest(result.domains, claim, result.untouched_generation)
+
+    def _saved_by(self, result: Result) -> str | None:
+        """The oldest release that writes all that was refused. None if levelshift knows of none."""
+        refused = tuple(row for row in result.domains if row.domain_outcome is Outcome.REFUSED)
+        # A row within its ceiling was refused for something that it does not show, such as its codec.
+        if any(row.to_generation and (row.from_generation or 0) <= row.to_generation for row in refused):
+            return None
+        return self._oldest(refused, result.later_claim or result.claim, 0)
 
     def _oldest_for(self, rows: tuple[DomainRow, ...], claim: int | None, untouched: int) -> str | None:
         generations = []

@@ -8,8 +8,18 @@ from msgspec.structs import replace
 
 from levelshift.engine import Release, label
 from levelshift.reasons import spends_budget, took_effect
-from levelshift.results import NEEDS_A_PERSON, Action, DomainRow, Note, Outcome, Partition, Result, readable
-from levelshift.summary import DomainCount, Mode, Problem, RunInfo, Status, Summary
+from levelshift.report.writing.oldest import rejected_on_import
+from levelshift.results import (
+    NEEDS_A_PERSON,
+    Action,
+    DomainRow,
+    FileRow,
+    Outcome,
+    PackageRow,
+    Partition,
+    readable,
+)
+from levelshift.summary import DomainCount, Mode, ProblemPackage, RunInfo, Status, Summary
 
 SHOWN_PROBLEMS = 10
 
@@ -19,7 +29,7 @@ _MOST_DOMAIN_LINES = 1000
 
 
 class Tally:
-    """A package with an `alarming` outcome that needs no person counts as tolerated."""
+    """Counts rows for the summary. One with an `alarming` outcome that needs no person is tolerated."""
 
     def __init__(
         self,
@@ -33,8 +43,6 @@ class Tally:
         self.written = 0
         """The packages that were changed, in whole or in part."""
         self.needs_a_person = 0
-        self.changed_in_tree = 0
-        """Those among them that someone else has changed in a tree."""
         self._info = info
         self._releases = releases
         self._alarming = alarming
@@ -42,29 +50,31 @@ class Tally:
         self._packages: Counter[DomainRow] = Counter()
         self._envelopes: Counter[DomainRow] = Counter()
         self._locked_out: Counter[tuple[Outcome, str]] = Counter()
-        self._problems: list[Problem] = []
+        self._problems: list[ProblemPackage] = []
         self._files: Counter[Action] = Counter()
         self._oldest: Counter[str | None] = Counter()
+        self._opened_by_none: Counter[str] = Counter()
         self._losses = 0
         self._tolerated = 0
         self._passed_over = 0
         self._passed_over_examples: list[str] = []
 
-    def add(self, results: Sequence[Result]) -> None:
-        """Count some packages."""
-        self._files.update([row.action for result in results for row in result.files])
-        results = [result for result in results if result.is_package]
-        self._oldest.update([result.oldest_gv for result in results])
+    def add(self, packages: Sequence[PackageRow], files: Sequence[FileRow]) -> None:
+        """Count some packages, and the files that were written or removed with them or between them."""
+        self._files.update([file.action for file in files])
+        self._oldest.update([package.oldest_gv for package in packages])
         # Most packages are alike, so each kind is looked at once.
-        kinds = Counter([(r.outcome, r.preflight, r.min_generation, r.domains) for r in results])
+        kinds = Counter([(p.outcome, p.preflight, p.min_generation, p.domains) for p in packages])
         for (outcome, partition, claim, rows), count in kinds.items():
             self.counts[outcome] += count
             self._partitions[partition] += count
             self._add_rows(rows, count)
             self._add_locked_out(outcome, claim, rows, count)
-        for result in results:
-            if result.outcome is not Outcome.CURRENT:
-                self._add_one(result)
+        for package in packages:
+            if package.outcome is not Outcome.CURRENT:
+                self._add_one(package)
+            if package.oldest_gv is None and package.reason is None:
+                self._opened_by_none.update(rejected_on_import(package)[:1])
         self._problems = heapq.nsmallest(SHOWN_PROBLEMS, self._problems, key=_urgency)
 
     def pass_over(self, path: str) -> None:
@@ -113,6 +123,8 @@ class Tally:
             source=info.source,
             files={action: self._files[action] for action in Action if self._files[action]},
             opened_by=self._opened_by(),
+            opened_by_none={str(cause): count for cause, count in self._opened_by_none.most_common()},
+            target_gv=info.target_gv,
             passed_over=self._passed_over,
             passed_over_examples=tuple(self._passed_over_examples),
         )
@@ -130,7 +142,7 @@ class Tally:
     def _add_locked_out(
         self, outcome: Outcome, claim: int | None, rows: Sequence[DomainRow], count: int
     ) -> None:
-        """The releases that could open the package before, and cannot once it is migrated."""
+        """Count the releases that could open these packages before, and cannot once they are migrated."""
         if outcome not in (Outcome.MIGRATED, Outcome.PENDING) or self._info.mode is Mode.ROLLBACK:
             return
         before = max([claim or 0, *(row.from_generation or 0 for row in rows)])
@@ -139,26 +151,29 @@ class Tally:
             if before <= release.mg < after:
                 self._locked_out[outcome, release.gv] += count
 
-    def _add_one(self, result: Result) -> None:
-        if result.losses:
+    def _add_one(self, package: PackageRow) -> None:
+        if package.losses:
             # An upgrade tells of what it did. Only a dry run tells of what would be lost.
             is_upgrade = self._info.mode is Mode.UPGRADE
-            self._losses += sum(loss.count for loss in result.losses if loss.applied or not is_upgrade)
-        if took_effect(result):
+            self._losses += sum(loss.count for loss in package.losses if loss.applied or not is_upgrade)
+        if took_effect(package):
             self.written += 1
-        if not result.is_alarming(self._alarming):
+        if not package.is_alarming(self._alarming):
             return
-        if spends_budget(result):
+        if spends_budget(package):
             self.failures += 1
-        if not result.needs_a_person:
+        if not package.needs_a_person:
             self._tolerated += 1
         else:
             self.needs_a_person += 1
-            self.changed_in_tree += Note.CHANGED_IN_TREE in result.notes
-            self._problems.append(Problem(result.path, result.outcome, result.reason, result.message))
+            self._problems.append(
+                ProblemPackage(
+                    package.path, package.outcome, package.reason, package.message, package.saved_by
+                )
+            )
 
     def _opened_by(self) -> dict[str, int]:
-        """A release opens whatever an older one does."""
+        """How many packages each release opens, which is whatever an older one opens too."""
         opened_by = {}
         total = 0
         for release in self._releases:
@@ -182,7 +197,7 @@ class Tally:
         return tuple(sorted(counts, key=_domain_order))
 
 
-def _urgency(problem: Problem) -> tuple[bool, bool, str]:
+def _urgency(problem: ProblemPackage) -> tuple[bool, bool, str]:
     """Our own failures first, and what is merely pending last."""
     return problem.outcome is not Outcome.FAILED, problem.outcome is Outcome.PENDING, problem.path
 

@@ -15,10 +15,10 @@ import pyarrow.parquet as pq
 from msgspec.structs import asdict, astuple
 
 from levelshift.disk import operations
-from levelshift.report.files import ReportInUseError, Staging, remove_strays, table_file
+from levelshift.report.files import ReportInUseError, ReportStaging, remove_strays, table_file
 from levelshift.report.retention import clear_killed_runs
 from levelshift.report.schemas import FREE_TEXT, RUN_COLUMNS, SCHEMA_VERSION, SCHEMAS
-from levelshift.results import Result
+from levelshift.results import FileRow, PackageRow
 from levelshift.summary import RunInfo, Status, Summary
 
 _Columns: TypeAlias = Mapping[str, Sequence[Any]]
@@ -34,7 +34,7 @@ class ReportWriter:
     def __init__(self, reports: str, info: RunInfo) -> None:
         self._reports = reports
         self._info = info
-        self._staging = Staging(reports, info.run_id)
+        self._staging = ReportStaging(reports, info.run_id)
         self._tables: dict[str, _Table] = {}
         self._placed: list[str] = []
         self._ended = False
@@ -50,19 +50,18 @@ class ReportWriter:
             self.abandon()
             raise
 
-    def add(self, results: Sequence[Result]) -> None:
-        """Add these packages' rows."""
-        self._tables["files"].add([row for result in results for row in result.files])
-        results = [result for result in results if result.is_package]
-        self._tables["packages"].add(results, stamp=[result.upload or result.stamp for result in results])
+    def add(self, packages: Sequence[PackageRow], files: Sequence[FileRow]) -> None:
+        """Add these packages' rows. `files` has those of the packages, and any between them."""
+        self._tables["files"].add(files)
+        self._tables["packages"].add(packages)
         self._tables["outcomes"].add(
-            [row for result in results for row in result.domains],
-            path=[result.path for result in results for _ in result.domains],
+            [row for package in packages for row in package.domains],
+            path=[package.path for package in packages for _ in package.domains],
         )
-        lossy = list(filter(attrgetter("losses"), results))
+        lossy = list(filter(attrgetter("losses"), packages))
         self._tables["losses"].add(
-            [loss for result in lossy for loss in result.losses],
-            path=[result.path for result in lossy for _ in result.losses],
+            [loss for package in lossy for loss in package.losses],
+            path=[package.path for package in lossy for _ in package.losses],
         )
 
     def publish(self, summary: Summary, finished_at: datetime | None, *, full_scan: bool) -> None:
@@ -139,7 +138,7 @@ class _Table:
         self.fd = operations.create_like_folder(path)
 
     def add(self, rows: Sequence[msgspec.Struct], **given: Sequence[Any]) -> None:
-        """Each column is the rows' attribute of that name, unless its values are given."""
+        """Add rows. Each column is their attribute of that name, unless its values are given."""
         if not rows:
             return
         # Transposing whole rows is quicker than fetching one attribute after another.

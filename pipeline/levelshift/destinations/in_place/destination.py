@@ -1,0 +1,90 @@
+"""An upgrade in place: its two passes, its target and its recovery."""
+
+from collections import defaultdict
+from collections.abc import Generator, Iterable, Iterator, Sequence
+
+from levelshift.destinations.into.record import source_of, unmark
+from levelshift.destinations.protocol import Destination
+from levelshift.log import log
+from levelshift.results import MOST_RESULT_BYTES, Outcome, Result
+from levelshift.stages.discover import Candidate, FirstPass, discover
+from levelshift.stages.job import Job
+from levelshift.stages.migrate import migrate
+from levelshift.stages.plan import Leave, Plan
+from levelshift.stages.preflight import PreflightResult, preflight
+from levelshift.state import journal, recovery
+from levelshift.state.journal import Damage, Position
+from levelshift.state.runs import RunFolder
+from levelshift.state.target import raise_target
+from levelshift.summary import Mode
+from levelshift.workers.stop import Stop
+
+
+class InPlace(Destination[PreflightResult]):
+    """The catalogue itself. Only the packages that need migrating are written."""
+
+    @staticmethod
+    def survey(job: Job, names: Iterable[Candidate]) -> FirstPass[PreflightResult]:
+        """Discover and preflight each name."""
+        batch = FirstPass[PreflightResult]()
+        size = 0
+        for name in names:
+            discovered = discover(job, name)
+            if discovered.concerns_driver:  # such as a folder that is still to be searched
+                batch.others.append(discovered.without_package())
+            if discovered.package is None:
+                continue
+            if discovered.package.is_remembered:  # --deep-changed has checked it before
+                batch.remembered.append(name)
+                continue
+            package = preflight(job, discovered.package)
+            if package is None:  # a file that is no archive
+                continue
+            is_to_migrate = package.result.outcome is Outcome.PENDING and job.mode is not Mode.PREFLIGHT
+            # Under --deep, or where there is no claim to go by, only a package's content can decide.
+            if is_to_migrate or package.must_open:
+                batch.second_pass.append(package)
+            else:
+                batch.results.append(package.result)
+            size += package.result.size()
+            if size > MOST_RESULT_BYTES:
+                break  # the names that are left come back in another batch
+        return batch
+
+    def before_writing(self, job: Job, stop: Stop) -> None:
+        """Make a tree a catalogue of its own, if that is what the run was given."""
+        if source := source_of(job.root):
+            unmark(job.root)
+            log.warning("%s is now a catalogue of its own, and follows %s no more", job.root, source)
+
+    @staticmethod
+    def plans(job: Job, tasks: Iterable[PreflightResult], *, migrates: bool) -> Generator[Plan, None, None]:
+        for package in tasks:
+            plan = migrate(job, package)
+            if not migrates:
+                plan.close()
+                plan = Leave(plan.path, plan.result)
+            yield plan
+
+    def is_due_past_limit(self, task: PreflightResult) -> bool:
+        """Only a package that preflight could not decide is, since nothing is written past `--limit`."""
+        return task.must_open
+
+    def move_target(self, job: Job) -> bool:
+        return raise_target(job.root, job.run_id, job.target.release)
+
+    @staticmethod
+    def tidy(runs: Sequence[RunFolder]) -> Sequence[RunFolder]:
+        return recovery.tidy(runs)
+
+    @staticmethod
+    def recover(run: RunFolder) -> Iterator[Result]:
+        """Give each package one result, however many attempts it took."""
+        positions: defaultdict[str, list[Position]] = defaultdict(list)
+        for item in run.read():
+            if isinstance(item, Damage):
+                log.warning("the journal is damaged: %s", item.message)
+            else:
+                positions[item.entry.path].append(item.position)
+        for attempts in positions.values():
+            yield recovery.recover_package(run.root, [journal.read_entry(position) for position in attempts])

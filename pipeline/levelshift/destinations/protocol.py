@@ -1,0 +1,189 @@
+"""What every destination provides, so that one flow serves them all: `run/upgrade.py`.
+
+A `Destination` is where a run's packages go: the catalogue itself, a tree, or a folder for one package. The
+driver has it. Its `Writer` goes to the workers, which commit each batch of plans as one `Group`. A run that
+must write nothing has the same destination, with `DryRun` as its writer.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeAlias, TypeVar
+
+from msgspec import Struct
+
+from levelshift.reasons import spends_budget
+from levelshift.results import MOST_RESULT_BYTES, PackageRow, Result
+from levelshift.stages.discover import Candidate, FirstPass, PassedOverName, Search, found_root, search_folder
+from levelshift.stages.job import Job
+from levelshift.stages.plan import Plan
+from levelshift.state.runs import RunFolder
+from levelshift.workers.batches import Batch, Feed
+from levelshift.workers.stop import Stop
+
+
+class Task(Protocol):
+    """A package that waits for a worker to plan and commit it."""
+
+    @property
+    def path(self) -> str:
+        """Where it is, relative to the catalogue."""
+
+    @property
+    def result(self) -> Result:
+        """The result that stands if no worker reaches it."""
+
+
+AnyTask = TypeVar("AnyTask", bound=Task)
+Planner: TypeAlias = Callable[[Job, Iterable[AnyTask]], Generator[Plan, None, None]]
+"""Makes a plan of each task, only once it is asked for."""
+
+
+class Attempt(Struct, frozen=True):
+    """One attempt at a batch of packages."""
+
+    paths: Collection[str]
+    number: int
+    earlier: tuple[int, ...] = ()
+    """The attempts that these packages were in before, which may have written some of them."""
+    is_retry: bool = False
+    """Whether the worker of the last of those died or hung."""
+
+    @classmethod
+    def at(cls, batch: Batch[AnyTask]) -> Self:
+        """The attempt that a worker makes when it is given this batch."""
+        return cls({task.path for task in batch.items}, batch.number, batch.earlier, batch.is_retry)
+
+
+class CommitResult(Struct, frozen=True):
+    """What became of a batch: one result for each plan."""
+
+    results: list[Result]
+    unwritten: tuple[str, ...] = ()
+    """The packages, by their path in the report, that were journalled and then left as they were."""
+    fatal: str | None = None
+    """Why the run must stop."""
+    untidy: bool = False
+    """Whether temporary files may be left."""
+    to_remember: tuple[Result, ...] = ()
+    """What a check in full would now say of the packages that were checked and then written."""
+
+
+class Group(Protocol):
+    """The packages of one batch, on their way to a destination. They share their syncs."""
+
+    @property
+    def is_full(self) -> bool:
+        """Whether it should take no more."""
+
+    def add(self, plan: Plan) -> Result:
+        """Prepare one package, and say how it stands so far."""
+
+    def finish(self) -> CommitResult:
+        """Write what was prepared."""
+
+    def close(self) -> None:
+        """Release what it holds, finished or not."""
+
+
+class Writer(Protocol):
+    """Writes plans to a destination. It is sent to the workers with each batch."""
+
+    needs_lock: ClassVar[bool]
+    """Whether it changes a folder that has a lock and a journal."""
+
+    def open(self, job: Job, attempt: Attempt) -> Group:
+        """Begin a batch, in a worker."""
+
+    def salvage(self, job: Job, attempt: Attempt, unreached: Mapping[str, Result]) -> CommitResult:
+        """The results of a batch whose worker is gone. `unreached` stands for what it had not written."""
+
+
+class Destination(ABC, Generic[AnyTask]):
+    """Where a run's packages go. The methods are in the order in which a run calls them.
+
+    The static ones run in a worker, or after a run has died. Most of the others do nothing, unless a
+    destination needs them to.
+    """
+
+    def __init__(self, writer: Writer) -> None:
+        self.writer = writer
+
+    @property
+    def needs_lock(self) -> bool:
+        return self.writer.needs_lock
+
+    def prepare(self, job: Job) -> None:
+        """Get ready for a run that holds the lock."""
+
+    def first_name(self, job: Job) -> Candidate:
+        """Where discovery begins."""
+        return found_root(job.root)
+
+    def search(
+        self, job: Job, folder: Search, has_enough: Callable[[], bool]
+    ) -> Iterator[Candidate | PassedOverName]:
+        """List the names in a folder that the first pass must look at."""
+        return search_folder(job, folder)
+
+    @staticmethod
+    @abstractmethod
+    def survey(job: Job, names: Iterable[Any]) -> FirstPass[AnyTask]:
+        """The first pass: give each name its result or a task for the second pass. It changes nothing."""
+
+    def note_survey(self, survey: Any) -> None:
+        """Keep whatever else `survey` found."""
+
+    def note_rows(self, rows: Sequence[PackageRow]) -> None:
+        """Hear of packages as they are reported."""
+
+    def removals(self) -> Sequence[AnyTask]:
+        """The tasks that take something out of the destination."""
+        return ()
+
+    def too_many_gone(self, job: Job) -> int:
+        """Count the packages that those take out, if they are so many that none may go. Otherwise 0."""
+        return 0
+
+    def before_writing(self, job: Job, stop: Stop) -> None:
+        """Make way for the second pass of a run that holds the lock."""
+
+    @staticmethod
+    @abstractmethod
+    def plans(job: Job, tasks: Iterable[AnyTask], *, migrates: bool) -> Generator[Plan, None, None]:
+        """The second pass: plan each task, only once it is asked for. Past `--limit` nothing `migrates`."""
+
+    def is_due_past_limit(self, task: AnyTask) -> bool:
+        """Whether a task needs a worker even if it is not to be migrated."""
+        return True
+
+    def after_writing(self, job: Job, stop: Stop) -> None:
+        """Finish what `before_writing` began, also in a run that is stopping."""
+
+    def move_target(self, job: Job) -> bool:
+        """Give the destination the run's target, now that all of it is upgraded. False if nothing moves."""
+        return False
+
+    @staticmethod
+    def tidy(runs: Sequence[RunFolder]) -> Sequence[RunFolder]:
+        """Clear what these runs left, whether they ended or died. Returns those that are done with."""
+        return runs
+
+    @staticmethod
+    def recover(run: RunFolder) -> Iterable[Result]:
+        """Find out from a dead run's journal what became of each package that it began to write."""
+        return ()
+
+
+def commit(planner: Planner[AnyTask], writer: Writer, job: Job, tasks: Feed[AnyTask]) -> CommitResult:
+    """In a worker: plan and write a batch's tasks, until they run out or there is cause to report back."""
+    size = 0
+    with closing(writer.open(job, Attempt.at(tasks.batch))) as group, closing(planner(job, tasks)) as plans:
+        for plan in plans:
+            with closing(plan):
+                result = group.add(plan)
+            size += result.size()
+            # A failure goes back at once, so that --max-failures is checked at each.
+            if group.is_full or size > MOST_RESULT_BYTES or spends_budget(result):
+                break
+        return group.finish()
