@@ -50,7 +50,7 @@ def test_a_member_inserted(tmp_path):
         EVENTS + "class Marker(v1.Marker):\n"
         "  lane: Annotated[I16, After('f')] = 3\n  first: Annotated[bool, After(None)] = True",
     )
-    events, losses = both(to, v1.GameEvents(markers=(v1.TreeMarker(name="a"),)))
+    events, losses = both(to, v1.GameEvents(markers=(v1.Marker(name="a"),)))
     assert list(events["markers"][0].items())[:4] == [("first", True), ("f", 1), ("lane", 3), ("name", "a")]
     assert losses == {}
 
@@ -122,7 +122,7 @@ def test_a_model_gains_a_tag_and_a_slot_takes_more_forms(tmp_path):
         "class Region(Record, tag=1):\n  sp: Span = Span()\n"
         "class GameEvents(v1.GameEvents, generation=4):\n  markers: Many[Marker | Region] = ()",
     )
-    (marker,) = both(to, v1.GameEvents(markers=(v1.TreeMarker(f=4),)))[0]["markers"]
+    (marker,) = both(to, v1.GameEvents(markers=(v1.Marker(f=4),)))[0]["markers"]
     assert (marker[0], marker[1]["f"], marker[1]["clr"][0]) == (0, 4, 0)
 
 
@@ -164,7 +164,7 @@ def test_filtered_items_are_losses_and_the_rest_are_still_migrated(tmp_path):
         "  return carry(old, GameEvents, losses, markers=tuple(m for m in old.markers if m.f > 0))\n"
         "@computes(GameEvents, 'beats', replaces='beats')\ndef first(beats): return beats[:1]",
     )
-    markers = (v1.TreeMarker(f=-1), v1.TreeMarker(f=2, desc="kept in part"))
+    markers = (v1.Marker(f=-1), v1.Marker(f=2, desc="kept in part"))
     events, losses = both(to, v1.GameEvents(markers=markers, beats=(v1.BeatSegment(), v1.BeatSegment())))
     assert ([marker["f"] for marker in events["markers"]], len(events["beats"])) == ([2], 1)
     assert losses.keys() == {"/markers/0", "/markers/1/desc", "/beats/1"}
@@ -303,7 +303,7 @@ def test_a_wrong_result_is_never_returned(tmp_path, codec, result, reason):
     )
     with pytest.raises(FailedError) as raised:
         migrate(
-            codec.encode(v1.GameEvents(markers=(v1.TreeMarker(),))),
+            codec.encode(v1.GameEvents(markers=(v1.Marker(),))),
             codec,
             "GameEvents",
             future(tmp_path, source),
@@ -321,12 +321,12 @@ def test_old_content_is_never_stamped_as_new(tmp_path, codec):
         "  return carry(old, GameEvents, losses)",
     )
     with pytest.raises(FailedError, match="is not sound"):
-        migrate(codec.encode(v1.GameEvents(markers=(v1.TreeMarker(),))), codec, "GameEvents", to)
+        migrate(codec.encode(v1.GameEvents(markers=(v1.Marker(),))), codec, "GameEvents", to)
 
 
 def test_the_manuals_step(tmp_path):
     (source,) = code_blocks("docs/adding-a-generation.md", "python")
-    markers = (v1.TreeMarker(name="a", desc="b"), v1.TreeMarker(name="c"))
+    markers = (v1.Marker(name="a", desc="b"), v1.Marker(name="c"))
     events, losses = both(future(tmp_path, EVENTS + source), v1.GameEvents(markers=markers))
     assert ([marker["name"] for marker in events["markers"]], losses) == (["a: b", "c"], {})
 
@@ -366,7 +366,7 @@ def test_a_record_or_an_envelope_that_a_step_replaces_is_a_loss(tmp_path):
         "@step\ndef reset(old: v1.Level, losses: Losses) -> Level:\n"
         "  return carry(old, Level, losses, hints=v1.LevelHints())",
     )
-    markers = (v1.TreeMarker(clr=v1.Color4Value()), v1.TreeMarker(clr=v1.Color4Value(g=0.5)))
+    markers = (v1.Marker(clr=v1.Color4Value()), v1.Marker(clr=v1.Color4Value(g=0.5)))
     assert both(to, v1.GameEvents(markers=markers))[1].keys() == {"/markers/1/clr"}
     for codec in (JSON, BLOB):
         (loss,) = migrate(vector(f"level/empty.g1.{codec.name}"), codec, "Level", to).losses

@@ -10,7 +10,6 @@ from levelshift.engine.registry import Registry
 from levelshift.engine.releases import Release, label
 from levelshift.engine.target import DomainInfo, StepInfo, Target
 from levelshift.engine.values import guess_domain, to_json, with_controls_escaped
-from levelshift.results import Card
 
 Upgraded = DocumentUpgrade
 """Its former name."""

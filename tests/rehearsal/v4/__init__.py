@@ -42,7 +42,7 @@ class Checkpoint(v1.Checkpoint):
     revive: bool = False
 
 
-class TreeMarker(v1.TreeMarker, without="desc"):
+class Marker(v1.Marker, without="desc"):
     """A marker loses its description."""
 
 
