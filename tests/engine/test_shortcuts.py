@@ -47,7 +47,7 @@ def rewritten(data, codec, domain, shortcuts, to=None):
         with pytest.MonkeyPatch.context() as patch:
             if not shortcuts:
                 patch.setattr(documents, "shortcuts_for", lambda changes, binary: NO_SHORTCUTS)
-            return rewrite(root, codec, to, {})
+            return rewrite(root, codec, to, None)
     except PackageError as problem:
         return said(problem)
     except SYNTAX_ERRORS:

@@ -49,7 +49,7 @@ def test_an_envelope_with_nothing_to_migrate_keeps_its_bytes():
 
 def test_no_id_is_invented():
     assert migrate("LevelMeta", {})[0]["level_id"] == "00000000-0000-0000-0000-000000000000"
-    claimed = engine.migrate(b'{"g":3,"v":{}}', JSON, "LevelMeta", target(), amend={"min_generation": 1})
+    claimed = engine.migrate(b'{"g":3,"v":{}}', JSON, "LevelMeta", target(), claim=1)
     assert "level_id" not in json.loads(claimed.data)["v"]
 
 

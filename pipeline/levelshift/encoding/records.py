@@ -3,6 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable, Iterable, Mapping
+from enum import Enum, auto
 from functools import cache
 from typing import Any, ClassVar, TypeAlias, TypeVar, cast, dataclass_transform
 
@@ -10,7 +11,7 @@ from msgspec import Struct, StructMeta
 from msgspec.structs import replace
 
 from levelshift.encoding.values import Absent, Envelope, Item, Undeclared
-from levelshift.encoding.wire import Child, Children, Family, Model, Wire, records_in, to_f32, wire_of
+from levelshift.encoding.wire import Child, Children, Family, Model, Scalar, Wire, records_in, to_f32, wire_of
 from levelshift.errors import RegistryError
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -34,6 +35,43 @@ class Was(Struct, frozen=True):
     member: str
 
 
+class MemberRole(Enum):
+    """Marks a member that levelshift itself reads or sets, so that it is found under any name.
+
+    A role stays with its member in later generations. A model has each role at most once.
+    """
+
+    CLAIM = auto()
+    """In a level's metadata or a profile's manifest: the generation that a game needs to open the package."""
+
+    # A level's card.
+    LEVEL_ID = auto()
+    LEVEL_VERSION = auto()
+    TITLE = auto()
+    AUTHORS = auto()
+    AUTHOR_NAME = auto()
+
+    # A text on the card: either one string, or translations that each have a language and a string.
+    STRING = auto()
+    TRANSLATIONS = auto()
+    LANGUAGE = auto()
+
+    # A texture, font or sound: the places that its file can come from, each with a kind and a path.
+    SOURCES = auto()
+    SOURCE_KIND = auto()
+    SOURCE_PATH = auto()
+
+    # A prefab override: its key, which has the field number that it addresses and the index of an item.
+    OVERRIDE_KEY = auto()
+    OVERRIDE_FIELD = auto()
+    OVERRIDE_INDEX = auto()
+
+    UNANCHORED_SPAN = auto()
+    """A span whose anchors the game drops as it reads it, so that `diff` must ignore them."""
+
+    __hash__ = object.__hash__  # Enum's own is written in Python, and every card looks up a dozen roles
+
+
 class Member(Struct, frozen=True):
     """One member of a model. Its name is its JSON key, and its default is what a missing key stands for."""
 
@@ -42,6 +80,7 @@ class Member(Struct, frozen=True):
     default: Any
     field: int | None = None
     was: str | None = None
+    role: MemberRole | None = None
 
     @property
     def omitted_if_null(self) -> bool:
@@ -91,6 +130,8 @@ class Record(Struct, metaclass=_RecordMeta, frozen=True, gc=False):
 
     __declaration__: ClassVar[Declaration]
     __tag__: ClassVar[int | None] = None
+    __roles__: ClassVar[Mapping[MemberRole, str]] = {}
+    """The name of the member in each role, inherited ones too."""
 
     undeclared: Undeclared = ()
 
@@ -130,9 +171,17 @@ def define(declaration: Declaration, namespace: Mapping[str, Any]) -> type[Recor
         "__declaration__": declaration,
         "__tag__": declaration.tag,
     }
+    roles = {member.role: member.name for member in declaration.own if member.role}
+    body["__roles__"] = {**declaration.base.__roles__, **roles}
     if declaration.generation is not None:
         body["__generation__"] = declaration.generation
     return cast(type[Record], StructMeta.__new__(_RecordMeta, declaration.name, (declaration.base,), body))
+
+
+def in_role(value: Any, role: MemberRole) -> Any:
+    """The value of a record's member in this role. None if it has none, or if `value` is no record."""
+    roles: Any = getattr(value, "__roles__", ())
+    return getattr(value, roles[role]) if role in roles else None
 
 
 @per_record
@@ -224,7 +273,15 @@ def _read_class(
             del members[_index(members, key)]
         except RegistryError as error:
             raise RegistryError(f": {error}") from None
-    return replace(declaration, own=tuple(members), **options)
+    return replace(declaration, own=tuple(_with_override_key(members)), **options)
+
+
+def _with_override_key(members: list[Member]) -> list[Member]:
+    """Beside an override, a member named `key` is its key, unless another member is marked as that."""
+    role = MemberRole.OVERRIDE_KEY
+    if all(m.wire is not Scalar.OVERRIDE for m in members) or any(m.role is role for m in members):
+        return members
+    return [replace(member, role=role) if member.name == "key" else member for member in members]
 
 
 def _annotations(namespace: dict[str, Any]) -> dict[str, Any]:
@@ -247,12 +304,15 @@ def _declare(members: list[Member], name: str, annotation: Any, namespace: dict[
         member = replace(member, was=markers[Was].member)
     for index, earlier in enumerate(members):
         if earlier.name == (member.was or name):
-            member = replace(member, field=earlier.field)
+            member = replace(member, field=earlier.field, role=earlier.role)
             place = index
             del members[index]
             break
     if Field in markers:
         member = replace(member, field=markers[Field].number)
+    if MemberRole in markers:
+        member = replace(member, role=markers[MemberRole])
+        members[:] = [replace(other, role=None) if other.role is member.role else other for other in members]
     if After in markers:
         before = markers[After].member
         place = 0 if before is None else _index(members, before) + 1

@@ -38,7 +38,7 @@ class Scalar(Enum):
     JSON_ONLY = auto()
     """The game writes it to JSON and ignores it on reading. A blob has no bytes for it."""
     OVERRIDE = auto()
-    """The JSON of the member that its record's `key` addresses. A blob holds that text as a string."""
+    """The JSON of the member that its record's key addresses. A blob holds that text as a string."""
 
     __hash__ = object.__hash__  # Enum's own is written in Python, and the codecs look these up often
 

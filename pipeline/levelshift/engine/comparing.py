@@ -13,7 +13,15 @@ from levelshift.encoding import BLOB, JSON, Codec
 from levelshift.encoding.json import text as json_text
 from levelshift.encoding.json import writer as json_writer
 from levelshift.encoding.json.reader import JsonReader
-from levelshift.encoding.records import Record, Snapshot, fields_in, json_members_of, members_of
+from levelshift.encoding.records import (
+    MemberRole,
+    Record,
+    Snapshot,
+    fields_in,
+    in_role,
+    json_members_of,
+    members_of,
+)
 from levelshift.encoding.values import ABSENT, Envelope, Item, Opaque, Span
 from levelshift.encoding.wire import Child, Children, ListOf, Scalar, Wire, canonical_version
 from levelshift.engine.census import readable_shape
@@ -27,8 +35,6 @@ LONGEST_VALUE = 200
 """Bytes of each value in a difference, unless the caller asks for another length."""
 
 _READER = JsonReader()
-_SPAN_WITHOUT_ANCHORS = ("BeatSegment", "sp")
-"""The game drops this member's anchors as it reads it."""
 
 
 class Difference(Struct, frozen=True, gc=False):
@@ -146,7 +152,7 @@ class _DocumentComparer:
             value = getattr(record, member.name)
             if member.wire is Scalar.OVERRIDE:
                 members[member.name] = _override(record, value, side.snapshot)
-            elif (type(record).__name__, member.name) == _SPAN_WITHOUT_ANCHORS:
+            elif member.name == record.__roles__.get(MemberRole.UNANCHORED_SPAN):
                 span = self._opened(_Operand(member.wire, value), "")
                 members[member.name] = _without_anchors(span)
             elif member.wire is not Scalar.JSON_ONLY:
@@ -180,9 +186,11 @@ class _DocumentComparer:
         items = {}
         for index, item in enumerate(_item_operands(side)):
             place = f"{at}/{index}"
-            key = getattr(item.value, "key", None) if isinstance(item.value, Item) else None
+            key = item.value.key if isinstance(item.value, Item) else None
             if key is None and (record := self._opened(item, place).value) is not None:
-                name = getattr(side.wire, "key", None) or next(iter(members_of(type(record))), "")
+                # An envelope in a dictionary is keyed by its first member.
+                name = side.wire.key if isinstance(side.wire, ListOf) else None
+                name = name or next(iter(members_of(type(record))), "")
                 key = _whole(record, name, place)
             items[key] = (index, item)
         return items
@@ -215,10 +223,10 @@ def _override(modification: Any, value: Any, snapshot: type[Snapshot] | None) ->
     if value is None:
         return _Operand(None, None)
     text = override_json(Opaque(bytes(value)) if isinstance(value, Raw) else value)
-    address = _whole(modification, "key", "")
-    if snapshot and address and (field := fields_in(snapshot).get(address.f)):
+    key = _whole(modification, modification.__roles__[MemberRole.OVERRIDE_KEY], "")
+    if snapshot and key and (field := fields_in(snapshot).get(in_role(key, MemberRole.OVERRIDE_FIELD))):
         wire = field[1].wire
-        if isinstance(wire, ListOf) and address.i != -1:
+        if isinstance(wire, ListOf) and in_role(key, MemberRole.OVERRIDE_INDEX) != -1:
             wire = wire.item
         try:
             return _Operand(wire, _READER.value(wire, Raw(text.json), "", whole=True), snapshot)

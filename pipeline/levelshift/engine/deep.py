@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any
 
 from msgspec import Raw
 
@@ -10,9 +9,17 @@ from levelshift.encoding import JSON, Codec
 from levelshift.encoding.json.reader import JsonReader
 from levelshift.encoding.json.strict import JsonChecker
 from levelshift.encoding.json.text import check_text
-from levelshift.encoding.records import Record, Snapshot, children_of, members_of, models_in, per_record
+from levelshift.encoding.records import (
+    MemberRole,
+    Record,
+    Snapshot,
+    children_of,
+    in_role,
+    members_of,
+    per_record,
+)
 from levelshift.encoding.values import Envelope, Item
-from levelshift.encoding.wire import records_in
+from levelshift.encoding.wire import ListOf, records_in
 from levelshift.engine.census import Census
 from levelshift.engine.target import Target
 from levelshift.problems import PackageError
@@ -22,7 +29,8 @@ MAX_OWN_FILES = 4096
 """As many as an archive can have entries."""
 
 _LONGEST_PATH = 4096
-_IN_THE_PACKAGE = 1  # a `uri_type`
+_IN_THE_PACKAGE = 1
+"""The kind of source whose path is that of a file in the package."""
 
 
 def check_members(
@@ -57,28 +65,25 @@ def _envelopes(
 
 
 def _own_files(value: Snapshot) -> Iterator[str]:
+    """The paths in the package at which one envelope's textures, fonts and sounds say that they are."""
     for name in _file_members(type(value)):
         resources = getattr(value, name)
         if isinstance(resources, Raw):
             resources = JsonReader().value(members_of(type(value))[name].wire, resources, "", whole=True)
-        for resource in resources or ():
-            for source in _sources(resource):
-                path = getattr(source, "uri", None)
-                if path and getattr(source, "uri_type", None) == _IN_THE_PACKAGE:
+        for item in resources or ():
+            resource = item.value if isinstance(item, Item) else item
+            for source in in_role(resource, MemberRole.SOURCES) or ():
+                path = in_role(source, MemberRole.SOURCE_PATH)
+                if path and in_role(source, MemberRole.SOURCE_KIND) == _IN_THE_PACKAGE:
                     yield readable(path[:_LONGEST_PATH])
-
-
-def _sources(resource: Any) -> Any:
-    if isinstance(resource, Item):
-        return _sources(resource.value)
-    return getattr(resource, "src", None) or ()
 
 
 @per_record
 def _file_members(snapshot: type[Record]) -> list[str]:
-    """The members that are dictionaries of textures, fonts or sounds."""
+    """The members that are lists of records with sources."""
     return [
         name
         for name, member in members_of(snapshot).items()
-        if any("FileResource" in models_in(model) for model in records_in(member.wire))
+        if isinstance(member.wire, ListOf)
+        and any(MemberRole.SOURCES in model.__roles__ for model in records_in(member.wire))
     ]

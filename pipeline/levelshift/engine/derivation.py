@@ -76,7 +76,8 @@ class Derivation:
         written = self._declared.get(name) or self._before[name]
         declaration = written.__declaration__
         base = declaration.base if len(lineage(written)) == 1 else self.model(declaration.base.__name__)
-        current = replace(declaration, base=base, own=tuple(self._own_members(written, base)))
+        own = self._with_old_roles(name, self._own_members(written, base))
+        current = replace(declaration, base=base, own=own)
         if name in self._generation.domains:
             current = replace(current, generation=self._generation.number)
         new = written
@@ -110,6 +111,33 @@ class Derivation:
                     wire = members_of(base)[name].wire
             members[name] = replace(member, name=name, wire=wire, default=default)
         return members.values()
+
+    def _with_old_roles(self, name: str, own: Iterable[Member]) -> tuple[Member, ...]:
+        """Give each role that a model's new shape lacks to the member that succeeds the old one.
+
+        A class statement passes on the roles of the shape that it starts from. This is for a model that is
+        declared afresh, and for a member that a computation replaces.
+        """
+        members = {member.name: member for member in own}
+        if name not in self._declared or name not in self._before:
+            return tuple(members.values())
+        taken = {member.role for member in members.values()}
+        replaced = {
+            function.member: function.replaces
+            for function in self._generation.functions
+            if isinstance(function, Computation) and function.result is self._declared[name]
+        }
+        for old in self._before[name].__declaration__.own:
+            if old.role is None or old.role in taken:
+                continue
+            successors = [
+                member
+                for member in members.values()
+                if not member.role and old.name in (member.was or member.name, *replaced.get(member.name, ()))
+            ]
+            if len(successors) == 1:
+                members[successors[0].name] = replace(successors[0], role=old.role)
+        return tuple(members.values())
 
     def _name_now(self, model: type[Record], name: str) -> str:
         """A member's key after every rename since this shape of its model."""

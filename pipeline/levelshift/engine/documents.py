@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from levelshift.encoding import JSON, Codec
 from levelshift.encoding.json import text as json_text
 from levelshift.encoding.json.text import SYNTAX_ERRORS, diagnose
-from levelshift.encoding.records import NewEnvelope, Slot, Snapshot, children_of, members_of
+from levelshift.encoding.records import MemberRole, NewEnvelope, Slot, Snapshot, children_of, members_of
 from levelshift.encoding.values import Envelope, Item
 from levelshift.encoding.wire import Children
 from levelshift.engine.census import Census, open_and_count
@@ -45,35 +45,39 @@ def upgrade_document(
     domain: str,
     target: Target,
     *,
-    amend: Mapping[str, object] | None = None,
+    claim: int | None = None,
     deep: bool = False,
+    amend: Mapping[str, Any] | None = None,
 ) -> DocumentUpgrade:
-    """Take the census, and migrate whatever is old. `amend` sets members of the root after the steps.
+    """Take a document's census, and migrate whatever is old.
 
-    With `deep`, every member is checked first.
+    `claim` is written into a level's metadata or a profile's manifest, even if nothing there is old. With
+    `deep`, every member is checked first. `amend` is `claim` as the one value of a mapping.
     """
+    if amend:
+        (claim,) = amend.values()
     try:
         with _no_collections():
-            return _upgrade(data, codec, domain, target, amend or {}, deep)
+            return _upgrade(data, codec, domain, target, claim, deep)
     except MemoryError:
         problem = DamagedError(Reason.OVER_LIMIT, "its members do not fit in a worker's memory")
         return DocumentUpgrade(Census(problem=problem))
 
 
 def _upgrade(
-    data: bytes, codec: Codec, domain: str, target: Target, amend: Mapping[str, object], deep: bool
+    data: bytes, codec: Codec, domain: str, target: Target, claim: int | None, deep: bool
 ) -> DocumentUpgrade:
     census, root = open_and_count(data, codec, domain, target)
     if census.problem or root is None:
         return DocumentUpgrade(census)
     try:
         own_files = check_members(data, root, codec, target, census) if deep else ()
-        if census.problem or not (census.outdated or amend):
+        if census.problem or not (census.outdated or claim is not None):
             return DocumentUpgrade(census, own_files=own_files)
         # A migration opens only what it changes, but no new card may be one that the game misreads.
         if domain == "LevelMeta" and (damage := read_metadata(data, codec, target).problem):
             raise damage
-        return DocumentUpgrade(census, *rewrite(root, codec, target, amend), own_files)
+        return DocumentUpgrade(census, *rewrite(root, codec, target, claim), own_files)
     except PackageError as problem:
         census.blame(root, problem, target)
     except SYNTAX_ERRORS as error:
@@ -94,14 +98,11 @@ def _no_collections() -> Iterator[None]:
 
 
 def rewrite(
-    root: Envelope, codec: Codec, target: Target, amend: Mapping[str, object]
+    root: Envelope, codec: Codec, target: Target, claim: int | None
 ) -> tuple[bytes, tuple[Loss, ...]]:
-    """The verified bytes and the losses of a document whose census found no problem.
-
-    `amend` sets members of the root after the steps.
-    """
+    """Migrate a document whose census found no problem, and return its verified bytes and its losses."""
     rewriter = _DocumentRewriter(codec, target)
-    new = rewriter.envelope(root, "", amend)
+    new = rewriter.envelope(root, "", claim)
     data = read_back_document(new, codec, target.ceilings)
     if codec is JSON:
         json_text.check_depth(data)
@@ -114,20 +115,22 @@ class _DocumentRewriter:
         self._target = target
         self.ledger = LossLedger()
 
-    def envelope(self, envelope: Envelope, location: str, amend: Mapping[str, Any]) -> NewEnvelope:
+    def envelope(self, envelope: Envelope, location: str, claim: int | None = None) -> NewEnvelope:
         """An envelope first, then those inside it."""
         try:
             value = self._steps(self._decode(envelope, location), location)
         except PackageError as problem:
             raise problem.in_envelope(location) from None
-        return NewEnvelope(self._children(replace(value, **amend), location), envelope.undeclared)
+        if claim is not None:
+            value = replace(value, **{value.__roles__[MemberRole.CLAIM]: claim})
+        return NewEnvelope(self._children(value, location), envelope.undeclared)
 
     def _slot(self, slot: Slot, location: str) -> Slot:
         """An envelope with nothing to migrate inside is returned as it is, and so keeps its bytes."""
         if isinstance(slot, Snapshot):  # a step created it
             return NewEnvelope(self._children(self._steps(slot, location), location))
         if isinstance(slot, Envelope) and self._is_outdated(slot):
-            return self.envelope(slot, location, {})
+            return self.envelope(slot, location)
         return slot
 
     def _is_outdated(self, envelope: Envelope) -> bool:

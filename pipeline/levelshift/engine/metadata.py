@@ -9,6 +9,7 @@ from levelshift.encoding import JSON, Codec
 from levelshift.encoding.json.scalars import canonical_guid
 from levelshift.encoding.json.strict import payload_decoder
 from levelshift.encoding.json.text import SYNTAX_ERRORS, check_text, diagnose
+from levelshift.encoding.records import MemberRole, in_role
 from levelshift.encoding.values import ZERO_GUID, Envelope
 from levelshift.engine.census import readable_shape
 from levelshift.engine.target import Target
@@ -56,7 +57,7 @@ def exported_generation(data: bytes, target: Target) -> int:
         manifest = JSON.decode(envelope, readable_shape(envelope, target, nested=False))
     except SYNTAX_ERRORS as error:
         raise diagnose(data, error) from None
-    generation: int = manifest.model_generation
+    generation: int = in_role(manifest, MemberRole.CLAIM)
     return generation
 
 
@@ -85,32 +86,38 @@ def decode_card(data: bytes, envelope: Envelope, codec: Codec, target: Target) -
     return _card(codec.decode(envelope, snapshot))
 
 
-def _card(members: Any) -> Card:
-    """From a record, or from the strict type that mirrors it. A later generation may lack any of these."""
-    authors = (getattr(members, "authors", None) or ())[:_MOST_AUTHORS]
-    names = [name for author in authors if (name := _plain(getattr(author, "name", None)))]
-    title = _plain(getattr(members, "name", None))
-    level_id = _level_id(getattr(members, "level_id", None))
-    version = str(getattr(members, "vrs", None) or "")[:_LONGEST_TEXT]
-    return Card(level_id, title, tuple(names), version or None, members.min_generation)
+def _card(metadata: Any) -> Card:
+    """Make the card from a record, or from the struct that mirrors one. Only its claim must be there."""
+    authors = in_role(metadata, MemberRole.AUTHORS)
+    authors = authors[:_MOST_AUTHORS] if type(authors) is tuple else ()
+    names = [name for author in authors if (name := _plain(in_role(author, MemberRole.AUTHOR_NAME)))]
+    title = _plain(in_role(metadata, MemberRole.TITLE))
+    level_id = _level_id(in_role(metadata, MemberRole.LEVEL_ID))
+    version = str(in_role(metadata, MemberRole.LEVEL_VERSION) or "")[:_LONGEST_TEXT]
+    return Card(level_id, title, tuple(names), version or None, in_role(metadata, MemberRole.CLAIM))
 
 
 def _level_id(value: object) -> str | None:
     if not isinstance(value, str):
         return None
-    return canonical_guid(str(value)) or ZERO_GUID
+    return canonical_guid(str(value)) or ZERO_GUID  # as the game reads one that is no guid
 
 
 def _plain(text: Any) -> str | None:
-    """Either form of a Text: its English where it has several languages, or else its first."""
-    form = getattr(text, "members", text)
-    if translations := getattr(form, "strs", None):
-        form = min(filter(None, translations), key=_is_not_english, default=None)
-    plain: str = (getattr(form, "v", None) or "")[:_LONGEST_TEXT]
+    """One string for a text: its English where it has several languages, or else its first."""
+    form = getattr(text, "members", text)  # the struct of `[tag,{...}]` is around that of the members
+    string = in_role(form, MemberRole.STRING)
+    if string is None and (translations := in_role(form, MemberRole.TRANSLATIONS)):
+        translation = min(filter(None, translations), key=_is_not_english, default=None)
+        string = in_role(translation, MemberRole.STRING)
+    plain = string or text  # a later generation may make the whole text a plain string
+    if not isinstance(plain, str):
+        return None
+    plain = plain[:_LONGEST_TEXT]
     if not plain.isascii():  # a blob's bytes that are not UTF-8 read as U+FFFD
         plain = plain.encode(errors="surrogateescape").decode(errors="replace")
     return plain or None
 
 
 def _is_not_english(translation: object) -> bool:
-    return getattr(translation, "lang", None) != "en"
+    return bool(in_role(translation, MemberRole.LANGUAGE) != "en")

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from levelshift.encoding.blob.format import NULL_TAG
 from levelshift.encoding.records import (
     Member,
+    MemberRole,
     Record,
     Snapshot,
     children_of,
@@ -16,14 +17,25 @@ from levelshift.encoding.records import (
     members_of,
     models_in,
 )
-from levelshift.encoding.wire import Child, Children, Family, ListOf, Model, Scalar, Wire, fits, records_in
-from levelshift.engine.changes import LENGTH_FIELD, GenerationChanges, Hop, ModelChange
+from levelshift.encoding.wire import (
+    Child,
+    Children,
+    Family,
+    Integer,
+    ListOf,
+    Model,
+    Scalar,
+    Wire,
+    fits,
+    records_in,
+)
+from levelshift.engine.changes import LENGTH_FIELD, GenerationChanges, Hop, ModelChange, holds_override
 from levelshift.engine.derivation import Derivation, Generation
 from levelshift.engine.releases import Release, is_game_version
 from levelshift.engine.steps import Computation, MigrationFunction, Step
 from levelshift.errors import RegistryError, UsageError
 
-_SET_AFTER_STEPS = {"LevelMeta": "min_generation", "ProfileManifest": "model_generation"}
+_DOMAINS_WITH_A_CLAIM = ("LevelMeta", "ProfileManifest")
 
 
 class Registry:
@@ -161,6 +173,7 @@ class Registry:
         hops = self.hops.setdefault(snapshot.__name__, [])
         before = chain[max(chain)] if chain else None
         _check_snapshot(snapshot, before)
+        _check_roles(snapshot)
         _check_fields(snapshot, list(chain.values()), changes)
         if before:
             _check_types(before, changes, set())
@@ -245,9 +258,6 @@ def _check_computation(computation: Computation, old: type[Record]) -> None:
 def _check_snapshot(snapshot: type[Snapshot], before: type[Snapshot] | None) -> None:
     """That both codecs and the census can follow all that it holds."""
     domain = snapshot.__name__
-    needed = _SET_AFTER_STEPS.get(domain)
-    if needed and needed not in members_of(snapshot):
-        raise RegistryError(f"{domain} needs the member {needed}, which an upgrade sets")
     partial = snapshot.__declaration__.partial
     if partial and before and not before.__declaration__.partial:
         raise RegistryError(f"{domain} can be a blob, so it cannot be partial; start from its old snapshot")
@@ -280,6 +290,35 @@ def _fault(wire: Wire, *, is_own: bool, partial: bool) -> str | None:
         case ListOf(item):
             return _fault(item, is_own=False, partial=partial)
     return None
+
+
+def _check_roles(snapshot: type[Snapshot]) -> None:
+    """Require the roles without which an upgrade would be wrong. The others only feed the report."""
+    if snapshot.__name__ in _DOMAINS_WITH_A_CLAIM:
+        _require_role(snapshot, MemberRole.CLAIM, Integer, "an upgrade sets it")
+    for model in filter(holds_override, models_in(snapshot).values()):
+        why = "it says which member a prefab override addresses"
+        (key,) = records_in(_require_role(model, MemberRole.OVERRIDE_KEY, Model, why))
+        _require_role(key, MemberRole.OVERRIDE_FIELD, Integer, why)
+        _require_role(key, MemberRole.OVERRIDE_INDEX, Integer, why)
+
+
+def _require_role(model: type[Record], role: MemberRole, kind: type[Integer | Model], why: str) -> Wire:
+    """The type of a model's member in this role, which must be of this kind."""
+    name = model.__roles__.get(role)
+    if name is None:
+        raise RegistryError(
+            f"{model.__name__} has no member in the role {role.name}, which levelshift needs: {why}; keep "
+            f"that member, rename it with Was, or mark the one that takes its place: Annotated[..., {role}]"
+        )
+    wire = members_of(model)[name].wire
+    if not isinstance(wire, kind):
+        raise RegistryError(
+            f"{model.__name__}.{name} has the role {role.name}, so it must be "
+            f"{'an integer' if kind is Integer else 'one model'}; give it such a type, or mark another "
+            f"member: Annotated[..., {role}]"
+        )
+    return wire
 
 
 def _check_fields(

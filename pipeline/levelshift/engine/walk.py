@@ -13,7 +13,7 @@ from levelshift.encoding.json import text as json_text
 from levelshift.encoding.json import writer as json_writer
 from levelshift.encoding.json.reader import NULL, JsonReader, ReadingLoss, choose_form
 from levelshift.encoding.json.strict import JsonChecker
-from levelshift.encoding.records import Member, Record, Snapshot, members_of
+from levelshift.encoding.records import Member, MemberRole, Record, Snapshot, in_role, members_of
 from levelshift.encoding.values import ABSENT, Item, Opaque, Undeclared
 from levelshift.encoding.wire import Family, Integer, ListOf, Scalar, Wire, to_f32
 from levelshift.engine.changes import (
@@ -137,12 +137,7 @@ class Walk:
             elif change.source_of(name) in values:
                 members[name] = self._carried(change.source_of(name), old, change, values, at)
         for name in change.overrides:
-            if members.get(name) is getattr(old, change.source_of(name)):  # no function has replaced it
-                number, members[name] = self._override(
-                    old.key, members[name], f"/{change.source_of(name)}", losses
-                )
-                if number is not None and number != old.key.f:
-                    members["key"] = replace(members["key"], f=number)
+            members |= self._override_and_key(name, old, change, members, losses)
         for name in change.gone:
             if name in values:
                 account_for_member(members_of(change.old)[name], values[name], ABSENT, losses)
@@ -257,16 +252,32 @@ class Walk:
                 for index, item in enumerate(value if type(value) is tuple else ()):
                     self._places[id(item)] = (item, f"{at}/{name}/{index}")
 
+    def _override_and_key(
+        self, name: str, old: Any, change: ModelChange, members: Mapping[str, Any], losses: Losses
+    ) -> dict[str, Any]:
+        """The new members for one override: its value, and its key if it gets another field number."""
+        source = change.source_of(name)
+        if members.get(name) is not getattr(old, source):  # a function has replaced it
+            return {}
+        old_key = in_role(old, MemberRole.OVERRIDE_KEY)
+        number, value = self._override(old_key, members[name], f"/{source}", losses)
+        if number in (None, in_role(old_key, MemberRole.OVERRIDE_FIELD)):
+            return {name: value}
+        key_name = change.new.__roles__[MemberRole.OVERRIDE_KEY]
+        key = members[key_name]
+        return {name: value, key_name: replace(key, **{key.__roles__[MemberRole.OVERRIDE_FIELD]: number})}
+
     def _override(
-        self, address: Any, override: Opaque | None, location: str, losses: Losses
+        self, key: Any, override: Opaque | None, location: str, losses: Losses
     ) -> tuple[int | None, Opaque | None]:
         """Its new field number, or None to keep it, and its value. One that the game ignores is carried."""
         unchanged = (None, override)
-        if override is None or address is None or self._hop is None:
+        if override is None or key is None or self._hop is None:
             return unchanged
-        is_length = address.f == LENGTH_FIELD
-        field = field_changes(self._hop).get(SPAN_FIELD if is_length else address.f)
-        is_item = address.i >= 0
+        number = in_role(key, MemberRole.OVERRIDE_FIELD)
+        is_length = number == LENGTH_FIELD
+        field = field_changes(self._hop).get(SPAN_FIELD if is_length else number)
+        is_item = in_role(key, MemberRole.OVERRIDE_INDEX) >= 0
         if field is None or (is_item and not isinstance(field.old.wire, ListOf)):
             return unchanged
         wire = _LENGTH if is_length else _item_or_whole(field.old.wire, is_item)

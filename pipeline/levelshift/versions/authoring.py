@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from levelshift.encoding.records import After, Field, Items, Record, Slot, Snapshot, Was
+from levelshift.encoding.records import After, Field, Items, MemberRole, Record, Slot, Snapshot, Was
 from levelshift.encoding.values import ABSENT, NEVER, ZERO_GUID, Absent, Item, Opaque, Span, Timestamp
 from levelshift.encoding.wire import (
     F32,
@@ -51,6 +51,7 @@ __all__ = [
     "KeyedBy",
     "Losses",
     "Many",
+    "MemberRole",
     "Opaque",
     "Override",
     "Record",

@@ -89,5 +89,10 @@ class StructTypes:
             return Raw
         # Without a tag it stays a struct, of no fields, because `Raw` cannot be part of a union with null.
         return msgspec.defstruct(
-            record.__name__, fields or (), forbid_unknown_fields=True, omit_defaults=True, gc=False
+            record.__name__,
+            fields or (),
+            namespace={"__roles__": record.__roles__},  # so that `in_role` takes it for the record
+            forbid_unknown_fields=True,
+            omit_defaults=True,
+            gc=False,
         )

@@ -1,6 +1,6 @@
 """The four domains of a level's events."""
 
-from levelshift.versions.authoring import F32, I32, U8, Many, Record, Snapshot, Span
+from levelshift.versions.authoring import F32, I32, U8, Annotated, Many, MemberRole, Record, Snapshot, Span
 from levelshift.versions.v1.keyframes import (
     AlignmentKey,
     AngleKey,
@@ -34,7 +34,7 @@ class Marker(Record):
 
 
 class BeatSegment(Record):
-    sp: Span = Span()
+    sp: Annotated[Span, MemberRole.UNANCHORED_SPAN] = Span()
     bpm: F32 = 120.0
     off: F32 = 0.0
     bpb: I32 = 4

@@ -9,8 +9,10 @@ from levelshift.versions.authoring import (
     NEVER,
     U8,
     ZERO_GUID,
+    Annotated,
     Guid,
     Many,
+    MemberRole,
     Record,
     Snapshot,
     Timestamp,
@@ -19,16 +21,16 @@ from levelshift.versions.authoring import (
 
 
 class StringLanguage(Record):
-    lang: str | None = "en"
-    v: str | None = ""
+    lang: Annotated[str | None, MemberRole.LANGUAGE] = "en"
+    v: Annotated[str | None, MemberRole.STRING] = ""
 
 
 class StringValue(Record, tag=0):
-    v: str | None = ""
+    v: Annotated[str | None, MemberRole.STRING] = ""
 
 
 class StringLocalized(Record, tag=1):
-    strs: Many[StringLanguage] = ()
+    strs: Annotated[Many[StringLanguage], MemberRole.TRANSLATIONS] = ()
 
 
 class NoSpecifiedLicense(Record, tag=0):
@@ -50,12 +52,12 @@ License: TypeAlias = NoSpecifiedLicense | TypicalLicense | CustomLicense | None
 
 
 class ResourceKey(Record):
-    uri_type: U8 = 0
-    uri: str | None = ""
+    uri_type: Annotated[U8, MemberRole.SOURCE_KIND] = 0
+    uri: Annotated[str | None, MemberRole.SOURCE_PATH] = ""
 
 
 class Author(Record):
-    name: Text = StringValue()
+    name: Annotated[Text, MemberRole.AUTHOR_NAME] = StringValue()
     credit: Text = StringValue()
     url: str | None = ""
 
@@ -84,15 +86,15 @@ class ResourceMeta(Record):
 
 
 class LevelMeta(Snapshot, generation=1):
-    level_id: Guid = ZERO_GUID
-    name: Text = StringValue()
+    level_id: Annotated[Guid, MemberRole.LEVEL_ID] = ZERO_GUID
+    name: Annotated[Text, MemberRole.TITLE] = StringValue()
     desc: Text = StringValue()
     logo: ResourceKey | None = ResourceKey(uri_type=1, uri="logo.png")
-    vrs: Version | None = "1.0"
+    vrs: Annotated[Version | None, MemberRole.LEVEL_VERSION] = "1.0"
     license: License = TypicalLicense()
-    authors: Many[Author] = ()
+    authors: Annotated[Many[Author], MemberRole.AUTHORS] = ()
     resources_meta: Many[ResourceMeta] = ()
     age_rating: U8 = 0
     tags: Many[str] = ()
     duration: F32 = 0.0
-    min_generation: I32 = -1
+    min_generation: Annotated[I32, MemberRole.CLAIM] = -1

@@ -14,6 +14,7 @@ from levelshift.versions.authoring import (
     Guid,
     KeyedBy,
     Many,
+    MemberRole,
     Opaque,
     Override,
     Record,
@@ -91,12 +92,12 @@ class ModificationKey(Record, bare=True):
     """An object of the template, a field number, and -1 for the whole member or else the index of an item."""
 
     id: I32 = 0
-    f: I32 = 0
-    i: I32 = -1
+    f: Annotated[I32, MemberRole.OVERRIDE_FIELD] = 0
+    i: Annotated[I32, MemberRole.OVERRIDE_INDEX] = -1
 
 
 class Modification(Record):
-    key: ModificationKey = ModificationKey()
+    key: Annotated[ModificationKey, MemberRole.OVERRIDE_KEY] = ModificationKey()
     v: Override | None = Opaque(b"null")
 
 

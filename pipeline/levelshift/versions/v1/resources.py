@@ -13,6 +13,7 @@ from levelshift.versions.authoring import (
     JsonOnly,
     KeyedBy,
     Many,
+    MemberRole,
     Opaque,
     Record,
     Snapshot,
@@ -26,7 +27,7 @@ from levelshift.versions.v1.values import Color4Value, Vector2Value, Vector4Valu
 class FileResource(Record):
     """The base of the three below."""
 
-    src: Many[ResourceKey] = ()
+    src: Annotated[Many[ResourceKey], MemberRole.SOURCES] = ()
 
 
 class TextureResource(FileResource):

@@ -1,7 +1,7 @@
 """The domains born at generation 2."""
 
 from levelshift.versions import v1
-from levelshift.versions.authoring import ABSENT, I32, Absent, Guid, Many, Snapshot
+from levelshift.versions.authoring import ABSENT, I32, Absent, Annotated, Guid, Many, MemberRole, Snapshot
 from levelshift.versions.v2.metadata import ResourceMeta
 
 
@@ -18,7 +18,7 @@ class ResourceCollection(Snapshot, generation=2):
 
 
 class ProfileManifest(Snapshot, generation=2, partial=True):
-    model_generation: I32 = -1
+    model_generation: Annotated[I32, MemberRole.CLAIM] = -1
 
 
 class CloudManifest(Snapshot, generation=2, partial=True):

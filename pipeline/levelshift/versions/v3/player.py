@@ -1,11 +1,11 @@
 """Player data at generation 3."""
 
 from levelshift.versions import v2
-from levelshift.versions.authoring import I32, Losses, Snapshot, carry, step
+from levelshift.versions.authoring import I32, Annotated, Losses, MemberRole, Snapshot, carry, step
 
 
 class ProfileManifest(Snapshot, generation=3, partial=True):
-    model_generation: I32 = -1
+    model_generation: Annotated[I32, MemberRole.CLAIM] = -1
 
 
 class AvatarSkin(Snapshot, generation=3, partial=True):
