@@ -6,9 +6,12 @@ import subprocess
 import sys
 
 import pytest
+from msgspec.structs import replace
 
 import levelshift
-from levelshift.problems import Reason
+from levelshift.catalogue.zip import Zip
+from levelshift.engine import upgrade_document
+from levelshift.problems import FailedError, Reason
 from levelshift.single import for_authors
 from tests.support.catalogue import command_line
 from tests.support.files import (
@@ -226,6 +229,20 @@ def test_a_failing_step_is_not_held_against_the_package_and_hides_no_damage(cata
     ]
 
 
+def test_a_step_that_fails_on_the_level_hides_no_damage_of_the_metadata(catalogue, monkeypatch):
+    def failing_on_levels(data, codec, domain, target, **options):
+        upgraded = upgrade_document(data, codec, domain, target, **options)
+        if domain != "Level":
+            return upgraded
+        problem = FailedError(Reason.STEP_FAILED, "as told")
+        return replace(upgraded, census=replace(upgraded.census, problem=problem))
+
+    monkeypatch.setattr("levelshift.stages.documents.upgrade_document", failing_on_levels)
+    damaged = level_files() | {"metadata.json": metadata_with(resources_meta=None)}
+    checks = levelshift.check([catalogue.add("a"), catalogue.add("b", damaged)])
+    assert [each.reason for each in checks.packages] == [None, "bad_value"]
+
+
 def test_a_package_that_hangs_its_worker_is_unchecked_and_the_rest_get_their_answer(real):
     paths = [real.add("a", titled("wait")), real.add("b.tar.zst", NEWER)]
     done = command_line("check", *paths, "--migrations", obedient_migrations(real.base), "--timeout", 1.5)
@@ -253,3 +270,20 @@ def test_a_gzip_of_several_members_has_no_oldest_gv_until_it_is_rewritten(catalo
     assert catalogue.only_row(catalogue.upgrade(deep_changed=True)).oldest_gv == "1.3.0"
     assert catalogue.only_row(catalogue.preflight(deep_changed=True)).oldest_gv == "1.3.0"
     assert levelshift.check(catalogue.root / "a.tar.gz").exit_code == 0
+
+
+@pytest.mark.parametrize("command", [levelshift.check, levelshift.inspect])
+@pytest.mark.parametrize(
+    "files", [titled("raise"), level_files(level="../content/full.g1.json")], ids=["failing-step", "no-media"]
+)
+def test_a_level_is_read_once(catalogue, monkeypatch, command, files):
+    names = []
+    read = Zip.read
+
+    def counting_read(archive, name, limit):
+        names.append(name)
+        return read(archive, name, limit)
+
+    monkeypatch.setattr(Zip, "read", counting_read)
+    command(catalogue.add("a.zip", files), to=4, migrations=obedient_migrations(catalogue.base))
+    assert names.count("level.json") == 1

@@ -5,11 +5,11 @@ import re
 from collections.abc import Callable
 
 from levelshift.catalogue import zip_format
-from levelshift.catalogue.store import open_regular
+from levelshift.catalogue.store import encrypted, open_regular
 from levelshift.catalogue.tar import Scan, Tar
 from levelshift.catalogue.zip import Zip
 from levelshift.disk.reading import read_at
-from levelshift.problems import DamagedError, LockedError, Reason
+from levelshift.problems import DamagedError, Reason
 from levelshift.results import Container
 
 _ARCHIVE_SUFFIXES = (
@@ -101,7 +101,7 @@ def _unopenable(path: str, fd: int, size: int, start: bytes) -> Exception:
         if magic.match(start):
             return DamagedError(Reason.UNSUPPORTED_ARCHIVE, f"{what}, which the game does not open")
     if _SYMMETRIC_OPENPGP.match(start) or (path.lower().endswith(".gpg") and _ANY_OPENPGP.match(start)):
-        return LockedError(Reason.ENCRYPTED, "encrypted with OpenPGP")
+        return encrypted()
     if not named_like_archive(path):
         return NotAPackageError()
     if not start:

@@ -21,7 +21,7 @@ from levelshift.catalogue.layout import (
     root_layout,
 )
 from levelshift.catalogue.listing import Listing, list_library
-from levelshift.catalogue.store import PACKAGE_LIMITS, PROFILE_LIMITS, Store, is_loose, not_regular
+from levelshift.catalogue.store import PACKAGE_LIMITS, PROFILE_LIMITS, Store, encrypted, is_loose, not_regular
 from levelshift.catalogue.tar import Scan, Tar
 from levelshift.catalogue.zip import Zip
 from levelshift.disk.swap import status_of
@@ -137,7 +137,7 @@ def open_recorded(
 def read_document(store: Store, document: Document) -> bytes:
     """Read a document's bytes. Raises if it is encrypted or over a limit."""
     if document.encrypted:
-        raise LockedError(Reason.ENCRYPTED, "encrypted with OpenPGP")
+        raise encrypted()
     data = store.read(document.name, document.limit)
     if document.codec is JSON and document.limit == METADATA_LIMIT:
         check_size(data)

@@ -10,7 +10,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from levelshift.disk.reading import open_to_read
-from levelshift.problems import DamagedError, Reason
+from levelshift.problems import DamagedError, LockedError, Reason
 from levelshift.results import Container
 
 MIB = 1 << 20
@@ -116,6 +116,10 @@ def not_regular(*, link: bool) -> DamagedError:
     if link:
         return DamagedError(Reason.SYMBOLIC_LINK, "a symbolic link, which is never followed")
     return DamagedError(Reason.NOT_A_FILE, "a pipe, socket or device, not a regular file")
+
+
+def encrypted() -> LockedError:
+    return LockedError(Reason.ENCRYPTED, "encrypted with OpenPGP")
 
 
 def too_large(limit: int, *, once_migrated: bool = False) -> DamagedError:

@@ -9,11 +9,11 @@ import msgspec
 
 from levelshift.catalogue.layout import METADATA_LIMIT, Document, document_named
 from levelshift.catalogue.roots import STATE, catalogue_around
+from levelshift.catalogue.store import encrypted
 from levelshift.encoding import BLOB, JSON
 from levelshift.encoding.json.text import check_size
 from levelshift.engine import guess_domain, load_registry, to_json, with_controls_escaped
 from levelshift.errors import RunError, UsageError
-from levelshift.problems import LockedError, Reason
 from levelshift.results import Kind
 from levelshift.run.options import Options
 from levelshift.single.confinement import call_in_worker
@@ -84,7 +84,7 @@ def _as_json(stored: Stored, migrations: str | None) -> bytes:
     registry = load_registry(migrations)
     with stopping_on_problem(f"cannot show {document.name}", "; --raw prints its bytes"):
         if document.encrypted:
-            raise LockedError(Reason.ENCRYPTED, "encrypted with OpenPGP")
+            raise encrypted()
         domain = document.domain
         if document.codec is JSON and domain != UNKNOWN and document.limit == METADATA_LIMIT:
             check_size(data)

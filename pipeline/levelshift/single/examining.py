@@ -1,35 +1,30 @@
 """Check: one upload, read in full. What only keeps levelshift from migrating it is no fault of the upload."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import closing, suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from levelshift.catalogue.archives import open_archive
-from levelshift.catalogue.layout import Document, archive_layout
+from levelshift.catalogue.layout import archive_layout
 from levelshift.catalogue.listing import list_folder
-from levelshift.catalogue.opening import EVERY_DOCUMENT, Opened, read_document
+from levelshift.catalogue.opening import EVERY_DOCUMENT
 from levelshift.catalogue.store import PACKAGE_LIMITS, open_regular
 from levelshift.catalogue.zip import Zip
-from levelshift.engine import Upgraded, upgrade_document
-from levelshift.problems import DamagedError, LockedError, PackageError, Reason, RefusedError
+from levelshift.problems import DamagedError, LockedError, Reason, RefusedError
 from levelshift.reasons import left_alone
 from levelshift.results import Container, Note, Outcome, Result, blank_result
-from levelshift.stages.discover import discover_package
+from levelshift.stages.documents import STEP_REASONS, Findings
 from levelshift.stages.job import Job
-from levelshift.stages.migrate import migrate, open_whole
+from levelshift.stages.migrate import migrate
 from levelshift.stages.named import preflight_named
-from levelshift.stages.parts import has_file
-from levelshift.stages.preflight import PreflightResult
 
-_OF_OUR_STEPS = (Reason.STEP_FAILED, Reason.VERIFY_FAILED)
-_PERHAPS_OURS = (*_OF_OUR_STEPS, Reason.OVER_LIMIT)
-"""A package can be over a limit only once we have migrated it."""
+_PERHAPS_OURS = (*STEP_REASONS, Reason.OVER_LIMIT)
+"""The reasons that may come of our migration alone, which can also push a package over a limit."""
 _PASSWORD_PACKET = b"\x8c\x8d\x8e\x8f\xc3"
 """The first bytes that OpenPGP's packet 3 can have. A message for a public key starts with packet 1."""
-_MOST_MISSING = 5
 
 
 class Examined(Struct, frozen=True):
@@ -68,58 +63,17 @@ def _examine(job: Job, name: str, path: str) -> Examined:
         if result.reason == Reason.ENCRYPTED:
             return _encrypted(job, path, result)
         return Examined(path, result)
-    with closing(migrate(job, package)) as plan:
+    findings = Findings()
+    with closing(migrate(job, package, findings)) as plan:
         result = replace(plan.result, losses=())
     if result.reason in _PERHAPS_OURS:
-        result = _as_the_game_reads_it(job, package, result)
+        outcome, problem = findings.game_problem or (Outcome.PENDING, None)
+        result = result.unwritten(outcome, problem)
     if result.reason:
         return Examined(path, result)
-    missing = _missing_media(job, package) if Note.MISSING_MEDIA in result.notes else ()
     names = list_folder(path).documents if result.container is Container.FOLDER else ()
     capitalised = tuple(name for name in sorted(names) if name != name.lower())
-    return Examined(path, result, missing_media=missing, capitalised=capitalised)
-
-
-def _as_the_game_reads_it(job: Job, package: PreflightResult, result: Result) -> Result:
-    """A result has one problem only, so ours may have hidden one of the package's own."""
-    try:
-        opened = _open(job, package)
-        with closing(opened.store):
-            for document, upgraded in _read_in_full(job, opened):
-                problem = upgraded.census.problem
-                if problem and problem.reason not in _OF_OUR_STEPS:
-                    raise problem.in_document(document.name)
-            opened.store.check()
-    except (PackageError, OSError) as error:
-        return left_alone(result, error)
-    return result.unwritten(Outcome.PENDING)
-
-
-def _missing_media(job: Job, package: PreflightResult) -> tuple[str, ...]:
-    opened = _open(job, package)
-    with closing(opened.store):
-        missing = [
-            name
-            for document, upgraded in _read_in_full(job, opened)
-            for name in upgraded.own_files
-            if document.domain == "Level" and not has_file(opened.store, document, name)
-        ]
-    return tuple(missing[:_MOST_MISSING])
-
-
-def _open(job: Job, package: PreflightResult) -> Opened:
-    return open_whole(job, discover_package(job, package.found))
-
-
-def _read_in_full(job: Job, opened: Opened) -> Iterator[tuple[Document, Upgraded]]:
-    for document in opened.layout.every_document:
-        if document.encrypted and document.domain == "Level":
-            continue
-        try:
-            data = read_document(opened.store, document)
-        except PackageError as problem:
-            raise problem.in_document(document.name) from None
-        yield document, upgrade_document(data, document.codec, document.domain, job.target, deep=True)
+    return Examined(path, result, missing_media=findings.missing_media, capitalised=capitalised)
 
 
 def _encrypted(job: Job, path: str, result: Result) -> Examined:

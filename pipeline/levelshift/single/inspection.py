@@ -11,10 +11,10 @@ from msgspec.structs import replace
 
 from levelshift.catalogue.archives import named_like_archive
 from levelshift.catalogue.layout import DOCUMENT_NAMES, Document
-from levelshift.catalogue.opening import read_document
+from levelshift.catalogue.store import encrypted
 from levelshift.engine import StepInfo, Target, take_census
 from levelshift.errors import UsageError
-from levelshift.problems import PackageError, Reason
+from levelshift.problems import PackageError, Problem, Reason
 from levelshift.report.writing.oldest import GameVersions
 from levelshift.results import Basis, Container, Outcome, PackageRow, Result, readable
 from levelshift.run.options import Options
@@ -23,9 +23,9 @@ from levelshift.single.confinement import call_in_worker
 from levelshift.single.past_changes import PastChange, past_of
 from levelshift.single.paths import existing, target_at
 from levelshift.single.reading import job_beside
-from levelshift.stages.discover import discover_package
+from levelshift.stages.documents import Findings
 from levelshift.stages.job import Job
-from levelshift.stages.migrate import migrate, open_whole
+from levelshift.stages.migrate import migrate
 from levelshift.stages.named import preflight_named
 from levelshift.stages.plan import Rewrite
 from levelshift.stages.preflight import PreflightResult
@@ -93,11 +93,14 @@ def _inspect(job: Job, path: str, place: str) -> Inspection:
         )
     result = package.result
     change = None
+    findings = Findings(keeps_contents=True)
     if package.must_open:
-        with closing(migrate(job, package)) as plan:
+        with closing(migrate(job, package, findings)) as plan:
             result = plan.result
             change = plan if isinstance(plan, Rewrite) else None
-    documents = _read(job, package)
+    if findings.ran_out_of_memory:
+        raise MemoryError  # half of its documents would be a misleading answer
+    documents = _contents_in_order(findings)
     current = {document.name: data for document, data in documents.items() if isinstance(data, bytes)}
     past = past_of(place, current, target.registry)
     shallow = preflight_named(replace(job, deep=False), package.path).result
@@ -124,25 +127,20 @@ def _is_no_package(package: PreflightResult) -> bool:
     return is_plain_file and not named_like_archive(package.path)
 
 
-def _read(job: Job, package: PreflightResult) -> dict[Document, bytes | PackageError]:
+def _contents_in_order(findings: Findings) -> dict[Document, bytes | Problem]:
     """Each document's bytes, or why it cannot be read. The verdict says why a whole package cannot."""
-    documents: dict[Document, bytes | PackageError] = {}
-    if not package.must_open:
-        return documents
-    with suppress(PackageError, OSError):
-        opened = open_whole(job, discover_package(job, package.found))
-        with closing(opened.store):
-            for document in opened.layout.every_document:
-                try:
-                    documents[document] = read_document(opened.store, document)
-                except PackageError as problem:
-                    documents[document] = problem
-    return documents
+    contents: dict[Document, bytes | Problem] = {}
+    for document in findings.layout.every_document if findings.layout else ():
+        if document in findings.contents:
+            contents[document] = findings.contents[document]
+        elif document.encrypted:  # a migration does not try to read a protected level
+            contents[document] = encrypted().problem
+    return contents
 
 
-def _describe(document: Document, data: bytes | PackageError, target: Target) -> DocumentInfo:
-    if isinstance(data, PackageError):
-        return DocumentInfo(readable(document.name), document.codec.name, None, readable(str(data)), [])
+def _describe(document: Document, data: bytes | Problem, target: Target) -> DocumentInfo:
+    if isinstance(data, Problem):
+        return DocumentInfo(readable(document.name), document.codec.name, None, readable(data.message), [])
     census = take_census(data, document.codec, document.domain, target)
     tree = [
         Node(domain, depth, seen.generation, target.ceilings.get(domain), count, seen.outcome)

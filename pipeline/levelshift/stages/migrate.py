@@ -24,21 +24,28 @@ from levelshift.results import (
     Stamps,
 )
 from levelshift.stages.discover import Package, discover_package, open_package
+from levelshift.stages.documents import DocumentMigrator, DocumentsResult, Findings
 from levelshift.stages.job import Job
-from levelshift.stages.parts import DocumentsResult, migrate_documents
 from levelshift.stages.plan import Edit, Leave, Plan, Rewrite
 from levelshift.stages.preflight import PreflightResult, notes_of, stamped
 
 
-def migrate(job: Job, package: PreflightResult) -> Plan:
-    """Plan one package's upgrade. It is read afresh, since it may have changed since its preflight."""
+def migrate(job: Job, package: PreflightResult, findings: Findings | None = None) -> Plan:
+    """Plan one package's upgrade. It is read afresh, since it may have changed since its preflight.
+
+    A caller who wants to know more than the plan passes `findings` to be filled in.
+    """
+    findings = findings or Findings()
     started = perf_counter()
     discovered = discover_package(job, package.found)
     opened = None
     try:
-        opened = open_whole(job, discovered)
-        plan = _plan(job, package, opened)
+        opened = _open_whole(job, discovered)
+        findings.layout = opened.layout
+        plan = _plan(job, package, opened, findings)
     except Exception as error:
+        findings.note(error)
+        findings.ran_out_of_memory = isinstance(error, MemoryError)
         cause = true_cause(error, opened.store.seen if opened else {})
         plan = Leave(package.path, left_alone(_without_unknown_row(package.result), cause))
     if opened and isinstance(plan, Leave):
@@ -47,7 +54,7 @@ def migrate(job: Job, package: PreflightResult) -> Plan:
     return replace(plan, result=stamped(job, discovered, replace(plan.result, seconds=seconds)))
 
 
-def open_whole(job: Job, package: Package) -> Opened:
+def _open_whole(job: Job, package: Package) -> Opened:
     """Open a package for all of its documents, or raise why that cannot be done."""
     opened = None
     if package.listing is None or package.listing.documents:
@@ -59,17 +66,19 @@ def open_whole(job: Job, package: Package) -> Opened:
     return opened
 
 
-def _plan(job: Job, package: PreflightResult, opened: Opened) -> Plan:
+def _plan(job: Job, package: PreflightResult, opened: Opened, findings: Findings) -> Plan:
     store = opened.store
-    whole = migrate_documents(job, opened)
+    whole = DocumentMigrator(job, opened, findings).migrate_all()
     result = _result(package, opened, whole)
+    if findings.missing_media:
+        result = replace(result, notes=(*result.notes, Note.MISSING_MEDIA))
     problem = whole.problem
     try:
         store.check()
-        if problem is None:
-            check_room(store, whole.edits)
     except PackageError as of_archive:
+        findings.note(of_archive)
         problem = graver(problem, of_archive)
+    problem = problem or _lack_of_room(store, whole.edits)
     if problem:
         return Leave(package.path, left_alone(replace(result, losses=()), true_cause(problem, store.seen)))
     if not whole.edits:
@@ -84,12 +93,16 @@ def _plan(job: Job, package: PreflightResult, opened: Opened) -> Plan:
     return Rewrite(package.path, result, store, _as_read(job, opened), edits, whole.claim, afterwards)
 
 
-def check_room(store: Store, edits: tuple[Edit, ...]) -> None:
-    """Raise if the edits would push an archive over the game's limits."""
+def _lack_of_room(store: Store, edits: tuple[Edit, ...]) -> PackageError | None:
+    """The problem of an archive that the edits would push over the game's limits."""
     if isinstance(store, Zip | Tar):
         total = sum(entry.size for entry in store.fingerprints())
         total += sum(len(edit.new) - len(edit.old) for edit in edits)
-        store.limits.check("", 0, 0, total)
+        try:
+            store.limits.check("", 0, 0, total)
+        except PackageError as problem:
+            return problem
+    return None
 
 
 def _result(package: PreflightResult, opened: Opened, whole: DocumentsResult) -> Result:
@@ -104,8 +117,6 @@ def _result(package: PreflightResult, opened: Opened, whole: DocumentsResult) ->
         domains=whole.rows,
         losses=whole.losses,
     )
-    if whole.lacks_media:
-        result = replace(result, notes=(*result.notes, Note.MISSING_MEDIA))
     if whole.card:
         result = _with_card(result, whole.card)
     # With no claim to go by, the census is such a package's preflight.

@@ -1,0 +1,269 @@
+"""Migrating a package's documents, in the order of writing, and joining what comes of each."""
+
+import os
+import posixpath
+from collections.abc import Iterator, Mapping
+from functools import reduce
+from itertools import islice
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from levelshift.catalogue.layout import Document, Layout, LevelDocuments
+from levelshift.catalogue.opening import Opened, read_document
+from levelshift.catalogue.store import Store, too_large
+from levelshift.engine import (
+    Metadata,
+    exported_generation,
+    graver,
+    losses_of_package,
+    read_metadata,
+    take_census,
+    upgrade_document,
+)
+from levelshift.problems import NewerGenerationError, PackageError, Problem, Reason
+from levelshift.reasons import explain
+from levelshift.results import (
+    NO_GENERATION,
+    Card,
+    Container,
+    DomainRow,
+    Kind,
+    Loss,
+    Outcome,
+    readable,
+)
+from levelshift.stages.job import Job
+from levelshift.stages.plan import Edit
+from levelshift.stages.preflight import (
+    judge,
+    no_level,
+    unsound_metadata,
+)
+from levelshift.stages.rows import census_rows, declared_row, merged, problem_row
+
+STEP_REASONS = (Reason.STEP_FAILED, Reason.VERIFY_FAILED)
+"""The reasons that blame one of our steps, and say nothing against the package."""
+
+_MOST_MISSING = 5
+
+
+class DocumentsResult(Struct, frozen=True):
+    """What comes of some of a package's documents."""
+
+    rows: tuple[DomainRow, ...] = ()
+    edits: tuple[Edit, ...] = ()
+    losses: tuple[Loss, ...] = ()
+    problem: PackageError | None = None
+    card: Card | None = None
+    claim: int | None = None
+    """Once the edits are written."""
+    rows_afterwards: tuple[DomainRow, ...] = ()
+    """Under `deep`: the rows that it will then have."""
+
+
+class Findings(Struct):
+    """What a migration learns of a package beyond its plan, for `check` and `inspect`. It fills this in."""
+
+    keeps_contents: bool = False
+    """Whether to fill `contents`. If not, a document that needs no edit is freed once it is checked."""
+    layout: Layout | None = None
+    contents: dict[Document, bytes | Problem] = {}
+    """Each document that was read: its bytes, or why they cannot be had."""
+    missing_media: tuple[str, ...] = ()
+    """The first few files that a level names and the package lacks."""
+    game_problem: tuple[Outcome, Problem] | None = None
+    """The first problem that the game would have too. The plan has only one, which may be ours."""
+    ran_out_of_memory: bool = False
+    """Whether that cut the reading short."""
+
+    def note(self, error: Exception) -> None:
+        """Take a problem as the game's, unless one came before it or it is the fault of a step."""
+        if self.game_problem is None:
+            outcome, problem = explain(error)
+            if problem.reason not in STEP_REASONS:
+                self.game_problem = outcome, problem
+
+
+class DocumentMigrator:
+    """Reads each document of an open package once, and migrates it in memory."""
+
+    def __init__(self, job: Job, opened: Opened, findings: Findings) -> None:
+        self._job = job
+        self._target = job.target
+        self._store = opened.store
+        self._layout = opened.layout
+        self._findings = findings
+
+    def migrate_all(self) -> DocumentsResult:
+        """Migrate every document. A problem in one does not end this, so that no refusal is hidden."""
+        manifest = self._layout.manifest
+        whole = reduce(_joined, self._contents(), DocumentsResult())
+        # The manifest decides the partition, so it is written last.
+        if manifest and self._layout.kind is Kind.PROFILE:
+            return _joined(whole, self._profile_manifest(manifest, bool(whole.edits)))
+        if manifest:
+            return _joined(whole, self._document(manifest))
+        return whole
+
+    def _contents(self) -> Iterator[DocumentsResult]:
+        layout = self._layout
+        for level in layout.levels:
+            part = self._level(level)
+            # A profile's levels each have a card, and none of them is the profile's.
+            yield part if layout.kind is Kind.LEVEL else replace(part, card=None, claim=None)
+        if layout.kind is not Kind.COLLECTION or self._job.reads_library:
+            for document in layout.documents:
+                yield self._document(document)
+
+    def _level(self, level: LevelDocuments) -> DocumentsResult:
+        if level.metadata is None:
+            return replace(self._level_content(level, NO_GENERATION), card=Card(), claim=NO_GENERATION)
+        try:
+            data = self._read(level.metadata)
+        except PackageError as problem:
+            return self._level_without_card(level, level.metadata, Metadata(None, None, problem))
+        metadata = read_metadata(data, level.metadata.codec, self._target)
+        card = metadata.card
+        if card is None:
+            return self._level_without_card(level, level.metadata, metadata)
+        verdict = judge(level, metadata.generation, card.claim, self._target)
+        metadata_row = verdict.rows[0]
+        # Nobody checked a protected level, so it keeps its claim.
+        claim = card.claim if level.protected else self._target.required
+        of_metadata = DocumentsResult((metadata_row,), problem=verdict.problem, card=card, claim=claim)
+        content = self._level_content(level, card.claim)
+        if self._job.deep and content.problem and self._findings.game_problem is None:
+            # The level's problem is ours, and must not hide one that only the metadata's steps meet.
+            self._upgrade(level.metadata, data)
+        if metadata_row.domain_outcome is Outcome.CURRENT or verdict.problem or content.problem:
+            return _joined(replace(of_metadata, rows_afterwards=of_metadata.rows), content)
+        upgraded = self._upgrade(level.metadata, data, {"min_generation": claim})
+        if upgraded.problem:
+            return _joined(replace(upgraded, card=card), content)
+        # The metadata goes last, so that its claim never vouches for a level that is still old.
+        return _joined(_joined(of_metadata, content), replace(upgraded, rows=()))
+
+    def _level_without_card(
+        self, level: LevelDocuments, document: Document, metadata: Metadata
+    ) -> DocumentsResult:
+        verdict = unsound_metadata(document, metadata, self._target)
+        assert verdict.problem is not None
+        of_metadata = self._with_problem(verdict.rows, verdict.problem)
+        return _joined(of_metadata, self._level_content(level, NO_GENERATION))
+
+    def _level_content(self, level: LevelDocuments, claim: int) -> DocumentsResult:
+        if level.protected:
+            rows = (declared_row(level, claim, self._target),)
+            return DocumentsResult(rows, rows_afterwards=rows)
+        if level.level:
+            return self._document(level.level)
+        assert level.metadata is not None
+        return self._with_problem((), no_level(level.metadata))
+
+    def _profile_manifest(self, document: Document, has_edits: bool) -> DocumentsResult:
+        """Migrate a profile's manifest, whose `model_generation` rises with anything inside the profile."""
+        mg = self._target.release.mg
+        try:
+            data = self._read(document)
+        except PackageError as problem:
+            return self._unread(document, problem)
+        part = self._upgrade(document, data)
+        if part.problem:
+            return part
+        try:
+            exported_at = exported_generation(data, self._target)
+        except PackageError as problem:
+            return self._with_problem(_marked(part.rows, Outcome.DAMAGED), problem.in_document(document.name))
+        if exported_at > mg:
+            refusal = NewerGenerationError(document.domain, exported_at, mg)
+            return self._with_problem(_marked(part.rows, Outcome.REFUSED), refusal)
+        if has_edits and exported_at != mg:
+            amended = self._upgrade(document, data, {"model_generation": mg})
+            return replace(amended, rows=_marked(amended.rows, Outcome.PENDING))
+        return part
+
+    def _document(self, document: Document) -> DocumentsResult:
+        try:
+            data = self._read(document)
+        except PackageError as problem:
+            return self._unread(document, problem)
+        return self._upgrade(document, data)
+
+    def _upgrade(
+        self, document: Document, data: bytes, amend: Mapping[str, object] | None = None
+    ) -> DocumentsResult:
+        target = self._target
+        deep = self._job.deep
+        upgraded = upgrade_document(data, document.codec, document.domain, target, amend=amend, deep=deep)
+        rows = census_rows(document, upgraded.census, target)
+        if problem := upgraded.census.problem:
+            return self._with_problem(rows, problem.in_document(document.name))
+        if upgraded.data is not None and len(upgraded.data) > document.limit:
+            # This is no problem of the game's, which reads the document as it is.
+            outgrown = too_large(document.limit, once_migrated=True)
+            return DocumentsResult(rows, problem=outgrown.in_document(document.name))
+        if document.domain == "Level" and not self._findings.missing_media:
+            missing = (name for name in upgraded.own_files if not _has_file(self._store, document, name))
+            self._findings.missing_media = tuple(islice(missing, _MOST_MISSING))
+        if upgraded.data is None:
+            return DocumentsResult(rows, rows_afterwards=rows)
+        losses = tuple(replace(loss, document=readable(document.name)) for loss in upgraded.losses)
+        rows_afterwards: tuple[DomainRow, ...] = ()
+        if deep:
+            census = take_census(upgraded.data, document.codec, document.domain, target)
+            rows_afterwards = census_rows(document, census, target)
+        edit = Edit(document.name, data, upgraded.data)
+        return DocumentsResult(rows, (edit,), losses, rows_afterwards=rows_afterwards)
+
+    def _read(self, document: Document) -> bytes:
+        try:
+            data = read_document(self._store, document)
+        except PackageError as error:
+            self._keep(document, error.problem)
+            raise
+        self._keep(document, data)
+        return data
+
+    def _keep(self, document: Document, content: bytes | Problem) -> None:
+        if self._findings.keeps_contents:
+            self._findings.contents[document] = content
+
+    def _unread(self, document: Document, problem: PackageError) -> DocumentsResult:
+        row = problem_row(document, None, problem, self._target)
+        return self._with_problem((row,), problem.in_document(document.name))
+
+    def _with_problem(self, rows: tuple[DomainRow, ...], problem: PackageError) -> DocumentsResult:
+        self._findings.note(problem)
+        return DocumentsResult(rows, problem=problem)
+
+
+def _has_file(store: Store, level: Document, name: str) -> bool:
+    """Whether the package has a file that a level names. Nothing outside the package is looked at."""
+    relative = posixpath.normpath(name)
+    if relative.startswith(("/", "../")) or "\0" in relative:
+        return False
+    inside = posixpath.join(posixpath.dirname(level.name), relative)
+    if store.container is Container.FOLDER:
+        return os.path.lexists(f"{store.path}/{inside}")
+    return inside in store.names
+
+
+def _joined(first: DocumentsResult, second: DocumentsResult) -> DocumentsResult:
+    problem = graver(first.problem, second.problem) if second.problem else first.problem
+    losses = first.losses
+    if second.losses:
+        losses = losses_of_package(losses + second.losses)
+    return DocumentsResult(
+        merged(first.rows + second.rows) if first.rows else second.rows,
+        first.edits + second.edits,
+        losses,
+        problem,
+        first.card or second.card,
+        second.claim if first.claim is None else first.claim,
+        merged(first.rows_afterwards + second.rows_afterwards),
+    )
+
+
+def _marked(rows: tuple[DomainRow, ...], outcome: Outcome) -> tuple[DomainRow, ...]:
+    return tuple(replace(row, domain_outcome=outcome) for row in rows)
