@@ -114,9 +114,7 @@ def _explained(error: Exception) -> tuple[Outcome, Problem]:
         path = os.path.normpath(error.filename) if isinstance(error.filename, str) else ""
         return outcome, Problem(reason, error.strerror or str(error), path)
     if isinstance(error, MemoryError):
-        return Outcome.DAMAGED, Problem(
-            Reason.OVER_LIMIT, "decoding it takes more memory than a worker may use"
-        )
+        return Outcome.DAMAGED, Problem(Reason.OVER_LIMIT, "reading it takes too much memory")
     return Outcome.FAILED, Problem(Reason.INTERNAL_ERROR, f"{type(error).__name__}: {error}")
 
 

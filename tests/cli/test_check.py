@@ -1,3 +1,4 @@
+import errno
 import gzip
 import json
 import os
@@ -9,6 +10,7 @@ import pytest
 from msgspec.structs import replace
 
 import levelshift
+from levelshift.catalogue.store import MIB, ArchiveLimits
 from levelshift.catalogue.zip import Zip
 from levelshift.engine import upgrade_document
 from levelshift.problems import FailedError, Reason
@@ -142,6 +144,25 @@ def test_every_kind_of_damage_has_a_sentence():
     reasons = list(Reason)
     damaged = reasons[reasons.index(Reason.BAD_JSON) : reasons.index(Reason.MODIFIED)]
     assert sorted(for_authors._BY_REASON) == sorted(damaged)
+
+
+@pytest.mark.parametrize("name", ["coworker.wav", "a.json: b.wav"])
+def test_a_file_that_is_too_large_is_named_whatever_its_name(catalogue, monkeypatch, name):
+    monkeypatch.setattr("levelshift.catalogue.opening.PACKAGE_LIMITS", ArchiveLimits(4096, MIB, 4 * MIB))
+    (package,) = levelshift.check(catalogue.add("a.zip", level_files() | {name: bytes(MIB + 1)})).packages
+    assert package.sentences[1].startswith(f"{name} is over a limit: larger than the limit of 1 MiB.")
+
+
+@pytest.mark.parametrize(
+    ("named", "shown"), [("a.zip/level.json", "level.json"), ("a.zip", "It"), ("a.zip2/level.json", "It")]
+)
+def test_an_error_of_the_system_names_no_path_of_the_server(catalogue, monkeypatch, named, shown):
+    def refuse(*_):
+        raise OSError(errno.ENAMETOOLONG, "File name too long", f"{catalogue.root}/{named}")
+
+    monkeypatch.setattr(Zip, "read", refuse)
+    (package,) = levelshift.check(catalogue.add("a.zip")).packages
+    assert package.sentences[1].startswith(f"{shown} is over a limit: File name too long.")
 
 
 def test_missing_media_is_named(catalogue):

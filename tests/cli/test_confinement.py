@@ -28,7 +28,7 @@ def test_a_package_gets_only_a_workers_memory(real, small_workers, command):
     path = real.add("a")
     os.truncate(path / "level.json", 300 * MIB)
     arguments = {"cat": (path, "level"), "diff": (path, path), "inspect": (path,)}[command]
-    with pytest.raises(levelshift.RunError, match="more memory than a worker may use"):
+    with pytest.raises(levelshift.RunError, match="reading it takes too much memory"):
         getattr(levelshift, command)(*arguments)
 
 
@@ -76,3 +76,10 @@ def test_controls_are_escaped_without_a_call_for_each():
     sys.setprofile(None)
     assert escaped == r"\u007fé\u009b\u202e".encode() * 1000
     assert len(calls) < 100
+
+
+def test_an_author_is_told_that_a_package_takes_too_much_memory(real, small_workers):
+    path = real.add("a")
+    os.truncate(path / "level.json", 300 * MIB)
+    (package,) = levelshift.check(path).packages
+    assert package.sentences[1].startswith("It is over a limit: reading it takes too much memory.")

@@ -60,7 +60,7 @@ def upgrade_document(
         with _no_collections():
             return _upgrade(data, codec, domain, target, claim, deep)
     except MemoryError:
-        problem = DamagedError(Reason.OVER_LIMIT, "its members do not fit in a worker's memory")
+        problem = DamagedError(Reason.OVER_LIMIT, "reading it takes too much memory")
         return DocumentUpgrade(Census(problem=problem))
 
 

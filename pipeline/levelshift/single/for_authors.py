@@ -1,17 +1,18 @@
 """The answer of `check`, in words for the player who made the level: what is wrong, where, and what to do.
 
-A package's `message` is written for operators. It is quoted only for the reasons whose messages speak of
-the package alone.
+A problem's `detail` is quoted only for the reasons whose details speak of the package alone.
 """
 
 import os
-import re
 from collections.abc import Iterator
 from enum import StrEnum
+from pathlib import PurePath
+
+from msgspec.structs import replace
 
 from levelshift.catalogue.quoting import shortened
 from levelshift.engine import Target
-from levelshift.problems import Reason
+from levelshift.problems import Problem, Reason
 from levelshift.report.writing.oldest import rejected_on_import
 from levelshift.results import Container, Kind, Note, Outcome, Result, printable, readable
 from levelshift.single.examining import Examined
@@ -93,9 +94,6 @@ _BY_NOTE = {
     ),
 }
 
-_IN_A_FILE = re.compile(r"(.*?\.(?:json|blob)(?:\.gpg)?|prefabs|themes|shapes|effects): (.*)", re.I | re.S)
-_ENVELOPE_THEN_MEMBER = re.compile(r"^(/\S*): (?=/)")
-
 
 def verdict_on(result: Result) -> Verdict:
     """What the importer rejects fails, even if the rest could not be read."""
@@ -131,14 +129,14 @@ def _faults(examined: Examined, target: Target, oldest_gv: str | None) -> Iterat
     for cause in rejected_on_import(result):
         yield _BY_REJECTION[cause]
     # What else is wrong with a tar.zst may be about zstd, which the author is told to give up anyway.
-    if not result.reason or _is_unchecked(result) or result.container is Container.TAR_ZST:
+    if result.problem is None or _is_unchecked(result) or result.container is Container.TAR_ZST:
         return
     if result.outcome is Outcome.REFUSED:
         yield _too_new(result, target, oldest_gv)
     elif result.outcome is Outcome.LOCKED:
-        yield _locked(result)
+        yield _locked(result, _file_of(result.problem, examined.path))
     else:
-        yield _damage(examined)
+        yield _damage(result.problem, _file_of(result.problem, examined.path))
 
 
 def _too_new(result: Result, target: Target, oldest_gv: str | None) -> str:
@@ -158,7 +156,7 @@ def _too_new(result: Result, target: Target, oldest_gv: str | None) -> str:
     return f"It was saved by a newer version of the game, perhaps a beta. {advice}"
 
 
-def _locked(result: Result) -> str:
+def _locked(result: Result, file: str) -> str:
     if result.container is Container.OTHER:
         return f"The file is not locked with a password in a way that the game can open. {_EXPORT}"
     if result.container is not Container.FOLDER and Note.LEVEL_UNVERIFIED in result.notes:
@@ -166,29 +164,26 @@ def _locked(result: Result) -> str:
             "The level inside the archive has a password of its own, and the game cannot import that. "
             "Export it from the game's editor, with no password or with one on the whole archive."
         )
-    file, _ = _file_and_detail(result.row().message or "")
     return f"{file or 'One of its files'} is encrypted, and the game cannot read it that way. {_SAVE}"
 
 
-def _damage(examined: Examined) -> str:
-    result = examined.result
-    # An error of the operating system names the whole path.
-    folder = readable(os.path.dirname(examined.path)).rstrip("/")
-    message = (
-        (result.row().message or "").removeprefix(f"{folder}/") if folder else result.row().message or ""
-    )
-    file, detail = _file_and_detail(message)
-    if result.reason == Reason.UNSAFE_ENTRY:
-        detail = message  # an entry's name can look like the start of a message
-    if result.reason == Reason.OVER_LIMIT and "worker" in detail:
-        detail = "reading it takes too much memory"
-    return _BY_REASON[Reason(str(result.reason))].format(file=file or "It", detail=detail)
+def _damage(problem: Problem, file: str) -> str:
+    if problem.pointer.startswith("/"):
+        # To an author the document is one tree, so the two places make one path.
+        detail = f"{problem.envelope}{problem.pointer} {problem.detail}"
+    else:
+        detail = replace(problem, document="").message
+    return _BY_REASON[problem.reason].format(file=file or "It", detail=detail)
 
 
-def _file_and_detail(message: str) -> tuple[str | None, str]:
-    if found := _IN_A_FILE.fullmatch(message):
-        return found[1], _ENVELOPE_THEN_MEMBER.sub(r"\1", found[2])
-    return None, message
+def _file_of(problem: Problem, package: str) -> str:
+    """The name that the file at fault has in its package. Empty if the fault is not in one file."""
+    if not os.path.isabs(problem.document):
+        return problem.document
+    # The operating system names the whole path, which is the server's business.
+    file = PurePath(problem.document)
+    folder = PurePath(readable(package))
+    return str(file.relative_to(folder)) if folder in file.parents else ""
 
 
 def _remarks(examined: Examined) -> Iterator[str]:
