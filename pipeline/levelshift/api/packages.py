@@ -14,9 +14,9 @@ from levelshift.run.options import DEFAULT_TIMEOUT, Options
 from levelshift.run.targets import choose_target
 
 if TYPE_CHECKING:
-    from levelshift.single.check import Checks
-    from levelshift.single.comparison import Comparison
-    from levelshift.single.inspection import Inspection
+    from levelshift.single.check import CheckResults
+    from levelshift.single.diff import Comparison
+    from levelshift.single.inspect import Inspection
 
 _DEFAULT_DIFFERENCES = 50
 
@@ -30,7 +30,7 @@ def check(
     timeout: float = DEFAULT_TIMEOUT,
     workers: int | None = None,
     migrations: Path | None = None,
-) -> "Checks":
+) -> "CheckResults":
     """Say of each package whether the game at `to` opens it, in sentences for its author."""
     from levelshift.single.check import check_packages
 
@@ -72,7 +72,7 @@ def diff(
     migrations: Path | None = None,
 ) -> "Comparison":
     """Compare two packages or documents by value. With `to`, both are first migrated in memory."""
-    from levelshift.single.comparison import compare_named
+    from levelshift.single.diff import compare_named
 
     if limit < 1:
         raise UsageError(f"--limit is {limit}; give 1 or more")
@@ -91,7 +91,7 @@ def inspect(
     migrations: Path | None = None,
 ) -> "Inspection":
     """Explain one package: what an upgrade would do to it, and what past runs did."""
-    from levelshift.single.inspection import inspect_package
+    from levelshift.single.inspect import inspect_package
 
     options = Options(to=to, timeout=timeout, migrations=real(migrations))
     with stopping_on_io_error("cannot inspect"):

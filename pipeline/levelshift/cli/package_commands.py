@@ -34,7 +34,7 @@ def check(as_json: bool, **options: Any) -> int:
     Reads everything and writes nothing. What it prints can be sent to the author as it is.
     Exits 0 if all pass, 3 if one does not, and 1 if one could not be checked.
     """
-    from levelshift.cli.check_text import check_lines, unchecked_lines
+    from levelshift.cli.package_text import check_lines, unchecked_lines
 
     with showing_warnings():
         checks = levelshift.check(**options)
@@ -93,7 +93,7 @@ def diff(as_json: bool, **options: Any) -> int:
     Encodings and containers play no part, and media is not compared.
     Exits 0 if they are the same, 3 if they differ, and 1 if one cannot be read.
     """
-    from levelshift.cli.difference_text import comparison_lines
+    from levelshift.cli.package_text import comparison_lines
 
     comparison = levelshift.diff(**shared.given(options))
     show(comparison, comparison_lines, as_json)

@@ -1,27 +1,87 @@
-"""What `inspect` prints. The caller makes other people's text safe to print."""
+"""What `check`, `diff` and `inspect` print. The caller makes other people's text safe to print."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from levelshift.cli.difference_text import difference_lines
-from levelshift.cli.tables import size, table
+from levelshift.cli.tables import count_of, size, table
 from levelshift.cli.text import history_lines
-from levelshift.results import Loss, Outcome, PackageRow
-from levelshift.single.inspection import DocumentInfo, Inspection
-from levelshift.single.past_changes import PastChange, Standing
+from levelshift.engine import Difference
+from levelshift.results import Loss, Outcome, PackageRow, printable
+from levelshift.single.check import CheckResults
+from levelshift.single.diff import Comparison, DocumentDifferences
+from levelshift.single.for_authors import Verdict
+from levelshift.single.inspect import ChangeStanding, DocumentInfo, Inspection, PastChange
 
+_MOST_DOCUMENTS = 20
 _MOST_LOSSES = 50
 _LONGEST_VALUE = 60
 _VERDICTS = {Outcome.CURRENT: "nothing to do", Outcome.PENDING: "an upgrade would migrate it"}
 _STANDINGS = {
-    Standing.STANDS: "this stands",
-    Standing.ROLLED_BACK: "this was rolled back",
-    Standing.NOT_APPLIED: "the originals are in place",
-    Standing.CHANGED_SINCE: "the package has changed since",
+    ChangeStanding.STANDS: "this stands",
+    ChangeStanding.ROLLED_BACK: "this was rolled back",
+    ChangeStanding.NOT_APPLIED: "the originals are in place",
+    ChangeStanding.CHANGED_SINCE: "the package has changed since",
 }
 
 
+def check_lines(checks: CheckResults) -> Iterator[str]:
+    """What `check` prints on stdout, which can be sent to the author."""
+    for package in checks.packages:
+        headline, *rest = package.sentences
+        yield headline
+        for sentence in rest:
+            yield f"  {sentence}"
+
+
+def unchecked_lines(checks: CheckResults) -> Iterator[str]:
+    """What `check` prints on stderr: why a package has no answer. These may name the server's paths."""
+    for package in checks.packages:
+        if package.verdict is Verdict.UNCHECKED:
+            yield printable(f"cannot check {package.path}: {package.reason}: {package.message}")
+
+
+def comparison_lines(comparison: Comparison) -> Iterator[str]:
+    """All that `diff` prints."""
+    migrated = f", once migrated to {comparison.target}" if comparison.target else ""
+    compared = count_of(comparison.compared, "document")
+    if comparison.is_same:
+        yield f"No difference in {compared}{migrated}."
+        return
+    yield from _differences(comparison.documents, "raise --limit to see them")
+    yield f"Differences in {len(comparison.documents):,} of {compared}{migrated}."
+
+
+def _differences(documents: Sequence[DocumentDifferences], advice: str) -> Iterator[str]:
+    """Each document with its differences. `advice` says how to see those that are left out."""
+    for document in documents[:_MOST_DOCUMENTS]:
+        yield _names_compared(document)
+        for difference in document.differences:
+            yield f"  {_difference(difference)}"
+        if document.has_more:
+            yield f"  and more; {advice}"
+    if len(documents) > _MOST_DOCUMENTS:
+        yield f"and {count_of(len(documents) - _MOST_DOCUMENTS, 'more document')}; see --json"
+
+
+def _names_compared(document: DocumentDifferences) -> str:
+    if document.new is None:
+        return f"{document.old}: only in the first"
+    if document.old is None:
+        return f"{document.new}: only in the second"
+    if document.old == document.new:
+        return document.old
+    return f"{document.old} -> {document.new}"
+
+
+def _difference(difference: Difference) -> str:
+    if difference.old is None:
+        return f"+ {difference.location}: {difference.new}"
+    if difference.new is None:
+        return f"- {difference.location}: {difference.old}"
+    return f"~ {difference.location}: {difference.old} -> {difference.new}"
+
+
 def inspection_lines(inspection: Inspection) -> Iterator[str]:
-    """The package, its documents, its verdict and its past."""
+    """All that `inspect` prints: the package, its documents, its verdict and its past."""
     package = inspection.package
     yield from _facts(package)
     for document in inspection.documents:
@@ -90,14 +150,14 @@ def _upgrade(inspection: Inspection) -> Iterator[str]:
         yield f"{move}: {change.description or change.step}"
     if inspection.min_generation_after_upgrade not in (None, package.min_generation):
         yield f"min_generation {package.min_generation} -> {inspection.min_generation_after_upgrade}"
-    yield from difference_lines(inspection.differences, "'upgrade --into' and then 'diff' show them all")
+    yield from _differences(inspection.differences, "'upgrade --into' and then 'diff' show them all")
     yield from _losses(package.losses)
 
 
 def _past(change: PastChange) -> Iterator[str]:
     for row in change.domains:
         yield f"{row.domain} {row.from_generation} -> {row.to_generation}"
-    yield from difference_lines(change.differences, "'cat --before' prints the original")
+    yield from _differences(change.differences, "'cat --before' prints the original")
     for name in change.uncompared:
         yield f"{name}: not compared without the run's own steps; 'cat --before' prints the original"
     yield from _losses(change.losses)

@@ -1,28 +1,46 @@
-"""`check`, top to bottom: choose each package's target, have workers read it, and word the answer."""
+"""`check`: whether the game will open a package.
+
+Each package is read in full by a worker. What only keeps levelshift from migrating it is not held against it.
+"""
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import closing, suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from levelshift.catalogue.archives import open_archive
+from levelshift.catalogue.layout import archive_layout
+from levelshift.catalogue.listing import list_folder
+from levelshift.catalogue.opening import EVERY_DOCUMENT
+from levelshift.catalogue.store import PACKAGE_LIMITS, open_regular
+from levelshift.catalogue.zip import Zip
 from levelshift.engine import Target
 from levelshift.errors import RunError
-from levelshift.problems import FailedError
+from levelshift.problems import DamagedError, FailedError, LockedError, Reason, RefusedError
 from levelshift.reasons import left_alone
 from levelshift.report.writing.oldest import GameVersions, rejected_on_import
-from levelshift.results import Container, Kind, Note, blank_result, readable
+from levelshift.results import Container, Kind, Note, Outcome, Result, blank_result, readable
 from levelshift.run import driver
 from levelshift.run.options import Options
 from levelshift.single.confinement import map_in_workers
-from levelshift.single.examining import Examined, examine_batch
-from levelshift.single.for_authors import Verdict, sentences_for, verdict_on
-from levelshift.single.paths import existing, target_at
+from levelshift.single.for_authors import Examination, Verdict, sentences_for, verdict_on
+from levelshift.single.opening import existing_place, target_at
+from levelshift.stages.documents import STEP_REASONS, Findings
+from levelshift.stages.job import Job
+from levelshift.stages.migrate import migrate
+from levelshift.stages.named import preflight_named
+
+_PERHAPS_OURS = (*STEP_REASONS, Reason.OVER_LIMIT)
+"""The reasons that may come of our migration alone, which can also push a package over a limit."""
+_PASSWORD_PACKET_STARTS = b"\x8c\x8d\x8e\x8f\xc3"
+"""The first bytes that OpenPGP's packet 3 can have. A message for a public key starts with packet 1."""
 
 
-class Checked(Struct, frozen=True, kw_only=True):
-    """The answer for one package."""
+class PackageCheck(Struct, frozen=True, kw_only=True):
+    """The answer of `check` for one package."""
 
     path: str
     """As it was given."""
@@ -42,17 +60,17 @@ class Checked(Struct, frozen=True, kw_only=True):
     notes: tuple[Note, ...]
 
 
-class Checks(Struct, frozen=True):
-    """`check --json` prints exactly this."""
+class CheckResults(Struct, frozen=True):
+    """The answers for all packages. `check --json` prints exactly this."""
 
     exit_code: int
-    packages: list[Checked]
+    packages: list[PackageCheck]
     """In the order in which they were given."""
 
 
-def check_packages(paths: Sequence[str], catalogue: str | None, options: Options) -> Checks:
-    """Every path must exist, or nothing is checked."""
-    places = [existing(path, catalogue) for path in paths]
+def check_packages(paths: Sequence[str], catalogue: str | None, options: Options) -> CheckResults:
+    """Check each package at its own target. Every path must exist, or nothing is checked."""
+    places = [existing_place(path, catalogue) for path in paths]
     # An upload's own folder has no say: its author could have put a catalogue's state into it.
     targets = {
         folder: target_at(folder, catalogue, options.to, options.migrations)
@@ -63,44 +81,125 @@ def check_packages(paths: Sequence[str], catalogue: str | None, options: Options
         by_version[targets[os.path.dirname(place)].release.gv].append(place)
     found = {}
     for gv, group in by_version.items():
-        for examined in map_in_workers(examine_batch, group, replace(options, to=gv), _unchecked):
-            found[examined.path] = examined
-    releases = GameVersions(next(iter(targets.values())).registry)
+        for examination in map_in_workers(_examine_batch, group, replace(options, to=gv), _lost):
+            found[examination.path] = examination
+    versions = GameVersions(next(iter(targets.values())).registry)
     packages = [
-        _answer(path, found[place], targets[os.path.dirname(place)], releases)
+        _answer(path, found[place], targets[os.path.dirname(place)], versions)
         for path, place in zip(paths, places, strict=True)
     ]
-    return Checks(_exit_code(packages), packages)
+    return CheckResults(_exit_code(packages), packages)
 
 
-def _unchecked(place: str, cause: FailedError) -> Examined:
-    return Examined(place, left_alone(blank_result(os.path.basename(place)), cause))
+def _lost(place: str, cause: FailedError) -> Examination:
+    """The examination of a package whose worker died or hung."""
+    return Examination(place, left_alone(blank_result(os.path.basename(place)), cause))
 
 
-def _answer(path: str, examined: Examined, target: Target, releases: GameVersions) -> Checked:
-    result = releases.row_of(examined.result)
+def _answer(path: str, examination: Examination, target: Target, versions: GameVersions) -> PackageCheck:
+    row = versions.row_of(examination.result)
     name = os.path.basename(os.path.abspath(path))
-    return Checked(
+    return PackageCheck(
         path=readable(path),
-        verdict=verdict_on(examined.result),
-        sentences=sentences_for(name, examined, target, result.oldest_gv),
+        verdict=verdict_on(examination.result),
+        sentences=sentences_for(name, examination, target, row.oldest_gv),
         target_gv=target.release.gv,
-        oldest_gv=result.oldest_gv,
-        kind=result.kind,
-        container=result.container,
-        level_id=result.level_id,
-        title=result.title,
-        reason=result.reason,
-        message=result.message,
-        rejected_on_import=tuple(rejected_on_import(result)),
-        notes=result.notes,
+        oldest_gv=row.oldest_gv,
+        kind=row.kind,
+        container=row.container,
+        level_id=row.level_id,
+        title=row.title,
+        reason=row.reason,
+        message=row.message,
+        rejected_on_import=tuple(rejected_on_import(row)),
+        notes=row.notes,
     )
 
 
-def _exit_code(packages: Sequence[Checked]) -> int:
+def _exit_code(packages: Sequence[PackageCheck]) -> int:
     verdicts = {package.verdict for package in packages}
     if Verdict.UNCHECKED in verdicts:
         return RunError.exit_code
     if Verdict.FAILS in verdicts:
         return driver.NEEDS_ATTENTION
     return 0
+
+
+def _examine_batch(job: Job, paths: Iterable[str]) -> list[Examination]:
+    """Examine the packages at these absolute paths. This runs in a worker."""
+    return [_examine_safely(job, path) for path in paths]
+
+
+def _examine_safely(job: Job, path: str) -> Examination:
+    folder, name = os.path.split(path)
+    beside = replace(job, root=folder)
+    vars(beside)["target"] = job.target  # with the codecs that it has compiled
+    try:
+        return _examine(beside, name, path)
+    except Exception as error:
+        return Examination(path, left_alone(blank_result(name), error))
+
+
+def _examine(job: Job, name: str, path: str) -> Examination:
+    os.stat(path)  # or a package that we may not see would count as no package
+    package = preflight_named(job, name)
+    result = package.result
+    if not package.must_open:
+        if result.reason == Reason.ENCRYPTED:
+            return _examine_encrypted(job, path, result)
+        return Examination(path, result)
+    findings = Findings()
+    with closing(migrate(job, package, findings)) as plan:
+        result = replace(plan.result, losses=())
+    if result.reason in _PERHAPS_OURS:
+        outcome, problem = findings.game_problem or (Outcome.PENDING, None)
+        result = result.unwritten(outcome, problem)
+    if result.reason:
+        return Examination(path, result)
+    names = list_folder(path).documents if result.container is Container.FOLDER else ()
+    names_with_capitals = tuple(name for name in sorted(names) if name != name.lower())
+    return Examination(
+        path, result, missing_media=findings.missing_media, names_with_capitals=names_with_capitals
+    )
+
+
+def _examine_encrypted(job: Job, path: str, result: Result) -> Examination:
+    """Judge a package that a run calls `locked`, and the game may yet open.
+
+    The importer asks for the password of a whole archive, but not for that of a document inside one.
+    """
+    if result.container is Container.OTHER and _starts_with_password_packet(path):
+        return Examination(path, _unverified(result, ()), needs_password=True)
+    if result.container is Container.ZIP and (names := _names_of_encrypted_zip(path)):
+        try:
+            layout = archive_layout(names)
+        except DamagedError as problem:
+            return Examination(path, left_alone(result, problem))
+        result = replace(result, kind=layout.kind)
+        if layout.manifest and layout.manifest.domain not in job.target.ceilings:
+            message = f"{job.target.release} has no domain '{layout.manifest.domain}'"
+            return Examination(path, left_alone(result, RefusedError(Reason.NEWER_DOMAIN, message)))
+        if not any(document.encrypted for document in layout.every_document):
+            return Examination(path, _unverified(result, layout.notes), needs_password=True)
+    return Examination(path, result)
+
+
+def _unverified(result: Result, notes: tuple[Note, ...]) -> Result:
+    return replace(result, problem=None, notes=(*notes, Note.LEVEL_UNVERIFIED))
+
+
+def _starts_with_password_packet(path: str) -> bool:
+    fd, _ = open_regular(path)
+    with open(fd, "rb") as file:
+        return file.read(1) in _PASSWORD_PACKET_STARTS
+
+
+def _names_of_encrypted_zip(path: str) -> list[str]:
+    """The names in a zip with a password, which leaves them readable. Empty for any other archive."""
+    with closing(open_archive(path, EVERY_DOCUMENT)) as archive, suppress(DamagedError):
+        try:
+            if isinstance(archive, Zip):
+                archive.accept(PACKAGE_LIMITS)
+        except LockedError:
+            return archive.names
+    return []

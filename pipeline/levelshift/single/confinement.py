@@ -13,7 +13,7 @@ from levelshift.problems import FailedError
 from levelshift.reasons import stopping_on_io_error
 from levelshift.run import driver
 from levelshift.run.options import Options
-from levelshift.single.reading import stopping_on_problem
+from levelshift.single.opening import stopping_on_problem
 from levelshift.stages.job import Job, build_of
 from levelshift.workers.batches import Lost
 from levelshift.workers.limits import usable_workers
@@ -30,7 +30,7 @@ def map_in_workers(
     options: Options,
     when_lost: Callable[[_Item, FailedError], _Value],
 ) -> Iterator[_Value]:
-    """A value for each item, in any order. `when_lost` gives that of an item whose worker died or hung."""
+    """Yield a value for each item, in any order. `when_lost` gives that of one whose worker died or hung."""
     job = Job(root="/", to=options.to, migrations=options.migrations, deep=True)
     job = replace(job, build=build_of(job.target.registry))
     options = replace(options, workers=min(options.workers or usable_workers(), len(items)))
@@ -49,7 +49,7 @@ def map_in_workers(
 
 
 def call_in_worker(work: Callable[[], _Value], options: Options, what: str) -> _Value:
-    """What `work` returns or raises. Past a limit it is a RunError, whose message starts with `what`.
+    """Call `work` in a worker. Past a limit this raises a RunError, whose message starts with `what`.
 
     Give `work` only real paths: a name such as /dev/stdin means another file in a worker.
     """

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from enum import StrEnum
 from pathlib import PurePath
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from levelshift.catalogue.quoting import shortened
@@ -15,7 +16,20 @@ from levelshift.engine import Target
 from levelshift.problems import Problem, Reason
 from levelshift.report.writing.oldest import rejected_on_import
 from levelshift.results import Container, Kind, Note, Outcome, Result, printable, readable
-from levelshift.single.examining import Examined
+
+
+class Examination(Struct, frozen=True):
+    """What `check` found in one package. The result has a problem only if the game or the check has one."""
+
+    path: str
+    """Its real path on the server."""
+    result: Result
+    needs_password: bool = False
+    """The whole archive is encrypted in a way that the game's importer opens."""
+    missing_media: tuple[str, ...] = ()
+    """The first few files that the level names and the package lacks."""
+    names_with_capitals: tuple[str, ...] = ()
+    """A folder's documents that only a file system which ignores letter case finds."""
 
 
 class Verdict(StrEnum):
@@ -96,7 +110,7 @@ _BY_NOTE = {
 
 
 def verdict_on(result: Result) -> Verdict:
-    """What the importer rejects fails, even if the rest could not be read."""
+    """Judge a package. What the importer rejects fails, even if the rest could not be read."""
     if rejected_on_import(result):
         return Verdict.FAILS
     if _is_unchecked(result):
@@ -106,17 +120,19 @@ def verdict_on(result: Result) -> Verdict:
     return Verdict.PASSES
 
 
-def sentences_for(name: str, examined: Examined, target: Target, oldest_gv: str | None) -> tuple[str, ...]:
-    """The answer first. Then each fault, or for a package that passes, what is worth knowing."""
-    result = examined.result
+def sentences_for(
+    name: str, examination: Examination, target: Target, oldest_gv: str | None
+) -> tuple[str, ...]:
+    """Word the answer, and then each fault or, for a package that passes, what is worth knowing."""
+    result = examination.result
     verdict = verdict_on(result)
     sentences = [_HEADLINES[verdict].format(name=name, game=_game(target.release.gv))]
     if verdict is Verdict.UNCHECKED:
         sentences.append(_TRY_LATER)
     elif verdict is Verdict.FAILS:
-        sentences += _faults(examined, target, oldest_gv)
+        sentences += _faults(examination, target, oldest_gv)
     else:
-        sentences += _remarks(examined)
+        sentences += _remarks(examination)
     return tuple(map(printable, sentences))
 
 
@@ -124,8 +140,8 @@ def _is_unchecked(result: Result) -> bool:
     return result.outcome in (Outcome.FAILED, Outcome.CHANGED)
 
 
-def _faults(examined: Examined, target: Target, oldest_gv: str | None) -> Iterator[str]:
-    result = examined.result
+def _faults(examination: Examination, target: Target, oldest_gv: str | None) -> Iterator[str]:
+    result = examination.result
     for cause in rejected_on_import(result):
         yield _BY_REJECTION[cause]
     # What else is wrong with a tar.zst may be about zstd, which the author is told to give up anyway.
@@ -134,9 +150,9 @@ def _faults(examined: Examined, target: Target, oldest_gv: str | None) -> Iterat
     if result.outcome is Outcome.REFUSED:
         yield _too_new(result, target, oldest_gv)
     elif result.outcome is Outcome.LOCKED:
-        yield _locked(result, _file_of(result.problem, examined.path))
+        yield _locked(result, _file_of(result.problem, examination.path))
     else:
-        yield _damage(result.problem, _file_of(result.problem, examined.path))
+        yield _damage(result.problem, _file_of(result.problem, examination.path))
 
 
 def _too_new(result: Result, target: Target, oldest_gv: str | None) -> str:
@@ -186,16 +202,16 @@ def _file_of(problem: Problem, package: str) -> str:
     return str(file.relative_to(folder)) if folder in file.parents else ""
 
 
-def _remarks(examined: Examined) -> Iterator[str]:
-    notes = examined.result.notes
-    if examined.needs_password:
+def _remarks(examination: Examination) -> Iterator[str]:
+    notes = examination.result.notes
+    if examination.needs_password:
         yield "The archive has a password, so what is in it was not checked. Players need the password."
     elif Note.LEVEL_UNVERIFIED in notes:
         yield "The level has a password, so its content was not checked. Players need the password."
     if Note.MISSING_MEDIA in notes:
-        names = ", ".join(f'"{shortened(name)}"' for name in examined.missing_media)
+        names = ", ".join(f'"{shortened(name)}"' for name in examination.missing_media)
         yield f"The level uses files that are not included, such as {names}. Add them, and export it again."
-    for name in examined.capitalised:
+    for name in examination.names_with_capitals:
         yield f"On some systems the game will not find {name}. Rename it to {name.lower()}."
     for note in notes:
         if note in _BY_NOTE:

@@ -10,8 +10,8 @@ from levelshift.state.journal import Damage, Entry, Original, Position
 from levelshift.state.runs import RunFolder
 
 
-class Kept(NamedTuple):
-    """One original, and where its bytes are."""
+class KeptOriginal(NamedTuple):
+    """A document as it was before a run, and where the journal keeps its bytes."""
 
     original: Original
     entry: Entry
@@ -20,8 +20,8 @@ class Kept(NamedTuple):
     """Whether it was asked for by the path of its own file, and not by its package's."""
 
 
-def kept_in_run(folder: RunFolder, place: str) -> tuple[list[Kept], list[str]]:
-    """The originals of the package or file at a real path, and the damage that may hide others."""
+def originals_in_run(folder: RunFolder, place: str) -> tuple[list[KeptOriginal], list[str]]:
+    """Find the originals of the package or file at a real path, and the damage that may hide others."""
     relative = os.path.relpath(place, folder.root)
     kept = {}
     damage = []
@@ -33,12 +33,12 @@ def kept_in_run(folder: RunFolder, place: str) -> tuple[list[Kept], list[str]]:
             is_named = _file_of(item.entry, original) == relative
             if is_named or item.entry.path == relative:
                 # A batch that was retried has a second entry, which is the one that counts.
-                kept[original.name] = Kept(original, item.entry, item.position, is_named)
+                kept[original.name] = KeptOriginal(original, item.entry, item.position, is_named)
     return list(kept.values()), damage
 
 
-def read_original(kept: Kept) -> bytes:
-    """Its exact bytes."""
+def read_original(kept: KeptOriginal) -> bytes:
+    """Read an original's exact bytes, and check them against their hash."""
     data = journal.read_originals(kept.position)[kept.entry.documents.index(kept.original)]
     if journal.digest(data) != kept.original.old_sha256:
         raise RunError(f"the journal's {kept.original.name} fails its hash")

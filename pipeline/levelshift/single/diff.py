@@ -4,12 +4,11 @@ import os
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
-from typing import NamedTuple
 
-from msgspec import Struct, structs
+from msgspec import Struct
+from msgspec.structs import replace
 
 from levelshift.catalogue.layout import Document
 from levelshift.catalogue.opening import Opened, read_document
@@ -29,14 +28,20 @@ from levelshift.results import Kind, Note, readable
 from levelshift.run.driver import NEEDS_ATTENTION
 from levelshift.run.options import Options
 from levelshift.single.confinement import call_in_worker
-from levelshift.single.paths import existing
-from levelshift.single.reading import UNKNOWN, job_beside, open_named, stem_of, stopping_on_problem
+from levelshift.single.opening import (
+    UNNAMED_DOMAIN,
+    existing_place,
+    job_beside,
+    open_named,
+    stem_of,
+    stopping_on_problem,
+)
 from levelshift.stages.migrate import migrate
 from levelshift.stages.named import preflight_named
 from levelshift.stages.plan import Rewrite
 
-_SHORTENED_TO = 10
-_SHORTENED_VALUE = 60
+_FIRST_FEW = 10
+_LONGEST_VALUE = 60
 
 
 class DocumentDifferences(Struct, frozen=True):
@@ -51,7 +56,7 @@ class DocumentDifferences(Struct, frozen=True):
 
 
 class Comparison(Struct, frozen=True):
-    """`diff --json` prints exactly this."""
+    """How two packages or documents differ. `diff --json` prints exactly this."""
 
     is_same: bool
     exit_code: int
@@ -63,8 +68,7 @@ class Comparison(Struct, frozen=True):
     """Those that differ."""
 
 
-@dataclass(frozen=True)
-class _Side:
+class _Operand(Struct, frozen=True):
     """One of the two things to compare."""
 
     path: str
@@ -79,12 +83,12 @@ class _Side:
 
     def read(self, document: Document) -> bytes:
         with stopping_on_problem(_cannot_read(self.path, document)):
-            if document.encrypted:
+            if document.encrypted:  # two of these can still be equal byte for byte
                 return self.opened.store.read(document.name, document.limit)
             return read_document(self.opened.store, document)
 
 
-class _Content(NamedTuple):
+class _OperandDocument(Struct, frozen=True):
     """One side's document, as it is compared."""
 
     path: str
@@ -93,8 +97,8 @@ class _Content(NamedTuple):
 
 
 def compare_named(old_path: str, new_path: str, limit: int, options: Options) -> Comparison:
-    """A bare file is compared with the one document of a package that it can be."""
-    named = [(path, existing(path, None)) for path in (old_path, new_path)]
+    """Compare what is at two paths. A bare file is compared with the one document that it can stand for."""
+    named = [(path, existing_place(path, None)) for path in (old_path, new_path)]
     work = partial(_compare_places, named, options.to, options.migrations, limit)
     return call_in_worker(work, options, f"cannot compare {old_path} with {new_path}")
 
@@ -116,24 +120,22 @@ def _compare_places(
             if first is None or second is None:
                 differing.append(DocumentDifferences(_name(first), _name(second), []))
                 continue
-            before = _Content(old.path, first, old_edits.get(first.name) or old.read(first))
-            after = _Content(new.path, second, new_edits.get(second.name) or new.read(second))
+            before = _OperandDocument(old.path, first, old_edits.get(first.name) or old.read(first))
+            after = _OperandDocument(new.path, second, new_edits.get(second.name) or new.read(second))
             if found := _compare(before, after, registry, limit):
                 differing.append(found)
     exit_code = NEEDS_ATTENTION if differing else 0
     return Comparison(not differing, exit_code, str(target.release) if target else None, len(keys), differing)
 
 
-def shortened_differences(
-    document: Document, old: bytes, new: bytes, registry: Registry
-) -> DocumentDifferences:
-    """The first few changes that an upgrade makes to a document. A problem is raised."""
+def first_differences(document: Document, old: bytes, new: bytes, registry: Registry) -> DocumentDifferences:
+    """The first few changes that an upgrade makes to a document, for `inspect`. Raises its problem."""
     codec = document.codec
-    found = differences(old, codec, new, codec, document.domain, registry, _SHORTENED_VALUE)
-    return _first(found, _SHORTENED_TO, document, document)
+    found = differences(old, codec, new, codec, document.domain, registry, _LONGEST_VALUE)
+    return _first(found, _FIRST_FEW, document, document)
 
 
-def _open(path: str, place: str, registry: Registry, stores: ExitStack) -> _Side:
+def _open(path: str, place: str, registry: Registry, stores: ExitStack) -> _Operand:
     with stopping_on_problem(f"cannot read {path}"):
         opened = open_named(place)
     stores.enter_context(closing(opened.store))
@@ -141,17 +143,19 @@ def _open(path: str, place: str, registry: Registry, stores: ExitStack) -> _Side
     wrapping = ""
     if Note.WRAPPED in opened.layout.notes:
         wrapping = posixpath.dirname(documents[0].name) + "/"
-    side = _Side(path, place, opened, {stem_of(each.name.removeprefix(wrapping)): each for each in documents})
-    if documents[0].domain != UNKNOWN:
-        return side
-    domain = guess_domain(side.read(documents[0]), documents[0].codec, registry)
-    return _as_domain(side, domain or UNKNOWN)
+    operand = _Operand(
+        path, place, opened, {stem_of(each.name.removeprefix(wrapping)): each for each in documents}
+    )
+    if documents[0].domain != UNNAMED_DOMAIN:
+        return operand
+    domain = guess_domain(operand.read(documents[0]), documents[0].codec, registry)
+    return _as_domain(operand, domain or UNNAMED_DOMAIN)
 
 
-def _aligned(old: _Side, new: _Side) -> tuple[_Side, _Side]:
+def _aligned(old: _Operand, new: _Operand) -> tuple[_Operand, _Operand]:
     """The same two, with the documents that are to be compared under the same keys."""
     if old.is_bare and new.is_bare:
-        domains = {_only(old).domain, _only(new).domain} - {UNKNOWN}
+        domains = {_only(old).domain, _only(new).domain} - {UNNAMED_DOMAIN}
         if not domains:
             raise UsageError(f"neither {old.path} nor {new.path} is a document of the game")
         if len(domains) > 1:
@@ -167,7 +171,8 @@ def _aligned(old: _Side, new: _Side) -> tuple[_Side, _Side]:
     return old, new
 
 
-def _counterpart(package: _Side, bare: _Side) -> _Side:
+def _counterpart(package: _Operand, bare: _Operand) -> _Operand:
+    """Narrow a package to the one document that a bare file can be compared with."""
     ((key, wanted),) = bare.documents.items()
     fitting = [document for document in package.documents.values() if document.domain == wanted.domain]
     if len(fitting) > 1:
@@ -180,27 +185,27 @@ def _counterpart(package: _Side, bare: _Side) -> _Side:
     return replace(package, documents={key: fitting[0]})
 
 
-def _only(bare: _Side) -> Document:
+def _only(bare: _Operand) -> Document:
     (document,) = bare.documents.values()
     return document
 
 
-def _as_domain(bare: _Side, domain: str) -> _Side:
-    return replace(bare, documents={domain: structs.replace(_only(bare), domain=domain)})
+def _as_domain(bare: _Operand, domain: str) -> _Operand:
+    return replace(bare, documents={domain: replace(_only(bare), domain=domain)})
 
 
-def _unlike(old: _Side, old_kind: str, new: _Side, new_kind: str) -> UsageError:
+def _unlike(old: _Operand, old_kind: str, new: _Operand, new_kind: str) -> UsageError:
     return UsageError(f"{old.path} is a {old_kind} and {new.path} is a {new_kind}; give two of one kind")
 
 
-def _migrated(side: _Side, target: Target, migrations: str | None) -> dict[str, bytes]:
+def _migrated(operand: _Operand, target: Target, migrations: str | None) -> dict[str, bytes]:
     """By name, the documents that an upgrade would write."""
-    cannot = f"cannot migrate {side.path} to {target.release}"
-    if side.is_bare:
+    cannot = f"cannot migrate {operand.path} to {target.release}"
+    if operand.is_bare:
         with stopping_on_problem(cannot):
-            return _migrated_document(_only(side), side.read(_only(side)), target)
-    job = job_beside(side.place, target.release.gv, migrations)
-    with closing(migrate(job, preflight_named(job, os.path.basename(side.place)))) as plan:
+            return _migrated_document(_only(operand), operand.read(_only(operand)), target)
+    job = job_beside(operand.place, target.release.gv, migrations)
+    with closing(migrate(job, preflight_named(job, os.path.basename(operand.place)))) as plan:
         if plan.result.problem:
             raise RunError(f"{cannot}: {plan.result.problem.message}")
         edits = plan.edits if isinstance(plan, Rewrite) else ()
@@ -219,7 +224,9 @@ def _migrated_document(document: Document, data: bytes, target: Target) -> dict[
     return {document.name: upgraded.data or data}
 
 
-def _compare(old: _Content, new: _Content, registry: Registry, limit: int) -> DocumentDifferences | None:
+def _compare(
+    old: _OperandDocument, new: _OperandDocument, registry: Registry, limit: int
+) -> DocumentDifferences | None:
     first = old.document
     second = new.document
     if first.encrypted or second.encrypted:
@@ -231,17 +238,18 @@ def _compare(old: _Content, new: _Content, registry: Registry, limit: int) -> Do
         try:
             compared = _first(found, limit, first, second)
         except PackageError:
-            _blame(old, registry)
-            _blame(new, registry)
+            _raise_own_problem(old, registry)
+            _raise_own_problem(new, registry)
             raise
     return compared if compared.differences else None
 
 
-def _blame(content: _Content, registry: Registry) -> None:
-    """The comparison does not say on which side it met a problem, so each is read alone."""
-    path, document, data = content
-    with stopping_on_problem(_cannot_read(path, document)):
-        alone = upgrade_document(data, document.codec, document.domain, Target(registry, None), deep=True)
+def _raise_own_problem(content: _OperandDocument, registry: Registry) -> None:
+    """Read one document alone and raise its problem, since a comparison does not say which side had it."""
+    document = content.document
+    with stopping_on_problem(_cannot_read(content.path, document)):
+        newest = Target(registry, None)
+        alone = upgrade_document(content.data, document.codec, document.domain, newest, deep=True)
         if isinstance(alone.census.problem, DamagedError | RefusedError):
             raise alone.census.problem
 
@@ -253,7 +261,7 @@ def _cannot_read(path: str, document: Document) -> str:
 
 
 def _first(found: Iterator[Difference], limit: int, old: Document, new: Document) -> DocumentDifferences:
-    """Only one more than the limit is looked for, since a level can differ in a million places."""
+    """Take differences up to the limit. Only one more is looked for, since a level can have a million."""
     taken = list(islice(found, limit))
     return DocumentDifferences(_name(old), _name(new), taken, has_more=next(found, None) is not None)
 

@@ -1,0 +1,329 @@
+"""`inspect`: one package's documents, its verdict, what an upgrade would do to it, and what past runs did."""
+
+import os
+import posixpath
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing, suppress
+from enum import StrEnum
+from functools import partial
+from itertools import chain
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from levelshift.catalogue.archives import named_like_archive
+from levelshift.catalogue.layout import (
+    DOCUMENT_NAMES,
+    LIBRARY,
+    PROFILE_MANIFEST,
+    ROOT_DOMAINS,
+    Document,
+    document_named,
+    player_domain,
+)
+from levelshift.catalogue.roots import STATE, catalogue_around
+from levelshift.catalogue.store import encrypted
+from levelshift.engine import Registry, StepInfo, Target, take_census, upgrade_document
+from levelshift.errors import RunError, UsageError
+from levelshift.problems import PackageError, Problem, Reason
+from levelshift.report.writing.oldest import GameVersions
+from levelshift.results import Basis, Container, DomainRow, Kind, Loss, Outcome, PackageRow, Result, readable
+from levelshift.run.options import Options
+from levelshift.single.confinement import call_in_worker
+from levelshift.single.diff import DocumentDifferences, first_differences
+from levelshift.single.opening import UNNAMED_DOMAIN, existing_place, job_beside, stem_of, target_at
+from levelshift.single.originals import KeptOriginal, originals_in_run, read_original
+from levelshift.stages.documents import Findings
+from levelshift.stages.job import Job
+from levelshift.stages.migrate import migrate
+from levelshift.stages.named import preflight_named
+from levelshift.stages.plan import Rewrite
+from levelshift.stages.preflight import PreflightResult
+from levelshift.state.hashes import Effect, effect_on
+from levelshift.state.journal import digest
+from levelshift.state.runs import RunFolder, upgrade_folders
+from levelshift.state.undo import UndoableRun, describe_run
+
+
+class EnvelopeGroup(Struct, frozen=True):
+    """The envelopes of one domain at one generation in a document."""
+
+    domain: str
+    depth: int
+    generation: int | None
+    ceiling: int | None
+    envelopes: int
+    outcome: Outcome
+
+
+class DocumentInfo(Struct, frozen=True):
+    """One document, and the envelopes in it."""
+
+    name: str
+    encoding: str
+    bytes: int | None
+    problem: str | None
+    tree: list[EnvelopeGroup]
+
+
+class ChangeStanding(StrEnum):
+    """What has become of a run's change to a package."""
+
+    STANDS = "stands"
+    """Also if later runs built on it."""
+    ROLLED_BACK = "rolled_back"
+    NOT_APPLIED = "not_applied"
+    """The originals are in place, though no rollback put them there."""
+    CHANGED_SINCE = "changed_since"
+
+
+class PastChange(Struct, frozen=True):
+    """What one run did to the package."""
+
+    run_id: str
+    target: str | None
+    standing: ChangeStanding
+    domains: list[DomainRow]
+    """The envelopes that it moved."""
+    differences: list[DocumentDifferences]
+    uncompared: list[str]
+    """The documents whose new content cannot be read or made again without the run's own steps."""
+    losses: list[Loss]
+
+
+class Inspection(Struct, frozen=True):
+    """One package explained. `inspect --json` prints exactly this."""
+
+    target: str
+    package: PackageRow
+    documents: list[DocumentInfo]
+    changes: list[StepInfo]
+    min_generation_after_upgrade: int | None
+    history: list[UndoableRun]
+    """The runs that journalled a change to it and still have their undo data."""
+    needs_deep: bool
+    """Its metadata looks current, so only a run with `--deep` comes to this verdict."""
+    differences: list[DocumentDifferences]
+    """The first few changes that an upgrade would make to each document."""
+    past: list[PastChange]
+    """What each run of `history` did to it."""
+    history_problem: str | None
+    """Why `history` may lack runs."""
+
+
+class _History(Struct):
+    """The runs that journalled a change to the package, oldest first."""
+
+    runs: list[UndoableRun] = []
+    changes: list[PastChange] = []
+    problem: str | None = None
+    """Why there may be more."""
+
+
+def inspect_package(path: str, catalogue: str | None, options: Options) -> Inspection:
+    """Put one package through preflight and migrate, as `--deep` would, and look it up in the journal."""
+    place = existing_place(path, catalogue)
+    if os.path.basename(place).lower() in DOCUMENT_NAMES and not os.path.isdir(place):
+        place = os.path.dirname(place)
+    os.stat(place)  # or what we may not see would count as no package
+    target = target_at(place, catalogue, options.to, options.migrations)
+    job = job_beside(place, target.release.gv, options.migrations)
+    return call_in_worker(partial(_inspect, job, path, place), options, f"cannot inspect {path}")
+
+
+def _inspect(job: Job, path: str, place: str) -> Inspection:
+    target = job.target
+    package = preflight_named(job, os.path.basename(place))
+    if _is_no_package(package):
+        raise UsageError(
+            f"{path} is not a package; give one package, or run 'levelshift preflight' on a catalogue"
+        )
+    result = package.result
+    rewrite = None
+    findings = Findings(keeps_contents=True)
+    if package.must_open:
+        with closing(migrate(job, package, findings)) as plan:
+            result = plan.result
+            rewrite = plan if isinstance(plan, Rewrite) else None
+    if findings.ran_out_of_memory:
+        raise MemoryError  # half of its documents would be a misleading answer
+    documents = _contents_in_order(findings)
+    current = {document.name: data for document, data in documents.items() if isinstance(data, bytes)}
+    past = _history_of(place, current, target.registry)
+    # What a run without --deep would say, which reads only the metadata.
+    shallow = preflight_named(replace(job, deep=False), package.path).result
+    return Inspection(
+        target=str(target.release),
+        package=GameVersions(target.registry).row_of(result),
+        documents=[_describe(document, data, target) for document, data in documents.items()],
+        changes=_pending_steps(result, target),
+        min_generation_after_upgrade=rewrite.claim if rewrite else None,
+        history=past.runs,
+        needs_deep=shallow.outcome is Outcome.CURRENT and result.outcome is not Outcome.CURRENT,
+        differences=_pending_differences(rewrite, documents, target) if rewrite else [],
+        past=past.changes,
+        history_problem=past.problem,
+    )
+
+
+def _is_no_package(package: PreflightResult) -> bool:
+    """Whether a run would give it no row."""
+    result = package.result
+    if result.reason == Reason.NO_PACKAGE:
+        return result.container is Container.FOLDER
+    is_plain_file = result.reason == Reason.NOT_AN_ARCHIVE and result.container is Container.OTHER
+    return is_plain_file and not named_like_archive(package.path)
+
+
+def _contents_in_order(findings: Findings) -> dict[Document, bytes | Problem]:
+    """Each document's bytes, or why it cannot be read. The verdict says why a whole package cannot."""
+    contents: dict[Document, bytes | Problem] = {}
+    for document in findings.layout.every_document if findings.layout else ():
+        if document in findings.contents:
+            contents[document] = findings.contents[document]
+        elif document.encrypted:  # a migration does not try to read a protected level
+            contents[document] = encrypted().problem
+    return contents
+
+
+def _describe(document: Document, data: bytes | Problem, target: Target) -> DocumentInfo:
+    if isinstance(data, Problem):
+        return DocumentInfo(readable(document.name), document.codec.name, None, readable(data.message), [])
+    census = take_census(data, document.codec, document.domain, target)
+    tree = [
+        EnvelopeGroup(domain, depth, seen.generation, target.ceilings.get(domain), count, seen.outcome)
+        for domain, depth in target.outline(document.domain).items()
+        for seen, count in census.counts.items()
+        if seen.domain == domain
+    ]
+    problem_text = readable(str(census.problem)) if census.problem else None
+    return DocumentInfo(readable(document.name), document.codec.name, len(data), problem_text, tree)
+
+
+def _pending_steps(result: Result, target: Target) -> list[StepInfo]:
+    if result.outcome is not Outcome.PENDING:
+        return []
+    read = (row for row in result.domains if row.basis is Basis.READ)
+    steps = (target.steps(row.domain, row.from_generation or 0, row.to_generation or 0) for row in read)
+    return list(dict.fromkeys(chain.from_iterable(steps)))
+
+
+def _pending_differences(
+    rewrite: Rewrite, documents: Iterable[Document], target: Target
+) -> list[DocumentDifferences]:
+    edits = {edit.name: edit for edit in rewrite.edits}
+    found = []
+    for document in documents:
+        if edit := edits.get(document.name):
+            with suppress(PackageError):  # the verdict and the steps stand without them
+                found.append(first_differences(document, edit.old, edit.new, target.registry))
+    return found
+
+
+def _history_of(place: str, current: Mapping[str, bytes], registry: Registry) -> _History:
+    """Look a package up in its catalogue's journal. `current` has its documents as they are now, by name."""
+    past = _History()
+    root = catalogue_around(place)
+    if root is None:
+        return past
+    hashes = {name: digest(data) for name, data in current.items()}
+    # The journal has only a hash of what a run wrote. The bytes are in the package, or a later original.
+    contents = {hashes[name]: data for name, data in current.items()}
+    try:
+        for folder in reversed(upgrade_folders(root)):
+            kept, damage = originals_in_run(folder, place)
+            if damage:
+                past.problem = readable(f"the journal is damaged: {damage[0]}")
+            if not kept:
+                continue
+            contents |= {each.original.old_sha256: read_original(each) for each in kept}
+            run = describe_run(folder)
+            standing = _standing(folder, kept, hashes)
+            if standing is ChangeStanding.STANDS:
+                # So that an earlier run is judged by the package as this one found it.
+                hashes |= {each.original.name: each.original.old_sha256 for each in kept}
+            past.runs.insert(0, run)
+            past.changes.insert(0, _past_change(folder, run, standing, kept, contents, registry))
+    except PermissionError:
+        past.problem = f"this user may not read the catalogue's {STATE}/"
+    except RunError as error:
+        past.problem = readable(str(error))
+    return past
+
+
+def _standing(folder: RunFolder, kept: Sequence[KeptOriginal], hashes: Mapping[str, str]) -> ChangeStanding:
+    was_restored = folder.was_restored()
+    if was_restored(kept[0].entry.result.path):
+        return ChangeStanding.ROLLED_BACK
+    effects = {effect_on(each.original, hashes.get(each.original.name)) for each in kept}
+    if effects == {Effect.APPLIED}:
+        return ChangeStanding.STANDS
+    if effects == {Effect.NOT_APPLIED}:
+        return ChangeStanding.NOT_APPLIED
+    return ChangeStanding.CHANGED_SINCE
+
+
+def _past_change(
+    folder: RunFolder,
+    run: UndoableRun,
+    standing: ChangeStanding,
+    kept: Sequence[KeptOriginal],
+    contents: Mapping[str, bytes],
+    registry: Registry,
+) -> PastChange:
+    compared = []
+    uncompared = []
+    for each in reversed(kept):  # the metadata is written last, and shown first
+        document = _document_of(each)
+        old = contents[each.original.old_sha256]
+        new = contents.get(each.original.new_sha256) or _written_again(folder, each, document, old, registry)
+        found = None
+        if new is not None:
+            with suppress(PackageError):  # such as a generation that only its --migrations know
+                found = first_differences(document, old, new, registry)
+        if found:
+            compared.append(found)
+        else:
+            uncompared.append(readable(document.name))
+    rows = [row for each in kept for row in each.entry.result.domains]
+    moved = [row for row in dict.fromkeys(rows) if row.domain_outcome is Outcome.MIGRATED]
+    losses = [
+        loss
+        for each in reversed(kept)
+        for loss in each.entry.result.losses
+        if loss.document == readable(each.original.name)
+    ]
+    return PastChange(run.run_id, run.target, standing, moved, compared, uncompared, losses)
+
+
+def _written_again(
+    folder: RunFolder, kept: KeptOriginal, document: Document, old: bytes, registry: Registry
+) -> bytes | None:
+    """Make again what a run wrote, by the same steps. None unless the journal's hash confirms the bytes."""
+    try:
+        target = Target(registry, folder.info().target_gv)
+    except UsageError:
+        return None
+    amend = None
+    if document.domain == "LevelMeta":
+        claim = kept.entry.result.claim_after
+        amend = {"min_generation": target.required if claim is None else claim}
+    elif document.domain == "ProfileManifest":
+        amend = {"model_generation": target.release.mg}
+    new = upgrade_document(old, document.codec, document.domain, target, amend=amend).data
+    if new is None or digest(new) != kept.original.new_sha256:
+        return None
+    return new
+
+
+def _document_of(kept: KeptOriginal) -> Document:
+    """The document that an original is, by its name. The journal has no domain, and the file may be gone."""
+    name = kept.original.name
+    result = kept.entry.result
+    folder, base = posixpath.split(name.lower())
+    if result.kind is Kind.DOCUMENT:
+        return document_named(name, result.domains[0].domain)
+    if name == PROFILE_MANIFEST:
+        return document_named(name, "ProfileManifest")
+    domain = player_domain(name) or ROOT_DOMAINS.get(stem_of(base)) or LIBRARY.get(posixpath.basename(folder))
+    return document_named(name, domain or UNNAMED_DOMAIN)
