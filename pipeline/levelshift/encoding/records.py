@@ -69,7 +69,7 @@ class MemberRole(Enum):
     UNANCHORED_SPAN = auto()
     """A span whose anchors the game drops as it reads it, so that `diff` must ignore them."""
 
-    __hash__ = object.__hash__  # Enum's own is written in Python, and every card looks up a dozen roles
+    __hash__ = object.__hash__  # Enum's own is written in Python, and each override looks up several roles
 
 
 class Member(Struct, frozen=True):

@@ -1,6 +1,8 @@
 """A level's card: the few members of its metadata that preflight and the report need."""
 
 import re
+from collections.abc import Callable
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Struct
@@ -10,6 +12,7 @@ from levelshift.encoding.json.scalars import canonical_guid
 from levelshift.encoding.json.strict import payload_decoder
 from levelshift.encoding.json.text import SYNTAX_ERRORS, check_text, diagnose
 from levelshift.encoding.records import MemberRole, in_role
+from levelshift.encoding.source import LazyFunctions
 from levelshift.encoding.values import ZERO_GUID, Envelope
 from levelshift.engine.census import readable_shape
 from levelshift.engine.target import Target
@@ -87,14 +90,12 @@ def decode_card(data: bytes, envelope: Envelope, codec: Codec, target: Target) -
 
 
 def _card(metadata: Any) -> Card:
-    """Make the card from a record, or from the struct that mirrors one. Only its claim must be there."""
-    authors = in_role(metadata, MemberRole.AUTHORS)
+    """Make the card from a record, or from the struct that mirrors one."""
+    level_id, title, authors, version, claim = _CARD_MEMBERS[type(metadata)](metadata)
     authors = authors[:_MOST_AUTHORS] if type(authors) is tuple else ()
-    names = [name for author in authors if (name := _plain(in_role(author, MemberRole.AUTHOR_NAME)))]
-    title = _plain(in_role(metadata, MemberRole.TITLE))
-    level_id = _level_id(in_role(metadata, MemberRole.LEVEL_ID))
-    version = str(in_role(metadata, MemberRole.LEVEL_VERSION) or "")[:_LONGEST_TEXT]
-    return Card(level_id, title, tuple(names), version or None, in_role(metadata, MemberRole.CLAIM))
+    names = [name for author in authors if (name := _plain(_AUTHOR_NAME[type(author)](author)))]
+    version = str(version or "")[:_LONGEST_TEXT]
+    return Card(_level_id(level_id), _plain(title), tuple(names), version or None, claim)
 
 
 def _level_id(value: object) -> str | None:
@@ -106,10 +107,10 @@ def _level_id(value: object) -> str | None:
 def _plain(text: Any) -> str | None:
     """One string for a text: its English where it has several languages, or else its first."""
     form = getattr(text, "members", text)  # the struct of `[tag,{...}]` is around that of the members
-    string = in_role(form, MemberRole.STRING)
-    if string is None and (translations := in_role(form, MemberRole.TRANSLATIONS)):
+    string = _STRING[type(form)](form)
+    if string is None and (translations := _TRANSLATIONS[type(form)](form)):
         translation = min(filter(None, translations), key=_is_not_english, default=None)
-        string = in_role(translation, MemberRole.STRING)
+        string = _STRING[type(translation)](translation)
     plain = string or text  # a later generation may make the whole text a plain string
     if not isinstance(plain, str):
         return None
@@ -120,4 +121,30 @@ def _plain(text: Any) -> str | None:
 
 
 def _is_not_english(translation: object) -> bool:
-    return bool(in_role(translation, MemberRole.LANGUAGE) != "en")
+    return bool(_LANGUAGE[type(translation)](translation) != "en")
+
+
+def _getters(*roles: MemberRole) -> LazyFunctions[type]:
+    """By class, a function that gives what `in_role` gives for one role, or a tuple for several.
+
+    Preflight reads a card for every package, and `attrgetter` does so without running any Python.
+    """
+
+    def getter(held: type) -> Callable[[Any], Any]:
+        names: list[Any] = [getattr(held, "__roles__", {}).get(role) for role in roles]
+        if all(names):
+            return attrgetter(*names)
+        if len(roles) == 1:
+            return lambda value: None
+        return lambda value: tuple(in_role(value, role) for role in roles)
+
+    return LazyFunctions(getter)
+
+
+_CARD_MEMBERS = _getters(
+    MemberRole.LEVEL_ID, MemberRole.TITLE, MemberRole.AUTHORS, MemberRole.LEVEL_VERSION, MemberRole.CLAIM
+)
+_AUTHOR_NAME = _getters(MemberRole.AUTHOR_NAME)
+_STRING = _getters(MemberRole.STRING)
+_TRANSLATIONS = _getters(MemberRole.TRANSLATIONS)
+_LANGUAGE = _getters(MemberRole.LANGUAGE)
