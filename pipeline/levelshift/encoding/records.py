@@ -84,7 +84,11 @@ class Member(Struct, frozen=True):
 
     @property
     def omitted_if_null(self) -> bool:
-        """The game leaves every null model out of JSON, but reads a missing one as its default."""
+        """Whether a null is left out of JSON.
+
+        The game leaves out every null model, but reads a missing one as its default. So the key can go only
+        where that default is null.
+        """
         return self.default is None and isinstance(self.wire, Model | Family | Child)
 
 
@@ -157,12 +161,12 @@ Items: TypeAlias = tuple[Item, ...] | None
 
 
 def per_record(function: _F) -> _F:
-    """`functools.cache`, which by mypy's lights cannot take a record's class."""
+    """Cache a function of a model. It is `functools.cache`, to which mypy cannot pass such a class."""
     return cast(_F, cache(function))
 
 
 def define(declaration: Declaration, namespace: Mapping[str, Any]) -> type[Record]:
-    """The class of a declaration. `namespace` has its module, its docstring and any methods."""
+    """Make the class for a declaration. `namespace` has its module, its docstring and any methods."""
     names = [member.name for member in declaration.own]
     body = {key: value for key, value in namespace.items() if not key.startswith("__annotat")}
     body |= {member.name: member.default for member in declaration.own}
@@ -186,7 +190,7 @@ def in_role(value: Any, role: MemberRole) -> Any:
 
 @per_record
 def members_of(record: type[Record]) -> Mapping[str, Member]:
-    """By name, in the order of a blob and of the constructor: the base's first."""
+    """A model's members by name, in the order of a blob and of the constructor: the base's first."""
     if record in (Record, Snapshot):
         return {}
     declaration = record.__declaration__
@@ -195,7 +199,7 @@ def members_of(record: type[Record]) -> Mapping[str, Member]:
 
 @per_record
 def json_members_of(record: type[Record]) -> tuple[Member, ...]:
-    """In the order of JSON: the base's last."""
+    """A model's members in the order of JSON: the base's last."""
     members = members_of(record)
     names: list[str] = []
     for model in lineage(record):
@@ -223,7 +227,7 @@ def lineage(record: type[Record]) -> tuple[type[Record], ...]:
 
 @per_record
 def models_in(record: type[Record]) -> Mapping[str, type[Record]]:
-    """By name: a model, its bases, and all that it holds at any depth, short of a nested envelope."""
+    """A model, its bases, and all that it holds at any depth short of a nested envelope, by name."""
     models = {record.__name__: record}
     for member in record.__declaration__.own:
         for held in records_in(member.wire):
@@ -253,6 +257,7 @@ def _read_class(
     joins: object = None,
     **options: Any,
 ) -> Declaration:
+    """Read a class statement. `options` are those of its keywords that a declaration keeps as they are."""
     if name == parent.__name__:
         own = tuple(replace(member, was=None) for member in parent.__declaration__.own)
         declaration = replace(parent.__declaration__, own=own, revises=parent, joins=None)
@@ -277,7 +282,7 @@ def _read_class(
 
 
 def _with_override_key(members: list[Member]) -> list[Member]:
-    """Beside an override, a member named `key` is its key, unless another member is marked as that."""
+    """Give a member named `key` its role if it stands beside an override, unless another has that role."""
     role = MemberRole.OVERRIDE_KEY
     if all(m.wire is not Scalar.OVERRIDE for m in members) or any(m.role is role for m in members):
         return members
@@ -285,7 +290,7 @@ def _with_override_key(members: list[Member]) -> list[Member]:
 
 
 def _annotations(namespace: dict[str, Any]) -> dict[str, Any]:
-    """Where a class body keeps them depends on the Python version, so a plain class is asked."""
+    """A class body's annotations. Their place depends on the Python version, so a plain class is asked."""
     if "__annotations__" in namespace:
         return dict(namespace["__annotations__"])
     return inspect.get_annotations(type("Plain", (), dict(namespace)))
@@ -320,7 +325,7 @@ def _declare(members: list[Member], name: str, annotation: Any, namespace: dict[
 
 
 def _as_read(default: Any) -> Any:
-    """A default such as 0.1 is no f32. Rounded, it equals what a reader gives for it."""
+    """Round the floats in a default, so that it equals what a reader gives for it. 0.1 is no f32."""
     if isinstance(default, float):
         return to_f32(default)
     if type(default) in (tuple, list):

@@ -18,9 +18,9 @@ if TYPE_CHECKING:
 _T = TypeVar("_T")
 
 MAX_ITEMS = 100_000
-"""In one list, or keys in one JSON object."""
+"""The most items in one list, or keys in one JSON object."""
 MAX_KEYED_ITEMS = 1_000_000
-"""In one dictionary of records, such as a level's objects."""
+"""The most items in one dictionary of records, such as a level's objects."""
 
 
 class Scalar(Enum):
@@ -154,6 +154,7 @@ def wire_of(annotation: Any) -> Wire:
 
 
 def _annotated(inner: Any, markers: tuple[Any, ...]) -> Wire:
+    """The wire type of `Annotated[inner, *markers]`. Markers that are about the member are passed over."""
     for marker in markers:
         if isinstance(marker, Wire):
             return marker

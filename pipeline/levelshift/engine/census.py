@@ -17,7 +17,7 @@ from levelshift.problems import DamagedError, PackageError, Reason, RefusedError
 from levelshift.results import Outcome
 
 MAX_UNKNOWN_GENERATIONS = 16
-"""Sightings of generations that the target does not have. Any further one counts as generation None."""
+"""How many unknown generations a census tells apart. Any further one counts as generation None."""
 
 
 class EnvelopeKind(Struct, frozen=True):
@@ -53,7 +53,10 @@ class Census(Struct):
 
 
 def graver(first: PackageError | None, second: PackageError) -> PackageError:
-    """The first problem stands, unless a later one is a refusal: a newer file may well look damaged."""
+    """Choose the problem to report: the first, unless the second is a refusal and the first is not.
+
+    A newer file may well look damaged.
+    """
     if first is None:
         return second
     if isinstance(second, RefusedError) and not isinstance(first, RefusedError):
@@ -62,12 +65,12 @@ def graver(first: PackageError | None, second: PackageError) -> PackageError:
 
 
 def take_census(data: bytes, codec: Codec, domain: str, target: Target) -> Census:
-    """The census alone. Nothing is decoded or migrated."""
+    """Count a document's envelopes. Nothing is decoded or migrated."""
     return open_and_count(data, codec, domain, target)[0]
 
 
 def open_and_count(data: bytes, codec: Codec, domain: str, target: Target) -> tuple[Census, Envelope | None]:
-    """The census of any document, and its outermost envelope if it has one."""
+    """Take the census of a document, and return it with the outermost envelope if there is one."""
     taker = _CensusTaker(codec, target)
     root = None
     try:
@@ -81,7 +84,7 @@ def open_and_count(data: bytes, codec: Codec, domain: str, target: Target) -> tu
 
 
 def readable_shape(envelope: Envelope, target: Target, *, nested: bool) -> type[Snapshot]:
-    """The snapshot by which an envelope is read, or what is wrong with the envelope itself."""
+    """The snapshot by which an envelope is read. Whatever is wrong with the envelope itself is raised."""
     ceiling = target.ceilings.get(envelope.domain, -1)
     for duplicate in envelope.duplicates:
         if duplicate.generation is not None and duplicate.generation > ceiling:
@@ -106,6 +109,8 @@ def _outcome(envelope: Envelope, target: Target) -> Outcome:
 
 
 class _CensusTaker:
+    """Visits a document's envelopes. It goes on past a problem, so that damage hides no refusal."""
+
     def __init__(self, codec: Codec, target: Target) -> None:
         self._codec = codec
         self._target = target
@@ -138,12 +143,13 @@ class _CensusTaker:
                 self.visit(child, location + place)
 
     def _look_behind_duplicates(self, envelope: Envelope, snapshot: type[Snapshot]) -> None:
+        """Look for newer envelopes in the members that a later one with the same key replaces."""
         if not envelope.binary and envelope.members:
             for hidden in shadowed_envelopes(envelope, snapshot):
                 self._look_for_newer(hidden)
 
     def _look_for_newer(self, envelope: Envelope) -> None:
-        """In an envelope that the game reads and then drops. Only a newer one has any effect."""
+        """Note a refusal in an envelope that the game reads and then drops. Nothing else there matters."""
         for duplicate in envelope.duplicates:
             self._look_for_newer(duplicate)
         try:
@@ -159,6 +165,7 @@ class _CensusTaker:
             pass
 
     def _count(self, envelope: Envelope, outcome: Outcome) -> None:
+        """Count an envelope. Strangers choose the generations, so only a few unknown ones are told apart."""
         generation = envelope.generation
         if generation not in self._target.registry.snapshots[envelope.domain]:
             if len(self._unknown) < MAX_UNKNOWN_GENERATIONS:

@@ -1,4 +1,7 @@
-"""What one generation does to each model. `derivation` works it out, and `walk` carries it out."""
+"""What one generation does to each model, and to each field number that an override can address.
+
+`derivation` works it out, and `walk` carries it out.
+"""
 
 from collections.abc import Mapping
 from functools import cache, cached_property
@@ -13,8 +16,11 @@ from levelshift.engine.steps import Computation, Step
 LENGTH_FIELD = 1282
 """A placement's length. It is no member, but the second half of the span."""
 SPAN_FIELD = 259
+"""An object's span."""
 
 
+# `dict=True` makes room for the cached properties. With `eq=False` a change is hashed as an object, so that
+# it can be the key of a cache.
 class ModelChange(Struct, frozen=True, eq=False, dict=True):
     """How a value of one model becomes the next generation's. Those of its bases are included.
 
@@ -135,7 +141,7 @@ class FieldChange(Struct, frozen=True):
 
 @cache
 def field_changes(hop: Hop) -> Mapping[int, FieldChange]:
-    """By old field number."""
+    """What becomes of each field number in one hop, by the old number."""
     return {number: _field_change(hop, number, *place) for number, place in fields_in(hop.source).items()}
 
 
@@ -167,7 +173,7 @@ def _successor(old: Member, change: ModelChange | None) -> Member | None:
 
 
 def _functions(change: ModelChange | None, old: Member, new: Member) -> list[object]:
-    """Those that have a say in one member's value."""
+    """The functions that have a say in one member's value."""
     if change is None:
         return []
     functions: list[object] = [step for source, step in change.steps if old.name in members_of(source)]

@@ -56,7 +56,7 @@ def differences(
     registry: Registry,
     longest: int = LONGEST_VALUE,
 ) -> Iterator[Difference]:
-    """Found one at a time, in the order of the JSON. A document that cannot be read raises its problem."""
+    """Yield the values that differ, in the order of the JSON. An unreadable document raises its problem."""
     comparison = _DocumentComparer(Target(registry, None), longest)
     try:
         yield from comparison.compare(_root(old, old_codec, domain), _root(new, new_codec, domain), "")
@@ -83,6 +83,8 @@ def _root(data: bytes, codec: Codec, domain: str) -> _Operand:
 
 
 class _DocumentComparer:
+    """Goes through two documents side by side, and opens only the parts whose text or records differ."""
+
     def __init__(self, target: Target, longest: int) -> None:
         self._target = target
         self._longest = longest
@@ -118,7 +120,7 @@ class _DocumentComparer:
             yield Difference(at, self._text(old), self._text(new))
 
     def _opened(self, side: _Operand, at: str) -> _Operand:
-        """One level further, and as the game would hold it."""
+        """Open a value one level further, into what the game would hold."""
         wire, value, snapshot = side.wire, side.value, side.snapshot
         if isinstance(value, Raw) and wire is not None:
             value = _READER.value(wire, value, at, whole=False)
@@ -182,7 +184,7 @@ class _DocumentComparer:
             yield from self.compare(old_item, new_item, f"{at}/{index}")
 
     def _by_own_key(self, side: _Operand, at: str) -> dict[object, tuple[int, _Operand]]:
-        """Of two items with one key, the game keeps the later."""
+        """A dictionary's items and their indexes, by key. Of two with one key, the game keeps the later."""
         items = {}
         for index, item in enumerate(_item_operands(side)):
             place = f"{at}/{index}"
@@ -206,7 +208,7 @@ class _DocumentComparer:
 
 
 def _or_default(side: _Operand, other: _Operand) -> _Operand:
-    """A missing envelope is its domain's default, and has no generation in which to differ."""
+    """Stand a domain's default in for a missing envelope, at the generation of the other document's."""
     if side.value is ABSENT and isinstance(side.wire, Child) and isinstance(other.value, Snapshot):
         return _Operand(side.wire, type(other.value)(), type(other.value))
     return side
@@ -219,7 +221,7 @@ def _without_anchors(side: _Operand) -> _Operand:
 
 
 def _override(modification: Any, value: Any, snapshot: type[Snapshot] | None) -> _Operand:
-    """With the type of the member that it replaces, if it fits one."""
+    """Read an override as the member that it replaces, or as any JSON if it fits none."""
     if value is None:
         return _Operand(None, None)
     text = override_json(Opaque(bytes(value)) if isinstance(value, Raw) else value)
@@ -236,7 +238,7 @@ def _override(modification: Any, value: Any, snapshot: type[Snapshot] | None) ->
 
 
 def _whole(record: Record, name: str, at: str) -> Any:
-    """One member, fully read and without unknown keys, so that it can be a dictionary's key."""
+    """Read one member fully, and without undeclared keys, so that it can be a dictionary's key."""
     value = getattr(record, name, None)
     if isinstance(value, Raw):
         value = _READER.value(members_of(type(record))[name].wire, value, f"{at}/{name}", whole=True)
@@ -273,5 +275,5 @@ def _same_scalar(old: Any, new: Any) -> bool:
 
 
 def _integer(digits: str) -> float:
-    """Python refuses to parse thousands of digits, and the game holds no such integer."""
+    """Parse a JSON integer. Python refuses thousands of digits, and the game holds no such integer."""
     return int(digits) if len(digits) < 100 else float(digits)

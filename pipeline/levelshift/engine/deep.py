@@ -26,7 +26,7 @@ from levelshift.problems import PackageError
 from levelshift.results import readable
 
 MAX_OWN_FILES = 4096
-"""As many as an archive can have entries."""
+"""The most paths that are returned, which is as many as an archive can have entries."""
 
 _LONGEST_PATH = 4096
 _IN_THE_PACKAGE = 1
@@ -36,7 +36,10 @@ _IN_THE_PACKAGE = 1
 def check_members(
     data: bytes, root: Envelope, codec: Codec, target: Target, census: Census
 ) -> tuple[str, ...]:
-    """The paths of the document's own files. An envelope's damage goes to the census."""
+    """Check every member of a document, and return the paths of the files that it names as its own.
+
+    Damage is not raised, but goes to the census.
+    """
     checker = JsonChecker(data) if codec is JSON else None
     files: dict[str, None] = {}
     envelope = root
@@ -57,6 +60,7 @@ def check_members(
 def _envelopes(
     envelope: Envelope, location: str, codec: Codec, target: Target
 ) -> Iterator[tuple[str, Envelope]]:
+    """An envelope and all those inside it, each with its location."""
     yield location, envelope
     snapshot = target.snapshot_for(envelope)
     for place, child in codec.nested(envelope, snapshot) if children_of(snapshot) else ():

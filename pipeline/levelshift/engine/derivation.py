@@ -39,9 +39,10 @@ class Generation(Struct, frozen=True):
 
 
 class Derivation:
-    """The models of one generation. A model is known by its name, whatever generation's class stands for it.
+    """Works out every model's class at one generation, and the change that leads to it.
 
-    `before` has each model as it was. `joined` has the forms that were added to a family, until now.
+    A model is known by its name, whatever generation's class stands for it. `before` has each model as it
+    was. `joined` has the forms that were added to a family, until now.
     """
 
     def __init__(
@@ -57,6 +58,7 @@ class Derivation:
         self._declared = {model.__name__: model for model in generation.models}
         self._models: dict[str, type[Record]] = {}
         self._open: list[str] = []
+        """The models that are being derived, each waiting for the next."""
         self._by_model: dict[type, ModelChange] = {}
         self.changes = GenerationChanges(self._by_model, self._declared)
         self._history = [*earlier, self.changes]
@@ -73,6 +75,7 @@ class Derivation:
         return self._models[name]
 
     def _derive(self, name: str) -> type[Record]:
+        """Make a model's class from its last declaration, with this generation's base and held models."""
         written = self._declared.get(name) or self._before[name]
         declaration = written.__declaration__
         base = declaration.base if len(lineage(written)) == 1 else self.model(declaration.base.__name__)
@@ -81,10 +84,12 @@ class Derivation:
         if name in self._generation.domains:
             current = replace(current, generation=self._generation.number)
         new = written
+        # An override's own shape may be the same while its JSON changes. A new class brings the walk to it.
         if current != declaration or (self._overrides_change and holds_override(written)):
             new = define(current, {"__module__": written.__module__, "__doc__": written.__doc__})
         old = self._before.get(name)
         if new is not old and (new is not written or self._holds_a_change(new)):
+            # A function may build the class as its author wrote it, or leave old values in the new one.
             for made in (written, new):
                 self._by_model[made] = ModelChange(made, new, starts_from_new=True)
         if old is not None and new is not old:
@@ -92,11 +97,13 @@ class Derivation:
         return new
 
     def _holds_a_change(self, model: type[Record]) -> bool:
+        """Whether a value of this model can hold one that has another shape than before."""
         held = [record for member in members_of(model).values() for record in records_in(member.wire)]
         inside = [(name, each) for record in held for name, each in models_in(record).items()]
         return any(self._before.get(name, each) is not each for name, each in inside)
 
     def _own_members(self, written: type[Record], base: type[Record]) -> Iterable[Member]:
+        """A model's own members, with their types and defaults brought up to this generation."""
         inherited = members_of(written.__declaration__.base)
         members = {}
         for member in written.__declaration__.own:
@@ -148,6 +155,7 @@ class Derivation:
         return name
 
     def _wire(self, wire: Wire) -> Wire:
+        """The same type, with this generation's models in it and any new forms of its families."""
         match wire:
             case Model(record):
                 return replace(wire, record=self._held(record))
@@ -160,7 +168,7 @@ class Derivation:
         return wire
 
     def _list(self, wire: ListOf, item: Wire) -> ListOf:
-        """A dictionary follows its key to a new name."""
+        """The same list with other items. A dictionary follows its key to a new name."""
         if item == wire.item or wire.key is None:
             return replace(wire, item=item)
         members = members_of(records_in(item)[0])
@@ -175,11 +183,13 @@ class Derivation:
         return self.model(record.__name__)
 
     def _default(self, default: Any) -> Any:
+        """Migrate a default through every generation, since any of them may have declared it."""
         for changes in self._history:
             default = upgraded_default(default, changes)
         return default
 
     def _change(self, old: type[Record], new: type[Record]) -> ModelChange:
+        """Gather the steps, computations and renames of a model and of its bases."""
         old_models = {model.__name__: model for model in lineage(old)}
         steps = []
         computed: dict[str, Computation] = {}

@@ -1,4 +1,4 @@
-"""What the stages ask of one document's bytes. A problem is part of each answer, and is never raised."""
+"""Taking one document to the target: its census, then each old envelope, then the reading back."""
 
 import gc
 from collections.abc import Iterator, Mapping
@@ -28,10 +28,10 @@ from levelshift.results import Loss
 
 
 class DocumentUpgrade(Struct, frozen=True):
-    """One document, taken to the target in memory."""
+    """What came of taking one document to the target, in memory."""
 
     census: Census
-    """Of the document as it was found. It has the problem, if there is one."""
+    """The census of the document as it was found. It has the problem, if there is one."""
     data: bytes | None = None
     """The verified new bytes. None if there is nothing to change, or a problem."""
     losses: tuple[Loss, ...] = ()
@@ -50,6 +50,8 @@ def upgrade_document(
     amend: Mapping[str, Any] | None = None,
 ) -> DocumentUpgrade:
     """Take a document's census, and migrate whatever is old.
+
+    A problem is never raised, but is part of the census.
 
     `claim` is written into a level's metadata or a profile's manifest, even if nothing there is old. With
     `deep`, every member is checked first. `amend` is `claim` as the one value of a mapping.
@@ -87,7 +89,7 @@ def _upgrade(
 
 @contextmanager
 def _no_collections() -> Iterator[None]:
-    """A level is millions of objects and no cycle, which the collector would search again and again."""
+    """Pause the garbage collector. A level is millions of objects and no cycle, searched again and again."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -110,13 +112,15 @@ def rewrite(
 
 
 class _DocumentRewriter:
+    """Migrates one document's envelopes from the outside in, and gathers their losses."""
+
     def __init__(self, codec: Codec, target: Target) -> None:
         self._codec = codec
         self._target = target
         self.ledger = LossLedger()
 
     def envelope(self, envelope: Envelope, location: str, claim: int | None = None) -> NewEnvelope:
-        """An envelope first, then those inside it."""
+        """Migrate an envelope, and then those inside it."""
         try:
             value = self._steps(self._decode(envelope, location), location)
         except PackageError as problem:
@@ -126,7 +130,7 @@ class _DocumentRewriter:
         return NewEnvelope(self._children(value, location), envelope.undeclared)
 
     def _slot(self, slot: Slot, location: str) -> Slot:
-        """An envelope with nothing to migrate inside is returned as it is, and so keeps its bytes."""
+        """Migrate a nested envelope. One with nothing old in it is returned as it is, and keeps its bytes."""
         if isinstance(slot, Snapshot):  # a step created it
             return NewEnvelope(self._children(self._steps(slot, location), location))
         if isinstance(slot, Envelope) and self._is_outdated(slot):
@@ -141,6 +145,7 @@ class _DocumentRewriter:
         return any(isinstance(child, Envelope) and self._is_outdated(child) for _, child in nested)
 
     def _decode(self, envelope: Envelope, location: str) -> Any:
+        """Read an envelope's members: all of a blob's, and of JSON only the text of each."""
         snapshot = self._target.snapshot_for(envelope)
         if self._codec is not JSON:
             return self._codec.decode(envelope, snapshot)
@@ -154,6 +159,7 @@ class _DocumentRewriter:
         return replace(value, **{name: _compact(raw) for name, raw in texts.items() if type(raw) is Raw})
 
     def _steps(self, value: Snapshot, location: str) -> Snapshot:
+        """Take a value through each hop up to its domain's ceiling."""
         domain = type(value).__name__
         for hop in self._target.hops(domain, value.__generation__):
             origin = LossOrigin(domain, value.__generation__, hop.result.__generation__, location)

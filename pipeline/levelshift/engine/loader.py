@@ -25,7 +25,7 @@ _BUILT_IN = Path(__file__).parent.parent / "versions"
 
 
 class _FolderContents(Struct, frozen=True):
-    """A folder of generation folders, as it is now."""
+    """The Python files in a folder of generations, and a hash of them as they are now."""
 
     path: Path
     files: tuple[Path, ...]
@@ -33,7 +33,7 @@ class _FolderContents(Struct, frozen=True):
 
 
 def load_registry(migrations: str | None = None) -> Registry:
-    """The built-in generations, then those in `migrations`. Nothing else ever loads code."""
+    """Load the built-in generations, then those in `migrations`. Nothing else ever loads code."""
     return _registry(_scan(Path(migrations).resolve()) if migrations else None)
 
 
@@ -70,6 +70,7 @@ def _scan(path: Path) -> _FolderContents:
 
 
 def _import(source: _FolderContents, package: str) -> Iterator[Generation]:
+    """Import each generation's modules, and gather what they declare."""
     for folder in dict.fromkeys(file.parent for file in source.files):
         name = f"{package}.{folder.name}"
         modules = [vars(_import_file(file, name)) for file in source.files if file.parent == folder]
@@ -98,6 +99,7 @@ def _import_file(file: Path, package: str) -> ModuleType:
 
 
 def _listed(modules: list[dict[str, Any]], name: str) -> list[Any]:
+    """The items of a constant such as `DOMAINS`, from each module that has it. It may be a lone item."""
     lists = [module[name] for module in modules if name in module]
     return [item for items in lists for item in (items if isinstance(items, list | tuple | set) else [items])]
 
@@ -107,4 +109,5 @@ def _distinct(values: Iterable[_T]) -> tuple[_T, ...]:
 
 
 def _own(definition: object, package: str) -> bool:
+    """Whether a model or a function was defined in this generation, and not only imported."""
     return f"{definition.__module__}.".startswith(f"{package}.")

@@ -1,4 +1,4 @@
-"""Recording what a migration drops or substitutes, within bounds that no package can raise."""
+"""Finding and recording what a migration drops or substitutes, within bounds that no package can raise."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -14,7 +14,7 @@ from levelshift.encoding.values import ABSENT, Envelope, Item, Opaque
 from levelshift.results import Loss, LossKind, readable
 
 MAX_VALUE_BYTES = 64 << 10
-"""Of a loss's old or new value. The journal has the whole original."""
+"""The most that a row shows of an old or a new value. The journal has the whole original."""
 MAX_ROWS_OF_A_MEMBER = 100
 MAX_ROWS = 2000
 MAX_TEXT = 1 << 20
@@ -55,7 +55,7 @@ class LossLedger:
         self._rest[loss.member] += loss.count
 
     def rows(self) -> tuple[Loss, ...]:
-        """In the order in which they were added."""
+        """The rows, in the order in which they were added."""
         return tuple(
             replace(row, count=self._rest[row.member]) if row.old_value == _REST else row
             for row in self._rows
@@ -63,7 +63,10 @@ class LossLedger:
 
 
 def losses_of_package(losses: Iterable[Loss]) -> tuple[Loss, ...]:
-    """Rows from several ledgers, as one ledger holds them."""
+    """Join the losses of a package's documents, within one ledger's bounds.
+
+    The result can be joined again.
+    """
     ledger = LossLedger()
     for loss in losses:
         ledger.add(loss)
@@ -89,18 +92,21 @@ class Losses:
         self.prefix = prefix
         """The location of this collector's record in its envelope."""
         self._spoken: set[str] = set()
+        """The locations that the step has accounted for."""
         self._known: set[str] = set()
+        """The same, and every location above one of them."""
         self._recorded: set[tuple[LossKind, str]] = set()
         self.carried: dict[object, Record] = {}
         """By identity, the records of which `carry` has made new ones."""
 
     @property
     def from_generation(self) -> int:
-        """That of the envelope."""
+        """The generation that the envelope is being migrated from."""
         return self._origin.from_generation
 
     def at(self, location: str) -> "Losses":
         """The same collector, for a record nested at `location`."""
+        # A shallow copy, so that both share their sets.
         nested = object.__new__(Losses)
         vars(nested).update(vars(self))
         nested.prefix += location
@@ -123,7 +129,7 @@ class Losses:
         return self.prefix + location in self._spoken
 
     def moved(self, location: str) -> None:
-        """The value lives on whole, under another name or in another form."""
+        """Say that a value lives on whole, under another name or in another form."""
         place = self.prefix + location
         self._spoken.add(place)
         while place and place not in self._known:
@@ -131,11 +137,11 @@ class Losses:
             place = place.rpartition("/")[0]
 
     def dropped(self, location: str, old: object) -> None:
-        """The value is gone."""
+        """Record that a value is gone."""
         self.add(LossKind.DROPPED, location, old)
 
     def substituted(self, location: str, old: object, new: object) -> None:
-        """The value has made way for another."""
+        """Record that a value has made way for another."""
         self.add(LossKind.SUBSTITUTED, location, old, new)
 
     def add(self, kind: LossKind, location: str, old: object, new: object = None) -> None:
@@ -150,7 +156,7 @@ class Losses:
 
 
 def member_name(model: type[Record] | None, key: str) -> str:
-    """What a package's rows are limited by. Strangers choose undeclared keys, so those share one name."""
+    """The name by which losses are grouped. Strangers choose undeclared keys, so those share one."""
     if model is None:
         return "*"
     return f"{model.__name__}.{key if key in members_of(model) else '*'}"
@@ -271,7 +277,7 @@ def old_name_of(member: Member, had: Mapping[str, Member]) -> str:
 
 
 def _identity(item: object) -> object:
-    """Records are told apart as objects, since two equal ones are still two. Scalars go by value."""
+    """What tells an item from the others: a scalar's value, or a record's `id`, as equal ones are two."""
     if isinstance(item, Item):
         return _identity(item.value)
     if isinstance(item, Record | Envelope):

@@ -1,4 +1,4 @@
-"""A level's card: the few members of its metadata that preflight and the report need."""
+"""Reading what levelshift needs from a level's metadata and from a profile's manifest."""
 
 import re
 from collections.abc import Callable
@@ -24,14 +24,14 @@ _LONGEST_TEXT = 1024
 _MOST_AUTHORS = 64
 
 _LONGEST_QUICK = 256 << 10
-"""No object in a shorter text has too many keys, even if it repeats them."""
+"""The longest text for `quick_card`. No object in a shorter text has too many keys, even with repeats."""
 _USUAL_START = re.compile(
     rb'(?:\xef\xbb\xbf)?_\{_"g"_:_([1-9]\d{0,8})_,_"v"_:'.replace(b"_", rb"[ \t\r\n]*+")
 )
 
 
 class Metadata(Struct, frozen=True, gc=False):
-    """A level's metadata. It has either a card or a problem."""
+    """What came of reading a level's metadata: either a card or a problem."""
 
     generation: int | None
     card: Card | None
@@ -39,7 +39,7 @@ class Metadata(Struct, frozen=True, gc=False):
 
 
 def read_metadata(data: bytes, codec: Codec, target: Target) -> Metadata:
-    """The generation and the card. Every member is checked."""
+    """Read a level's generation and card, and check every member. A problem is returned, not raised."""
     if codec is JSON and (quick := quick_card(data, target)):
         return Metadata(*quick)
     generation = None
@@ -54,7 +54,7 @@ def read_metadata(data: bytes, codec: Codec, target: Target) -> Metadata:
 
 
 def exported_generation(data: bytes, target: Target) -> int:
-    """The `model_generation` in a profile's manifest. Unlike the others, this raises its problem."""
+    """Read the claim in a profile's manifest. A problem is raised."""
     envelope = JSON.open(data, "ProfileManifest")
     try:
         manifest = JSON.decode(envelope, readable_shape(envelope, target, nested=False))
@@ -65,7 +65,10 @@ def exported_generation(data: bytes, target: Target) -> int:
 
 
 def quick_card(data: bytes, target: Target) -> tuple[int, Card] | None:
-    """The generation and card of JSON metadata as the game spells it, every member checked. Else None."""
+    """Read the generation and card in one pass, if the JSON is sound and as the game spells it.
+
+    For anything else it returns None, and `decode_card` decides.
+    """
     start = _USUAL_START.match(data)
     if not start or len(data) > _LONGEST_QUICK:
         return None
@@ -82,7 +85,7 @@ def quick_card(data: bytes, target: Target) -> tuple[int, Card] | None:
 
 
 def decode_card(data: bytes, envelope: Envelope, codec: Codec, target: Target) -> Card:
-    """The card of any metadata, every member checked."""
+    """Read the card of any metadata, and check every member."""
     snapshot = readable_shape(envelope, target, nested=False)
     if codec is JSON:
         check_text(data)

@@ -20,7 +20,7 @@ _LONGEST_MESSAGE = 500
 
 
 def read_back_document(root: NewEnvelope, codec: Codec, ceilings: Mapping[str, int]) -> bytes:
-    """A document's bytes, once they have read back as this value with every envelope at its ceiling."""
+    """Write a document, and check that it reads back as this value with every envelope at its ceiling."""
     domain = type(root.value).__name__
     with _verifying(f"the migrated {domain}"):
         data = codec.encode(root)
@@ -29,7 +29,7 @@ def read_back_document(root: NewEnvelope, codec: Codec, ceilings: Mapping[str, i
 
 
 def read_back_value(wire: Wire, value: object) -> bytes:
-    """The JSON of a member or an item, once it has read back as this value."""
+    """Write the JSON of a member or an item, and check that it reads back as this value."""
     with _verifying(f"a migrated {type(value).__name__}"):
         text = json_writer.encode(value)
         if not _ReadBackComparer(JSON, {}).is_same(wire, value, Raw(text)):
@@ -39,6 +39,7 @@ def read_back_value(wire: Wire, value: object) -> bytes:
 
 @contextmanager
 def _verifying(what: str) -> Iterator[None]:
+    """Turn any error in writing or reading back into `verify_failed`."""
     try:
         yield
     except MemoryError:

@@ -1,4 +1,7 @@
-"""The registry: every domain's chain of snapshots and steps, checked against the global counter."""
+"""The registry of every domain's snapshots and hops, and the rules that a generation must keep.
+
+Each error says how to mend the generation's folder.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -39,7 +42,7 @@ _DOMAINS_WITH_A_CLAIM = ("LevelMeta", "ProfileManifest")
 
 
 class Registry:
-    """All generations, oldest first."""
+    """Every generation, added oldest first. One that breaks a rule raises a `RegistryError`."""
 
     def __init__(
         self, generations: Iterable[Generation], digest: str, extra_digest: str | None = None
@@ -85,6 +88,7 @@ class Registry:
         ]
 
     def _add(self, generation: Generation) -> None:
+        """Check a generation, derive its models, and add a snapshot for each domain that moves."""
         self._check_counter(generation)
         _check_declarations(generation, self._declared, self._models)
         self._joined += [model for model in generation.models if model.__declaration__.joins]
@@ -113,6 +117,7 @@ class Registry:
         self.mg = max(self.mg, generation.number)
 
     def _check_counter(self, generation: Generation) -> None:
+        """Check that a generation has the number that the game's global counter would give it."""
         for domain in generation.domains:
             if domain not in self.snapshots:
                 raise RegistryError(f"DOMAINS lists the unknown domain {domain!r}{self._suggestion(domain)}")
@@ -148,7 +153,7 @@ class Registry:
     def _check_holders(
         self, generation: Generation, models: dict[str, type[Record]], moving: list[str]
     ) -> None:
-        """A change must move every domain that holds it, and some domain must."""
+        """Check that every domain that holds a changed model moves, and that some domain holds each."""
         declared = [model.__name__ for model in generation.models]
         unlisted = []
         for domain in self.snapshots:
@@ -188,6 +193,7 @@ class Registry:
             raise RegistryError(f"{_named(snapshot)} holds its own domain, which the census cannot follow")
 
     def _holds(self, snapshot: type[Snapshot], domain: str, visited: set[str]) -> bool:
+        """Whether a snapshot can hold an envelope of this domain, at any depth."""
         children = {child.domain for _, child in children_of(snapshot)} - visited
         visited |= children
         inside = (shape for child in children for shape in self.snapshots.get(child, {}).values())
@@ -210,7 +216,10 @@ def _named(snapshot: type[Snapshot]) -> str:
 def _check_declarations(
     generation: Generation, declared: Mapping[str, type[Record]], current: Mapping[str, type[Record]]
 ) -> None:
-    """Before anything is derived. `declared` has each model as last written, and `current` as it is."""
+    """Check a folder's models and functions, before anything is derived from them.
+
+    `declared` has each model as it was last written, and `current` has it as it is.
+    """
     for name, count in Counter(model.__name__ for model in generation.models).items():
         if count > 1:
             raise RegistryError(f"v{generation.number}/ declares {name} twice")
@@ -256,7 +265,7 @@ def _check_computation(computation: Computation, old: type[Record]) -> None:
 
 
 def _check_snapshot(snapshot: type[Snapshot], before: type[Snapshot] | None) -> None:
-    """That both codecs and the census can follow all that it holds."""
+    """Check that both codecs and the census can follow all that a snapshot holds."""
     domain = snapshot.__name__
     partial = snapshot.__declaration__.partial
     if partial and before and not before.__declaration__.partial:
@@ -274,6 +283,7 @@ def _check_snapshot(snapshot: type[Snapshot], before: type[Snapshot] | None) -> 
 
 
 def _fault(wire: Wire, *, is_own: bool, partial: bool) -> str | None:
+    """Why a member cannot have this type, or None. `is_own` means that it is a snapshot's own member."""
     match wire:
         case Child() | Children() if not is_own:
             return "an envelope must be a snapshot's own member, or the census would miss it"
@@ -324,7 +334,7 @@ def _require_role(model: type[Record], role: MemberRole, kind: type[Integer | Mo
 def _check_fields(
     snapshot: type[Snapshot], earlier: Sequence[type[Snapshot]], changes: GenerationChanges
 ) -> None:
-    """That no override comes to address another member than it did. `earlier` is the domain's chain."""
+    """Check that no override comes to address another member. `earlier` has the domain's snapshots."""
     taken = {LENGTH_FIELD: "a placement's length"}
     before = fields_in(earlier[-1]) if earlier else {}
     retired = {number for shape in earlier for number in fields_in(shape)} - before.keys()
@@ -355,7 +365,7 @@ def _keeps_its_meaning(
 
 
 def _check_types(old: type[Record], changes: GenerationChanges, seen: set[type]) -> None:
-    """That no value passes into a member of another type, in this model or in those it holds."""
+    """Check that no value passes into a member of another type, in this model or in those it holds."""
     change = changes.by_model.get(old)
     if change is None or old in seen or any(source is old for source, _ in change.steps):
         return  # a step answers for all that its model holds, and what it makes is read back

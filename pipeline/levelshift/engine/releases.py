@@ -35,7 +35,7 @@ class Release(Struct, frozen=True):
 
 
 def label(gv: str | None, sv: str | None, mg: int | None) -> str | None:
-    """None for a run that has no target."""
+    """A release as reports name it, or None for a run that has no target."""
     return gv and f"gv {gv}, sv {sv}, mg {mg}"
 
 
@@ -45,6 +45,6 @@ def is_game_version(text: str) -> bool:
 
 
 def _order(gv: str) -> tuple[float, ...]:
-    """A beta sorts before its release."""
+    """The key by which versions sort. A beta comes before its release."""
     numbers, _, beta = gv.partition("b")
     return (*map(int, numbers.split(".")), int(beta) if beta else math.inf)

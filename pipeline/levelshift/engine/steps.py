@@ -1,4 +1,4 @@
-"""The two kinds of function in a generation's folder, and accounting for what they leave behind."""
+"""The two kinds of function in a generation's folder, and the calls that a step can make."""
 
 import inspect
 from collections.abc import Callable, Iterable
@@ -23,7 +23,7 @@ class MigrationFunction(Struct, frozen=True):
 
     @property
     def name(self) -> str:
-        """As its author wrote it."""
+        """The name that its author gave it."""
         return self.function.__name__
 
 
@@ -93,7 +93,7 @@ def carry(old: Record, new: type[R], losses: Losses, /, **changes: Any) -> R:
 
 
 def required(value: T | None, location: str) -> T:
-    """A member on which the game's own migration fails where it is null. Such a file is left alone."""
+    """Return a value, or make the package damaged if it is null, where the game's own migration fails."""
     if value is None:
         raise DamagedError(Reason.BAD_VALUE, "is null, which the game cannot migrate", location)
     return value

@@ -88,7 +88,7 @@ class Target:
         ]
 
     def steps(self, domain: str, start: int, end: int | None = None) -> list[StepInfo]:
-        """The same, described for people."""
+        """Describe a domain's hops for people."""
         return [self._describe(hop) for hop in self.hops(domain, start, end)]
 
     def outline(self, domain: str, depth: int = 0) -> dict[str, int]:
@@ -118,10 +118,12 @@ class Target:
         return sorted(infos, key=lambda info: (not info.in_level, info.born, info.name))
 
     def _chain(self, domain: str) -> dict[int, type[Snapshot]]:
+        """A domain's snapshots up to this release, by generation."""
         snapshots = self.registry.snapshots[domain].items()
         return {generation: snapshot for generation, snapshot in snapshots if generation <= self.release.mg}
 
     def _inside(self, domain: str) -> frozenset[str]:
+        """A domain, and every domain that it can hold at this release."""
         children = (self._inside(wire.domain) for _, wire in children_of(self.shapes[domain]))
         return frozenset({domain}).union(*children)
 

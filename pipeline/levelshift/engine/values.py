@@ -1,4 +1,4 @@
-"""A document on its own, outside any run: its domain, and its value as JSON. Problems are raised."""
+"""Showing a document on its own, outside any run: its domain, and its value as JSON. Problems are raised."""
 
 import re
 from typing import Any
@@ -22,9 +22,10 @@ _CONTROLS = re.compile(rb"\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\xa6-\xa9
 
 
 def to_json(data: bytes, codec: Codec, domain: str, registry: Registry) -> bytes:
-    """Strict JSON with no byte order mark. A blob's envelopes must be at generations that the registry has.
+    """Turn a document into strict JSON with no byte order mark.
 
-    JSON keeps its own text, at any generation.
+    JSON keeps its own text, at any generation. A blob's envelopes must be at generations that the registry
+    has.
     """
     if codec is JSON:
         return json_text.strict_text(data)
@@ -45,7 +46,7 @@ def with_controls_escaped(text: bytes) -> bytes:
 
 
 def guess_domain(data: bytes, codec: Codec, registry: Registry) -> str | None:
-    """A blob names its domain. For JSON it is the one whose keys fit best, or None if no one does."""
+    """Find a document's domain, or None. A blob names it, and for JSON it is the one whose keys fit best."""
     try:
         if codec is BLOB:
             name = blob_reader.domain_of(data)
@@ -87,7 +88,7 @@ def printable(value: Any, target: Target) -> Any:
 
 
 def override_json(override: Opaque) -> Opaque:
-    """A blob can hold any text as an override. Text that is no JSON is shown as a string."""
+    """An override as strict JSON. A blob can hold any text there, so other text is shown as a string."""
     try:
         return Opaque(json_text.strict_text(override.json))
     except DamagedError:
@@ -96,6 +97,7 @@ def override_json(override: Opaque) -> Opaque:
 
 @per_record
 def _unprintable_members(record: type[Record]) -> list[str]:
+    """The members in which `printable` has work to do: those that can hold an envelope or an override."""
     names = []
     for name, member in members_of(record).items():
         held = [model for form in records_in(member.wire) for model in models_in(form).values()]

@@ -70,7 +70,7 @@ NO_SHORTCUTS = Shortcuts()
 
 
 def upgraded_default(default: Any, changes: GenerationChanges) -> Any:
-    """A member's default, once the models in it have changed. No package loses anything by it."""
+    """Migrate a member's default. Its losses are thrown away, since no package has them."""
     return Walk(changes, LossLedger(), LossOrigin("", -1, -1)).value(None, default, "")
 
 
@@ -85,7 +85,7 @@ def loss_recording_reader(ledger: LossLedger, origin: LossOrigin) -> JsonReader:
 
 
 class Walk:
-    """One generation's changes, in one envelope. A shortcut is tried first wherever there is one."""
+    """Applies one generation's changes to the values in one envelope. It tries a shortcut first."""
 
     def __init__(
         self,
@@ -102,9 +102,10 @@ class Walk:
         self._shortcuts = shortcuts
         self._reader = loss_recording_reader(ledger, origin)
         self._places: dict[int, tuple[object, str]] = {}
+        """By `id`, the values that a function was given, and their locations. Holding one keeps its id."""
 
     def value(self, wire: Wire | None, value: Any, at: str) -> Any:
-        """Any value, migrated. `wire` is its old type, which is not known of what a function made."""
+        """Migrate any value. `wire` is its old type, or None for what a function made."""
         if type(value) is Raw:
             assert wire is not None
             return self._text(wire, value, at)
@@ -124,7 +125,7 @@ class Walk:
         return self.record(value, at if value.__tag__ is None else at + "/1")
 
     def record(self, old: Any, at: str) -> Any:
-        """A value of a model that changes. `at` is the location of its members."""
+        """Migrate a value of a model that changes. `at` is the location of its members."""
         change = self._changes.by_model[type(old)]
         losses = Losses(self._ledger, self._origin, type(old), at)
         places_before = len(self._places)
@@ -151,7 +152,7 @@ class Walk:
     def _after_steps(
         self, old: Any, change: ModelChange, losses: Losses
     ) -> tuple[dict[str, Any], Undeclared]:
-        """The members, under their old names, and the undeclared keys."""
+        """Run the steps, and return the members under their old names, and the undeclared keys."""
         values = {name: getattr(old, name) for name in members_of(change.old)}
         undeclared = old.undeclared
         for source, step in change.steps:
@@ -164,6 +165,7 @@ class Walk:
         return values, undeclared
 
     def _carried(self, name: str, old: Any, change: ModelChange, values: Mapping[str, Any], at: str) -> Any:
+        """Migrate a member that passes into the new record, as it was or as a step left it."""
         value = values[name]
         member = members_of(change.old).get(name)
         if member is None or change.starts_from_new or value is not getattr(old, name):
@@ -173,7 +175,7 @@ class Walk:
     def _computed(
         self, name: str, old: Any, change: ModelChange, values: Mapping[str, Any], losses: Losses
     ) -> Any:
-        """A computed member stands in for the old one of its name, and for those that it replaces."""
+        """Compute a member, and record what is lost of the old one of its name and of those it replaces."""
         computation = change.computed[name]
         source = change.source_of(name)
         new = self._compute(computation, members_of(change.new)[name], old, losses.prefix)
@@ -186,6 +188,7 @@ class Walk:
         return self.value(None, new, f"{losses.prefix}/{source}")
 
     def _text(self, wire: Wire, raw: Raw, at: str) -> Any:
+        """Migrate JSON text. Text that no change reaches is returned unopened."""
         if not self._changes.reaches(wire):
             return raw
         if new := self._shortcuts.text(wire, raw):
@@ -193,6 +196,7 @@ class Walk:
         return self._open(wire, raw, at)
 
     def _open(self, wire: Wire, raw: Raw, at: str) -> Any:
+        """Migrate JSON text without a shortcut at this level. Its parts may still take one."""
         if isinstance(wire, ListOf) and raw != NULL:
             return self._items(wire, raw, at)
         if isinstance(wire, Family) and raw != NULL:
@@ -202,6 +206,7 @@ class Walk:
         return self.value(wire, self._reader.value(wire, raw, at, whole=False), at)
 
     def _items(self, wire: ListOf, raw: Raw, at: str) -> Any:
+        """Migrate the text of a list, item by item."""
         items = self._reader.value(wire, raw, at, whole=False)
         texts = self._shortcuts.items(wire.item, items)
         new_wire = self._changes.wire_after(wire.item)
@@ -244,7 +249,7 @@ class Walk:
         return _guarded(computation, run)
 
     def _remember_places(self, old: Record, names: Iterable[str], at: str) -> None:
-        """A function may move or filter values, and a loss inside one is still located in the old payload."""
+        """Note where a function's inputs are, so that a loss in one is located there even if it moves."""
         for name in names:
             value = getattr(old, name)
             if self._changes.reaches(members_of(type(old))[name].wire) and value:
@@ -270,7 +275,10 @@ class Walk:
     def _override(
         self, key: Any, override: Opaque | None, location: str, losses: Losses
     ) -> tuple[int | None, Opaque | None]:
-        """Its new field number, or None to keep it, and its value. One that the game ignores is carried."""
+        """Migrate an override, and return its new field number, or None to keep the old, and its value.
+
+        One that the game ignores is carried as it is.
+        """
         unchanged = (None, override)
         if override is None or key is None or self._hop is None:
             return unchanged
@@ -292,13 +300,14 @@ class Walk:
             return unchanged
         walk = Walk(self._changes, self._ledger, self._origin, self._hop, self._shortcuts.for_json())
         if is_length:
+            # A length is no member, so it is migrated as that of a span which starts at frame 1.
             span = walk._addressed(field, field.new, Raw(b"[1,%s]" % bytes(raw)), at, is_item)
             length = JsonReader().value(Scalar.SPAN, Raw(span), at, True).length
             return None, Opaque(b"%d" % length)
         return field.new.field, Opaque(walk._addressed(field, field.new, raw, at, is_item))
 
     def _addressed(self, field: FieldChange, new: Member, raw: Raw, at: str, is_item: bool) -> bytes:
-        """The JSON of an override, migrated as the member that it replaces is."""
+        """Migrate the JSON of an override as the member that it replaces is migrated."""
         if field.heirs:
             self._check_heirs(field, new, raw, at, is_item)
         if field.by_function:
@@ -308,7 +317,7 @@ class Walk:
         return read_back_value(_item_or_whole(new.wire, is_item), value)
 
     def _check_heirs(self, field: FieldChange, new: Member, raw: Raw, at: str, is_item: bool) -> None:
-        """An override does not say which kind of object it addresses, so every kind must give one result."""
+        """Check that every kind of object gives one result, since an override does not name the kind."""
         trial = Walk(self._changes, LossLedger(), self._origin, self._hop)
         expected = json_writer.encode(trial._through(field.owner, field.old, new, raw, at, is_item))
         for heir in field.heirs:
@@ -356,6 +365,7 @@ def _item_or_whole(wire: Wire, is_item: bool) -> Wire:
 
 
 def _guarded(function: MigrationFunction, run: Callable[[], Any]) -> Any:
+    """Run one of a generation's functions, and turn its error into `step_failed`."""
     try:
         return run()
     except (PackageError, MemoryError):

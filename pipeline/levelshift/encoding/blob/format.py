@@ -1,4 +1,4 @@
-"""The 24 bytes before a blob's payload."""
+"""What the blob's reader and writer share: the 24-byte header, and how each scalar is held."""
 
 import struct
 from functools import lru_cache
@@ -29,12 +29,12 @@ _CODES: dict[Wire, str] = {
 
 
 def wrap(payload: bytes | bytearray) -> bytes:
-    """A whole document, from its payload."""
+    """Put the header before a payload, which makes a whole document."""
     return _HEADER.pack(_MAGIC, _CODEC, _HASHED, len(payload), xxh64_intdigest(payload, _CODEC)) + payload
 
 
 def unwrap(data: bytes) -> memoryview:
-    """The payload, after the game's checks in the game's order."""
+    """Check a document's header as the game does and in the game's order, and return the payload."""
     if len(data) < _HEADER.size:
         raise bad_blob(f"{len(data)} bytes are too few for a header" if data else "the file is empty")
     magic, codec, flags, length, digest = _HEADER.unpack_from(data)
@@ -92,7 +92,7 @@ def guid_bytes(text: str) -> bytes:
 
 
 def timestamp(ticks: Any) -> Timestamp:
-    """A timestamp from its ticks, if the game would take them."""
+    """Make a timestamp from its ticks, if the game would take them."""
     if not 0 <= ticks <= _MAX_TICKS:
         raise ValueError("a timestamp outside the years 1 to 9999")
     return Timestamp(ticks)

@@ -44,7 +44,7 @@ _VARIABLES = ("place", "error", "start", "end", "count", "items", "index", "key"
 
 
 class _MisreadError(ValueError):
-    """What is wrong, and where: each reader that it passes through puts its own place in front."""
+    """Says what is wrong, and where. Each reader that it passes through puts its own place in front."""
 
     def __init__(self, cause: str, location: str) -> None:
         self.cause = cause
@@ -52,7 +52,7 @@ class _MisreadError(ValueError):
 
 
 def open_document(data: bytes, domain: str) -> Envelope:
-    """A document's outermost envelope."""
+    """Open a document's outermost envelope."""
     envelope: Envelope = _read_all(unwrap(data), partial(_read_envelope, domain=domain), "the payload")
     return envelope
 
@@ -66,7 +66,7 @@ def domain_of(data: bytes) -> str | None:
 
 
 def decode(envelope: Envelope, snapshot: type[Snapshot]) -> Any:
-    """Every member of one envelope. Those nested in it stay closed."""
+    """Read every member of one envelope. Those nested in it stay closed."""
     if snapshot.__declaration__.partial:
         raise DamagedError(Reason.NO_SNAPSHOT, f"levelshift reads {envelope.domain} only as JSON")
     return _read_all(bytes(envelope.payload), _RECORDS[snapshot], envelope.domain)
@@ -89,6 +89,7 @@ def nested_envelopes(envelope: Envelope, snapshot: type[Snapshot]) -> Iterator[t
 
 
 def _read_all(data: Buffer, read: _Read, what: str, *, to_the_end: bool = True) -> Any:
+    """Run a reader from the first byte, and turn a misreading into damage. `what` names the bytes."""
     try:
         value, end = read(data, 0)
     except _MISREADS as error:
@@ -101,6 +102,7 @@ def _read_all(data: Buffer, read: _Read, what: str, *, to_the_end: bool = True) 
 
 
 def _located(error: Exception, place: str) -> _MisreadError:
+    """Make a misreading of any error in `_MISREADS`, with `place` in front of its location."""
     if isinstance(error, _MisreadError):
         return _MisreadError(error.cause, place + error.location)
     if isinstance(error, ValueError):
@@ -109,7 +111,7 @@ def _located(error: Exception, place: str) -> _MisreadError:
 
 
 def _check_length(length: int, data: Buffer, at: int) -> None:
-    """Of a string or a list, before anything is allocated for it. Null is -1."""
+    """Check the length of a string or a list, before anything is allocated for it. Null is -1."""
     if not -1 <= length <= len(data) - at:
         raise ValueError(f"a length or count of {length}, with {len(data) - at} bytes left")
 

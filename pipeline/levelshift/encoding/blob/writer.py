@@ -23,7 +23,7 @@ _NULL_LENGTH = _pack_length(-1)
 
 
 def encode(root: NewEnvelope | Snapshot) -> bytes:
-    """A whole document."""
+    """Write a whole document."""
     payload = bytearray()
     _write_envelope(root, payload)
     return wrap(payload)
@@ -113,6 +113,7 @@ def _add_value(source: FunctionSource, expression: str, wire: Wire) -> None:
 
 
 def _add_item(source: FunctionSource, item: str, wire: ListOf | Children) -> None:
+    """Add the statements that write one item of a list, after its key if the list is a dictionary."""
     if isinstance(wire, Children):
         _add_value(source, f"{item}.key", Scalar.GUID)
         _add_value(source, f"{item}.value", Child(wire.domain))

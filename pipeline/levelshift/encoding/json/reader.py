@@ -34,6 +34,8 @@ _USUAL_START = re.compile(rb'\{"g":(0|[1-9]\d{0,8}),"v":(?=\{)')
 
 
 class _UsualEnvelope(Struct, forbid_unknown_fields=True):
+    """An envelope with nothing but an integer `g` and an object `v`."""
+
     g: Annotated[int, Meta(ge=0, lt=10**9)]
     v: dict[str, Raw]
 
@@ -54,7 +56,7 @@ class ReadingLoss(Struct, frozen=True):
 
 
 def open_document(data: bytes, domain: str) -> Envelope:
-    """A document's outermost envelope, with the syntax of all of its text checked."""
+    """Open a document's outermost envelope. The syntax of all of its text is checked."""
     text: Buffer = json_text.without_bom(data)
     try:
         envelope = _open_envelope(text, domain)
@@ -70,7 +72,7 @@ def open_document(data: bytes, domain: str) -> Envelope:
 
 
 def decode(envelope: Envelope, snapshot: type[Snapshot]) -> Any:
-    """Every member of one envelope. Those nested in it stay closed."""
+    """Read every member of one envelope. Those nested in it stay closed."""
     return JsonReader().snapshot(envelope, snapshot, whole=True)
 
 
@@ -95,6 +97,7 @@ def shadowed_envelopes(envelope: Envelope, snapshot: type[Snapshot]) -> Iterator
 def _slots(
     wire: Child | Children, raw: Raw, at: str, opened: dict[str, Envelope]
 ) -> Iterator[tuple[str, Envelope | DamagedError]]:
+    """The envelopes in one member, each with its location, or what is wrong in its place."""
     if raw == NULL:
         return
     slots = [(at, raw)]
@@ -112,6 +115,7 @@ def _slots(
 
 
 def _nested(domain: str, raw: Raw, at: str, opened: dict[str, Envelope]) -> Envelope:
+    """Open the envelope at a location, unless `opened` has it already."""
     if at not in opened:
         try:
             opened[at] = _open_envelope(memoryview(raw), domain)
@@ -140,7 +144,10 @@ def _open_envelope(text: Buffer, domain: str) -> Envelope:
 
 
 def _usual_envelope(text: Buffer, domain: str) -> Envelope | None:
-    """An envelope as the game writes it takes one scan, not two: its payload runs to the last brace."""
+    """Open an envelope that is as the game writes it, or return None.
+
+    It takes one scan instead of two, because such a payload runs to the last brace.
+    """
     start = _USUAL_START.match(text)
     if not start or text[-1:] != b"}":
         return None
@@ -155,9 +162,10 @@ def _usual_envelope(text: Buffer, domain: str) -> Envelope | None:
 
 
 def _only_envelopes(payload: memoryview) -> dict[str, Envelope] | None:
-    """By location, the members of a compact object that holds nothing but envelopes, as a level does.
+    """Open a compact object that holds nothing but envelopes, as a level does, or return None.
 
-    One scan opens them all. Their text is found by adding up lengths, which must account for every byte.
+    One scan opens them all, where the general way would scan most of the level again. Their text is found by
+    adding up lengths, which must account for every byte.
     """
     try:
         found = _split_envelopes(payload)
@@ -180,6 +188,7 @@ def _only_envelopes(payload: memoryview) -> dict[str, Envelope] | None:
 
 
 def _duplicate(domain: str, keys: dict[str, Raw], key: str, earlier: Raw) -> Envelope:
+    """The envelope as it would be with the earlier value of a key that stands twice."""
     generation = _generation(earlier if key == "g" else keys.get("g", NULL))
     payload = memoryview(earlier if key == "v" else NULL)
     return Envelope(domain, generation, payload, payload, members=_members(payload))
@@ -204,6 +213,7 @@ def _no_generation(text: bytes) -> DamagedError:
 
 
 def _expected(what: object, raw: Raw, at: str) -> DamagedError:
+    """The problem of a value that is not `what` the game expects."""
     return DamagedError(Reason.BAD_VALUE, f"is {excerpt(raw)}, but the game expects {what}", at or "v")
 
 
@@ -230,7 +240,7 @@ class JsonReader:
         self._notice = notice
 
     def snapshot(self, envelope: Envelope, snapshot: type[Snapshot], *, whole: bool) -> Any:
-        """An envelope's payload. The members that hold envelopes are always opened."""
+        """Read an envelope's payload. The members that hold envelopes are always opened."""
         members: dict[str, Any] = dict(envelope.members or {})
         self._notice_duplicates(snapshot, envelope.payload, members, "")
         for name, wire in children_of(snapshot):
@@ -241,7 +251,7 @@ class JsonReader:
     def value(
         self, wire: Wire, raw: Raw, at: str, whole: bool, model: type[Record] | None = None, key: str = ""
     ) -> Any:
-        """Any value but an envelope. `model` and `key` say whose member it is, for `notice`."""
+        """Read any value but an envelope. `model` and `key` say whose member it is, for `notice`."""
         if type(wire) is Scalar or type(wire) is Integer:
             try:
                 value, substituted = json_scalars.read(wire, bytes(raw))
@@ -298,6 +308,7 @@ class JsonReader:
         return self._build(record, members, at, whole)
 
     def _build(self, record: type[Record], members: dict[str, Any], at: str, whole: bool) -> Record:
+        """Make a record from an object's members. A missing key gets its default."""
         values = []
         for name, member in members_of(record).items():
             value = members.pop(name, member.default)

@@ -127,7 +127,7 @@ def _read_timestamp(raw: bytes) -> Timestamp:
 
 
 def _read_span(raw: bytes) -> Span:
-    """The game converts every item of an array. It reads fewer than two, or no array, as one frame."""
+    """Read a span. The game converts every item, and takes fewer than two, or no array, as one frame."""
     span = Span()
     parts = split_array(raw, MAX_ITEMS) if raw.startswith(b"[") else []
     try:

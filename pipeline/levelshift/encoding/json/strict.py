@@ -27,9 +27,11 @@ _I32 = Annotated[int, Meta(ge=-(2**31), lt=2**31)]
 _PART = "(0|[1-9][0-9]{0,8})"
 _LONGEST_TRIED_WHOLE = 64 << 10
 _DEEPEST_OVERRIDE = 5
+"""The nesting up to which the strict types take an override. A deeper one goes to the general reader."""
 
 
 def _any_json(depth: int) -> Any:
+    """The type of any JSON value that is nested at most so deeply."""
     scalar: Any = None | bool | float | str
     if depth == 0:
         return scalar
@@ -51,7 +53,10 @@ _SCALARS: dict[Scalar, Any] = {
 
 
 def _may_hold_a_date(data: bytes, time_of_day: re.Pattern[bytes]) -> bool:
-    """A string that is just a date fails the game's read. One scan spares most documents a test of each."""
+    """Whether any string might be just a date, which fails the game's read.
+
+    This one scan spares most documents a test of each string.
+    """
     if b"\\" in data and b"\\u00" in data:
         return True
     return time_of_day.search(data) is not None or (b"(" in data and b"Date(" in data)
@@ -68,7 +73,7 @@ def payload_decoder(snapshot: type[Snapshot]) -> Callable[[bytes], Any]:
 
 
 def _time_outside_timestamps(snapshot: type[Snapshot]) -> re.Pattern[bytes]:
-    """Finds a time of day, except behind a key that only timestamps have."""
+    """A pattern that finds a time of day, except behind a key that only timestamps have."""
     members = [member for model in models_in(snapshot).values() for member in members_of(model).values()]
     keys = {member.name for member in members if member.wire is Scalar.TIMESTAMP}
     keys -= {member.name for member in members if member.wire is not Scalar.TIMESTAMP}
@@ -117,7 +122,7 @@ class JsonChecker:
         return value
 
     def value(self, wire: Wire, raw: Raw, at: str) -> None:
-        """One member or item."""
+        """Check one member or item."""
         if self._is_strict(wire, raw):
             return
         if not isinstance(wire, ListOf):
@@ -129,12 +134,13 @@ class JsonChecker:
             self._items(wire.item, value, at)
 
     def _check_text(self) -> None:
-        """The general reader skips text unseen, so once it is needed, the whole document is scanned."""
+        """Scan the whole document's encoding and depth, once. The general reader skips text unseen."""
         if self._unchecked is not None:
             check_text(self._unchecked)
             self._unchecked = None
 
     def _is_strict(self, wire: Wire, raw: Raw) -> bool:
+        """Whether the strict types accept a value. If they do not, it may still be sound."""
         # Item by item, a long list needs little memory, and one odd item slows down no other.
         if isinstance(wire, ListOf) and not 2 < len(raw) <= _LONGEST_TRIED_WHOLE:
             return False

@@ -1,4 +1,4 @@
-"""JSON syntax: splitting text into members without decoding them, and saying what is wrong with it."""
+"""JSON syntax: splitting text without decoding it, within limits, and saying what is wrong with it."""
 
 import codecs
 import json
@@ -15,12 +15,15 @@ from levelshift.encoding.wire import MAX_ITEMS, too_many_items
 from levelshift.problems import DamagedError, Reason
 
 MAX_DEPTH = 64
-"""The game's parser stops here."""
+"""The deepest nesting that the game's parser reads."""
 
 MAX_COMMAS = 1_000_000
 
 LONGEST_UNCOUNTED = 4 << 20
-"""Whatever such a text holds fits in the smallest worker, and a usual level is spared a second scan."""
+"""The longest text that is split without being counted first.
+
+Whatever it holds fits in the smallest worker, and a usual level is spared a second scan.
+"""
 
 
 SYNTAX_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
@@ -97,9 +100,9 @@ def shadowed_members(text: Buffer | Raw, members: dict[str, Raw]) -> Iterator[tu
 
 
 def repair(data: bytes, error: Exception) -> bytes:
-    """The text as the game reads it: no trailing commas, and U+FFFD for the escape of a lone surrogate.
+    """Make the text that the game reads: no trailing commas, and U+FFFD for a lone surrogate's escape.
 
-    Any other fault is raised.
+    `error` is why the text did not parse. Any other fault is raised.
     """
     text = bytes(without_bom(data))
     if _SURROGATE.search(text):
@@ -134,13 +137,13 @@ def _replace_trailing_commas(text: bytes, replacement: bytes) -> bytes:
 
 
 def check_size(data: bytes) -> None:
-    """Before decoding a document whole: a split value takes some thirty times the room of `0,`."""
+    """Refuse a document that is too large to decode whole. Split, `0,` takes some thirty times the room."""
     if len(data) > MAX_COMMAS and data.count(b",") > MAX_COMMAS:
         raise DamagedError(Reason.OVER_LIMIT, f"more than {MAX_COMMAS:,} commas")
 
 
 def check_text(data: bytes) -> None:
-    """What the splitter does not notice in the parts that it skips: encoding and depth."""
+    """Check the encoding and the depth, which the splitter does not notice in the parts that it skips."""
     if not data.isascii():
         try:
             data.decode()
@@ -150,7 +153,7 @@ def check_text(data: bytes) -> None:
 
 
 def check_depth(data: bytes) -> None:
-    """Of text whose syntax is sound."""
+    """Refuse text that is nested too deeply. Its syntax must be sound."""
     skeleton = data.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in data else data
     skeleton = skeleton.translate(_BRACKETS, _NOT_STRUCTURE)
     if skeleton.count(b"(") <= MAX_DEPTH:
@@ -206,7 +209,7 @@ def too_deep() -> DamagedError:
 
 
 def split_array(text: Raw | bytes, limit: int) -> list[Raw]:
-    """Each item's text. More items than the limit are damage."""
+    """Split an array into the text of its items. More items than the limit are damage."""
     check_count(text, limit)
     items = _split_array(text)
     if len(items) > limit:
@@ -215,7 +218,10 @@ def split_array(text: Raw | bytes, limit: int) -> list[Raw]:
 
 
 def check_count(text: Raw | bytes, limit: int) -> None:
-    """Raise if a long value has more items or keys than the limit. Its syntax must be sound."""
+    """Refuse a long value with more items or keys than the limit. Its syntax must be sound.
+
+    It counts without building them, since a split item takes some thirty times the room of `0,`.
+    """
     if len(text) <= LONGEST_UNCOUNTED:
         return
     try:
@@ -225,7 +231,7 @@ def check_count(text: Raw | bytes, limit: int) -> None:
 
 
 def _count_records(text: Raw | bytes, limit: int) -> None:
-    """For an array of only objects or only `[tag,{...}]`, as a level's are. It is ten times as quick."""
+    """Count an array of only objects or only `[tag,{...}]`, as a level's are. It is ten times as quick."""
     numbers = count(1)
     are_tagged = _ARRAY_OF_ARRAYS.match(memoryview(text)) is not None
 
@@ -238,6 +244,7 @@ def _count_records(text: Raw | bytes, limit: int) -> None:
 
 
 def _count_any(text: Raw | bytes, limit: int) -> None:
+    """Count any array or object, with a regular expression."""
     view = memoryview(text)
     if found := _first_items(limit).match(view):
         following = view[found.end()]
@@ -249,7 +256,7 @@ def _count_any(text: Raw | bytes, limit: int) -> None:
 
 @cache
 def _first_items(limit: int) -> re.Pattern[bytes]:
-    """Matches up to the closing bracket, the comma after so many items, or a value that is too deep."""
+    """A pattern that ends at the closing bracket, the comma after so many items, or a value too deep."""
     nested = rb"(?!)"
     for _ in range(MAX_DEPTH):
         nested = rb'[\[{](?:[^"\[\]{}]++|%s|%s)*+[\]}]' % (_STRING, nested)

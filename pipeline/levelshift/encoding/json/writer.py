@@ -27,7 +27,7 @@ _encode = msgspec.json.Encoder().encode
 
 
 def encode(value: object) -> bytes:
-    """A whole document, or any value in one."""
+    """Write a whole document, or any value in one."""
     out = bytearray()
     _write(value, out)
     return bytes(out)
@@ -109,7 +109,7 @@ def _write_undeclared(undeclared: Undeclared, out: bytearray) -> None:
 
 
 def _close(end: bytes, out: bytearray) -> None:
-    """Every value is followed by a comma, so the last one's is taken back."""
+    """End an array or an object. Every value is followed by a comma, so the last one's is taken back."""
     if out.endswith(b","):
         del out[-1]
     out += end
