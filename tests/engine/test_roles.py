@@ -6,8 +6,9 @@ import pytest
 
 from levelshift.encoding import BLOB, JSON
 from levelshift.encoding.values import Opaque, Span
-from levelshift.engine import Card, exported_generation, read_metadata
+from levelshift.engine import exported_generation, read_metadata
 from levelshift.errors import RegistryError
+from levelshift.results import Card
 from levelshift.versions import v1, v3
 from tests.engine.engine import compare, decoded, future, migrate
 from tests.support.files import GUID

@@ -11,9 +11,6 @@ from levelshift.engine.releases import Release, label
 from levelshift.engine.target import DomainInfo, StepInfo, Target
 from levelshift.engine.values import guess_domain, to_json, with_controls_escaped
 
-Upgraded = DocumentUpgrade
-"""Its former name."""
-
 __all__ = [
     "Census",
     "Difference",
@@ -24,7 +21,6 @@ __all__ = [
     "Release",
     "StepInfo",
     "Target",
-    "Upgraded",
     "differences",
     "exported_generation",
     "graver",
