@@ -15,7 +15,7 @@ class Mode(StrEnum):
     ROLLBACK = "rollback"
 
 
-class Status(StrEnum):
+class RunStatus(StrEnum):
     FINISHED = "finished"
     STOPPED = "stopped"
     INTERRUPTED = "interrupted"
@@ -84,7 +84,7 @@ class Summary(Struct, frozen=True, kw_only=True):
 
     run_id: str
     mode: Mode
-    status: Status
+    status: RunStatus
     exit_code: int | None
     error: str | None
     catalogue: str

@@ -71,6 +71,9 @@ def test_help_and_workers_load_nothing_heavy(module, absent):
         ("inspect nowhere", "does not exist"),
         ("inspect catalogue", "levelshift preflight"),
         ("report", "give --reports"),
+        ("report catalogue", "give --reports"),
+        ("status nowhere", "'nowhere' is not a folder"),
+        ("status catalogue --reports nowhere", "give --reports"),
         ("sample catalogue", "new or empty folder"),
     ],
 )
@@ -92,9 +95,8 @@ def test_a_night_in_a_log(real):
     assert (upgrade.returncode, upgrade.stderr) == (3, "")
     for words in (
         "gv 1.3.0, sv 1.3.0, mg 3",
-        "migrated  1",
-        "LevelMeta",
-        "gv 1.2.0 (1)",
+        "2 packages: 1 migrated, 1 damaged",
+        "up to 1.2.0 can no longer open 1 upgraded package",
         "evil\\x1b",
         str(real.reports),
     ):
@@ -104,6 +106,7 @@ def test_a_night_in_a_log(real):
     shown = [
         upgrade,
         command_line("report", cwd=real.base),
+        command_line("status", real.root),
         command_line("inspect", real.root / f"evil{ESCAPES}"),
     ]
     assert not set("".join(done.stdout for done in shown)) & set("\x1b\x07\x9b\r\u202e")

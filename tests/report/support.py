@@ -8,7 +8,7 @@ from levelshift.report.files import run_ids
 from levelshift.report.writing.writer import ReportWriter
 from levelshift.results import Container, Kind, Loss, LossKind, Outcome, PackageRow
 from levelshift.run_ids import new_run_id
-from levelshift.summary import Mode, RunInfo, Status, Summary
+from levelshift.summary import Mode, RunInfo, RunStatus, Summary
 from tests.support.catalogue import REPOSITORY
 
 QUERIES = REPOSITORY / "jobs/queries"
@@ -34,7 +34,7 @@ def finish(writer, info, packages=0, full_scan=True):
     summary = Summary(
         run_id=info.run_id,
         mode=info.mode,
-        status=Status.FINISHED,
+        status=RunStatus.FINISHED,
         exit_code=0,
         error=None,
         catalogue=info.catalogue,

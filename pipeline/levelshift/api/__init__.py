@@ -2,7 +2,7 @@
 
 from levelshift.api.packages import cat, check, diff, domains, inspect, target
 from levelshift.api.runs import preflight, rollback, upgrade
-from levelshift.api.upkeep import catalogue_target, history, prune, summarise, write_sample
+from levelshift.api.upkeep import catalogue_target, history, prune, status, summarise, write_sample
 
 __all__ = [
     "cat",
@@ -15,6 +15,7 @@ __all__ = [
     "preflight",
     "prune",
     "rollback",
+    "status",
     "summarise",
     "target",
     "upgrade",

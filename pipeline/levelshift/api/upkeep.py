@@ -3,9 +3,11 @@
 import os
 from typing import TYPE_CHECKING
 
-from levelshift.api.arguments import Path, command, root_of
+from levelshift.api.arguments import Path, command, real, root_of
+from levelshift.catalogue.roots import catalogue_around
 from levelshift.errors import UsageError
 from levelshift.reasons import stopping_on_io_error
+from levelshift.results import path_text
 from levelshift.run import prune as pruning
 from levelshift.run.options import DEFAULT_REPORTS, check_wait
 from levelshift.state import target as targets
@@ -14,8 +16,18 @@ from levelshift.state.undo import UndoableRun, describe_run
 
 if TYPE_CHECKING:
     from levelshift.report.reading.overview import Overview
+    from levelshift.run.status import CatalogueStatus
 
 _LONGEST_RETENTION_DAYS = 100_000
+
+
+@command
+def status(catalogue: Path = ".", *, reports: Path | None = None) -> "CatalogueStatus":
+    """Say how a catalogue or a tree is doing. `catalogue` may be any folder in it."""
+    from levelshift.run.status import status_of_catalogue
+
+    with stopping_on_io_error("cannot read the catalogue's state"):
+        return status_of_catalogue(_root_around(catalogue), _existing_folder(reports))
 
 
 @command
@@ -54,8 +66,8 @@ def prune(
     if not all(0 <= days <= _LONGEST_RETENTION_DAYS for days in ages):
         raise UsageError(f"give an age of 0 to {_LONGEST_RETENTION_DAYS} days")
     check_wait(wait)
-    if reports_older_than is not None and not os.path.isdir(reports):
-        raise UsageError(f"{reports} is not a folder; give --reports the folder that the runs wrote")
+    if reports_older_than is not None:
+        _existing_folder(reports)
     with stopping_on_io_error("cannot prune"):
         root = os.path.realpath(catalogue)
         if not pruning.is_removed_tree(root, os.fspath(reports)):
@@ -67,15 +79,28 @@ def prune(
 
 @command
 def summarise(
-    reports: Path = DEFAULT_REPORTS, *, run: str | None = None, html: Path | None = None
+    reports: Path | None = None,
+    *,
+    catalogue: Path | None = None,
+    run: str | None = None,
+    html: Path | None = None,
 ) -> "Overview":
-    """The `report` command: the latest run, or `run`, against the full run before it."""
+    """The `report` command: the latest full run, or `run`, against the one before it.
+
+    Given a `catalogue`, it shows that catalogue's run, and needs no `reports`.
+    """
     from levelshift.report.reading.overview import overview_of
+    from levelshift.run.status import folder_to_report_from
 
     if html is not None and not _can_be_a_file(html):
         raise UsageError(f"cannot write {html}; give --html a file in a folder that exists")
     with stopping_on_io_error("cannot make the report"):
-        overview = overview_of(os.fspath(reports), run)
+        if catalogue is None:
+            overview = overview_of(os.fspath(reports or DEFAULT_REPORTS), run)
+        else:
+            root = _root_around(catalogue)
+            folder = folder_to_report_from(root, _existing_folder(reports), run)
+            overview = overview_of(folder, run, path_text(root))
         if html is not None:
             from levelshift.report.reading.html import write_page
 
@@ -92,6 +117,17 @@ def write_sample(folder: Path, *, packages: int = 200, seed: int = 0) -> int:
         if os.path.lexists(folder) and (not os.path.isdir(folder) or os.listdir(folder)):
             raise UsageError(f"{folder} exists already; give a new or empty folder")
         return write_catalogue(os.fspath(folder), packages, seed)
+
+
+def _root_around(path: Path) -> str:
+    around = catalogue_around(os.path.realpath(path)) if os.path.isdir(path) else None
+    return around or root_of(path)
+
+
+def _existing_folder(reports: Path | None) -> str | None:
+    if reports is not None and not os.path.isdir(reports):
+        raise UsageError(f"{reports} is not a folder; give --reports the folder that the runs wrote")
+    return real(reports)
 
 
 def _can_be_a_file(path: Path) -> bool:

@@ -1,7 +1,7 @@
 """The commands for a whole catalogue. Each calls the API and prints what it returns."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import click
@@ -13,8 +13,17 @@ from levelshift.cli.showing import show
 from levelshift.cli.streams import print_message
 
 
+class _RunCommand(click.Command):
+    """A command that keeps its arguments, from which its summary makes the next command."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["arguments"] = list(args)
+        return super().parse_args(ctx, args)
+
+
 @click.command(
-    epilog=shared.examples("preflight /srv/workshop", "preflight /srv/workshop --to 1.3.0 --deep --check")
+    cls=_RunCommand,
+    epilog=shared.examples("preflight /srv/workshop", "preflight /srv/workshop --to 1.3.0 --deep --check"),
 )
 @shared.catalogue
 @shared.scanning
@@ -28,6 +37,7 @@ def preflight(**options: Any) -> int | None:
 
 
 @click.command(
+    cls=_RunCommand,
     epilog=shared.examples(
         "upgrade /srv/workshop --to 1.3.0 --dry-run",
         "upgrade /srv/workshop --to 1.3.0 --limit 50",
@@ -35,7 +45,7 @@ def preflight(**options: Any) -> int | None:
         "upgrade /srv/workshop --into /srv/trees/1.3.0 --only levels/1234",
         "upgrade upload.zip --to 1.3.0 --into /srv/workshop/new",
         "upgrade --config /etc/levelshift/nightly.toml",
-    )
+    ),
 )
 @shared.catalogue
 @shared.flag("dry-run", "Migrate and verify in memory; write only the report.")
@@ -65,9 +75,10 @@ def upgrade(**options: Any) -> int | None:
 
 
 @click.command(
+    cls=_RunCommand,
     epilog=shared.examples(
         "rollback /srv/workshop --run RUN_ID --only 'levels/1234'", "rollback /srv/workshop --since RUN_ID"
-    )
+    ),
 )
 @shared.catalogue
 @click.option("--run", metavar="ID", help="Undo this run.")
@@ -85,6 +96,29 @@ def rollback(**options: Any) -> int | None:
     if not (options["run"] or options["since"]):
         _show_history(options["catalogue"], options["as_json"])
     return _run(levelshift.rollback, **options)
+
+
+@click.command(epilog=shared.examples("status /srv/workshop", "status /srv/trees/1.3.0 --json"))
+@click.argument("catalogue", type=shared.PATH, default=".")
+@click.option(
+    "--reports", type=shared.PATH, metavar="DIR", help="Look there. [default: where its runs wrote]"
+)
+@shared.as_json
+@shared.config
+def status(catalogue: str, reports: str | None, as_json: bool) -> None:
+    """Say how a catalogue or a tree is doing.
+
+    Shows its target, its last run, what needs a person, a release that is half done, and what can be undone.
+    CATALOGUE may be any folder in it, and is the current folder if it is left out.
+    """
+    from levelshift.cli.status_text import status_lines
+
+    context = click.get_current_context()
+    if context.get_parameter_source("catalogue") is ParameterSource.DEFAULT_MAP:
+        catalogue = (context.default_map or {}).get("into", catalogue)  # a tree's config is about the tree
+    found = levelshift.status(catalogue, reports=reports)
+    show(found, status_lines, as_json)
+    _print_warnings(found.warnings)
 
 
 @click.command(epilog=shared.examples("history /srv/workshop"))
@@ -115,20 +149,32 @@ def prune(as_json: bool, **options: Any) -> None:
 
 
 @click.command(
-    epilog=shared.examples("report", "report --reports /var/lib/levelshift/reports --html night.html")
+    epilog=shared.examples(
+        "report /srv/workshop", "report --reports /var/lib/levelshift/reports --html night.html"
+    )
 )
-@shared.reports
+# Not named `catalogue`, which a config file would fill in: with --config, it shows the folder's latest run.
+@click.argument("path", metavar="[CATALOGUE]", type=shared.PATH, required=False)
+@click.option(
+    "--reports",
+    type=shared.PATH,
+    metavar="DIR",
+    help="Look there. [default: where CATALOGUE's runs wrote, or ./reports]",
+)
 @click.option("--run", metavar="ID", help="This run, not the latest.")
 @click.option("--html", type=shared.PATH, metavar="FILE", help="Write one self-contained page.")
 @shared.as_json
 @shared.config
-def report(as_json: bool, **options: Any) -> None:
-    """Summarise the latest run, and what is new in it."""
+def report(path: str | None, as_json: bool, **options: Any) -> None:
+    """Show a run in detail: the latest full one, or --run.
+
+    It has the problems by reason, what is new, the losses, and the packages by domain and generation.
+    """
     from levelshift.cli.overview_text import overview_lines
 
     written = [f"Wrote {options['html']}"]
     show(
-        levelshift.summarise(**shared.given(options)),
+        levelshift.summarise(catalogue=path, **shared.given(options)),
         (lambda _: written) if options["html"] else overview_lines,
         as_json,
     )
@@ -153,7 +199,7 @@ def sample(folder: str, packages: int, seed: int) -> None:
 
 def _run(command: Callable[..., "levelshift.Summary"], as_json: bool, **options: Any) -> int | None:
     from levelshift.cli.progress import showing_progress
-    from levelshift.cli.text import summary_lines
+    from levelshift.cli.summary_text import summary_lines
     from levelshift.results import printable
 
     if options["scheduler"]:
@@ -169,12 +215,19 @@ def _run(command: Callable[..., "levelshift.Summary"], as_json: bool, **options:
         options.pop("metrics", None)  # or its numbers would stand for the job's, and clear its alerts
     with showing_progress() as progress:
         summary = command(progress=progress, **shared.given(options))
-    show(summary, summary_lines, as_json)
-    for warning in summary.warnings:
-        print_message(f"levelshift: warning: {printable(warning)}")
-    if summary.error:
+    if summary.error:  # first, since it is what most needs a person
         print_message(f"levelshift: {printable(summary.error)}")
+    arguments = click.get_current_context().meta["arguments"]
+    if summary.mode == "dry_run" and not (options["to"] or summary.catalogue_target):
+        arguments += ["--to", "GAME_VERSION"]  # only the operator knows which one is out
+    show(summary, lambda _: summary_lines(summary, arguments), as_json)
+    _print_warnings(summary.warnings)
     return summary.exit_code
+
+
+def _print_warnings(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        print_message(f"levelshift: warning: {warning}")
 
 
 def _is_part_of_a_job() -> bool:

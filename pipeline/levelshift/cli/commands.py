@@ -8,6 +8,7 @@ from levelshift.cli import parameters as shared
 from levelshift.cli.streams import print_result
 
 _COMMANDS = [
+    catalogue_commands.status,
     catalogue_commands.preflight,
     catalogue_commands.upgrade,
     catalogue_commands.rollback,
@@ -35,7 +36,9 @@ def _print_version(context: click.Context, _: click.Parameter, wanted: bool) -> 
     "levelshift",
     commands=_COMMANDS,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-    epilog=shared.examples("sample demo", "upgrade demo --to 1.3.0 --dry-run", "upgrade demo --to 1.3.0"),
+    epilog=shared.examples(
+        "sample demo", "upgrade demo --to 1.3.0 --dry-run", "upgrade demo --to 1.3.0", "status demo"
+    ),
 )
 @click.option(
     "--version",

@@ -1,66 +1,58 @@
 """What `report` prints. The caller makes other people's text safe to print."""
 
 import textwrap
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
 
-from msgspec.structs import replace
-
-from levelshift.cli.tables import count_of, table
-from levelshift.cli.text import SHOWN, problem_lines, summary_lines
+from levelshift.cli.problem_text import needing_a_person
+from levelshift.cli.summary_text import count_lines
+from levelshift.cli.tables import count_of, paragraphs, table
 from levelshift.report.reading.overview import Overview
 from levelshift.report.reading.problems import ProblemGroup
 from levelshift.report.reading.sentences import other_run_sentence, unpublished_sentence
-from levelshift.results import WRITTEN, Outcome, printable
-from levelshift.summary import Summary
+from levelshift.results import WRITTEN, Basis, Outcome, printable
+from levelshift.summary import DomainCount, Summary
 
 _WIDTH = 110
+_LOSS_LINES = 10
+_DOMAIN_LINES = 32
+_FEW_DOMAIN_LINES = 8
 
 
 def overview_lines(overview: Overview) -> Iterator[str]:
-    """What may need a person comes first, and the figures after it."""
-    sections = [[*map(unpublished_sentence, overview.unpublished), *_warnings(overview.warnings)]]
-    if overview.summary:
-        sections += map(list, _run_sections(overview, overview.summary))
-    for number, section in enumerate(filter(None, sections)):
-        if number:
-            yield ""
-        yield from section
-
-
-def _run_sections(overview: Overview, summary: Summary) -> list[Iterator[str]]:
-    # The summary's own lines about problems would repeat the groups.
-    figures = summary_lines(replace(summary, needs_a_person=0, tolerated=0))
-    heading = list(takewhile(bool, figures))
-    if summary.error:
-        heading.append(f"Error: {summary.error}")
-    heading += _warnings(summary.warnings)
-    return [
-        iter(heading),
-        _needing_a_person([group for group in overview.problems if group.needs_a_person], summary.gone),
+    """The report, with what may need a person first and the figures after it."""
+    unpublished = [*map(unpublished_sentence, overview.unpublished), *_warnings(overview.warnings)]
+    summary = overview.summary
+    if summary is None:
+        return iter(unpublished)
+    urgent = [group for group in overview.problems if group.needs_a_person]
+    return paragraphs(
+        unpublished,
+        _attention(urgent, summary),
+        _groups("By reason", urgent),
+        [*count_lines(summary), f"  Run {summary.run_id}, in {summary.reports}"],
         _other_runs(overview, summary),
         _difference(overview, summary),
         _groups("Needing no person", [group for group in overview.problems if not group.needs_a_person]),
         _notes(overview),
         _written(overview, summary),
         _losses(overview),
-        figures,
-    ]
+        _domain_table(summary.domains),
+    )
 
 
 def _warnings(warnings: Sequence[str]) -> list[str]:
     return [f"Warning: {warning}" for warning in warnings]
 
 
-def _needing_a_person(groups: Sequence[ProblemGroup], gone: int) -> Iterator[str]:
-    total = sum(group.packages for group in groups)
-    if not total:
-        yield f"Needing a person: {count_of(gone, 'package')} gone" if gone else "No package needs a person."
-        return
-    yield f"Needing a person: {count_of(total, 'package')}"
-    yield from problem_lines([problem for group in groups for problem in group.examples], total)
-    yield ""
-    yield from _groups("By reason", groups)
+def _attention(groups: Sequence[ProblemGroup], summary: Summary) -> Iterator[str]:
+    if summary.error:
+        yield f"Error: {summary.error}"
+    yield from _warnings(summary.warnings)
+    problems = [problem for group in groups for problem in group.examples]
+    yield from needing_a_person(summary, problems, sum(group.packages for group in groups))
+    if not (groups or summary.gone):
+        yield "No package needs a person."
 
 
 def _groups(title: str, groups: Sequence[ProblemGroup]) -> Iterator[str]:
@@ -118,6 +110,29 @@ def _written(overview: Overview, summary: Summary) -> Iterator[str]:
 
 
 def _losses(overview: Overview) -> Iterator[str]:
-    rows = [(g.domain, g.kind, g.location, g.losses, g.packages) for g in overview.losses[: 2 * SHOWN]]
+    rows = [(g.domain, g.kind, g.location, g.losses, g.packages) for g in overview.losses[:_LOSS_LINES]]
     if rows:
         yield from table(("Losses in", "kind", "location", "losses", "packages"), rows)
+
+
+def _domain_table(counts: Sequence[DomainCount]) -> Iterator[str]:
+    """One line per domain and generation. The domains in which nothing happened share a line."""
+    if not counts:
+        return
+    lines: defaultdict[tuple[str, int | None, int | None], dict[Outcome, int]] = defaultdict(dict)
+    for count in counts:
+        name = count.domain + (" (claimed)" if count.basis is Basis.DECLARED else "")
+        # What was read and what is remembered share a line.
+        line = lines[name, count.from_generation, count.to_generation]
+        line[count.outcome] = line.get(count.outcome, 0) + count.packages
+    busy = {key[0] for key, outcomes in lines.items() if set(outcomes) != {Outcome.CURRENT}}
+    quiet = {key[0] for key in lines} - busy - {"LevelMeta", "Level", "Level (claimed)"}
+    quiet = quiet if len(lines) > _FEW_DOMAIN_LINES else set()
+    shown = {key: outcomes for key, outcomes in lines.items() if key[0] not in quiet}
+    columns = [outcome for outcome in Outcome if any(outcome in outcomes for outcomes in shown.values())]
+    rows = [(*key, *(outcomes.get(column, "") for column in columns)) for key, outcomes in shown.items()]
+    yield from table(("Packages by domain", "from", "to", *columns), rows[:_DOMAIN_LINES])
+    if len(rows) > _DOMAIN_LINES:
+        yield f"  and {len(rows) - _DOMAIN_LINES:,} more lines, in the outcomes table"
+    if quiet:
+        yield f"  {count_of(len(quiet), 'other domain')}: all current"

@@ -1,12 +1,12 @@
-"""Laying out tables, sizes and counts for a terminal."""
+"""Laying out tables, paragraphs, sizes and counts for a terminal."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from levelshift.results import printable
 
 
 def table(header: Sequence[str] | None, rows: Sequence[Sequence[object]]) -> Iterator[str]:
-    """Numbers to the right, text to the left."""
+    """The lines of a table, with numbers to the right and text to the left."""
     numeric = [any(isinstance(cell, int) for cell in column) for column in zip(*rows, strict=True)]
     cells = [[_cell(cell) for cell in row] for row in [*filter(None, [header]), *rows]]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
@@ -31,3 +31,11 @@ def _cell(value: object) -> str:
 
 def count_of(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def paragraphs(*sections: Iterable[str]) -> Iterator[str]:
+    """The sections that have any lines, with an empty line between them."""
+    for number, lines in enumerate(filter(None, map(list, sections))):
+        if number:
+            yield ""
+        yield from lines

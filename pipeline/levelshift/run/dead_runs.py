@@ -19,7 +19,7 @@ from levelshift.results import NEEDS_A_PERSON, Outcome, path_text
 from levelshift.state.files import local
 from levelshift.state.runs import RunFolder, finish_discarding, run_folders
 from levelshift.state.undo import record_restored, runs_to_undo
-from levelshift.summary import Mode, RunInfo, Status
+from levelshift.summary import Mode, RunInfo, RunStatus
 
 
 def recover_dead_runs(root: str, reports: str, registry: Registry) -> None:
@@ -32,7 +32,7 @@ def recover_dead_runs(root: str, reports: str, registry: Registry) -> None:
     for folder in dead:
         written, unwritten = _report(folder, reports, registry)
         if folder in tidied:
-            folder.close(Status.INTERRUPTED, written, unwritten)
+            folder.close(RunStatus.INTERRUPTED, written, unwritten)
 
 
 def _report(folder: RunFolder, reports: str, registry: Registry) -> tuple[int, list[str]]:
@@ -57,7 +57,7 @@ def _report(folder: RunFolder, reports: str, registry: Registry) -> tuple[int, l
             elif result.outcome is Outcome.RESTORED:
                 restored.add(result.path)
         if writer:
-            writer.publish(tally.summary(Status.INTERRUPTED, None, reports=reports), None, full_scan=False)
+            writer.publish(tally.summary(RunStatus.INTERRUPTED, None, reports=reports), None, full_scan=False)
             log.warning("run %s was interrupted; what it did is now in the report", info.run_id)
     if info.mode is Mode.ROLLBACK and restored:
         options = folder.options()

@@ -23,8 +23,9 @@ from levelshift.run.queues import CommitQueue
 from levelshift.run.targets import own_target
 from levelshift.stages.job import Job
 from levelshift.state.lock import CatalogueLock
+from levelshift.state.reports import remember_reports
 from levelshift.state.runs import RunFolder
-from levelshift.summary import Mode, Progress, Status, Summary
+from levelshift.summary import Mode, Progress, RunStatus, Summary
 from levelshift.workers.batches import Lost
 from levelshift.workers.mapping import Workers
 from levelshift.workers.pool import LocalPool, Pool
@@ -121,10 +122,11 @@ class Driver:
         return self.holds_lock and not is_partial and not self.stop.requested
 
     def begin(self) -> None:
-        """Open the run's journal."""
+        """Open the run's journal, and have the catalogue remember where the report will be."""
         if self._lock:
             with stopping_on_io_error(self._cannot_use_state):
                 self._folder.begin(self.info)
+                remember_reports(self.job.home, self.options.reports)
 
     def commit(
         self,
@@ -175,8 +177,8 @@ class Driver:
         is_tidy = self._tidy_up()
         if self.report.is_broken or self._is_committing:
             raise RunError(f"{self._ending().error}{advice}")
-        status = Status.STOPPED if self.stop.requested else Status.FINISHED
-        if status is Status.FINISHED:
+        status = RunStatus.STOPPED if self.stop.requested else RunStatus.FINISHED
+        if status is RunStatus.FINISHED:
             self.report.conclude()
         summary = self._summary(status)
         self.report.publish(summary, advice)
@@ -187,7 +189,7 @@ class Driver:
                 self._folder.close(status, self.report.tally.written, self._unwritten)
         return summary
 
-    def _summary(self, status: Status) -> Summary:
+    def _summary(self, status: RunStatus) -> Summary:
         ending = self._ending()
         summary = self.report.tally.summary(
             status,

@@ -8,7 +8,7 @@ from contextlib import suppress
 from levelshift.disk import operations
 from levelshift.errors import BusyError, LevelshiftError, RunError
 from levelshift.reasons import stopping_on_io_error
-from levelshift.summary import Mode, Status, Summary
+from levelshift.summary import Mode, RunStatus, Summary
 
 
 def measured(run: Callable[[], Summary], path: str, catalogue: str, mode: Mode, wait: float) -> Summary:
@@ -25,7 +25,7 @@ def measured(run: Callable[[], Summary], path: str, catalogue: str, mode: Mode, 
             counts=summary.counts if summary else {},
             seconds=time.monotonic() - started,
             exit_code=exit_code,
-            finished=summary is not None and summary.status is Status.FINISHED,
+            finished=summary is not None and summary.status is RunStatus.FINISHED,
         )
 
     try:

@@ -15,7 +15,7 @@ from levelshift.results import PackageRow, Result
 from levelshift.run.options import Options
 from levelshift.run.tolerance import Tolerance
 from levelshift.stages.job import Job
-from levelshift.summary import Mode, RunInfo, Status, Summary, is_alarming_share
+from levelshift.summary import Mode, RunInfo, RunStatus, Summary, is_alarming_share
 from levelshift.workers.stop import Stop
 
 
@@ -98,7 +98,7 @@ class Report:
 
     def publish(self, summary: Summary, advice: str) -> None:
         """Make the report visible, durably."""
-        full_scan = self.is_whole and summary.status is Status.FINISHED
+        full_scan = self.is_whole and summary.status is RunStatus.FINISHED
         with stopping_on_io_error(self._cannot_write, advice):
             if self._writer:
                 self._writer.publish(summary, datetime.now(UTC), full_scan=full_scan)

@@ -17,7 +17,7 @@ from levelshift.state import journal
 from levelshift.state.files import read_state, write_state
 from levelshift.state.journal import Damage, Entry, Frame
 from levelshift.state.target import raises_of
-from levelshift.summary import Mode, RunInfo, Status
+from levelshift.summary import Mode, RunInfo, RunStatus
 
 _DISCARDED = ".discarded"
 
@@ -42,7 +42,7 @@ class _RunOpening(Struct):
 class RunClosing(Struct):
     """`closed.json`, written once a run's temporary files are gone and its report is out."""
 
-    status: Status
+    status: RunStatus
     packages: int
     segments: dict[str, int]
     unwritten: frozenset[str] = frozenset()
@@ -129,7 +129,7 @@ class RunFolder(Struct, frozen=True):
         """The same entries alone."""
         return (item.entry for item in self.read() if not isinstance(item, Damage))
 
-    def close(self, status: Status, packages: int, unwritten: Iterable[str]) -> None:
+    def close(self, status: RunStatus, packages: int, unwritten: Iterable[str]) -> None:
         """Keep what can be undone. Losing this mark only makes the next run recover once more."""
         written = [name for name in self._segments() if os.path.getsize(f"{self.path}/{name}")]
         # A run that only raised the catalogue's target can be rolled back too.

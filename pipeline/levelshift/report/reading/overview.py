@@ -1,7 +1,7 @@
-"""The morning after: one run, what is new in it, the runs around it, and the trend."""
+"""What `report` shows: one run, what is new in it, the runs around it, and the trend."""
 
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,17 +10,14 @@ from levelshift.errors import UsageError
 from levelshift.log import collecting_warnings
 from levelshift.report.files import UnpublishedRun, published_run_ids, unpublished_runs
 from levelshift.report.reading.losses import LossGroup, frequent_losses
-from levelshift.report.reading.past import PastRun, past_runs, read_run
+from levelshift.report.reading.past import RECENT, PastRun, RunLine, past_runs, read_run
 from levelshift.report.reading.problems import NoteGroup, ProblemGroup, RunDifference, packages_of
 from levelshift.results import KNOWN, Outcome
-from levelshift.summary import Mode, Status, Summary
+from levelshift.summary import Mode, RunStatus, Summary
 
 TREND_RUNS = 45
 OTHER_RUNS = 10
 """The most runs that are listed after the chosen one, and the most before it."""
-
-_RECENT = timedelta(days=8)
-"""Long enough to reach the last weekly check."""
 
 
 class TrendPoint(Struct, frozen=True):
@@ -32,21 +29,6 @@ class TrendPoint(Struct, frozen=True):
     counts: dict[Outcome, int]
     opened_by: dict[str, int]
     """How many packages each game version can open. Empty in a report of schema 1."""
-
-
-class OtherRun(Struct, frozen=True):
-    """A run that gets one line."""
-
-    run_id: str
-    started_at: datetime
-    mode: Mode
-    dry_run: bool
-    catalogue: str
-    status: Status
-    exit_code: int | None
-    error: str | None
-    counts: dict[Outcome, int]
-    needs_a_person: int
 
 
 class Overview(Struct, frozen=True):
@@ -66,10 +48,10 @@ class Overview(Struct, frozen=True):
     """The first few packages that it changed."""
     losses: tuple[LossGroup, ...] = ()
     trend: tuple[TrendPoint, ...] = ()
-    later: tuple[OtherRun, ...] = ()
+    later: tuple[RunLine, ...] = ()
     """The newest of the runs that came after the latest full one, newest first."""
     more_later: int = 0
-    earlier: tuple[OtherRun, ...] = ()
+    earlier: tuple[RunLine, ...] = ()
     """What this run would hide: the last run of each other scheduled job, and runs that did not finish."""
     unpublished: tuple[UnpublishedRun, ...] = ()
     """The folder's runs that are still running or were killed, newest first."""
@@ -77,15 +59,18 @@ class Overview(Struct, frozen=True):
     """The files that could not be read, and what is missing here for that reason."""
 
 
-def overview_of(reports: str, run_id: str | None = None) -> Overview:
-    """The latest full run, or this one. Raises RunError if that run's own files cannot be read."""
+def overview_of(reports: str, run_id: str | None = None, catalogue: str | None = None) -> Overview:
+    """This run, or else the latest full run, which is this catalogue's if one is given.
+
+    Raises RunError if that run's own files cannot be read.
+    """
     unpublished = tuple(unpublished_runs(reports))
     published = published_run_ids(reports)
     with collecting_warnings() as warnings:
         if run_id in published:
             overview = _overview(reports, read_run(reports, run_id))
         elif run_id is None and published:
-            overview = _latest_overview(reports, published[0])
+            overview = _latest_overview(reports, published[0], catalogue)
         else:
             _check_is_unpublished(reports, run_id, unpublished)
             overview = Overview()
@@ -100,13 +85,15 @@ def _check_is_unpublished(reports: str, run_id: str | None, unpublished: Sequenc
     raise UsageError(f"{reports} has no report; give --reports the folder that a run wrote")
 
 
-def _latest_overview(reports: str, latest_id: str) -> Overview:
-    later: list[OtherRun] = []
+def _latest_overview(reports: str, latest_id: str, catalogue: str | None) -> Overview:
+    later: list[RunLine] = []
     for run in past_runs(reports):
+        if catalogue not in (None, run.summary.catalogue):
+            continue
         if run.is_full:
             shown = tuple(later[:OTHER_RUNS])
             return replace(_overview(reports, run), later=shown, more_later=len(later) - len(shown))
-        later.append(_line(run))
+        later.append(run.line())
     # No run is full. If none can even be read, reading the latest once more raises the reason.
     return _overview(reports, read_run(reports, later[0].run_id if later else latest_id))
 
@@ -129,7 +116,7 @@ def _overview(reports: str, run: PastRun) -> Overview:
         notes=packages.notes,
         written=packages.written,
         losses=frequent_losses(reports, run.summary.run_id),
-        trend=tuple(reversed(past.nights)),
+        trend=tuple(reversed(past.trend)),
         earlier=tuple(past.worth_a_line[:OTHER_RUNS]),
     )
 
@@ -143,16 +130,16 @@ class _EarlierRuns:
         # A job's config that is run with --only or --limit is compared with that job.
         self._compared_as = replace(run.kind, is_scheduled=KNOWN in run.options.tolerate)
         self.previous: PastRun | None = None
-        self.nights = [_night(run)] if run.is_full else []
-        self.worth_a_line: list[OtherRun] = []
+        self.trend = [_trend_point(run)] if run.is_full else []
+        self.worth_a_line: list[RunLine] = []
 
     @property
     def is_complete(self) -> bool:
-        return self.previous is not None and len(self.nights) == TREND_RUNS
+        return self.previous is not None and len(self.trend) == TREND_RUNS
 
     def add(self, earlier: PastRun) -> None:
         if self._is_worth_a_line(earlier):
-            self.worth_a_line.append(_line(earlier))
+            self.worth_a_line.append(earlier.line())
         if not earlier.is_full:
             return
         self._jobs.add(earlier.kind)
@@ -162,35 +149,17 @@ class _EarlierRuns:
         # A run by hand has few runs like it, so its trend is that of the whole catalogue.
         is_same_catalogue = earlier.summary.catalogue == self._run.summary.catalogue
         is_in_trend = is_alike if self._run.is_scheduled else is_same_catalogue
-        if is_in_trend and len(self.nights) < TREND_RUNS:
-            self.nights.append(_night(earlier))
+        if is_in_trend and len(self.trend) < TREND_RUNS:
+            self.trend.append(_trend_point(earlier))
 
     def _is_worth_a_line(self, earlier: PastRun) -> bool:
-        if self._run.started_at - earlier.started_at > _RECENT:
+        if self._run.started_at - earlier.started_at > RECENT:
             return False
-        if earlier.summary.status is not Status.FINISHED:
+        if earlier.summary.status is not RunStatus.FINISHED:
             return self.previous is None
-        # A dry run with the night's config looks scheduled, and is not.
-        is_job = earlier.is_scheduled and earlier.summary.mode is not Mode.DRY_RUN
-        return is_job and earlier.kind not in self._jobs
+        return earlier.is_job and earlier.kind not in self._jobs
 
 
-def _night(run: PastRun) -> TrendPoint:
+def _trend_point(run: PastRun) -> TrendPoint:
     summary = run.summary
     return TrendPoint(summary.run_id, run.started_at, summary.mode, summary.counts, summary.opened_by)
-
-
-def _line(run: PastRun) -> OtherRun:
-    summary = run.summary
-    return OtherRun(
-        run_id=summary.run_id,
-        started_at=run.started_at,
-        mode=summary.mode,
-        dry_run=summary.dry_run,
-        catalogue=summary.catalogue,
-        status=summary.status,
-        exit_code=summary.exit_code,
-        error=summary.error,
-        counts=summary.counts,
-        needs_a_person=summary.needs_a_person,
-    )

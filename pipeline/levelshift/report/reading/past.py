@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import msgspec
 from msgspec import Struct
@@ -12,8 +12,11 @@ from levelshift.errors import RunError
 from levelshift.log import log
 from levelshift.report.files import published_run_ids, table_file
 from levelshift.report.reading.rows import read_rows
-from levelshift.results import KNOWN
-from levelshift.summary import Mode, Status, Summary
+from levelshift.results import KNOWN, Outcome
+from levelshift.summary import Mode, RunStatus, Summary
+
+RECENT = timedelta(days=8)
+"""How long the last run of a job is worth showing: long enough to reach the last weekly check."""
 
 
 class PastOptions(Struct, frozen=True):
@@ -38,6 +41,21 @@ class RunKind(Struct, frozen=True):
     exclude: tuple[str, ...]
 
 
+class RunLine(Struct, frozen=True):
+    """As much of a run as one line shows."""
+
+    run_id: str
+    started_at: datetime
+    mode: Mode
+    dry_run: bool
+    catalogue: str
+    status: RunStatus
+    exit_code: int | None
+    error: str | None
+    counts: dict[Outcome, int]
+    needs_a_person: int
+
+
 class PastRun(Struct, frozen=True):
     """A run's row of `runs`."""
 
@@ -50,15 +68,20 @@ class PastRun(Struct, frozen=True):
 
     @property
     def is_scheduled(self) -> bool:
-        """Whether it is of a job that pages once for each problem."""
+        """Whether it has a scheduled job's options: `--tolerate known`, on all of the catalogue."""
         options = self.options
         is_partial = bool(options.only) or options.limit is not None or self.summary.mode is Mode.ROLLBACK
         return KNOWN in options.tolerate and not is_partial
 
     @property
+    def is_job(self) -> bool:
+        """Whether a scheduler started it. A dry run with the night's config only looks so."""
+        return self.is_scheduled and self.summary.mode is not Mode.DRY_RUN
+
+    @property
     def is_full(self) -> bool:
         """Whether it saw the whole catalogue, or all that a job with a standing `--exclude` ever sees."""
-        return self.full_scan or (self.is_scheduled and self.summary.status is Status.FINISHED)
+        return self.full_scan or (self.is_scheduled and self.summary.status is RunStatus.FINISHED)
 
     @property
     def kind(self) -> RunKind:
@@ -70,6 +93,21 @@ class PastRun(Struct, frozen=True):
             self.deep_changed,
             self.is_scheduled,
             self.options.exclude,
+        )
+
+    def line(self) -> RunLine:
+        summary = self.summary
+        return RunLine(
+            run_id=summary.run_id,
+            started_at=self.started_at,
+            mode=summary.mode,
+            dry_run=summary.dry_run,
+            catalogue=summary.catalogue,
+            status=summary.status,
+            exit_code=summary.exit_code,
+            error=summary.error,
+            counts=summary.counts,
+            needs_a_person=summary.needs_a_person,
         )
 
     def is_baseline_for(self, kind: RunKind) -> bool:

@@ -1,8 +1,8 @@
-"""The sentences that the `report` command and its page share. The caller makes them safe to show."""
+"""The sentences about runs that `report`, its page and `status` share."""
 
 from levelshift.report.files import UnpublishedRun
-from levelshift.report.reading.overview import OtherRun
-from levelshift.summary import Mode, Status
+from levelshift.report.reading.past import RunLine
+from levelshift.summary import Mode, RunStatus
 
 
 def unpublished_sentence(run: UnpublishedRun) -> str:
@@ -15,14 +15,12 @@ def unpublished_sentence(run: UnpublishedRun) -> str:
     )
 
 
-def other_run_sentence(run: OtherRun, catalogue: str) -> str:
+def other_run_sentence(run: RunLine, catalogue: str) -> str:
     """A run in one line. Its catalogue is named unless it is this one."""
-    what = _name(run.mode)
-    if run.mode is Mode.ROLLBACK and run.dry_run:
-        what = "dry run of a rollback"
+    what = name_of_run(run)
     if run.catalogue != catalogue:
         what += f" of {run.catalogue}"
-    facts = ["killed" if run.status is Status.INTERRUPTED else f"exit {run.exit_code}"]
+    facts = [ending_of(run)]
     if run.needs_a_person:
         facts.append(f"{run.needs_a_person:,} needing a person")
     if run.counts:
@@ -30,6 +28,14 @@ def other_run_sentence(run: OtherRun, catalogue: str) -> str:
     if run.error:
         facts.append(run.error)
     return f"{run.started_at:%Y-%m-%d %H:%M} UTC, {what}: {'; '.join(facts)} (run {run.run_id})"
+
+
+def name_of_run(run: RunLine) -> str:
+    return "dry run of a rollback" if run.mode is Mode.ROLLBACK and run.dry_run else _name(run.mode)
+
+
+def ending_of(run: RunLine) -> str:
+    return "killed" if run.status is RunStatus.INTERRUPTED else f"exit {run.exit_code}"
 
 
 def _name(mode: Mode) -> str:

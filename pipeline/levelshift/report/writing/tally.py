@@ -19,7 +19,7 @@ from levelshift.results import (
     Partition,
     readable,
 )
-from levelshift.summary import DomainCount, Mode, ProblemPackage, RunInfo, Status, Summary
+from levelshift.summary import DomainCount, Mode, ProblemPackage, RunInfo, RunStatus, Summary
 
 SHOWN_PROBLEMS = 10
 
@@ -86,7 +86,7 @@ class Tally:
 
     def summary(
         self,
-        status: Status,
+        status: RunStatus,
         exit_code: int | None,
         *,
         reports: str,

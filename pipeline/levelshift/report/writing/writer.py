@@ -19,7 +19,7 @@ from levelshift.report.files import ReportInUseError, ReportStaging, remove_stra
 from levelshift.report.retention import clear_killed_runs
 from levelshift.report.schemas import FREE_TEXT, RUN_COLUMNS, SCHEMA_VERSION, SCHEMAS
 from levelshift.results import FileRow, PackageRow
-from levelshift.summary import RunInfo, Status, Summary
+from levelshift.summary import RunInfo, RunStatus, Summary
 
 _Columns: TypeAlias = Mapping[str, Sequence[Any]]
 
@@ -75,7 +75,7 @@ class ReportWriter:
         for table in self._tables.values():
             table.finish()
         # An interrupted run is published by a later one, perhaps from a copy of the catalogue.
-        if summary.status is not Status.INTERRUPTED:
+        if summary.status is not RunStatus.INTERRUPTED:
             clear_killed_runs(self._reports, self._info, dry_run=summary.dry_run)
 
         operations.sync_files([table.fd for table in self._tables.values()])

@@ -1,0 +1,119 @@
+"""What a run prints: what needs a person, then the counts, then the next command.
+
+The caller makes other people's text safe to print.
+"""
+
+import shlex
+from collections.abc import Iterator, Sequence
+
+from levelshift.cli.problem_text import needing_a_person
+from levelshift.cli.tables import count_of, paragraphs
+from levelshift.results import Container, Note, Outcome
+from levelshift.summary import Mode, RunStatus, Summary
+
+_REJECTIONS = {
+    Note.WRAPPED: "wrapped in a folder",
+    Note.LETTER_CASE: "with capitals in a document's name",
+    Note.SEVERAL_MEMBERS: "gzipped in pieces",
+    Container.TAR_ZST: "packed as tar.zst",
+}
+
+
+def summary_lines(summary: Summary, arguments: Sequence[str]) -> Iterator[str]:
+    """`arguments` are those that the command was given, from which the next command is made."""
+    return paragraphs(_attention(summary), count_lines(summary), _next_commands(summary, arguments))
+
+
+def count_lines(summary: Summary) -> Iterator[str]:
+    """What the run was, and what it came to."""
+    mode = summary.mode.replace("_", " ").capitalize()
+    if summary.mode is Mode.ROLLBACK and summary.dry_run:
+        mode = "Dry run of a rollback"
+    subject = f"{summary.source} into {summary.catalogue}" if summary.source else summary.catalogue
+    target = f" to game version {summary.target_gv}" if summary.target_gv else ""
+    took = f" in {summary.seconds:.1f} s" if summary.exit_code is not None else ""
+    yield f"{mode} of {subject}{target}, {summary.status}{took}"
+    for line in (*_outcomes(summary), *_consequences(summary)):
+        yield f"  {line}"
+
+
+def unopenable_lines(summary: Summary) -> Iterator[str]:
+    """The packages that need no person, though no version of the game opens them."""
+    if causes := summary.opened_by_none:
+        listed = ", ".join(
+            f"{causes[cause]:,} {words}" for cause, words in _REJECTIONS.items() if cause in causes
+        )
+        yield f"No game version opens {count_of(sum(causes.values()), 'package')}: {listed}"
+
+
+def _attention(summary: Summary) -> Iterator[str]:
+    if summary.error:
+        yield "The run left work undone. Mend the cause, and run the command again."
+    yield from needing_a_person(summary, summary.problems, summary.needs_a_person)
+    if summary.exit_code == 0:
+        yield "No package needs a person."
+
+
+def _outcomes(summary: Summary) -> Iterator[str]:
+    counts = ", ".join(f"{count:,} {outcome}" for outcome, count in summary.counts.items())
+    yield count_of(summary.packages, "package") + (f": {counts}" if counts else "")
+    if summary.mode is Mode.PREFLIGHT and summary.partitions:
+        yield "By metadata: " + ", ".join(f"{count:,} {name}" for name, count in summary.partitions.items())
+    if summary.tolerated:
+        yield f"Tolerated: {count_of(summary.tolerated, 'package')} with a problem"
+    yield from unopenable_lines(summary)
+    if summary.passed_over:
+        more = ", ..." if summary.passed_over > len(summary.passed_over_examples) else ""
+        names = ", ".join(summary.passed_over_examples)
+        yield f"Passed over, as no live packages: {summary.passed_over:,} ({names}{more})"
+
+
+def _consequences(summary: Summary) -> Iterator[str]:
+    has_written = summary.mode is Mode.UPGRADE and Outcome.MIGRATED in summary.counts
+    if summary.losses:
+        verb = "were" if summary.mode is Mode.UPGRADE else "would be"
+        yield f"Values that {verb} dropped or replaced: {summary.losses:,}"
+    if summary.locked_out:
+        gv, count = max(reversed(summary.locked_out.items()), key=lambda item: item[1])
+        packages = count_of(count, "upgraded package" if has_written else "pending package")
+        yield f"Game versions up to {gv} {'can' if has_written else 'could'} no longer open {packages}"
+    if summary.source and summary.files:
+        yield "Files: " + ", ".join(f"{count:,} {action}" for action, count in summary.files.items())
+    if summary.moved_target:
+        whose = "tree" if summary.source else "catalogue"
+        yield f"The {whose}'s target is now {summary.catalogue_target or 'unset'}"
+    elif Outcome.RESTORED in summary.counts and summary.catalogue_target:
+        yield f"The catalogue's target stays {summary.catalogue_target}, so the next upgrade undoes this"
+
+
+def _next_commands(summary: Summary, arguments: Sequence[str]) -> Iterator[str]:
+    if following := _following_run(summary, arguments):
+        yield f"Next: {_command(following)}"
+    if summary.reports:
+        details = ["report", "--reports", summary.reports, "--run", summary.run_id]
+        yield f"{'Details' if following else 'Next'}: {_command(details)}"
+    has_changed = Outcome.MIGRATED in summary.counts or summary.moved_target
+    if has_changed and summary.mode is Mode.UPGRADE and not summary.source:
+        undo = ["rollback", summary.catalogue, "--run", summary.run_id, "--reports", summary.reports]
+        yield f"To undo: {_command(undo)}"
+
+
+def _following_run(summary: Summary, arguments: Sequence[str]) -> list[str] | None:
+    """After a run that only looked: the one that does what it found to do."""
+    has_only_looked = summary.mode is Mode.PREFLIGHT or summary.dry_run
+    if (
+        not has_only_looked
+        or summary.status is not RunStatus.FINISHED
+        or Outcome.PENDING not in summary.counts
+    ):
+        return None
+    kept = [argument for argument in arguments if argument not in ("--dry-run", "--check")]
+    if summary.mode is Mode.PREFLIGHT:
+        return ["upgrade", *kept, "--dry-run"]
+    if "--dry-run" not in arguments:  # it came from a config file
+        kept.append("--no-dry-run")
+    return ["rollback" if summary.mode is Mode.ROLLBACK else "upgrade", *kept]
+
+
+def _command(arguments: Sequence[str]) -> str:
+    return shlex.join(["levelshift", *arguments])

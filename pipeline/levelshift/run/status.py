@@ -1,0 +1,177 @@
+"""`status`: how a catalogue is doing, from its state and its reports. It opens no package."""
+
+import heapq
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+
+from msgspec import Struct
+
+from levelshift.catalogue.roots import STATE
+from levelshift.destinations.into.record import source_of
+from levelshift.errors import RunError, UsageError
+from levelshift.log import collecting_warnings, log
+from levelshift.report.files import UnpublishedRun, run_ids, unpublished_runs
+from levelshift.report.reading.past import RECENT, PastRun, RunLine, past_runs
+from levelshift.results import path_text
+from levelshift.run.options import DEFAULT_REPORTS
+from levelshift.state.reports import reports_folders
+from levelshift.state.runs import upgrade_folders
+from levelshift.state.target import TargetMove, catalogue_target, check_target
+from levelshift.state.undo import UndoableRun, describe_run, runs_ahead
+from levelshift.summary import Mode, Summary
+
+
+class HalfDoneRelease(Struct, frozen=True):
+    """Upgrades to a game version that has not become the catalogue's target."""
+
+    gv: str
+    since: str
+    """The first of those runs. In a tree, the last."""
+    packages: int | None
+    """How many they have upgraded. A tree does not count them."""
+
+
+class CatalogueStatus(Struct, frozen=True, kw_only=True):
+    """`status --json` prints exactly this."""
+
+    catalogue: str
+    source: str | None
+    """Set if the catalogue is a tree."""
+    target: TargetMove | None
+    reports: list[str]
+    last_run: RunLine | None
+    last_run_age_seconds: float | None
+    unfinished: list[UnpublishedRun]
+    """The runs that are still going on, or were killed."""
+    needs_a_person: int | None
+    """How many packages do, according to `full_run`. None if there is no such run."""
+    full_run: Summary | None
+    """The last upgrade of the whole catalogue, or else the last run that saw all of it."""
+    other_runs: list[RunLine]
+    """The runs since then that did not exit 0, and likewise the last run of each other job and tree."""
+    half_done: HalfDoneRelease | None
+    undoable: list[UndoableRun]
+    warnings: list[str]
+
+
+def status_of_catalogue(root: str, reports: str | None) -> CatalogueStatus:
+    """Gather the status. Without `reports`, it looks in the folders that the catalogue remembers."""
+    check_target(root)
+    target = catalogue_target(root)
+    with collecting_warnings() as warnings:
+        folders = _folders_of(root, reports)
+        runs = _recent_runs(root, folders)
+    own = [run for run in runs if run.summary.catalogue == path_text(root)]
+    full_run = _full_run(own)
+    source = source_of(root)
+    return CatalogueStatus(
+        catalogue=path_text(root),
+        source=source and path_text(source),
+        target=target,
+        reports=[path_text(folder) for folder in folders],
+        last_run=own[0].line() if own else None,
+        last_run_age_seconds=(datetime.now(UTC) - own[0].started_at).total_seconds() if own else None,
+        unfinished=[run for folder in folders for run in _unfinished_runs(root, folder)],
+        needs_a_person=full_run.summary.needs_a_person if full_run else None,
+        full_run=full_run.summary if full_run else None,
+        other_runs=[run.line() for run in _troubled_runs(runs, full_run)],
+        half_done=_half_built_tree(own, target) if source else _half_done_release(root),
+        undoable=[
+            run for run in map(describe_run, upgrade_folders(root)) if run.standing or run.raised_target
+        ],
+        warnings=warnings,
+    )
+
+
+def folder_to_report_from(root: str, reports: str | None, run_id: str | None) -> str:
+    """Which of a catalogue's reports folders has this run, or else its latest full run."""
+    folders = _folders_of(root, reports)
+    if run_id:
+        candidates = [(True, run_id, folder) for folder in folders if run_id in run_ids(folder)]
+    else:
+        candidates = [candidate for folder in folders for candidate in _latest_in(root, folder)]
+    if not candidates:
+        what = f"run {run_id}" if run_id else "a run"
+        raise UsageError(f"found no report of {what} on {root}; give --reports the folder that it wrote")
+    return max(candidates)[2]
+
+
+def _latest_in(root: str, folder: str) -> Iterator[tuple[bool, str, str]]:
+    """The catalogue's runs as far back as a full one, each with whether it is full, and its folder."""
+    for run in past_runs(folder):
+        if run.summary.catalogue == path_text(root):
+            yield run.is_full, run.summary.run_id, folder
+            if run.is_full:
+                return
+
+
+def _folders_of(root: str, reports: str | None) -> list[str]:
+    """The folders to look in. A preflight or a dry run leaves no mark, so the default one is among them."""
+    if reports:
+        return [reports]
+    try:
+        remembered = reports_folders(root)
+    except PermissionError:
+        raise RunError(f"this user may not read {root}/{STATE}; run this as the catalogue's owner") from None
+    for folder in remembered:
+        if not os.path.isdir(folder):
+            log.warning("the reports in %s are gone; if they have moved, give --reports", folder)
+    return list(filter(os.path.isdir, dict.fromkeys([*remembered, os.path.realpath(DEFAULT_REPORTS)])))
+
+
+def _recent_runs(root: str, folders: Sequence[str]) -> list[PastRun]:
+    """The runs of the catalogue and its trees, newest first, back to well before its last whole upgrade."""
+    runs = []
+    oldest = None
+    for run in heapq.merge(*map(past_runs, folders), key=lambda run: run.summary.run_id, reverse=True):
+        if oldest and run.started_at < oldest:
+            break
+        if path_text(root) in (run.summary.catalogue, run.summary.source):
+            runs.append(run)
+        if oldest is None and run.summary.catalogue == path_text(root) and _is_whole_upgrade(run):
+            oldest = run.started_at - RECENT
+    return runs
+
+
+def _is_whole_upgrade(run: PastRun) -> bool:
+    return run.is_full and run.summary.mode is Mode.UPGRADE
+
+
+def _full_run(runs: Sequence[PastRun]) -> PastRun | None:
+    """The run that speaks for the catalogue. A rehearsal or a check by hand must not replace the night."""
+    candidates = [*filter(_is_whole_upgrade, runs), *(run for run in runs if run.is_full)]
+    return candidates[0] if candidates else None
+
+
+def _troubled_runs(runs: Iterable[PastRun], full_run: PastRun | None) -> Iterator[PastRun]:
+    """The last run of each kind, if it did not exit 0 and `full_run` has not made up for it."""
+    seen = set()
+    for run in runs:
+        is_last = run.kind not in seen
+        seen.add(run.kind)
+        is_later = full_run is None or run.summary.run_id > full_run.summary.run_id
+        if is_last and run is not full_run and run.summary.exit_code != 0 and (is_later or run.is_job):
+            yield run
+
+
+def _unfinished_runs(root: str, folder: str) -> list[UnpublishedRun]:
+    return [
+        run for run in unpublished_runs(folder) if path_text(root) in (run.info.catalogue, run.info.source)
+    ]
+
+
+def _half_done_release(root: str) -> HalfDoneRelease | None:
+    runs = runs_ahead(root)
+    if not runs:
+        return None
+    packages = sum(describe_run(run).standing for run in runs)
+    return HalfDoneRelease(runs[-1].info().target_gv or "", runs[0].run_id, packages)
+
+
+def _half_built_tree(runs: Iterable[PastRun], target: TargetMove | None) -> HalfDoneRelease | None:
+    """A tree takes the target of each whole upgrade, so any other that the last one had is unfinished."""
+    last = next((run.summary for run in runs if run.summary.mode is Mode.UPGRADE), None)
+    if last is None or last.target_gv is None or (target and last.target_gv == target.gv):
+        return None
+    return HalfDoneRelease(last.target_gv, last.run_id, None)

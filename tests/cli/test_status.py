@@ -1,0 +1,144 @@
+"""`status` and `report CATALOGUE`, which are given nothing but the catalogue."""
+
+import json
+import shutil
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+import levelshift
+from levelshift.report.writing.writer import ReportWriter
+from tests.report.support import describe, publish
+from tests.support.files import BROKEN
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path_factory, monkeypatch):
+    monkeypatch.chdir(tmp_path_factory.mktemp("elsewhere"))
+
+
+def night(catalogue, to=None, **options):
+    return catalogue.upgrade(to=to, tolerate=["known"], **options)
+
+
+def test_it_answers_from_anywhere_and_writes_nothing(catalogue, cli, monkeypatch):
+    catalogue.add("levels/fine")
+    catalogue.add("levels/wreck", BROKEN)
+    run = night(catalogue, "1.2.0")
+    before = sorted((path, path.stat().st_mtime_ns) for path in catalogue.base.rglob("*"))
+
+    screen = cli("status", catalogue.root)
+    found = json.loads(cli("status", catalogue.root / "levels/fine", "--json").out)
+    monkeypatch.chdir(catalogue.root / "levels")
+
+    assert (screen.code, cli("status").out) == (0, screen.out)
+    assert screen.out.splitlines()[:5] == [
+        f"{catalogue.root} is at game version 1.2.0.",
+        f"Last run: upgrade, just now, exit 3 (run {run.run_id})",
+        "",
+        "1 package needs a person:",
+        "  levels/wreck: damaged (bad_json)",
+    ]
+    assert f"1 run can be undone:\n  {run.run_id}" in screen.out
+    assert (found["target"]["gv"], found["needs_a_person"], found["half_done"]) == ("1.2.0", 1, None)
+    assert run.run_id in cli("report", catalogue.root).out
+    assert before == sorted((path, path.stat().st_mtime_ns) for path in catalogue.base.rglob("*"))
+
+
+def test_it_gives_the_last_runs_age(catalogue, cli):
+    publish(
+        catalogue.reports, catalogue=str(catalogue.root), started_at=datetime.now(UTC) - timedelta(hours=75)
+    )
+    assert (
+        "Last run: upgrade, 3 days ago" in cli("status", catalogue.root, "--reports", catalogue.reports).out
+    )
+
+
+def test_a_release_is_half_done_from_its_canary_to_its_end_or_its_rollback(catalogue, cli):
+    for name in "abc":
+        catalogue.add(name)
+    night(catalogue, "1.2.0")
+    for finishes in (False, True):
+        canary = catalogue.upgrade(to="1.3.0", limit=2)
+        night(catalogue)
+        release = levelshift.status(catalogue.root).half_done
+        assert (release.gv, release.since, release.packages) == ("1.3.0", canary.run_id, 2)
+        if finishes:
+            catalogue.upgrade(to="1.3.0")
+        else:
+            assert (
+                cli(
+                    *cli("status", catalogue.root)
+                    .out.split("To go back: levelshift")[1]
+                    .splitlines()[0]
+                    .split()
+                ).code
+                == 0
+            )
+        status = levelshift.status(catalogue.root)
+        assert (status.half_done, status.target.gv) == (None, "1.3.0" if finishes else "1.2.0")
+        assert (canary.run_id in [run.run_id for run in status.undoable]) == finishes
+
+
+def test_a_tree_has_a_status_of_its_own_and_shows_in_its_catalogues(catalogue, cli):
+    for name in "ab":
+        catalogue.add(name)
+    night(catalogue, "1.2.0")
+    tree = catalogue.beside()
+    catalogue.upgrade(into=tree.root, limit=1)
+    assert levelshift.status(tree.root).half_done.gv == "1.3.0"
+    night(catalogue, "1.3.0", into=tree.root)
+    (tree.root / "intruder").write_text("x")
+    last = night(catalogue, into=tree.root)
+
+    status = levelshift.status(tree.root)
+    assert (status.source, status.half_done, status.needs_a_person) == (str(catalogue.root), None, 1)
+    assert [run.run_id for run in levelshift.status(catalogue.root).other_runs] == [last.run_id]
+    assert "No package needs a person" not in cli("status", catalogue.root).out
+    assert last.run_id not in cli("report", catalogue.root).out.split("Earlier runs")[0]
+    (config := catalogue.base / "tree.toml").write_text('catalogue = "catalogue"\ninto = "new"\n')
+    assert cli("status", "--config", config).out == cli("status", tree.root).out
+
+
+def test_no_other_run_hides_what_the_night_found(catalogue):
+    catalogue.add("a")
+    catalogue.add("wreck", BROKEN)
+    paged = night(catalogue, "1.3.0")
+    catalogue.upgrade(dry_run=True, tolerate=["damaged"])
+    by_hand = levelshift.upgrade(catalogue.root, only="a", reports=catalogue.base / "by-hand")
+    status = levelshift.status(catalogue.root)
+    assert (status.last_run.run_id, status.full_run, status.other_runs) == (by_hand.run_id, paged, [])
+    assert levelshift.summarise(catalogue=catalogue.root).summary.reports == str(catalogue.reports)
+    assert levelshift.summarise(catalogue=catalogue.root, run=by_hand.run_id).summary == by_hand
+
+    catalogue.upgrade(tolerate=["damaged"])
+    assert [run.run_id for run in levelshift.status(catalogue.root).other_runs] == [paged.run_id]
+    night(catalogue)
+    stopped = night(catalogue, min_packages=9)
+    assert [run.run_id for run in levelshift.status(catalogue.root).other_runs] == [stopped.run_id]
+
+
+def test_a_run_that_is_going_on_is_listed(catalogue, cli):
+    catalogue.add("a")
+    catalogue.upgrade()
+    writer = ReportWriter(str(catalogue.reports), describe(catalogue.reports, catalogue=str(catalogue.root)))
+    assert "is still running" in cli("status", catalogue.root).out
+    writer.abandon()
+
+
+def test_without_its_reports_it_does_not_say_that_all_is_well(catalogue, cli):
+    catalogue.add("wreck", BROKEN)
+    catalogue.upgrade()
+    moved = shutil.move(catalogue.reports, catalogue.base / "moved")
+    done = cli("status", catalogue.root)
+    assert "No report of a run" in done.out and "No package needs" not in done.out
+    assert f"the reports in {catalogue.reports} are gone" in done.err
+    assert levelshift.status(catalogue.root).needs_a_person is None
+    assert levelshift.status(catalogue.root, reports=moved).needs_a_person == 1
+
+
+def test_a_catalogue_of_0_2_0_knows_its_reports_from_its_undo_data(catalogue):
+    catalogue.add("a")
+    run = catalogue.upgrade()
+    (catalogue.root / ".levelshift/reports.json").unlink()
+    assert levelshift.status(catalogue.root).full_run == run

@@ -1,0 +1,100 @@
+"""The first screen: what needs a person and what to do, then the counts, then the next command."""
+
+import shlex
+
+import pytest
+
+from levelshift.cli.problem_text import _ADVICE
+from levelshift.problems import Reason
+from tests.support.files import BROKEN, level_files, metadata_with, packed
+
+CURRENT = level_files("typical.g3.json")
+WRAPPED = {f"folder/{name}": content for name, content in level_files().items()}
+
+
+def next_command(screen):
+    (line,) = (line for line in screen.splitlines() if line.startswith("Next: levelshift "))
+    return shlex.split(line)[2:]
+
+
+def test_the_parts_come_in_order_and_fit_a_screen(catalogue, cli):
+    for name in ("a", "b", "c", "d", "e"):
+        catalogue.add(f"broken-{name}", BROKEN)
+    catalogue.add("lossy", level_files() | {"metadata.json": metadata_with(difficulty="hard")})
+    catalogue.add("locked.zip.gpg", b"\x8c" + bytes(40))
+    catalogue.add("wrapped.zip", WRAPPED)
+    catalogue.add("old.bak")
+    done = cli(
+        "upgrade", catalogue.root, "--to", "1.3.0", "--reports", catalogue.reports, "--tolerate", "locked"
+    )
+    attention, counts, commands = done.out.split("\n\n")
+
+    assert done.code == 3 and len(done.out.splitlines()) <= 24
+    assert attention.splitlines()[:2] == ["5 packages need a person:", "  broken-a: damaged (bad_json)"]
+    assert "Ask its author" in attention and all(f"broken-{name}" in attention for name in "abcde")
+    assert "8 packages: 2 migrated, 1 locked, 5 damaged" in counts and "LevelMeta" not in done.out
+    assert "LevelMeta" in cli(*next_command(commands)).out
+
+
+def test_it_counts_what_no_game_opens_though_it_needs_no_person(catalogue, cli):
+    catalogue.add("a.zip", WRAPPED)
+    catalogue.add("b.zip", WRAPPED)
+    catalogue.add("c.tar.zst", CURRENT)
+    catalogue.add("both.tar.zst", WRAPPED)
+    catalogue.add("damaged.tar.zst", packed(".tar.zst", BROKEN))
+    catalogue.add("fine.zip")
+    assert catalogue.preflight().opened_by_none == {"wrapped": 3, "tar.zst": 1}
+    done = cli("upgrade", catalogue.root, "--to", 3, "--reports", catalogue.reports, "--tolerate", "damaged")
+    assert done.out.startswith("No package needs a person.")
+    assert "No game version opens 4 packages: 3 wrapped in a folder, 1 packed as tar.zst" in done.out
+
+
+@pytest.mark.parametrize(
+    ("files", "saved_by", "words"),
+    [
+        (CURRENT, "1.3.0", "Saved by game version 1.3.0 or later"),
+        (level_files("typical.g3.blob"), "1.3.0", "Saved by game version 1.3.0 or later"),
+        (CURRENT | {"metadata.json": b'{"g":4,"v":{}}'}, None, "Saved by a game version after 1.3.0"),
+        (CURRENT | {"metadata.json": metadata_with(3, min_generation=4)}, None, "a game version after 1.3.0"),
+    ],
+)
+def test_a_refusal_names_game_versions_on_the_screen_and_keeps_the_sdks_sentence(
+    catalogue, cli, files, saved_by, words
+):
+    catalogue.add("a", files)
+    run = cli("upgrade", catalogue.root, "--to", "1.2.0", "--reports", catalogue.reports)
+    row = catalogue.only_row(catalogue.run_ids()[0])
+    assert row.message.endswith(" - update the SDK") and row.saved_by == saved_by
+    for screen in (run.out, cli("report", catalogue.root).out, cli("status", catalogue.root).out):
+        assert f"{words}, but the catalogue is at 1.2.0." in screen and "SDK" not in screen
+    other = cli("preflight", catalogue.root, "--to", "1.0.0", "--reports", catalogue.reports)
+    assert "but this run's target is 1.0.0." in other.out
+
+
+def test_the_next_commands_lead_from_a_preflight_to_the_upgrade(catalogue, cli):
+    catalogue.add("it's here")
+    catalogue.add("left out")
+    screen = cli(
+        "preflight", catalogue.root, "--check", "--only", "it's here", "--reports", catalogue.reports
+    ).out
+    screen = cli(*next_command(screen)).out
+    upgrade = next_command(screen)
+    assert upgrade[-2:] == ["--to", "GAME_VERSION"]
+    assert cli(*upgrade[:-1], "1.3.0").code == 0
+    assert [catalogue.verdicts(run) for run in catalogue.run_ids()] == [
+        {"it's here": outcome} for outcome in ("pending", "pending", "migrated")
+    ]
+
+
+def test_a_run_that_stopped_never_says_that_all_is_well(catalogue, cli):
+    catalogue.add("a")
+    done = cli(
+        "upgrade", catalogue.root, "--to", 3, "--dry-run", "--min-packages", 2, "--reports", catalogue.reports
+    )
+    assert done.out.startswith("The run left work undone.") and "No package needs" not in done.out
+    assert (done.code, next_command(done.out)[0]) == (1, "report")
+
+
+def test_every_reason_has_advice_that_fits_a_line():
+    assert _ADVICE.keys() == set(Reason)
+    assert max(map(len, _ADVICE.values())) <= 76
