@@ -68,8 +68,8 @@ class Comparison(Struct, frozen=True):
     """Those that differ."""
 
 
-class _Operand(Struct, frozen=True):
-    """One of the two things to compare."""
+class _ComparedPackage(Struct, frozen=True):
+    """One of the two packages to compare. A bare file is a package of one document."""
 
     path: str
     place: str
@@ -88,7 +88,7 @@ class _Operand(Struct, frozen=True):
             return read_document(self.opened.store, document)
 
 
-class _OperandDocument(Struct, frozen=True):
+class _ComparedDocument(Struct, frozen=True):
     """One side's document, as it is compared."""
 
     path: str
@@ -120,8 +120,8 @@ def _compare_places(
             if first is None or second is None:
                 differing.append(DocumentDifferences(_name(first), _name(second), []))
                 continue
-            before = _OperandDocument(old.path, first, old_edits.get(first.name) or old.read(first))
-            after = _OperandDocument(new.path, second, new_edits.get(second.name) or new.read(second))
+            before = _ComparedDocument(old.path, first, old_edits.get(first.name) or old.read(first))
+            after = _ComparedDocument(new.path, second, new_edits.get(second.name) or new.read(second))
             if found := _compare(before, after, registry, limit):
                 differing.append(found)
     exit_code = NEEDS_ATTENTION if differing else 0
@@ -135,7 +135,7 @@ def first_differences(document: Document, old: bytes, new: bytes, registry: Regi
     return _first(found, _FIRST_FEW, document, document)
 
 
-def _open(path: str, place: str, registry: Registry, stores: ExitStack) -> _Operand:
+def _open(path: str, place: str, registry: Registry, stores: ExitStack) -> _ComparedPackage:
     with stopping_on_problem(f"cannot read {path}"):
         opened = open_named(place)
     stores.enter_context(closing(opened.store))
@@ -143,16 +143,16 @@ def _open(path: str, place: str, registry: Registry, stores: ExitStack) -> _Oper
     wrapping = ""
     if Note.WRAPPED in opened.layout.notes:
         wrapping = posixpath.dirname(documents[0].name) + "/"
-    operand = _Operand(
+    side = _ComparedPackage(
         path, place, opened, {stem_of(each.name.removeprefix(wrapping)): each for each in documents}
     )
     if documents[0].domain != UNNAMED_DOMAIN:
-        return operand
-    domain = guess_domain(operand.read(documents[0]), documents[0].codec, registry)
-    return _as_domain(operand, domain or UNNAMED_DOMAIN)
+        return side
+    domain = guess_domain(side.read(documents[0]), documents[0].codec, registry)
+    return _as_domain(side, domain or UNNAMED_DOMAIN)
 
 
-def _aligned(old: _Operand, new: _Operand) -> tuple[_Operand, _Operand]:
+def _aligned(old: _ComparedPackage, new: _ComparedPackage) -> tuple[_ComparedPackage, _ComparedPackage]:
     """The same two, with the documents that are to be compared under the same keys."""
     if old.is_bare and new.is_bare:
         domains = {_only(old).domain, _only(new).domain} - {UNNAMED_DOMAIN}
@@ -171,7 +171,7 @@ def _aligned(old: _Operand, new: _Operand) -> tuple[_Operand, _Operand]:
     return old, new
 
 
-def _counterpart(package: _Operand, bare: _Operand) -> _Operand:
+def _counterpart(package: _ComparedPackage, bare: _ComparedPackage) -> _ComparedPackage:
     """Narrow a package to the one document that a bare file can be compared with."""
     ((key, wanted),) = bare.documents.items()
     fitting = [document for document in package.documents.values() if document.domain == wanted.domain]
@@ -185,27 +185,27 @@ def _counterpart(package: _Operand, bare: _Operand) -> _Operand:
     return replace(package, documents={key: fitting[0]})
 
 
-def _only(bare: _Operand) -> Document:
+def _only(bare: _ComparedPackage) -> Document:
     (document,) = bare.documents.values()
     return document
 
 
-def _as_domain(bare: _Operand, domain: str) -> _Operand:
+def _as_domain(bare: _ComparedPackage, domain: str) -> _ComparedPackage:
     return replace(bare, documents={domain: replace(_only(bare), domain=domain)})
 
 
-def _unlike(old: _Operand, old_kind: str, new: _Operand, new_kind: str) -> UsageError:
+def _unlike(old: _ComparedPackage, old_kind: str, new: _ComparedPackage, new_kind: str) -> UsageError:
     return UsageError(f"{old.path} is a {old_kind} and {new.path} is a {new_kind}; give two of one kind")
 
 
-def _migrated(operand: _Operand, target: Target, migrations: str | None) -> dict[str, bytes]:
+def _migrated(side: _ComparedPackage, target: Target, migrations: str | None) -> dict[str, bytes]:
     """By name, the documents that an upgrade would write."""
-    cannot = f"cannot migrate {operand.path} to {target.release}"
-    if operand.is_bare:
+    cannot = f"cannot migrate {side.path} to {target.release}"
+    if side.is_bare:
         with stopping_on_problem(cannot):
-            return _migrated_document(_only(operand), operand.read(_only(operand)), target)
-    job = job_beside(operand.place, target.release.gv, migrations)
-    with closing(migrate(job, preflight_named(job, os.path.basename(operand.place)))) as plan:
+            return _migrated_document(_only(side), side.read(_only(side)), target)
+    job = job_beside(side.place, target.release.gv, migrations)
+    with closing(migrate(job, preflight_named(job, os.path.basename(side.place)))) as plan:
         if plan.result.problem:
             raise RunError(f"{cannot}: {plan.result.problem.message}")
         edits = plan.edits if isinstance(plan, Rewrite) else ()
@@ -225,7 +225,7 @@ def _migrated_document(document: Document, data: bytes, target: Target) -> dict[
 
 
 def _compare(
-    old: _OperandDocument, new: _OperandDocument, registry: Registry, limit: int
+    old: _ComparedDocument, new: _ComparedDocument, registry: Registry, limit: int
 ) -> DocumentDifferences | None:
     first = old.document
     second = new.document
@@ -244,7 +244,7 @@ def _compare(
     return compared if compared.differences else None
 
 
-def _raise_own_problem(content: _OperandDocument, registry: Registry) -> None:
+def _raise_own_problem(content: _ComparedDocument, registry: Registry) -> None:
     """Read one document alone and raise its problem, since a comparison does not say which side had it."""
     document = content.document
     with stopping_on_problem(_cannot_read(content.path, document)):

@@ -1,7 +1,8 @@
 """Finding one package's originals in a run's journal."""
 
 import os
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from levelshift.errors import RunError
 from levelshift.results import Container
@@ -10,7 +11,7 @@ from levelshift.state.journal import Damage, Entry, Original, Position
 from levelshift.state.runs import RunFolder
 
 
-class KeptOriginal(NamedTuple):
+class KeptOriginal(Struct, frozen=True):
     """A document as it was before a run, and where the journal keeps its bytes."""
 
     original: Original
