@@ -65,7 +65,7 @@ def explain(error: Exception) -> tuple[Outcome, Problem]:
 
 
 def problem_of(error: Exception) -> Problem:
-    """The same, where the outcome plays no part."""
+    """The problem that an exception stands for, where its outcome plays no part."""
     return explain(error)[1]
 
 
@@ -75,7 +75,10 @@ def left_alone(result: Result, error: Exception) -> Result:
 
 
 def partly_written(result: Result, cause: str, written: Collection[str]) -> Result:
-    """A change that is on the disk in part, or is not known to be durable. `written` names its documents."""
+    """The result of a change that is on the disk in part, or is not known to be durable.
+
+    `written` names the documents that are in place.
+    """
     message = f"partly written ({cause}); run it again, or roll this run back"
     failed = result.unwritten(Outcome.FAILED, Problem(Reason.PARTLY_WRITTEN, readable(message)))
     names = {readable(name) for name in written}
@@ -98,7 +101,7 @@ def spends_budget(result: Result | PackageRow) -> bool:
 
 @contextmanager
 def stopping_on_io_error(what: str, advice: str = "") -> Iterator[None]:
-    """For an I/O error that is no package's own: it becomes a RunError that names its cause."""
+    """Turn an I/O error that is no package's own into a RunError that names its cause."""
     try:
         yield
     except OSError as error:

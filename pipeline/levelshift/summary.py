@@ -44,7 +44,7 @@ class RunInfo(Struct, frozen=True, kw_only=True):
 
     @property
     def is_undoable(self) -> bool:
-        """Only an upgrade in place replaces originals."""
+        """Whether it replaces originals, as only an upgrade in place does."""
         return self.mode is Mode.UPGRADE and self.source is None
 
 

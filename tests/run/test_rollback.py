@@ -7,7 +7,7 @@ import pytest
 
 import levelshift
 from levelshift import UsageError
-from levelshift.cli.text import history_lines, summary_lines
+from levelshift.cli.history_text import history_lines, summary_lines
 from tests.support.files import CONTAINERS, GUID, NEWER, level_files, metadata_with, scaffold_files, vector
 from tests.support.users import NOBODY, as_nobody, needs_root
 
@@ -306,7 +306,7 @@ def test_runs_keep_their_order_when_the_clock_is_set_back(catalogue, monkeypatch
 
     catalogue.add("a")
     first, between = catalogue.upgrade(to=2).run_id, catalogue.contents()
-    monkeypatch.setattr("levelshift.run.description.datetime", Yesterday)
+    monkeypatch.setattr("levelshift.run.setup.datetime", Yesterday)
     looked = catalogue.preflight().run_id
     assert levelshift.summarise(catalogue.reports).summary.run_id == looked
     catalogue.reports = catalogue.base / "other-reports"

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from levelshift import UsageError
-from levelshift.cli.text import summary_lines
+from levelshift.cli.history_text import summary_lines
 from tests.support.files import level_files, packed, tarred, vector, zipped
 
 METADATA = {"metadata.json": vector("metadata/typical.g1.json")}

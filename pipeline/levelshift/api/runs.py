@@ -187,6 +187,6 @@ def _scan(catalogue: Path, mode: Mode, options: Options, progress: OnProgress) -
 
 
 def _words(value: Outcomes) -> list[str]:
-    """Each text may be a list with commas."""
+    """The words of `--tolerate`. Each text may be a list with commas."""
     words = ",".join(several(value)).split(",")
     return [word.strip() for word in words if word.strip()]

@@ -11,8 +11,7 @@ from levelshift.results import path_text
 from levelshift.run import prune as pruning
 from levelshift.run.options import DEFAULT_REPORTS, check_wait
 from levelshift.state import target as targets
-from levelshift.state.runs import upgrade_folders
-from levelshift.state.undo import UndoableRun, describe_run
+from levelshift.state.runs import UndoableRun, describe_run, upgrade_folders
 
 if TYPE_CHECKING:
     from levelshift.report.reading.overview import Overview

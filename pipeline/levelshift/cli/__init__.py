@@ -9,12 +9,12 @@ import click
 
 from levelshift import require_linux
 from levelshift.cli.commands import group
-from levelshift.cli.streams import occupy_closed_streams, print_message
+from levelshift.cli.output import occupy_closed_streams, print_message
 from levelshift.errors import LevelshiftError
 
 
 def main() -> None:
-    """Every mistake ends in one line that says what to type."""
+    """Run the command, and turn every mistake into one line that says what to type."""
     occupy_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # titles come in every script

@@ -9,8 +9,7 @@ from click.core import ParameterSource
 
 import levelshift
 from levelshift.cli import parameters as shared
-from levelshift.cli.showing import show
-from levelshift.cli.streams import print_message
+from levelshift.cli.output import print_message, show
 
 
 class _RunCommand(click.Command):
@@ -143,7 +142,7 @@ def history(catalogue: str, as_json: bool) -> None:
 @shared.config
 def prune(as_json: bool, **options: Any) -> None:
     """Delete old undo data and reports."""
-    from levelshift.cli.text import pruned_lines
+    from levelshift.cli.history_text import pruned_lines
 
     show(levelshift.prune(**shared.given(options)), pruned_lines, as_json)
 
@@ -238,7 +237,7 @@ def _is_part_of_a_job() -> bool:
 
 
 def _show_history(catalogue: str, as_json: bool) -> None:
-    from levelshift.cli.text import history_lines, target_line
+    from levelshift.cli.history_text import history_lines, target_line
 
     runs = levelshift.history(catalogue)
     target = levelshift.catalogue_target(catalogue)

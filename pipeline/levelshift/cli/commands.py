@@ -5,7 +5,7 @@ import click
 import levelshift
 from levelshift.cli import catalogue_commands, package_commands
 from levelshift.cli import parameters as shared
-from levelshift.cli.streams import print_result
+from levelshift.cli.output import print_result
 
 _COMMANDS = [
     catalogue_commands.status,

@@ -11,7 +11,10 @@ _ONE_OFF = ("config", "run", "since", "help", "path", "paths", "document", "befo
 
 
 def load_config(context: click.Context, _: click.Parameter, path: str | None) -> None:
-    """One file can serve several commands, so a key is wrong only if no command has it."""
+    """Make a config file's values the defaults of this command's options.
+
+    One file can serve several commands, so a key is wrong only if no command has it.
+    """
     if path is None:
         return
     import difflib
@@ -51,7 +54,10 @@ def _parameters(context: click.Context) -> dict[str, click.Parameter]:
 
 
 def _convert(parameter: click.Parameter, value: Any, path: str, key: str) -> Any:
-    """As text, so that click checks a value exactly as it checks a flag's."""
+    """Check and convert one value.
+
+    It is made text first, so that click treats it exactly as it treats a flag's.
+    """
     values = value if isinstance(value, list) and parameter.multiple else [value]
     is_flag = isinstance(parameter, click.Option) and parameter.is_flag
     if any(isinstance(item, list | dict) or isinstance(item, bool) != is_flag for item in values):

@@ -6,8 +6,7 @@ import click
 
 import levelshift
 from levelshift.cli import parameters as shared
-from levelshift.cli.showing import show, show_bytes, showing_warnings
-from levelshift.cli.streams import print_message, print_result
+from levelshift.cli.output import print_message, print_result, show, show_bytes, showing_warnings
 
 _LOOK_THERE = "Look there for a relative PATH that does not exist"
 _LOOK_THERE_AND_TAKE_TARGET = f"{_LOOK_THERE}, and take its target for a PATH in no catalogue."

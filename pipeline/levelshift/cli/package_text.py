@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from levelshift.cli.history_text import history_lines
 from levelshift.cli.tables import count_of, size, table
-from levelshift.cli.text import history_lines
 from levelshift.engine import Difference
 from levelshift.results import Loss, Outcome, PackageRow, printable
 from levelshift.single.check import CheckResults

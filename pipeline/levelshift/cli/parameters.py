@@ -22,7 +22,7 @@ def together(*decorators: Callable[[F], F]) -> Callable[[F], F]:
 
 
 def flag(name: str, meaning: str) -> Callable[[F], F]:
-    """With a `--no-` form, to override a config file."""
+    """A switch with a `--no-` form, by which a flag can override a config file."""
     return click.option(f"--{name}/--no-{name}", default=False, help=meaning)
 
 
@@ -32,7 +32,7 @@ def examples(*lines: str) -> str:
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:
-    """Without those that were left out, so that the API's defaults are the only ones."""
+    """The options without those that were left out, so that the API's defaults are the only ones."""
     return {name: value for name, value in options.items() if value is not None}
 
 
@@ -73,12 +73,12 @@ timeout = click.option(
 
 
 def catalogue_option(meaning: str) -> Callable[[F], F]:
-    """For a command that needs no catalogue, but can use that of a config file."""
+    """`--catalogue`, for a command that needs no catalogue, but can use that of a config file."""
     return click.option("--catalogue", type=PATH, metavar="DIR", help=meaning)
 
 
 def running(function: F) -> F:
-    """For every command that runs workers and writes a report."""
+    """Add the options of every command that runs workers and writes a report."""
     return together(
         reports,
         click.option("--only", multiple=True, metavar="GLOB", help="Only these packages, by relative path."),
@@ -102,7 +102,7 @@ def running(function: F) -> F:
 
 
 def scanning(function: F) -> F:
-    """For preflight and upgrade."""
+    """Add the options that preflight and upgrade share."""
     return together(
         to,
         flag("deep", "Open every level and check every archive, whatever the metadata claims."),

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from levelshift.cli.streams import print_message
+from levelshift.cli.output import print_message
 from levelshift.summary import Progress
 
 _LOG_SECONDS = 10.0

@@ -20,7 +20,7 @@ _REJECTIONS = {
 
 
 def summary_lines(summary: Summary, arguments: Sequence[str]) -> Iterator[str]:
-    """`arguments` are those that the command was given, from which the next command is made."""
+    """The summary of a run. `arguments` are those that it was given, from which the next command is made."""
     return paragraphs(_attention(summary), count_lines(summary), _next_commands(summary, arguments))
 
 
@@ -99,7 +99,7 @@ def _next_commands(summary: Summary, arguments: Sequence[str]) -> Iterator[str]:
 
 
 def _following_run(summary: Summary, arguments: Sequence[str]) -> list[str] | None:
-    """After a run that only looked: the one that does what it found to do."""
+    """The arguments of the run that does what a preflight or a dry run found to do, if anything."""
     has_only_looked = summary.mode is Mode.PREFLIGHT or summary.dry_run
     if (
         not has_only_looked

@@ -23,7 +23,7 @@ _ATTRIBUTES_ANYONE_SETS = ("user.", "system.", "security.selinux")
 
 
 class DryRun(Struct, frozen=True):
-    """Every package stays `pending`, unless writing it would fail for want of rights."""
+    """Writes nothing. Every package stays `pending`, unless writing it would fail for want of rights."""
 
     needs_lock: ClassVar[bool] = False
     predicts_permissions: bool = False
@@ -34,7 +34,7 @@ class DryRun(Struct, frozen=True):
         return _DryGroup(self)
 
     def salvage(self, job: Job, attempt: Attempt, unreached: Mapping[str, Result]) -> CommitResult:
-        """Every package stands as it did, since nothing was written."""
+        """Give a lost batch the results that it had, since nothing was written."""
         return CommitResult(list(unreached.values()))
 
 

@@ -176,7 +176,7 @@ class Destination(ABC, Generic[AnyTask]):
 
 
 def commit(planner: Planner[AnyTask], writer: Writer, job: Job, tasks: Feed[AnyTask]) -> CommitResult:
-    """In a worker: plan and write a batch's tasks, until they run out or there is cause to report back."""
+    """Plan and write a batch's tasks in a worker, until they run out or there is cause to report back."""
     size = 0
     with closing(writer.open(job, Attempt.at(tasks.batch))) as group, closing(planner(job, tasks)) as plans:
         for plan in plans:

@@ -71,7 +71,10 @@ class DeepCache:
                     yield path, replace(_decode_result(row[1]), domains=_domain_rows(row[2]))
 
     def remember(self, results: Iterable[Result]) -> None:
-        """Keep those that were checked in full. A package whose check failed must be checked again."""
+        """Keep the results of the packages that were checked in full.
+
+        One whose check failed is forgotten, so that it is checked again.
+        """
         packages = (result for result in results if result.is_package)
         relevant = [
             result for result in packages if _is_checked(result) or result.outcome in _NEVER_REMEMBERED
@@ -90,7 +93,7 @@ class DeepCache:
                     )
 
     def forget_the_rest(self) -> None:
-        """After a run has checked every package, what it did not meet is gone."""
+        """Forget the packages that this run did not meet. Call it only if the run has checked every one."""
         with self._transaction("IMMEDIATE") as database:
             database.execute("DELETE FROM packages WHERE run_id < ?", (self._run_id,))
 
@@ -143,7 +146,7 @@ class DeepCache:
 
     @contextmanager
     def _transaction(self, kind: str = "DEFERRED") -> Iterator[sqlite3.Connection]:
-        """Short, since the night and the weekly check may overlap."""
+        """A transaction. Keep it short, since the night and the weekly check may overlap."""
         with self._guarded():
             self._database.execute(f"BEGIN {kind}")
         with self._guarded():

@@ -109,7 +109,7 @@ class ReportStaging:
         return f"{self.folder}/{table}.tmp"
 
     def info(self) -> RunInfo | None:
-        """None if the run died before it had said who it was."""
+        """What the run said of itself. None if it died before it had."""
         owner = self._owner()
         return owner.run if owner else None
 

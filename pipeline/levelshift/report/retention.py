@@ -68,7 +68,10 @@ def clear_killed_runs(reports: str, info: RunInfo, *, dry_run: bool) -> None:
 
 
 def _awaits_its_next_run(staging: ReportStaging, ending: RunInfo) -> bool:
-    """A scheduled check has no journal to be reported from, so it stays listed until it is made up for."""
+    """Whether it is a killed scheduled check that no later one has made up for.
+
+    Such a check has no journal to be reported from, so it stays listed until then.
+    """
     info = staging.info()
     if info is None or info.mode is not Mode.PREFLIGHT or is_published(staging.reports, staging.run_id):
         return False
@@ -81,7 +84,7 @@ def _tolerates_known(info: RunInfo) -> bool:
 
 
 def _awaits_recovery(staging: ReportStaging) -> bool:
-    """A run that may have changed packages stays listed until a later one has been through its journal."""
+    """Whether the run may have changed packages, and no later one has been through its journal."""
     info = staging.info()
     return info is not None and info.mode in _JOURNALLED and not is_published(staging.reports, staging.run_id)
 

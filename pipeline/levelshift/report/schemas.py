@@ -43,7 +43,7 @@ _PANDAS_TYPES = {
 
 
 def _schema(**own: pa.DataType) -> pa.Schema:
-    """With pandas' metadata, without which it reads a nullable integer as a float."""
+    """A table's schema, with the metadata without which pandas reads a nullable integer as a float."""
     columns = dict(zip(RUN_COLUMNS, (_TEXT, _TIME, _TEXT), strict=True)) | own
     described = [
         {

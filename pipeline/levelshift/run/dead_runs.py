@@ -16,9 +16,8 @@ from levelshift.report.writing.oldest import GameVersions
 from levelshift.report.writing.tally import Tally
 from levelshift.report.writing.writer import ReportWriter
 from levelshift.results import NEEDS_A_PERSON, Outcome, path_text
-from levelshift.state.files import local
-from levelshift.state.runs import RunFolder, finish_discarding, run_folders
-from levelshift.state.undo import record_restored, runs_to_undo
+from levelshift.state.folder import local
+from levelshift.state.runs import RunFolder, finish_discarding, record_restored, run_folders, runs_to_undo
 from levelshift.summary import Mode, RunInfo, RunStatus
 
 

@@ -16,10 +16,10 @@ from levelshift.errors import RunError
 from levelshift.log import collecting_warnings
 from levelshift.reasons import left_alone, stopping_on_io_error
 from levelshift.results import Result, readable
-from levelshift.run.description import describe_job, describe_new_run, prepare_destination, target_of
 from levelshift.run.measuring import note_start
 from levelshift.run.options import Options
 from levelshift.run.queues import CommitQueue
+from levelshift.run.setup import describe_job, describe_new_run, prepare_destination, target_of
 from levelshift.run.targets import own_target
 from levelshift.stages.job import Job
 from levelshift.state.lock import CatalogueLock
@@ -256,7 +256,7 @@ class Driver:
 
 
 def open_pool(job: Job, options: Options, stop: Stop) -> Pool:
-    """This machine's workers, or a cluster's."""
+    """Start this machine's workers, or connect to a cluster's."""
     if options.scheduler:
         from levelshift.workers.cluster import ClusterPool
 

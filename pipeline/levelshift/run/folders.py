@@ -9,9 +9,8 @@ from levelshift.destinations.into.one_package import name_is_taken
 from levelshift.destinations.into.record import source_of
 from levelshift.errors import RunError, UsageError
 from levelshift.run.options import Options
-from levelshift.stages.discover import discover
+from levelshift.stages.discover import discover, found_named
 from levelshift.stages.job import Job
-from levelshift.stages.named import found_named
 from levelshift.stages.preflight import finds_a_package
 from levelshift.state.runs import upgrade_folders
 
@@ -58,7 +57,7 @@ def _holds_packages(folder: str) -> bool:
 
 
 def check_into_for_catalogue(root: str, into: str, options: Options) -> None:
-    """The folder must be new, empty, or built from this source."""
+    """Raise unless `--into` names a folder that is new, empty, or built from this source."""
     _check_apart(root, into, options)
     if _is_inside(into, root) or _is_inside(root, into):
         raise UsageError(
@@ -80,7 +79,7 @@ def check_into_for_catalogue(root: str, into: str, options: Options) -> None:
 
 
 def check_into_for_package(path: str, into: str, options: Options) -> None:
-    """The package's name must be free there."""
+    """Raise unless `--into` names a folder in which the package's name is free."""
     _check_apart(path, into, options)
     if _is_inside(into, path):
         raise UsageError(f"{into} lies inside the package; give --into a folder beside it")

@@ -33,7 +33,7 @@ class Spool(Generic[AnyTask]):
             yield from pickle.load(self._file)
 
     def add(self, packages: Sequence[AnyTask]) -> None:
-        """Append some. None may be added once reading has begun."""
+        """Append tasks. None may be added once reading has begun."""
         if packages:
             pickle.dump(packages, self._file)
             self._count += len(packages)
@@ -67,6 +67,6 @@ class CommitQueue(Generic[AnyTask]):
         self._places += sum(1 for result in results if not took_effect(result))
 
     def rest(self) -> Iterator[list[AnyTask]]:
-        """Those that no batch has taken, a few at a time."""
+        """The tasks that no batch has taken, a few at a time."""
         while packages := list(islice(self._packages, _LARGEST_BATCH)):
             yield packages

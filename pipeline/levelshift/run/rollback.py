@@ -16,9 +16,8 @@ from levelshift.stages.job import Job
 from levelshift.stages.plan import Plan
 from levelshift.stages.restore import RollbackTask, restore
 from levelshift.state.journal import Damage, Entry, Position
-from levelshift.state.runs import RunFolder, upgrade_folders
+from levelshift.state.runs import RunFolder, describe_run, record_restored, runs_to_undo, upgrade_folders
 from levelshift.state.target import lower_target, raises_of
-from levelshift.state.undo import describe_run, record_restored, runs_to_undo
 from levelshift.summary import Mode, Summary
 
 
@@ -159,7 +158,7 @@ def _generation_to_return_to(first: RunFolder, run: RunFolder) -> Callable[[Entr
 
 
 def _generation_before(run: RunFolder) -> int | None:
-    """Of the catalogue's target, leaving out this run and all later ones."""
+    """The generation of the catalogue's target, leaving out this run and all later ones."""
     return max((raised.mg for raised in raises_of(run.root) if raised.run_id < run.run_id), default=None)
 
 

@@ -16,9 +16,8 @@ from levelshift.report.reading.past import RECENT, PastRun, RunLine, past_runs
 from levelshift.results import path_text
 from levelshift.run.options import DEFAULT_REPORTS
 from levelshift.state.reports import reports_folders
-from levelshift.state.runs import upgrade_folders
+from levelshift.state.runs import UndoableRun, describe_run, runs_ahead, upgrade_folders
 from levelshift.state.target import TargetMove, catalogue_target, check_target
-from levelshift.state.undo import UndoableRun, describe_run, runs_ahead
 from levelshift.summary import Mode, Summary
 
 

@@ -14,7 +14,10 @@ def choose_target(
     writes: bool = False,
     check: bool = False,
 ) -> Target:
-    """An upgrade that `writes` never takes the newest, and `check` never one below the catalogue's."""
+    """The release to judge as.
+
+    An upgrade that `writes` never takes the newest, and `check` never one below the catalogue's.
+    """
     registry = load_registry(migrations)
     own = own_target(catalogue, is_needed=to is None or check) if catalogue else None
     if to is not None:

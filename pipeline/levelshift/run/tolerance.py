@@ -18,9 +18,9 @@ from levelshift.results import (
     Stamps,
 )
 from levelshift.run.options import Options
-from levelshift.state.hashes import result_by_hashes
 from levelshift.state.journal import Entry
-from levelshift.state.undo import runs_ahead
+from levelshift.state.recovery import result_by_hashes
+from levelshift.state.runs import runs_ahead
 from levelshift.summary import Mode, RunInfo
 
 

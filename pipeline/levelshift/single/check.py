@@ -31,7 +31,7 @@ from levelshift.single.opening import existing_place, target_at
 from levelshift.stages.documents import STEP_REASONS, Findings
 from levelshift.stages.job import Job
 from levelshift.stages.migrate import migrate
-from levelshift.stages.named import preflight_named
+from levelshift.stages.preflight import preflight_named
 
 _PERHAPS_OURS = (*STEP_REASONS, Reason.OVER_LIMIT)
 """The reasons that may come of our migration alone, which can also push a package over a limit."""

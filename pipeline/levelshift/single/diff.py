@@ -37,8 +37,8 @@ from levelshift.single.opening import (
     stopping_on_problem,
 )
 from levelshift.stages.migrate import migrate
-from levelshift.stages.named import preflight_named
 from levelshift.stages.plan import Rewrite
+from levelshift.stages.preflight import preflight_named
 
 _FIRST_FEW = 10
 _LONGEST_VALUE = 60

@@ -36,13 +36,11 @@ from levelshift.single.originals import KeptOriginal, originals_in_run, read_ori
 from levelshift.stages.documents import Findings
 from levelshift.stages.job import Job
 from levelshift.stages.migrate import migrate
-from levelshift.stages.named import preflight_named
 from levelshift.stages.plan import Rewrite
-from levelshift.stages.preflight import PreflightResult
-from levelshift.state.hashes import Effect, effect_on
+from levelshift.stages.preflight import PreflightResult, preflight_named
 from levelshift.state.journal import digest
-from levelshift.state.runs import RunFolder, upgrade_folders
-from levelshift.state.undo import UndoableRun, describe_run
+from levelshift.state.recovery import Effect, effect_on
+from levelshift.state.runs import RunFolder, UndoableRun, describe_run, upgrade_folders
 
 
 class EnvelopeGroup(Struct, frozen=True):

@@ -23,9 +23,8 @@ from levelshift.problems import PackageError
 from levelshift.reasons import problem_of
 from levelshift.results import Container, Kind
 from levelshift.run.targets import choose_target, own_target
-from levelshift.stages.discover import FileType, discover_package, open_package
+from levelshift.stages.discover import FileType, discover_package, found_named, open_package
 from levelshift.stages.job import Job
-from levelshift.stages.named import found_named
 
 UNNAMED_DOMAIN = ""
 """The domain of a bare file whose name does not tell it."""

@@ -41,6 +41,7 @@ from levelshift.stages.job import Job
 _OWN_OF_GAME_DATA = frozenset({"backups", "profile-backups", "recordings", "reports", "mcp"})
 _OWN_OF_LEVEL = frozenset({"ai"})
 _OWN_OF_COLLECTION = frozenset({*LIBRARY, "media"})
+_DEEPEST_PLAYER_FILE = 3
 
 
 class FileType(Enum):
@@ -157,6 +158,20 @@ _NOTHING = Finding()
 def found_root(root: str) -> Candidate:
     """Where discovery begins."""
     return Candidate(ROOT, FileType.FOLDER, Ancestry(game_data=is_beneath_game_data(root)))
+
+
+def found_named(job: Job, path: str) -> Candidate:
+    """What discovery would have found at a path relative to the job's folder. No name is passed over."""
+    full = f"{job.root}/{path}"
+    ancestry = Ancestry(game_data=is_beneath_game_data(full))
+    if os.path.isdir(full):
+        return Candidate(path, FileType.FOLDER, ancestry)
+    if not os.path.isfile(full):
+        return Candidate(path, FileType.IRREGULAR, ancestry)
+    names = full.split("/")
+    endings = ("/".join(names[-count:]) for count in range(1, _DEEPEST_PLAYER_FILE + 1))
+    domain = next(filter(None, map(player_domain, endings)), None) if job.player_data else None
+    return Candidate(path, FileType.FILE, ancestry, domain)
 
 
 def search_folder(job: Job, search: Search) -> Iterator[Candidate | PassedOverName]:

@@ -21,6 +21,7 @@ from levelshift.results import (
     NO_GENERATION,
     PACKAGE_AT_FAULT,
     Card,
+    Container,
     DomainRow,
     Kind,
     Note,
@@ -38,6 +39,7 @@ from levelshift.stages.discover import (
     Search,
     discover,
     discover_package,
+    found_named,
     open_package,
     search_folder,
 )
@@ -229,7 +231,7 @@ def _judge_level(store: Store, level: LevelDocuments, target: Target) -> tuple[C
 
 
 def _judge_root(store: Store, document: Document, target: Target) -> Judgement:
-    """By the census of a manifest, or of a document that is a package of its own."""
+    """Judge a package by the census of its manifest, or of the one document that it is."""
     try:
         data = read_document(store, document)
     except PackageError as problem:
@@ -257,7 +259,7 @@ def _preflight_unopened(job: Job, package: Package, unopened: Unopened) -> Prefl
 
 
 def _deserves_row(package: Package, unopened: Unopened) -> bool:
-    """A file that cannot be opened may never have been meant as a package."""
+    """Whether a file that cannot be opened gets a row. It may never have been meant as a package."""
     if unopened.layout or package.problem:
         return True
     if isinstance(unopened.problem, FileNotFoundError):
@@ -278,3 +280,18 @@ def _metadata_scan(target: Target) -> Scan:
         return is_claimed and metadata.generation == target.ceilings["LevelMeta"]
 
     return Scan(metadata_limit, decides)
+
+
+def preflight_named(job: Job, path: str) -> PreflightResult:
+    """Preflight a package that a user names. What is no package gets a row too, which says so."""
+    found = found_named(job, path)
+    package = discover_package(job, found)
+    if package.listing and not package.listing.documents:
+        result = blank_result(path, container=Container.FOLDER)
+        problem = DamagedError(Reason.NO_PACKAGE, "the folder has no metadata, level or collection document")
+    elif preflighted := preflight(job, package):
+        return preflighted
+    else:
+        result = blank_result(path)
+        problem = DamagedError(Reason.NOT_AN_ARCHIVE, "it is not the archive of a level or collection")
+    return PreflightResult(found, left_alone(result, problem), must_open=False)

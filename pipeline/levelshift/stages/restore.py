@@ -32,8 +32,8 @@ from levelshift.results import Container, DomainRow, Note, Outcome, Result, blan
 from levelshift.stages.job import Job
 from levelshift.stages.plan import Edit, Leave, Plan, Rewrite
 from levelshift.state import journal
-from levelshift.state.hashes import Effect, effect_on
 from levelshift.state.journal import Entry, Position
+from levelshift.state.recovery import Effect, effect_on
 
 _ANY_DOCUMENT = PACKAGE_LIMITS.entry_bytes
 _MOVE_IT_BACK = "after the upgrade; if it was moved, move it back and run the rollback again"
@@ -140,7 +140,10 @@ def _changed_document(entries: Sequence[Entry], hashes: Mapping[str, str]) -> st
 
 
 def _check_upload_replaced_all(uploaded: str, entries: Sequence[Entry], hashes: Mapping[str, str]) -> None:
-    """These entries came before the upload, so whatever it has left of them would stay upgraded."""
+    """Raise if an upload has left anything that these entries wrote.
+
+    They came before the upload, so that would stay upgraded.
+    """
     for entry in entries:
         for document in entry.documents:
             if effect_on(document, hashes.get(document.name)) is Effect.APPLIED:
@@ -151,7 +154,10 @@ def _check_upload_replaced_all(uploaded: str, entries: Sequence[Entry], hashes: 
 
 
 def _check_is_old_enough(job: Job, package: RollbackTask, entry: Entry, edits: Mapping[str, Edit]) -> None:
-    """An upload's documents may be newer than the release before, and the journal does not have them all."""
+    """Raise if the package would still be too new for the release before.
+
+    An upload's documents may be, and the journal does not have them all.
+    """
     later = dict(package.later)
     for document, content in _documents_afterwards(job, entry, edits):
         generation = _generation_needed(job, document, content)
@@ -170,7 +176,10 @@ def _check_is_old_enough(job: Job, package: RollbackTask, entry: Entry, edits: M
 def _documents_afterwards(
     job: Job, entry: Entry, edits: Mapping[str, Edit]
 ) -> Iterator[tuple[Document, bytes]]:
-    """As the edits would leave them. What is damaged or locked is so for every release, and is left out."""
+    """The package's documents as the edits would leave them.
+
+    What is damaged or locked is so for every release, and is left out.
+    """
     opened = _open_whole(os.path.normpath(f"{job.root}/{entry.path}"), entry)
     if isinstance(opened, Unopened) and isinstance(opened.problem, OSError):
         raise opened.problem
@@ -281,7 +290,7 @@ def _already_restored(upgrade: Result, notes: Sequence[Note]) -> Result:
 
 
 def _lasting_notes(upgrade: Result) -> tuple[Note, ...]:
-    """Those that a rollback knows to hold still, since it puts each document back under the same name."""
+    """The notes that still hold after a rollback, since it puts each document back under the same name."""
     return tuple(note for note in upgrade.notes if note in (Note.WRAPPED, Note.LETTER_CASE))
 
 

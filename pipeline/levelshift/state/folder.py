@@ -1,14 +1,17 @@
-"""Making the folder `.levelshift/`, and closing it to those who may only read the catalogue.
+"""The folder `.levelshift/`: its JSON files, and closing it to those who may only read the catalogue.
 
 Its journal has levels that were since taken down, and whoever can open its lock can hold up every run.
 Readers may pass through the folder without listing it, since one file in it is theirs: the target.
 """
 
+import json
 import os
 import stat
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
+import msgspec
 from msgspec.structs import replace
 
 from levelshift.catalogue.roots import STATE
@@ -20,6 +23,9 @@ from levelshift.log import log
 TARGET = "target.json"
 
 _SEARCH_FOR_ALL = stat.S_IXGRP | stat.S_IXOTH
+
+
+T = TypeVar("T")
 
 
 def prepare_state(root: str) -> None:
@@ -45,8 +51,70 @@ def open_to_readers(path: str) -> None:
             os.chmod(path, 0o644)
 
 
+def encode_line(value: object) -> bytes:
+    """A value as one line of JSON.
+
+    It uses the standard library, because only its JSON can carry a name that is not UTF-8.
+    """
+    return json.dumps(msgspec.to_builtins(value), separators=(",", ":")).encode() + b"\n"
+
+
+def decode_line(line: bytes, shape: type[T]) -> T:
+    """Decode such a line. Raises ValueError unless it is a value of that shape."""
+    try:
+        return msgspec.convert(json.loads(line), shape)
+    except RecursionError as error:
+        raise ValueError("it is nested too deeply") from error
+
+
+def read_state(path: str, shape: type[T]) -> T | None:
+    """Read a JSON file of the state. None if it is missing, or torn by a crash."""
+    try:
+        with open(path, "rb") as file:
+            return decode_line(file.read(), shape)
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return None
+
+
+def write_state(path: str, value: object, *, durably: bool = False) -> None:
+    """Write a file whose loss costs little.
+
+    `durably` syncs its content; its folder is the caller's to sync.
+    """
+    operations.remove(path)
+    fd = operations.create_like_folder(path)
+    try:
+        operations.write(fd, encode_line(value))
+        if durably:
+            operations.sync(fd)
+    finally:
+        operations.close(fd)
+
+
+def replace_state(path: str, value: object, *, for_readers: bool = False) -> None:
+    """Write a file that must be wholly old or wholly new after any crash, and new once this returns."""
+    write_state(f"{path}.new", value, durably=True)
+    if for_readers:
+        open_to_readers(f"{path}.new")
+    operations.rename(f"{path}.new", path)
+    operations.sync_folders([os.path.dirname(path)])
+
+
+def portable(path: str) -> str:
+    """A path as the state has it: its bytes read as UTF-8, so that it is the same under any locale."""
+    return os.fsencode(path).decode(errors="surrogateescape")
+
+
+def local(path: str) -> str:
+    """A path of the state as this process spells it. It is the reverse of `portable`."""
+    return os.fsdecode(path.encode(errors="surrogateescape"))
+
+
 def _close_to_readers(root: str, state: str, is_new: bool) -> None:
-    """What is in the folder is closed first, since the folder itself does not shield it."""
+    """Close the folder to readers.
+
+    What is in it is closed first, since the folder itself does not shield it.
+    """
     own_acl = operations.extended_attributes(state).get(ACCESS_ACL)
     if acl := operations.extended_attributes(root).get(ACCESS_ACL) or own_acl:
         for_writers = _acl_for_writers(acl, others=0)

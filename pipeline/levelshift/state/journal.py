@@ -26,7 +26,7 @@ from levelshift.disk.temporaries import is_temporary
 from levelshift.errors import RunError
 from levelshift.problems import Problem
 from levelshift.results import Card, Container, PackageRow, Result, Stamps
-from levelshift.state.files import decode_line, encode_line, local, portable
+from levelshift.state.folder import decode_line, encode_line, local, portable
 
 VERSION = 1
 SUFFIX = ".journal"
@@ -229,7 +229,7 @@ class Segment:
         os.close(self._fd)
 
     def _drop_torn_frame(self) -> None:
-        """With a whole frame after it, it would look like damage."""
+        """Cut a torn frame off the end, since with a whole frame after it, it would look like damage."""
         length = whole_length(self.path)
         if os.fstat(self._fd).st_size > length:
             operations.truncate(self._fd, length)
@@ -238,7 +238,7 @@ class Segment:
 
 @contextmanager
 def after_its_writer(path: str) -> Iterator[None]:
-    """For a worker: wait until nobody writes this segment, and keep it so meanwhile."""
+    """Wait until nobody writes this segment, and keep it so meanwhile. Only a worker may wait so."""
     try:
         fd = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
     except FileNotFoundError:

@@ -81,7 +81,10 @@ def keep(root: str, path: str, target: str, why: str = "") -> None:
 
 
 def _displaced_an_upload(swap: Swap, folder: int) -> bool:
-    """Only where our very file has the target's name is it certain that the other came from there."""
+    """Whether the temporary name holds an upload that our swap displaced.
+
+    That is certain only where our very file has the target's name.
+    """
     if not swap.new.has_numbers_of(status_of(swap.name, folder)):
         return False
     if status_of(swap.temporary, folder) is None or swap.new.is_at(swap.temporary, folder):

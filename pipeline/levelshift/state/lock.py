@@ -62,7 +62,7 @@ class CatalogueLock:
             os.pwrite(self._lock, line.encode(), 0)
 
     def admit(self, run_id: str | None) -> None:
-        """From now on, only the workers of this run may begin a commit. None closes the fence."""
+        """Let only the workers of this run begin a commit from now on. None closes the fence."""
         os.lseek(self._fence, 0, os.SEEK_SET)
         operations.write(self._fence, (run_id or "").encode().ljust(_FENCE_BYTES))
         # On a network share, other machines see a write only once some descriptor of the file is closed.
@@ -88,14 +88,14 @@ def is_admitted(root: str, run_id: str) -> bool:
 
 
 def check_admitted(root: str, run_id: str) -> None:
-    """The same, raising FencedError."""
+    """Raise FencedError unless this run's workers may begin a commit at this moment."""
     if not is_admitted(root, run_id):
         raise FencedError(f"run {run_id} no longer holds {root}")
 
 
 @contextmanager
 def past_the_fence(root: str, run_id: str) -> Iterator[None]:
-    """A worker commits inside this, and no other run begins until it ends. `--timeout` ends its wait."""
+    """Let a worker commit. No other run begins until it has ended, and `--timeout` ends its wait."""
     with open(f"{root}/{STATE}/fence", "rb", buffering=0) as fence:
         fcntl.flock(fence, fcntl.LOCK_SH)
         if not _admits(fence, run_id):

@@ -3,7 +3,7 @@
 import os
 
 from levelshift.catalogue.roots import STATE
-from levelshift.state.files import local, portable, read_state, write_state
+from levelshift.state.folder import local, portable, read_state, write_state
 from levelshift.state.runs import run_folders
 
 _MOST_FOLDERS = 8

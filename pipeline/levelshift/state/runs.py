@@ -1,8 +1,8 @@
-"""The undo data of a catalogue: one folder of journal segments per run."""
+"""A catalogue's undo data: a folder of journal segments for each run, and how far each has been undone."""
 
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Any
 
@@ -12,11 +12,12 @@ from levelshift.catalogue.roots import STATE
 from levelshift.catalogue.selection import Selection
 from levelshift.disk import operations
 from levelshift.disk.swap import status_of
+from levelshift.engine import label
 from levelshift.run_ids import run_time
 from levelshift.state import journal
-from levelshift.state.files import read_state, write_state
+from levelshift.state.folder import read_state, write_state
 from levelshift.state.journal import Damage, Entry, Frame
-from levelshift.state.target import raises_of
+from levelshift.state.target import catalogue_target, raises_of
 from levelshift.summary import Mode, RunInfo, RunStatus
 
 _DISCARDED = ".discarded"
@@ -65,7 +66,7 @@ class RunFolder(Struct, frozen=True):
 
     @property
     def path(self) -> str:
-        """Where it is."""
+        """The folder's path."""
         return f"{self.root}/{STATE}/runs/{self.run_id}"
 
     def segment(self, batch: int) -> str:
@@ -73,7 +74,7 @@ class RunFolder(Struct, frozen=True):
         return f"{self.path}/{batch:06}{journal.SUFFIX}"
 
     def begin(self, info: RunInfo) -> None:
-        """Durably, so that a run which has changed anything is always found and recovered."""
+        """Make the folder durably, so that a run which has changed anything is always found and recovered."""
         operations.ensure_folder(self.path)
         operations.close(operations.create_like_folder(f"{self.path}/began"))
         began = os.lstat(f"{self.path}/began")
@@ -109,7 +110,7 @@ class RunFolder(Struct, frozen=True):
         return (opening.began_ns, opening.inode) == (began.st_ctime_ns, began.st_ino)
 
     def closing(self) -> RunClosing | None:
-        """None while the run goes on, or awaits recovery."""
+        """How the run was closed. None while it goes on, or awaits recovery."""
         return read_state(f"{self.path}/closed.json", RunClosing)
 
     def read(self) -> Iterator[Frame | Damage]:
@@ -126,11 +127,14 @@ class RunFolder(Struct, frozen=True):
                 yield Damage(f"{self.run_id}/{name} is missing")
 
     def entries(self) -> Iterator[Entry]:
-        """The same entries alone."""
+        """The entries that `read` gives, without their positions and the damage."""
         return (item.entry for item in self.read() if not isinstance(item, Damage))
 
     def close(self, status: RunStatus, packages: int, unwritten: Iterable[str]) -> None:
-        """Keep what can be undone. Losing this mark only makes the next run recover once more."""
+        """Mark the run as closed, and keep its folder only if it can be undone.
+
+        Losing this mark only makes the next run recover once more.
+        """
         written = [name for name in self._segments() if os.path.getsize(f"{self.path}/{name}")]
         # A run that only raised the catalogue's target can be rolled back too.
         if not self.info().is_undoable or not (packages or written or self.raised_target()):
@@ -144,7 +148,7 @@ class RunFolder(Struct, frozen=True):
         return any(raised.run_id == self.run_id for raised in raises_of(self.root))
 
     def restored(self) -> RestoredPackages | None:
-        """None unless a rollback has restored a part of the run."""
+        """Which packages rollbacks have restored. None if they have restored none."""
         return read_state(f"{self.path}/restored.json", RestoredPackages)
 
     def is_undone(self) -> bool:
@@ -173,7 +177,7 @@ class RunFolder(Struct, frozen=True):
             return sum(entry.stat().st_size for entry in entries)
 
     def discard(self) -> None:
-        """Renamed first, so that a half-deleted run never passes for a whole one."""
+        """Delete the folder. It is renamed first, so that a half-deleted run never passes for a whole one."""
         finish_discarding(self.root)  # a mirror may have this run under both names
         operations.rename(self.path, self.path + _DISCARDED)
         finish_discarding(self.root)
@@ -192,8 +196,25 @@ class RunFolder(Struct, frozen=True):
         return opening
 
 
+class UndoableRun(Struct, frozen=True):
+    """One line of `levelshift history`."""
+
+    run_id: str
+    started_at: datetime
+    target: str | None
+    status: str
+    """As in the report; `unclosed` while it runs or awaits recovery; `rolled back`; `partly rolled back`."""
+    packages: int
+    bytes: int
+    restored: int
+    standing: int
+    """The packages that no rollback has restored. Another program may have replaced them since."""
+    raised_target: bool
+    """Whether it raised the catalogue's target to its own, and that stands."""
+
+
 def run_folders(root: str) -> list[RunFolder]:
-    """Oldest first."""
+    """The runs that have a folder, oldest first."""
     return [RunFolder(root, name) for name in _listing(root) if run_time(name)]
 
 
@@ -210,6 +231,79 @@ def finish_discarding(root: str) -> None:
             for file in os.listdir(path):
                 operations.remove(f"{path}/{file}")
             operations.remove_folder(path)
+
+
+def describe_run(folder: RunFolder) -> UndoableRun:
+    """A run, as its undo data shows it."""
+    info = folder.info()
+    if closing := folder.closing():
+        status = closing.status.value
+        packages = closing.packages
+    else:
+        status = "unclosed"
+        packages = len({entry.path for entry in folder.entries()})
+    restored = 0
+    standing = packages
+    if folder.is_undone():
+        status = "rolled back"
+        restored = packages
+        standing = 0
+    elif progress := folder.restored():
+        status = "partly rolled back"
+        restored = len(progress.paths)
+        standing = progress.standing
+    target = label(info.target_gv, info.target_sv, info.target_generation)
+    return UndoableRun(
+        info.run_id,
+        info.started_at,
+        target,
+        status,
+        packages,
+        folder.size(),
+        restored,
+        standing,
+        folder.raised_target(),
+    )
+
+
+def runs_to_undo(root: str, run: str | None, since: str | None) -> list[RunFolder]:
+    """What `--run` or `--since` chooses, oldest first."""
+    if since:
+        return [folder for folder in upgrade_folders(root) if folder.run_id >= since]
+    return [folder for folder in upgrade_folders(root) if folder.run_id == run]
+
+
+def runs_ahead(root: str) -> list[RunFolder]:
+    """The canaries and unfinished releases: upgrades to a generation above the catalogue's target."""
+    target = catalogue_target(root)
+    ahead = []
+    for run in upgrade_folders(root):
+        info = run.info()
+        is_above = (info.target_generation or 0) > (target.mg if target else 0)
+        # What a rollback has left behind, of a release or of the nights after it, awaits nothing.
+        if info.is_ahead and is_above and run.restored() is None:
+            ahead.append(run)
+    return ahead
+
+
+def record_restored(folder: RunFolder, paths: Collection[str]) -> None:
+    """Add the packages that a rollback restored, by their path in the report, to one run's account."""
+    closing = folder.closing()
+    earlier = folder.restored()
+    written = set()
+    is_damaged = False
+    for item in folder.read():
+        if isinstance(item, Damage):
+            is_damaged = True
+        else:
+            written.add(item.entry.result.path)
+    restored = written.intersection(paths).union(earlier.paths if earlier else ())
+    standing = len(written - restored)
+    if is_damaged:
+        # The journal no longer names these packages, so only the count shows that they were left.
+        standing = max(standing, (closing.packages if closing else 0) - len(restored), 1)
+    if restored or not standing:
+        folder.mark_restored(RestoredPackages(frozenset(restored), standing))
 
 
 def _listing(root: str) -> list[str]:

@@ -8,8 +8,7 @@ from msgspec import Struct
 from levelshift.catalogue.roots import STATE
 from levelshift.engine import Release
 from levelshift.errors import RunError
-from levelshift.state.files import read_state, replace_state
-from levelshift.state.folder import TARGET
+from levelshift.state.folder import TARGET, read_state, replace_state
 
 
 class TargetMove(Struct, frozen=True):
@@ -27,7 +26,10 @@ class TargetMove(Struct, frozen=True):
 
 
 def raises_of(root: str) -> list[TargetMove]:
-    """Those that no rollback has undone, oldest first. They outlive their runs' undo data."""
+    """The moves of the target that no rollback has undone, oldest first.
+
+    They outlive their runs' undo data.
+    """
     return read_state(_path(root), list[TargetMove]) or []
 
 
@@ -44,7 +46,7 @@ def check_target(root: str) -> None:
 
 
 def raise_target(root: str, run_id: str, release: Release) -> bool:
-    """False if the target is as high already."""
+    """Raise the target to a release. False if it is as high already."""
     raises = raises_of(root)
     if raises and not raises[-1].release < release:
         return False
@@ -53,7 +55,7 @@ def raise_target(root: str, run_id: str, release: Release) -> bool:
 
 
 def set_target(root: str, run_id: str, release: Release) -> bool:
-    """For a tree that `--into` built: it has the release of its latest build, even a lower one."""
+    """Give a tree the release of its latest build, even a lower one. False if it has that already."""
     current = catalogue_target(root)
     if current and current.release == release:
         return False

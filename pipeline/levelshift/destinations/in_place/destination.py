@@ -67,7 +67,7 @@ class InPlace(Destination[PreflightResult]):
             yield plan
 
     def is_due_past_limit(self, task: PreflightResult) -> bool:
-        """Only a package that preflight could not decide is, since nothing is written past `--limit`."""
+        """Whether preflight could not decide the package. Past `--limit` nothing else is opened."""
         return task.must_open
 
     def move_target(self, job: Job) -> bool:

@@ -90,7 +90,7 @@ class ListedFile(Struct, frozen=True, gc=False):
 
 
 def file_at(root: str, path: str) -> ListedFile | None:
-    """None if there is none, or if a symbolic link lies on the way to it."""
+    """The file or folder at a path. None if there is none, or if a symbolic link lies on the way to it."""
     with suppress(FileNotFoundError, NotADirectoryError), parent_of(root, path) as (folder, name):
         return ListedFile(path, os.lstat(name, dir_fd=folder))
     return None

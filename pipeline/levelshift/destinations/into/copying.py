@@ -50,7 +50,7 @@ class Copier:
         self._at = at
 
     def make_folders(self, root: str, files: Iterable[ListedFile]) -> None:
-        """The folders among these, with their access. Nobody else can reach them yet."""
+        """Make the folders among these, with their access. Nobody else can reach them yet."""
         for file in files:
             if file.is_folder:
                 self.folders.append(self._place_of(file))
@@ -60,7 +60,10 @@ class Copier:
     def stage(
         self, root: str, files: Iterable[ListedFile], rewrite: Rewrite | None, *, link: bool
     ) -> list[StagedFile]:
-        """These files of the source, with the plan's edits made. With `link`, the others are hard links."""
+        """Stage these files of the source, with the plan's edits made.
+
+        With `link`, the others are hard links.
+        """
         edits = edits_by_path(root, rewrite)
         return [
             self._migrate(root, file, rewrite, edits[file.path])
@@ -71,7 +74,7 @@ class Copier:
         ]
 
     def copy(self, root: str, file: ListedFile, *, link: bool) -> StagedFile:
-        """One file as it is. A symbolic link is copied itself, and never what it leads to."""
+        """Stage one file as it is. A symbolic link is copied itself, and never what it leads to."""
         target = self._place_of(file)
         is_linked = False
         with parent_of(root, file.path) as (folder, name):

@@ -58,7 +58,10 @@ def staging_folder(root: str) -> str:
 
 
 def sync_folders_of(root: str, intents: Iterable[Intent]) -> None:
-    """Make durable whatever these have changed. A folder may have become a link, which is not followed."""
+    """Make durable whatever these intents have changed.
+
+    A folder may have become a link, which is not followed.
+    """
     folders = {ROOT}
     for intent in intents:
         for path in (intent.path, *map(_path_of, intent.result.files)):
@@ -109,7 +112,7 @@ def record_run(run: RunFolder) -> None:
 
 
 def keep_what_is_not_ours(root: str, intent: Intent, why: str) -> None:
-    """Among the files that an intent has left in the staging folder, staged or displaced."""
+    """Move to `kept/` whatever an intent has left in the staging folder that is not proved to be ours."""
     staging = staging_folder(root)
     ours = {digest for _, digest in intent.old} | {copy.content for copy in intent.update.copies}
     for name in (intent.staged, intent.staged + ASIDE):
@@ -144,7 +147,10 @@ def _recover_intent(root: str, intent: Intent) -> tuple[RecordUpdate, Result | N
 
 
 def _put_back_unreplaced(root: str, intent: Intent) -> None:
-    """Without an exchange, what is replaced is moved aside first, and its name is free for a moment."""
+    """Put back a file that was moved aside, and whose replacement never came.
+
+    Without an exchange, what is replaced is moved aside first, so its name is free for a moment.
+    """
     for path in sorted(os.fsdecode(copy.path) for copy in intent.update.copies):
         aside = file_at(staging_folder(root), moved(path, os.fsdecode(intent.path), intent.staged + ASIDE))
         folder = file_at(root, os.path.dirname(path) or ROOT)

@@ -21,7 +21,10 @@ from levelshift.problems import PackageError
 
 
 class Mover:
-    """`staged` is the item's path in the staging folder, where what it displaces ends up too."""
+    """Moves one item into the tree.
+
+    `staged` is its path in the staging folder, where what it displaces ends up too.
+    """
 
     def __init__(self, tree: Tree, item: TreeItem, changes: ItemChanges, staged: str) -> None:
         self._tree = tree
@@ -83,7 +86,10 @@ class Mover:
             move_without_replacing(staged, target)
 
     def _check_displaced(self, path: str, displaced: str) -> None:
-        """No look before a rename can rule out a change in the instant between the two."""
+        """Raise unless what a rename displaced is what we meant to replace.
+
+        No look before the rename can rule out a change in the instant between the two.
+        """
         folder, name = os.path.split(displaced)
         for file in list_files(folder, name):
             was = moved(file.path, name, path)

@@ -23,11 +23,11 @@ from levelshift.problems import PackageError
 from levelshift.reasons import left_alone, problem_of
 from levelshift.results import Outcome, Result, blank_result
 from levelshift.run_ids import run_time
-from levelshift.stages.discover import Candidate, FirstPass
+from levelshift.stages.discover import Candidate, FirstPass, found_named
 from levelshift.stages.job import Job
 from levelshift.stages.migrate import migrate
-from levelshift.stages.named import found_named, preflight_named
 from levelshift.stages.plan import Leave, Plan, Rewrite
+from levelshift.stages.preflight import preflight_named
 
 _STAGED = ".part"
 _ABANDONED_AFTER = timedelta(days=3)

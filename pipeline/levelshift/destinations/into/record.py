@@ -17,7 +17,7 @@ from levelshift.catalogue.listing import ROOT
 from levelshift.catalogue.roots import STATE
 from levelshift.disk import operations
 from levelshift.errors import RunError
-from levelshift.state.files import local, portable, read_state, replace_state
+from levelshift.state.folder import local, portable, read_state, replace_state
 
 VERSION = 2
 
@@ -70,7 +70,7 @@ class TreeRecord:
         self._database = database
 
     def beneath(self, path: str) -> Iterator[CopyRecord]:
-        """Those at or beneath a path, in any letter case."""
+        """The rows at or beneath a path, in any letter case."""
         start = b"" if path == ROOT else _folded(os.fsencode(path))
         with _naming_damage(self._root):
             # No folded name holds the last of these bytes, since it is no UTF-8.
@@ -88,7 +88,7 @@ class TreeRecord:
 
 
 def read_marker(root: str) -> TreeMarker | None:
-    """None for a folder that is no tree."""
+    """Read `copies.json`. None for a folder that is no tree."""
     path = _marker_path(root)
     marker = read_state(path, TreeMarker)
     if marker is None and os.path.lexists(path):
@@ -105,7 +105,7 @@ def source_of(root: str) -> str | None:
 
 
 def mark_as_tree(root: str, source: str) -> None:
-    """Durably, before anything is put in the folder."""
+    """Make a folder a tree of this source. That must be durable before anything is put in it."""
     replace_state(_marker_path(root), TreeMarker(VERSION, portable(source), {}))
 
 
@@ -116,7 +116,7 @@ def unmark(root: str) -> None:
 
 
 def open_record(root: str) -> TreeRecord:
-    """An empty one, if the tree has none."""
+    """Open the tree's record, which is empty if the tree has none."""
     if not os.path.exists(_rows_path(root)):
         return record_in_memory(root, [])
     with _naming_damage(root):
@@ -124,7 +124,7 @@ def open_record(root: str) -> TreeRecord:
 
 
 def record_in_memory(root: str, updates: Iterable[RecordUpdate]) -> TreeRecord:
-    """For a run that may not write."""
+    """A record that has only these updates and is never stored, for a run that may not write."""
     database = sqlite3.connect(":memory:")
     _apply(database, updates)
     return TreeRecord(root, database)

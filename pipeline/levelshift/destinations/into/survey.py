@@ -124,7 +124,10 @@ def search_both(
 
 
 def _clashing_names(tree: Tree, folder: str) -> set[str]:
-    """Of the names that the tree cannot tell apart, all but one. The one that it has already stays."""
+    """The names that are left out because the tree cannot tell them from another.
+
+    Of each such group, the one that the tree has already stays.
+    """
     spellings = defaultdict(list)
     for path, _ in children_of(tree.job.root, folder):
         spellings[tree.key(path)].append(path)
@@ -173,7 +176,7 @@ def _discover(job: Job, name: TreeCandidate) -> Finding:
 
 
 def _survey_folder(tree: Tree, name: TreeCandidate, discovered: Finding, survey: Survey) -> TreeSearch | None:
-    """Returns it, if it is to be searched."""
+    """Survey a folder of the source, and return it if it is to be searched."""
     package = discovered.package
     search = discovered.search
     if discovered.is_unselected and _has_several_items(tree, name.path):
@@ -205,7 +208,10 @@ def _has_several_items(tree: Tree, folder: str) -> bool:
 
 
 def _survey_gone(tree: Tree, name: TreeCandidate, survey: Survey) -> TreeSearch | None:
-    """Returns a folder that held several items, so that it is searched and each goes or stands alone."""
+    """Survey a name that only the tree has.
+
+    A folder that held several items is returned to be searched, so that each goes or stands alone.
+    """
     if name.file_type is FileType.FOLDER and _has_several_items(tree, name.path):
         survey.gone_folders.append(name.path)
         return TreeSearch(name.path, name.ancestry, frozenset(), has_row=False, role=NameRole.GONE)
@@ -223,7 +229,7 @@ def _removal(tree: Tree, path: str) -> ItemTask:
 def _survey_item(
     tree: Tree, item: TreeItem, name: TreeCandidate, package: Package | None, survey: Survey
 ) -> None:
-    """`package` is None for what is never opened."""
+    """Give an item its row, or a task if it may differ. `package` is None for what is never opened."""
     try:
         sides = tree.sides(item)
     except (OSError, PackageError):

@@ -66,7 +66,10 @@ class Tree:
             self.record.close()
 
     def key(self, path: str) -> str:
-        """The same for any two paths that name one file in the tree."""
+        """The name by which the tree knows a path.
+
+        It is the same for any two paths that name one file there.
+        """
         return path.casefold() if self.ignores_case else path
 
     def follows(self, path: str) -> bool:
@@ -114,7 +117,10 @@ class Tree:
         return file.digest(self.job.home) in (copy.content for copy in self.copies_of(TreeItem(file.path)))
 
     def _is_excluded(self, path: str) -> bool:
-        """A glob that was meant for packages must not take a document out of one."""
+        """Whether `--exclude` names a path.
+
+        A glob that was meant for packages must not take a document out of one.
+        """
         folder, name = os.path.split(path)
         return self.job.selection.excludes(folder if name.lower() in DOCUMENT_NAMES else path)
 

@@ -29,7 +29,7 @@ from levelshift.destinations.into.record import (
 from levelshift.problems import PackageError
 from levelshift.results import Result
 from levelshift.state import journal
-from levelshift.state.files import local
+from levelshift.state.folder import local
 from levelshift.state.leftovers import keep
 from levelshift.state.runs import RunFolder, run_folders
 
@@ -77,7 +77,7 @@ def convert_record(root: str) -> None:
 
 
 def unconverted_record(root: str, run_id: str) -> TreeRecord | None:
-    """For a dry run, which must leave such a tree as it is. None for any other tree."""
+    """The record of such a tree in memory, for a dry run. None for any other tree."""
     updates = _updates_during(root, run_id)
     return None if updates is None else record_in_memory(root, updates)
 

@@ -77,7 +77,7 @@ class PackageGroups(Struct, frozen=True):
 
 
 class _Row(Struct, frozen=True, gc=False):
-    """Its fields are columns of `packages`."""
+    """The columns of `packages` that are needed here."""
 
     path: str
     outcome: str

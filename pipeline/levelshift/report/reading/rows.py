@@ -95,6 +95,9 @@ def _as_list(array: pa.Array, longest: int | None) -> list[Any]:
 
 
 def _start_of(text: pa.StringScalar, characters: int) -> str:
-    """Cut before it is decoded, as Python may take four times the bytes for the whole."""
+    """The first characters of a text.
+
+    It is cut before it is decoded, as Python may take four times the bytes for the whole.
+    """
     start = memoryview(text.as_buffer())[: 4 * characters]
     return bytes(start).decode(errors="ignore")[:characters]

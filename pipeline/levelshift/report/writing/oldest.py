@@ -34,7 +34,7 @@ def rejected_on_import(result: Result | PackageRow) -> list[Container | Note]:
 
 
 class GameVersions:
-    """Every release that levelshift knows, each judging as its own build does."""
+    """Says which game versions open a package, by judging it as each release's own build does."""
 
     def __init__(self, registry: Registry) -> None:
         self._targets = [Target(registry, release.gv) for release in registry.releases]
@@ -47,7 +47,7 @@ class GameVersions:
         return result.row(self._oldest_gv(result), saved_by)
 
     def _oldest_gv(self, result: Result) -> str | None:
-        """None if no release opens the package, or if that is unknown."""
+        """The oldest game version that opens the package. None if none does, or if that is unknown."""
         if result.outcome in _UNKNOWN or result.reason in _UNKNOWN_FOR or rejected_on_import(result):
             return None
         claim = result.claim_after

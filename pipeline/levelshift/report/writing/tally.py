@@ -198,7 +198,7 @@ class Tally:
 
 
 def _urgency(problem: ProblemPackage) -> tuple[bool, bool, str]:
-    """Our own failures first, and what is merely pending last."""
+    """The order of problems: our own failures first, and what is merely pending last."""
     return problem.outcome is not Outcome.FAILED, problem.outcome is Outcome.PENDING, problem.path
 
 

@@ -1,4 +1,4 @@
-"""Describing a new run: to its report, to its workers, and by where it writes."""
+"""Setting a run up: its target, its destination, and what its report and its workers are told of it."""
 
 import json
 import os

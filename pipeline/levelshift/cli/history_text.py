@@ -7,8 +7,8 @@ from levelshift.cli.tables import count_of, size, table
 
 if TYPE_CHECKING:
     from levelshift.run.prune import PruneResult
+    from levelshift.state.runs import UndoableRun
     from levelshift.state.target import TargetMove
-    from levelshift.state.undo import UndoableRun
 
 
 def target_line(target: "TargetMove | None") -> str:
