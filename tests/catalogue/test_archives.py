@@ -22,7 +22,7 @@ from msgspec.structs import replace
 
 from levelshift.catalogue import archives, opening, zip_format
 from levelshift.catalogue.store import ArchiveLimits
-from levelshift.catalogue.tar import Scan, Tar
+from levelshift.catalogue.tar import Tar, TarScan
 from tests.support.catalogue import shell
 from tests.support.files import Unseekable, level_files, packed, plain_tar, tarred, zipped
 
@@ -361,7 +361,7 @@ def test_a_pax_global_header_may_stand_only_before_a_plain_one(catalogue):
     path = catalogue.add("pax.tar.gz", gzip.compress(start + tarred({"é": b""} | FILES, tarfile.PAX_FORMAT)))
     verdicts = catalogue.verdicts(catalogue.upgrade())
     assert verdicts == {"plain.tar.gz": "migrated", "pax.tar.gz": "unsupported_archive"}
-    with closing(archives.open_archive(str(path), Scan(lambda name: 0, undoing=True))) as archive:
+    with closing(archives.open_archive(str(path), TarScan(lambda name: 0, undoing=True))) as archive:
         assert archive.names == ["é", *FILES]
 
 
@@ -406,7 +406,7 @@ def test_any_entry_streams_in_bounded_pieces(catalogue, name):
     content = b"0123456789" * MIB
     path = catalogue.add(name, FILES | {"large.json": content})
     with closing(
-        archives.open_archive(str(path), Scan(lambda name: MIB, lambda name, content: False))
+        archives.open_archive(str(path), TarScan(lambda name: MIB, lambda name, content: False))
     ) as archive:
         digest = hashlib.sha256()
         tracemalloc.start()

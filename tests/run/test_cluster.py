@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 import levelshift
 from levelshift.workers import cluster as cluster_module
-from levelshift.workers import mapping
+from levelshift.workers import pool as mapping
 from tests.support.catalogue import BIN, wait_until
 from tests.support.files import CONTAINERS
 from tests.support.steps import obedient_migrations, titled

@@ -7,7 +7,8 @@ import pytest
 
 import levelshift
 from levelshift import UsageError
-from levelshift.cli.history_text import history_lines, summary_lines
+from levelshift.cli.history_text import history_lines
+from levelshift.cli.summary_text import count_lines
 from tests.support.files import CONTAINERS, GUID, NEWER, level_files, metadata_with, scaffold_files, vector
 from tests.support.users import NOBODY, as_nobody, needs_root
 
@@ -331,7 +332,7 @@ def test_a_package_that_was_renamed_stands_until_it_is_moved_back(catalogue, nam
     assert (row.reason, "move it back and run the rollback again" in row.message) == ("removed", True)
     assert history() == ("partly rolled back", 1, 1)
     rehearsal = catalogue.rollback(run=run_id, only=name, dry_run=True)
-    assert (rehearsal.counts, next(summary_lines(rehearsal))[:10]) == ({"changed": 1}, "Dry run of")
+    assert (rehearsal.counts, next(count_lines(rehearsal))[:10]) == ({"changed": 1}, "Dry run of")
     moved.rename(path)
     assert catalogue.rollback(run=run_id, only=name).counts == {"restored": 1}
     assert history() == ("rolled back", 2, 0)

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from levelshift import UsageError
-from levelshift.cli.history_text import summary_lines
+from levelshift.cli.summary_text import count_lines
 from tests.support.files import level_files, packed, tarred, vector, zipped
 
 METADATA = {"metadata.json": vector("metadata/typical.g1.json")}
@@ -217,7 +217,7 @@ def test_what_is_no_live_package_is_passed_over_unopened(catalogue, monkeypatch,
     assert catalogue.state().items() > before.items()
     assert summary.passed_over == len(NO_LIVE_PACKAGES) + 1
     assert summary.passed_over_examples[:3] == ("$RECYCLE.BIN", ".git", ".snapshot")
-    assert f"{summary.passed_over} ($RECYCLE.BIN, .git" in "\n".join(summary_lines(summary))
+    assert f"{summary.passed_over} ($RECYCLE.BIN, .git" in "\n".join(count_lines(summary))
 
 
 def test_a_mount_point_with_only_snapshots_gets_no_state(catalogue):

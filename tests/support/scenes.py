@@ -7,8 +7,7 @@ from contextlib import contextmanager
 import pytest
 
 import levelshift
-from levelshift.disk.swap import Stamp
-from levelshift.disk.temporaries import aside_of
+from levelshift.disk.swap import FileVersion, aside_of
 from levelshift.state import journal
 from levelshift.state.runs import RunFolder, run_folders
 from levelshift.state.target import catalogue_target
@@ -38,7 +37,9 @@ class Scenes:
         # A power cut keeps inodes, and a tree that is built from an image cannot. So they are translated.
         self._inodes = {}
         monkeypatch.setattr(
-            Stamp, "of", lambda s: Stamp(self._inodes.get(s.st_ino, s.st_ino), s.st_size, s.st_mtime_ns)
+            FileVersion,
+            "of",
+            lambda s: FileVersion(self._inodes.get(s.st_ino, s.st_ino), s.st_size, s.st_mtime_ns),
         )
         monkeypatch.setattr(RunFolder, "is_original", lambda folder: True)
         self._folders = (tmp_path / str(number) for number in itertools.count())

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from levelshift.catalogue import zip_format
 from levelshift.catalogue.store import encrypted, open_regular
-from levelshift.catalogue.tar import Scan, Tar
+from levelshift.catalogue.tar import Tar, TarScan
 from levelshift.catalogue.zip import Zip
 from levelshift.disk.reading import read_at
 from levelshift.problems import DamagedError, Reason
@@ -65,7 +65,7 @@ def looks_like_archive(path: str) -> bool:
 
 
 def open_archive(
-    path: str, scan: Scan, identified: Callable[[Container], None] = lambda _: None
+    path: str, scan: TarScan, identified: Callable[[Container], None] = lambda _: None
 ) -> Zip | Tar:
     """Open a zip or a compressed tar. `identified` is told which it is, before anything in it can fail."""
     fd, status = open_regular(path)

@@ -70,7 +70,7 @@ class LevelDocuments(Struct, frozen=True, eq=False):
         return self.level is not None and self.level.encrypted
 
 
-class Layout(Struct, frozen=True):
+class PackageLayout(Struct, frozen=True):
     """The documents of one package. A profile has several levels, and a collection has none."""
 
     kind: Kind
@@ -105,7 +105,7 @@ def document_named(name: str, domain: str) -> Document:
 
 
 @lru_cache(maxsize=256)
-def root_layout(names: tuple[str, ...]) -> Layout:
+def root_layout(names: tuple[str, ...]) -> PackageLayout:
     """The layout of a level or collection with these documents at its root. Few differ, so it is cached."""
     return package_layout(names)
 
@@ -126,7 +126,7 @@ def is_profile(names: Sequence[str]) -> bool:
     return PROFILE_MANIFEST in names and not any(name.lower() in DOCUMENT_NAMES for name in names)
 
 
-def archive_layout(names: Sequence[str]) -> Layout:
+def archive_layout(names: Sequence[str]) -> PackageLayout:
     """The layout of the one package in an archive, which may lie in a wrapping folder."""
     layout = _archive_layout(names)
     for document in layout.every_document:
@@ -137,7 +137,7 @@ def archive_layout(names: Sequence[str]) -> Layout:
     return layout
 
 
-def package_layout(names: Iterable[str], prefix: str = "", notes: tuple[Note, ...] = ()) -> Layout:
+def package_layout(names: Iterable[str], prefix: str = "", notes: tuple[Note, ...] = ()) -> PackageLayout:
     """The layout of a level or collection, from the names beneath `prefix`."""
     spellings = _spellings(names, prefix)
     chosen: dict[str, Document] = {}
@@ -157,7 +157,7 @@ def package_layout(names: Iterable[str], prefix: str = "", notes: tuple[Note, ..
         for lower, name in sorted(spellings.items())
         if (match := _LIBRARY_ENTRY.fullmatch(lower))
     )
-    return Layout(Kind.COLLECTION, manifest=chosen["collection"], documents=entries, notes=notes)
+    return PackageLayout(Kind.COLLECTION, manifest=chosen["collection"], documents=entries, notes=notes)
 
 
 def is_library_entry(name: str) -> bool:
@@ -189,7 +189,7 @@ def document_limit(name: str) -> int:
     return 0
 
 
-def _archive_layout(names: Sequence[str]) -> Layout:
+def _archive_layout(names: Sequence[str]) -> PackageLayout:
     at_root = tuple([name for name in names if name.lower() in DOCUMENT_NAMES])
     if at_root and "collection" not in document_stems(at_root):
         return root_layout(at_root)
@@ -224,15 +224,15 @@ def _spellings(names: Iterable[str], prefix: str) -> dict[str, str]:
     return spellings
 
 
-def _level_layout(level: LevelDocuments, notes: tuple[Note, ...]) -> Layout:
+def _level_layout(level: LevelDocuments, notes: tuple[Note, ...]) -> PackageLayout:
     if level.metadata is None:
         notes += (Note.NO_METADATA,)
     if level.protected:
         notes += (Note.LEVEL_UNVERIFIED,)
-    return Layout(Kind.LEVEL, (level,), notes=notes)
+    return PackageLayout(Kind.LEVEL, (level,), notes=notes)
 
 
-def _profile_layout(names: Sequence[str]) -> Layout:
+def _profile_layout(names: Sequence[str]) -> PackageLayout:
     documents = [document_named(name, domain) for name in names if (domain := player_domain(name))]
     packages: defaultdict[str, list[str]] = defaultdict(list)
     for name in names:
@@ -247,4 +247,4 @@ def _profile_layout(names: Sequence[str]) -> Layout:
             documents += filter(None, [layout.manifest, *layout.documents])
             notes.update(layout.notes)
     manifest = document_named(PROFILE_MANIFEST, "ProfileManifest")
-    return Layout(Kind.PROFILE, tuple(levels), manifest, tuple(documents), tuple(sorted(notes)))
+    return PackageLayout(Kind.PROFILE, tuple(levels), manifest, tuple(documents), tuple(sorted(notes)))

@@ -11,7 +11,7 @@ from levelshift.catalogue.archives import looks_like_archive
 from levelshift.catalogue.layout import DOCUMENT_NAMES, LIBRARY, is_library_entry
 from levelshift.catalogue.roots import STATE, has_state
 from levelshift.catalogue.selection import Selection, is_passed_over
-from levelshift.disk.temporaries import PREFIX, is_temporary
+from levelshift.disk.swap import PREFIX, is_temporary
 
 ROOT = "."
 """The catalogue's own path, relative to itself."""

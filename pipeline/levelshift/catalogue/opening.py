@@ -7,12 +7,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from levelshift.catalogue.archives import NotAPackageError, looks_like_archive, open_archive
-from levelshift.catalogue.folder import Folder
 from levelshift.catalogue.layout import (
     LIBRARY,
     METADATA_LIMIT,
     Document,
-    Layout,
+    PackageLayout,
     archive_layout,
     document_limit,
     document_named,
@@ -21,8 +20,16 @@ from levelshift.catalogue.layout import (
     root_layout,
 )
 from levelshift.catalogue.listing import Listing, list_library
-from levelshift.catalogue.store import PACKAGE_LIMITS, PROFILE_LIMITS, Store, encrypted, is_loose, not_regular
-from levelshift.catalogue.tar import Scan, Tar
+from levelshift.catalogue.store import (
+    PACKAGE_LIMITS,
+    PROFILE_LIMITS,
+    FolderStore,
+    Store,
+    encrypted,
+    is_loose,
+    not_regular,
+)
+from levelshift.catalogue.tar import Tar, TarScan
 from levelshift.catalogue.zip import Zip
 from levelshift.disk.swap import status_of
 from levelshift.encoding import JSON
@@ -31,26 +38,26 @@ from levelshift.problems import ChangedError, DamagedError, LockedError, Package
 from levelshift.results import Container, Kind, Note
 
 # A tar is read front to back, so it must be told what to keep in memory on the way.
-EVERY_DOCUMENT = Scan(document_limit)
+EVERY_DOCUMENT = TarScan(document_limit)
 
 
-class Opened(Struct, frozen=True, gc=False):
+class OpenPackage(Struct, frozen=True, gc=False):
     """A package that can be read. Whoever opened it closes its store."""
 
     store: Store
-    layout: Layout
+    layout: PackageLayout
 
 
-class Unopened(Struct, frozen=True, gc=False):
+class OpenFailure(Struct, frozen=True, gc=False):
     """What was learnt of something before a problem kept it from being opened."""
 
     problem: Exception
     container: Container = Container.OTHER
-    layout: Layout | None = None
+    layout: PackageLayout | None = None
     """Set if it is a package for certain."""
 
 
-def open_folder(path: str, listing: Listing, *, with_library: bool) -> Opened | Unopened:
+def open_folder(path: str, listing: Listing, *, with_library: bool) -> OpenPackage | OpenFailure:
     """Open a folder as a level or collection.
 
     `with_library` takes in a collection's entries, and not only its manifest.
@@ -70,18 +77,18 @@ def open_folder(path: str, listing: Listing, *, with_library: bool) -> Opened | 
             if name.lower() in LIBRARY or any(name == chosen.name for chosen in layout.every_document):
                 raise not_regular(link=os.path.islink(f"{path}/{name}")).in_document(name)
     except (PackageError, OSError) as problem:
-        return Unopened(problem, Container.FOLDER, layout or Layout(Kind.LEVEL))
-    return Opened(Folder(path, names), layout)
+        return OpenFailure(problem, Container.FOLDER, layout or PackageLayout(Kind.LEVEL))
+    return OpenPackage(FolderStore(path, names), layout)
 
 
-def open_document(path: str, domain: str) -> Opened:
+def open_document(path: str, domain: str) -> OpenPackage:
     """Open a file of a game data folder as a package of its own."""
     folder, name = os.path.split(path)
-    layout = Layout(Kind.DOCUMENT, documents=(document_named(name, domain),))
-    return Opened(Folder(folder, [name], Container.FILE), layout)
+    layout = PackageLayout(Kind.DOCUMENT, documents=(document_named(name, domain),))
+    return OpenPackage(FolderStore(folder, [name], Container.FILE), layout)
 
 
-def open_file(path: str, scan: Scan, *, player_data: bool) -> Opened | Unopened | None:
+def open_file(path: str, scan: TarScan, *, player_data: bool) -> OpenPackage | OpenFailure | None:
     """Open a file as an archive. Returns None for one that is no package, and so gets no row."""
     containers = [Container.OTHER]  # the row of an archive that fails to open still says which kind it is
     try:
@@ -89,17 +96,17 @@ def open_file(path: str, scan: Scan, *, player_data: bool) -> Opened | Unopened 
     except NotAPackageError:
         return None
     except (PackageError, OSError) as problem:
-        return Unopened(problem, containers[-1])
+        return OpenFailure(problem, containers[-1])
     opened = _accept(archive, player_data)
-    if not isinstance(opened, Opened):
+    if not isinstance(opened, OpenPackage):
         archive.close()
     return opened
 
 
-def open_irregular(path: str) -> Unopened | None:
+def open_irregular(path: str) -> OpenFailure | None:
     """Give a link, pipe or device its problem, or return None unless it stands in for a package."""
     if os.path.isdir(path) or looks_like_archive(path):
-        return Unopened(not_regular(link=os.path.islink(path)))
+        return OpenFailure(not_regular(link=os.path.islink(path)))
     return None
 
 
@@ -118,9 +125,9 @@ def open_recorded(
     full = os.path.normpath(f"{root}/{path}")
     if is_loose(container):
         folder = full if container is Container.FOLDER else os.path.dirname(full)
-        return Folder(folder, [name for name in names if status_of(f"{folder}/{name}")], container)
+        return FolderStore(folder, [name for name in names if status_of(f"{folder}/{name}")], container)
     kept = names if in_memory else ()
-    scan = Scan(lambda name: PACKAGE_LIMITS.entry_bytes if name in kept else 0, undoing=True)
+    scan = TarScan(lambda name: PACKAGE_LIMITS.entry_bytes if name in kept else 0, undoing=True)
     try:
         archive = open_archive(full, scan)
     except NotAPackageError:
@@ -154,12 +161,12 @@ def passes_a_link(root: str, relative: str) -> bool:
     return False
 
 
-def _accept(archive: Zip | Tar, player_data: bool) -> Opened | Unopened | None:
+def _accept(archive: Zip | Tar, player_data: bool) -> OpenPackage | OpenFailure | None:
     """Find an archive's layout, and check that the game would open it, as far as its directory tells."""
     profile = is_profile(archive.names)
     if profile and not player_data:
         return None
-    layout = Layout(Kind.PROFILE) if profile else None
+    layout = PackageLayout(Kind.PROFILE) if profile else None
     try:
         if isinstance(archive, Zip):
             archive.accept(PROFILE_LIMITS if profile else PACKAGE_LIMITS)
@@ -171,5 +178,5 @@ def _accept(archive: Zip | Tar, player_data: bool) -> Opened | Unopened | None:
         if layout.kind is Kind.LEVEL and layout.levels[0].protected:
             raise LockedError(Reason.ENCRYPTED, "its level is encrypted, so the game cannot import it")
     except PackageError as problem:
-        return Unopened(problem, archive.container, layout)
-    return Opened(archive, layout)
+        return OpenFailure(problem, archive.container, layout)
+    return OpenPackage(archive, layout)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from levelshift.catalogue.roots import STATE
-from levelshift.disk.temporaries import is_temporary
+from levelshift.disk.swap import is_temporary
 from levelshift.errors import UsageError
 
 # All in lower case.

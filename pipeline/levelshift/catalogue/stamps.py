@@ -16,8 +16,7 @@ from levelshift.catalogue.archives import named_like_archive
 from levelshift.catalogue.layout import DOCUMENT_NAMES, document_stems, is_whole
 from levelshift.catalogue.listing import DEEPEST, Listing, list_library
 from levelshift.catalogue.store import PACKAGE_LIMITS
-from levelshift.disk.reading import digest_at
-from levelshift.disk.writers import is_open_for_writing
+from levelshift.disk.reading import digest_at, is_open_for_writing
 
 
 class PackageStamp(Struct, frozen=True, gc=False):

@@ -1,4 +1,4 @@
-"""What folders and archives have in common: the protocol, the limits and the rules for names."""
+"""The files of one package: the protocol, the limits, the rules for names, and the store of a folder."""
 
 import errno
 import os
@@ -9,11 +9,13 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from levelshift.disk.reading import open_to_read
+from levelshift.disk.reading import CHUNK, open_to_read, read_at
 from levelshift.problems import DamagedError, LockedError, Reason
 from levelshift.results import Container
 
 MIB = 1 << 20
+
+_LONGEST_NAME = 200
 
 
 class ArchiveLimits(Struct, frozen=True):
@@ -154,3 +156,49 @@ def check_name(name: str, earlier: set[str]) -> None:
     if name in earlier:
         raise unsafe_entry(name, "is in the archive twice")
     earlier.add(name)
+
+
+def shortened(name: str) -> str:
+    """Cut an entry's name to fit a message. An archive can give an entry a name of a megabyte."""
+    if len(name) <= _LONGEST_NAME:
+        return name
+    return name[:_LONGEST_NAME] + "…"
+
+
+class FolderStore:
+    """A folder's documents, or with the container `file`, one document that is a package of its own."""
+
+    def __init__(self, path: str, names: Sequence[str], container: Container = Container.FOLDER) -> None:
+        self.container = container
+        self.path = path
+        self.names = names
+        self.seen: dict[str, os.stat_result] = {}
+
+    def read(self, name: str, limit: int) -> bytes:
+        """Read a whole document, and remember the status of its file."""
+        path = f"{self.path}/{name}"
+        fd, status = open_regular(path)
+        try:
+            self.seen.setdefault(path, status)
+            if status.st_size > limit:
+                raise too_large(limit)
+            return read_at(fd, 0, status.st_size)
+        finally:
+            os.close(fd)
+
+    def stream(self, names: Collection[str]) -> Iterator[tuple[str, Iterator[bytes]]]:
+        """Yield some documents' content in bounded pieces."""
+        return ((name, _pieces(f"{self.path}/{name}")) for name in self.names if name in names)
+
+    def check(self) -> None:
+        """Do nothing, since loose files have no checksums."""
+
+    def close(self) -> None:
+        """Do nothing, since no file stays open."""
+
+
+def _pieces(path: str) -> Iterator[bytes]:
+    fd, _ = open_regular(path)
+    with open(fd, "rb", buffering=0) as file:
+        while piece := file.read(CHUNK):
+            yield piece

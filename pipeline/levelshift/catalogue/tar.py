@@ -8,13 +8,13 @@ from msgspec import Struct
 from zlib_ng import zlib_ng
 
 from levelshift.catalogue.compression import GzipUnpacker, Packer, Unpacker, ZstdUnpacker
-from levelshift.catalogue.quoting import shortened
 from levelshift.catalogue.store import (
     MIB,
     PACKAGE_LIMITS,
     EntryFingerprint,
     bad_archive,
     check_name,
+    shortened,
     too_large,
 )
 from levelshift.catalogue.tar_format import (
@@ -42,7 +42,7 @@ _TOLERATED_GROWTH = 1.03
 """A rewrite that comes out larger than this is tried again at a higher level of compression."""
 
 
-class Scan(Struct, frozen=True):
+class TarScan(Struct, frozen=True):
     """What to take from the one pass that opens a tar."""
 
     keep: Callable[[str], int]
@@ -58,7 +58,9 @@ class Tar:
 
     limits = PACKAGE_LIMITS
 
-    def __init__(self, path: str, fd: int, status: os.stat_result, container: Container, scan: Scan) -> None:
+    def __init__(
+        self, path: str, fd: int, status: os.stat_result, container: Container, scan: TarScan
+    ) -> None:
         self.container = container
         self.path = path
         self.seen = {path: status}
@@ -120,7 +122,7 @@ class Tar:
 
     def reopen(self, fd: int, documents: Mapping[str, bytes]) -> "Tar":
         """Read back what `rewrite` wrote."""
-        scan = Scan(lambda name: len(documents.get(name, b"")), undoing=self._undoing)
+        scan = TarScan(lambda name: len(documents.get(name, b"")), undoing=self._undoing)
         return Tar(self.path, fd, os.fstat(fd), self.container, scan)
 
     def close(self) -> None:
@@ -152,7 +154,7 @@ class Tar:
         packer.write(bytes(padded(written + 2 * BLOCK, RECORD) - written))
         packer.finish()
 
-    def _scan(self, stream: Unpacker, scan: Scan) -> bool:
+    def _scan(self, stream: Unpacker, scan: TarScan) -> bool:
         """Read the entries, keeping those that `scan` asks for. Returns whether it reached the end."""
         earlier: set[str] = set()
         for header in self._headers(stream):

@@ -5,8 +5,7 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from levelshift.catalogue.quoting import shortened
-from levelshift.catalogue.store import bad_archive, entry_name, unsafe_entry
+from levelshift.catalogue.store import bad_archive, entry_name, shortened, unsafe_entry
 from levelshift.problems import DamagedError, Reason
 
 BLOCK = 512

@@ -10,13 +10,13 @@ from xxhash import xxh3_64
 from zlib_ng import zlib_ng
 
 from levelshift.catalogue import zip_format
-from levelshift.catalogue.quoting import shortened
 from levelshift.catalogue.store import (
     PACKAGE_LIMITS,
     ArchiveLimits,
     EntryFingerprint,
     bad_archive,
     check_name,
+    shortened,
     too_large,
     unsafe_entry,
 )

@@ -4,8 +4,7 @@ import struct
 
 from msgspec import Struct
 
-from levelshift.catalogue.quoting import shortened
-from levelshift.catalogue.store import MIB, PROFILE_LIMITS, bad_archive, entry_name
+from levelshift.catalogue.store import MIB, PROFILE_LIMITS, bad_archive, entry_name, shortened
 from levelshift.disk.reading import read_at
 from levelshift.problems import DamagedError, Reason
 

@@ -18,8 +18,8 @@ from levelshift.stages.discover import Candidate, FirstPass, PassedOverName, Sea
 from levelshift.stages.job import Job
 from levelshift.stages.plan import Plan
 from levelshift.state.runs import RunFolder
-from levelshift.workers.batches import Batch, Feed
-from levelshift.workers.stop import Stop
+from levelshift.workers.batches import Batch, BatchFeed
+from levelshift.workers.stop import StopRequest
 
 
 class Task(Protocol):
@@ -145,7 +145,7 @@ class Destination(ABC, Generic[AnyTask]):
         """Count the packages that those take out, if they are so many that none may go. Otherwise 0."""
         return 0
 
-    def before_writing(self, job: Job, stop: Stop) -> None:
+    def before_writing(self, job: Job, stop: StopRequest) -> None:
         """Make way for the second pass of a run that holds the lock."""
 
     @staticmethod
@@ -157,7 +157,7 @@ class Destination(ABC, Generic[AnyTask]):
         """Whether a task needs a worker even if it is not to be migrated."""
         return True
 
-    def after_writing(self, job: Job, stop: Stop) -> None:
+    def after_writing(self, job: Job, stop: StopRequest) -> None:
         """Finish what `before_writing` began, also in a run that is stopping."""
 
     def move_target(self, job: Job) -> bool:
@@ -175,7 +175,7 @@ class Destination(ABC, Generic[AnyTask]):
         return ()
 
 
-def commit(planner: Planner[AnyTask], writer: Writer, job: Job, tasks: Feed[AnyTask]) -> CommitResult:
+def commit(planner: Planner[AnyTask], writer: Writer, job: Job, tasks: BatchFeed[AnyTask]) -> CommitResult:
     """Plan and write a batch's tasks in a worker, until they run out or there is cause to report back."""
     size = 0
     with closing(writer.open(job, Attempt.at(tasks.batch))) as group, closing(planner(job, tasks)) as plans:

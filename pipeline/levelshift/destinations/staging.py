@@ -14,8 +14,7 @@ from levelshift.catalogue.zip import Zip
 from levelshift.disk import operations
 from levelshift.disk.access import NOT_PERMITTED
 from levelshift.disk.reading import digest_at, digest_of_bytes, digest_of_file, read_at
-from levelshift.disk.swap import Stamp, Swap
-from levelshift.disk.temporaries import new_temporary
+from levelshift.disk.swap import FileVersion, Swap, new_temporary
 from levelshift.problems import DamagedError, FailedError, Reason
 from levelshift.stages.plan import Edit, Rewrite
 
@@ -52,8 +51,8 @@ class Staging:
                 swap = Swap(
                     os.path.relpath(target, root),
                     os.path.basename(temporary),
-                    replace(Stamp.of(old), digest=old_digest),
-                    replace(Stamp.of(os.fstat(fd)), digest=new_digest),
+                    replace(FileVersion.of(old), digest=old_digest),
+                    replace(FileVersion.of(os.fstat(fd)), digest=new_digest),
                 )
                 swaps.append((swap, sha256))
         except BaseException:

@@ -30,7 +30,7 @@ _ACL_HEADER = struct.pack("<I", 2)
 _ACL_ENTRY = struct.Struct("<HHI")
 
 
-class Tag(IntEnum):
+class AclTag(IntEnum):
     """Whom an entry of an ACL is about."""
 
     OWNER = 0x01
@@ -52,9 +52,9 @@ class AclEntry(Struct, frozen=True):
 def effective_entries(acl: bytes) -> list[AclEntry]:
     """The entries of an ACL, each with the rights that the mask leaves it."""
     entries = [AclEntry(*entry) for entry in _ACL_ENTRY.iter_unpack(acl[len(_ACL_HEADER) :])]
-    mask = next((entry.rights for entry in entries if entry.tag == Tag.MASK), 0o7)
+    mask = next((entry.rights for entry in entries if entry.tag == AclTag.MASK), 0o7)
     return [
-        entry if entry.tag in (Tag.OWNER, Tag.OTHERS) else replace(entry, rights=entry.rights & mask)
+        entry if entry.tag in (AclTag.OWNER, AclTag.OTHERS) else replace(entry, rights=entry.rights & mask)
         for entry in entries
     ]
 
@@ -127,12 +127,12 @@ class Access(Struct, frozen=True):
             if ACCESS_ACL not in extended:
                 mode = mode & ~0o70 | common << 3
         if ACCESS_ACL in extended and (mode, gid) != (self.st_mode, self.st_gid):
-            rights = {Tag.OWNER: mode >> 6 & 0o7, Tag.OTHERS: mode & 0o7}
+            rights = {AclTag.OWNER: mode >> 6 & 0o7, AclTag.OTHERS: mode & 0o7}
             if gid != self.st_gid:
-                rights[Tag.GROUP] = mode & 0o7
+                rights[AclTag.GROUP] = mode & 0o7
             entries = effective_entries(extended[ACCESS_ACL])
             acl = packed_acl(
-                replace(entry, rights=rights.get(Tag(entry.tag), entry.rights)) for entry in entries
+                replace(entry, rights=rights.get(AclTag(entry.tag), entry.rights)) for entry in entries
             )
             extended = extended | {ACCESS_ACL: acl}
         return Access(uid, gid, mode, extended)
@@ -140,7 +140,7 @@ class Access(Struct, frozen=True):
     def _rights_of_all(self) -> int:
         """The rights that everyone but the owner has, whoever they are."""
         entries = effective_entries(self.extended.get(ACCESS_ACL, b""))
-        rights = (entry.rights for entry in entries if entry.tag != Tag.OWNER)
+        rights = (entry.rights for entry in entries if entry.tag != AclTag.OWNER)
         return reduce(and_, rights, self.st_mode >> 3 & self.st_mode & 0o7)
 
 

@@ -280,3 +280,46 @@ def together(action: Callable[[T], None], items: Collection[T]) -> None:
             list(threads.map(run, shares))
     elif count:
         run(shares[0])
+
+
+def move_without_replacing(source: str, target: str) -> None:
+    """Rename a file or folder, or raise FileExistsError."""
+    if rename_without_replacing(source, target):
+        return
+    if not stat.S_ISDIR(os.lstat(source).st_mode):
+        link(source, target)
+        remove(source)
+        return
+    try:
+        rename(source, target)  # a folder can replace only an empty folder
+    except OSError as error:
+        if error.errno in (errno.ENOTEMPTY, errno.ENOTDIR):
+            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), target) from None
+        raise
+
+
+def remove_tree(path: str) -> None:
+    """Remove a file or folder of ours, if it is there, to any depth. No link is followed."""
+    if os.path.islink(path) or not os.path.isdir(path):
+        remove(path)
+        return
+    folders = [path]
+    for folder in folders:  # which grows meanwhile
+        with os.scandir(folder) as entries:
+            children = [(entry.path, entry.is_dir(follow_symlinks=False)) for entry in entries]
+        for child, is_folder in children:
+            if is_folder:
+                folders.append(child)
+            else:
+                remove(child)
+    for folder in reversed(folders):
+        remove_folder(folder)
+
+
+def remove_if_empty(path: str) -> None:
+    """Remove a folder, unless something is in it."""
+    try:
+        remove_folder(path)
+    except OSError as error:
+        if error.errno not in (errno.ENOTEMPTY, errno.EEXIST, errno.ENOENT, errno.ENOTDIR):
+            raise

@@ -1,7 +1,10 @@
 """Reading files that other programs use at the same time, and hashing their content."""
 
+import ctypes
 import errno
+import fcntl
 import os
+import signal
 import time
 from collections.abc import Iterable, Iterator
 
@@ -13,6 +16,11 @@ _ZEROS = bytes(CHUNK)
 _BLOCK = 512
 _LEASE_SECONDS = 60.0
 """How long to wait for a lease. By default the kernel takes one away after 45 seconds."""
+
+# NFS, SMB 1 and SMB 2 refuse a lease for reasons of their own, so there a refusal says nothing.
+_NETWORK_FILE_SYSTEMS = (0x6969, 0xFF534D42, 0xFE534D42)
+
+_libc = ctypes.CDLL(None)
 
 
 def open_to_read(path: str, folder: int | None = None) -> int:
@@ -86,3 +94,32 @@ def _digest(size: int, chunks: Iterable[tuple[int, bytes]]) -> str:
             digest.update(at.to_bytes(8))
             digest.update(chunk)
     return digest.hexdigest()
+
+
+def is_open_for_writing(name: str, folder: int | None = None) -> bool:
+    """Whether a program has the file open for writing, as an uploader does. False where we cannot tell.
+
+    The kernel refuses a read lease on such a file, so this asks for one.
+    """
+    try:
+        fd = open_to_read(name, folder)
+    except OSError:
+        return False
+    try:
+        # A broken lease sends SIGIO, which kills. SIGURG is ignored.
+        fcntl.fcntl(fd, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+    except BlockingIOError:
+        return _file_system_of(fd) not in _NETWORK_FILE_SYSTEMS
+    except OSError:
+        return False
+    finally:
+        os.close(fd)  # which ends the lease
+    return False
+
+
+def _file_system_of(fd: int) -> int:
+    """`f_type`, the first member of `struct statfs`. Python has no call for it."""
+    statfs = (ctypes.c_ulong * 64)()
+    _libc.fstatfs(fd, statfs)
+    return int(statfs[0]) & 0xFFFFFFFF

@@ -6,6 +6,7 @@ nothing: it exchanges the two names, looks at what it displaced, and puts that b
 
 import errno
 import os
+import re
 import stat
 from contextlib import suppress
 from functools import lru_cache
@@ -15,15 +16,19 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from levelshift.disk import operations
-from levelshift.disk.reading import digest_at
-from levelshift.disk.temporaries import aside_of, new_temporary
-from levelshift.disk.writers import is_open_for_writing
+from levelshift.disk.reading import digest_at, is_open_for_writing
 from levelshift.problems import ChangedError, Reason
 
 _devices_that_place_safely: set[int] = set()
 
+PREFIX = ".lvs-"
 
-class Stamp(Struct, frozen=True):
+_STAGED = ".tmp"
+_ASIDE = ".old"
+_TEMPORARY = re.compile(r"\.lvs-[0-9a-f]{16}\.(?:tmp|old)")
+
+
+class FileVersion(Struct, frozen=True):
     """One version of a file, wherever it is renamed to."""
 
     inode: int
@@ -34,7 +39,7 @@ class Stamp(Struct, frozen=True):
 
     @classmethod
     def of(cls, status: os.stat_result) -> Self:
-        """The stamp of the file with this status, without its hash."""
+        """The version of the file with this status, without its hash."""
         return cls(status.st_ino, status.st_size, status.st_mtime_ns)
 
     def is_at(self, name: str, folder: int) -> bool:
@@ -45,13 +50,13 @@ class Stamp(Struct, frozen=True):
         if self.digest is None:
             return status.st_mtime_ns == self.mtime_ns
         try:
-            return _digest_once(name, folder, Stamp.of(status), status.st_ctime_ns) == self.digest
+            return _digest_once(name, folder, FileVersion.of(status), status.st_ctime_ns) == self.digest
         except FileNotFoundError:
             return False
 
     def has_numbers_of(self, status: os.stat_result | None) -> bool:
         """Whether that looks like this very file. After a restore, or on some file systems, it never does."""
-        return status is not None and Stamp.of(status) == replace(self, digest=None)
+        return status is not None and FileVersion.of(status) == replace(self, digest=None)
 
 
 class Swap(Struct, frozen=True):
@@ -62,8 +67,8 @@ class Swap(Struct, frozen=True):
 
     target: str
     temporary: str
-    old: Stamp
-    new: Stamp
+    old: FileVersion
+    new: FileVersion
 
     @property
     def name(self) -> str:
@@ -204,8 +209,8 @@ def being_written(name: str) -> ChangedError:
 
 
 @lru_cache(maxsize=256)
-def _digest_once(name: str, folder: int, stamp: Stamp, ctime_ns: int) -> str:
-    """Hash a file once for each stamp and ctime, since a swap looks at what it displaced several times."""
+def _digest_once(name: str, folder: int, version: FileVersion, ctime_ns: int) -> str:
+    """Hash a file once for each version and ctime, since a swap looks at what it displaced several times."""
     return digest_at(name, folder)
 
 
@@ -213,7 +218,7 @@ def _are_alike(first: str, second: str, folder: int) -> bool:
     status = status_of(first, folder)
     if status is None or not stat.S_ISREG(status.st_mode):
         return False
-    return replace(Stamp.of(status), digest=digest_at(first, folder)).is_at(second, folder)
+    return replace(FileVersion.of(status), digest=digest_at(first, folder)).is_at(second, folder)
 
 
 def _check_safe_placing(folder: int) -> None:
@@ -235,3 +240,23 @@ def _check_safe_placing(folder: int) -> None:
         operations.remove(first, folder)
         operations.remove(second, folder)
     _devices_that_place_safely.add(device)
+
+
+def new_temporary() -> str:
+    """A name under which to stage a file."""
+    return f"{PREFIX}{os.urandom(8).hex()}{_STAGED}"
+
+
+def is_temporary(name: str) -> bool:
+    """Whether a name has exactly the form that we generate."""
+    return _TEMPORARY.fullmatch(name) is not None
+
+
+def aside_of(temporary: str) -> str:
+    """The name under which a target waits, where the file system cannot exchange it with the staged file."""
+    return temporary.removesuffix(_STAGED) + _ASIDE
+
+
+def is_aside(name: str) -> bool:
+    """Whether a temporary file is a target that was moved aside, and so is not of our making."""
+    return name.endswith(_ASIDE)

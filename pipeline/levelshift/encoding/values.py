@@ -1,7 +1,7 @@
 """The values that a member can hold, besides records, tuples and Python's own scalars."""
 
 from enum import Enum, auto
-from typing import Any, Final, NamedTuple, TypeAlias
+from typing import Any, Final, NamedTuple, TypeAlias  # noqa: TID251 (see Span)
 
 from msgspec import Raw, Struct
 

@@ -17,7 +17,7 @@ from levelshift.run.driver import Driver
 from levelshift.stages.discover import Candidate, FirstPass, PassedOverName, Search
 from levelshift.state.leftovers import clear_stray
 from levelshift.summary import Mode
-from levelshift.workers.batches import Lost
+from levelshift.workers.batches import LostBatch
 
 _FIRST_BATCH = 8
 _LARGEST_BATCH = 512
@@ -70,7 +70,7 @@ class Discovery:
         self._selected += len(batch.results) + sum(1 for task in batch.second_pass if task.result.is_package)
         self._driver.tell("preflight", self._selected, None)
 
-    def note_lost(self, lost: Lost[Candidate]) -> None:
+    def note_lost(self, lost: LostBatch[Candidate]) -> None:
         """Report a name that killed or hung its worker. One that was never looked at may be no package."""
         if lost.cause:
             results = [left_alone(blank_result(name.path), lost.cause) for name in lost.batch.items]

@@ -26,10 +26,9 @@ from levelshift.state.lock import CatalogueLock
 from levelshift.state.reports import remember_reports
 from levelshift.state.runs import RunFolder
 from levelshift.summary import Mode, Progress, RunStatus, Summary
-from levelshift.workers.batches import Lost
-from levelshift.workers.mapping import Workers
-from levelshift.workers.pool import LocalPool, Pool
-from levelshift.workers.stop import Ending, Stop
+from levelshift.workers.batches import LostBatch
+from levelshift.workers.pool import LocalPool, Pool, Workers
+from levelshift.workers.stop import RunEnding, StopRequest
 
 OnProgress: TypeAlias = Callable[[Progress], None] | None
 
@@ -68,7 +67,7 @@ class Driver:
         self._segment_numbers = count(1)
         self.moved_target = False
         self.options = options
-        self.stop = Stop()
+        self.stop = StopRequest()
         resources.enter_context(self.stop.on_signals())
 
         target = target_of(path, mode, options)  # first, so that a mistake leaves no state behind
@@ -138,7 +137,7 @@ class Driver:
         self._is_committing = True
         work = partial(commit, planner, self.destination.writer)
         for arrived in self.workers.map(work, queue.next_batch, self._segment_numbers):
-            committed = self._salvage(arrived) if isinstance(arrived, Lost) else arrived
+            committed = self._salvage(arrived) if isinstance(arrived, LostBatch) else arrived
             self._unwritten += committed.unwritten
             self._untidy |= committed.untidy
             if committed.fatal:
@@ -208,16 +207,16 @@ class Driver:
             gone=self.report.gone,
         )
 
-    def _ending(self) -> Ending:
+    def _ending(self) -> RunEnding:
         if self.stop.ending:
             return self.stop.ending
         if self._incomplete:
-            return Ending(RunError.exit_code, self._incomplete)
+            return RunEnding(RunError.exit_code, self._incomplete)
         if self.report.tally.needs_a_person or self.report.gone:
-            return Ending(NEEDS_ATTENTION)
-        return Ending(0)
+            return RunEnding(NEEDS_ATTENTION)
+        return RunEnding(0)
 
-    def _salvage(self, lost: Lost[AnyTask]) -> CommitResult:
+    def _salvage(self, lost: LostBatch[AnyTask]) -> CommitResult:
         if lost.cause is None:
             self._dismiss_workers()
         unreached = {package.path: package.result for package in lost.batch.items}
@@ -255,7 +254,7 @@ class Driver:
             return False
 
 
-def open_pool(job: Job, options: Options, stop: Stop) -> Pool:
+def open_pool(job: Job, options: Options, stop: StopRequest) -> Pool:
     """Start this machine's workers, or connect to a cluster's."""
     if options.scheduler:
         from levelshift.workers.cluster import ClusterPool

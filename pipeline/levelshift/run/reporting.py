@@ -16,7 +16,7 @@ from levelshift.run.options import Options
 from levelshift.run.tolerance import Tolerance
 from levelshift.stages.job import Job
 from levelshift.summary import Mode, RunInfo, RunStatus, Summary, is_alarming_share
-from levelshift.workers.stop import Stop
+from levelshift.workers.stop import StopRequest
 
 
 class Report:
@@ -27,7 +27,7 @@ class Report:
         job: Job,
         info: RunInfo,
         options: Options,
-        stop: Stop,
+        stop: StopRequest,
         resources: ExitStack,
         on_rows: Callable[[Sequence[PackageRow]], None],
     ) -> None:

@@ -16,7 +16,7 @@ from levelshift.run.discovery import Discovery
 from levelshift.run.driver import Driver
 from levelshift.run.queues import CommitQueue, Spool
 from levelshift.summary import Mode
-from levelshift.workers.batches import Lost
+from levelshift.workers.batches import LostBatch
 
 _PROGRESS_NAMES = {Mode.PREFLIGHT: "census", Mode.DRY_RUN: "dry run", Mode.UPGRADE: "upgrade"}
 
@@ -43,7 +43,7 @@ def upgrade(driver: Driver) -> None:
 def _first_pass(driver: Driver, tasks: Spool[Any]) -> None:
     discovery = Discovery(driver)
     for survey in driver.workers.map(driver.destination.survey, discovery.next_batch):
-        if isinstance(survey, Lost):  # its worker died or hung, or the run is stopping
+        if isinstance(survey, LostBatch):  # its worker died or hung, or the run is stopping
             discovery.note_lost(survey)
             continue
         tasks.add(survey.second_pass)

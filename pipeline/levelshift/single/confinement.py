@@ -15,10 +15,10 @@ from levelshift.run import driver
 from levelshift.run.options import Options
 from levelshift.single.opening import stopping_on_problem
 from levelshift.stages.job import Job, build_of
-from levelshift.workers.batches import Lost
+from levelshift.workers.batches import LostBatch
 from levelshift.workers.limits import usable_workers
-from levelshift.workers.mapping import Workers
-from levelshift.workers.stop import Stop
+from levelshift.workers.pool import Workers
+from levelshift.workers.stop import StopRequest
 
 _Item = TypeVar("_Item")
 _Value = TypeVar("_Value")
@@ -34,13 +34,13 @@ def map_in_workers(
     job = Job(root="/", to=options.to, migrations=options.migrations, deep=True)
     job = replace(job, build=build_of(job.target.registry))
     options = replace(options, workers=min(options.workers or usable_workers(), len(items)))
-    stop = Stop()
+    stop = StopRequest()
     waiting = iter(items)
     with closing(driver.open_pool(job, options, stop)) as pool:
         workers = Workers(pool, stop, before_stopping=lambda: None)
         # One item to a batch, so that one which hangs is not tried a second time.
         for arrived in workers.map(function, lambda: list(islice(waiting, 1))):
-            if not isinstance(arrived, Lost):
+            if not isinstance(arrived, LostBatch):
                 yield from arrived
             elif arrived.cause:
                 yield when_lost(arrived.batch.items[0], arrived.cause)

@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from levelshift.catalogue.layout import Document
-from levelshift.catalogue.opening import Opened, read_document
+from levelshift.catalogue.opening import OpenPackage, read_document
 from levelshift.engine import (
     Difference,
     Registry,
@@ -73,7 +73,7 @@ class _ComparedPackage(Struct, frozen=True):
 
     path: str
     place: str
-    opened: Opened
+    opened: OpenPackage
     documents: Mapping[str, Document]
     """By a name that is the same in every encoding and container."""
 

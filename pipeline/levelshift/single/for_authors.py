@@ -11,7 +11,7 @@ from pathlib import PurePath
 from msgspec import Struct
 from msgspec.structs import replace
 
-from levelshift.catalogue.quoting import shortened
+from levelshift.catalogue.store import shortened
 from levelshift.engine import Target
 from levelshift.problems import Problem, Reason
 from levelshift.report.writing.oldest import rejected_on_import

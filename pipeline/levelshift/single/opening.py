@@ -10,12 +10,11 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
-from levelshift.catalogue.folder import Folder
-from levelshift.catalogue.layout import DOCUMENT_NAMES, ROOT_DOMAINS, Document, Layout, document_named
-from levelshift.catalogue.opening import EVERY_DOCUMENT, Opened, Unopened
+from levelshift.catalogue.layout import DOCUMENT_NAMES, ROOT_DOMAINS, Document, PackageLayout, document_named
+from levelshift.catalogue.opening import EVERY_DOCUMENT, OpenFailure, OpenPackage
 from levelshift.catalogue.roots import catalogue_around
 from levelshift.catalogue.selection import with_raw_bytes
-from levelshift.catalogue.store import PACKAGE_LIMITS, open_regular
+from levelshift.catalogue.store import PACKAGE_LIMITS, FolderStore, open_regular
 from levelshift.encoding import BLOB
 from levelshift.engine import Target
 from levelshift.errors import RunError, UsageError
@@ -73,7 +72,7 @@ def job_beside(place: str, to: int | str | None = None, migrations: str | None =
     return Job(root=os.path.dirname(place), to=to, migrations=migrations, deep=True, player_data=True)
 
 
-def open_named(place: str) -> Opened:
+def open_named(place: str) -> OpenPackage:
     """Open a package, or a bare file as a package of the kind `document`. The caller closes its store."""
     job = job_beside(place)
     os.stat(place)  # or what we may not see would count as no package
@@ -82,7 +81,7 @@ def open_named(place: str) -> Opened:
     if found.file_type is FileType.IRREGULAR or (package.listing and not package.listing.documents):
         raise UsageError(f"{place} is not a package or a document; give a package's folder, or a file")
     opened = open_package(job, package, EVERY_DOCUMENT)
-    if isinstance(opened, Unopened):
+    if isinstance(opened, OpenFailure):
         raise opened.problem
     return opened or _open_bare(place)
 
@@ -101,10 +100,10 @@ def stem_of(name: str) -> str:
     return _ENDINGS.sub("", name.lower())
 
 
-def _open_bare(place: str) -> Opened:
+def _open_bare(place: str) -> OpenPackage:
     folder, name = os.path.split(place)
-    layout = Layout(Kind.DOCUMENT, documents=(_bare_document(place, name),))
-    return Opened(Folder(folder, [name], Container.FILE), layout)
+    layout = PackageLayout(Kind.DOCUMENT, documents=(_bare_document(place, name),))
+    return OpenPackage(FolderStore(folder, [name], Container.FILE), layout)
 
 
 def _bare_document(place: str, name: str) -> Document:

@@ -21,8 +21,8 @@ from levelshift.catalogue.layout import (
 )
 from levelshift.catalogue.listing import DEEPEST, ROOT, Listing, is_beneath_game_data, list_folder
 from levelshift.catalogue.opening import (
-    Opened,
-    Unopened,
+    OpenFailure,
+    OpenPackage,
     open_document,
     open_file,
     open_folder,
@@ -31,8 +31,8 @@ from levelshift.catalogue.opening import (
 from levelshift.catalogue.roots import STATE
 from levelshift.catalogue.selection import is_passed_over
 from levelshift.catalogue.stamps import PackageStamp, stamp_file, stamp_folder
-from levelshift.catalogue.tar import Scan
-from levelshift.disk.temporaries import is_temporary
+from levelshift.catalogue.tar import TarScan
+from levelshift.disk.swap import is_temporary
 from levelshift.problems import DamagedError, FailedError, Reason
 from levelshift.results import Container, Result
 from levelshift.stages.job import Job
@@ -114,7 +114,7 @@ class Package(Struct, frozen=True, gc=False):
         return self.stamp is not None and self.stamp.text == self.found.remembered
 
 
-class Finding(Struct, frozen=True, gc=False):
+class Identification(Struct, frozen=True, gc=False):
     """What one name turned out to be. A folder can be both a package and something to search."""
 
     package: Package | None = None
@@ -130,7 +130,7 @@ class Finding(Struct, frozen=True, gc=False):
         """Whether there is more to it than a package."""
         return bool(self.search or self.temporaries or self.is_unselected or self.passed_over)
 
-    def without_package(self) -> "Finding":
+    def without_package(self) -> "Identification":
         """The part that concerns the driver."""
         return replace(self, package=None)
 
@@ -146,13 +146,13 @@ class FirstPass(Struct, Generic[Waiting]):
     second_pass: list[Waiting] = []
     remembered: list[Candidate] = []
     """The packages that have not changed since they were checked in full."""
-    others: list[Finding] = []
+    others: list[Identification] = []
     """Whatever else the driver must hear of, such as folders to search."""
     has_selected: bool = False
     """Whether `--only` names something here that gets no row, as a takedown does."""
 
 
-_NOTHING = Finding()
+_NOTHING = Identification()
 
 
 def found_root(root: str) -> Candidate:
@@ -211,10 +211,10 @@ def file_type_of(entry: os.DirEntry[str]) -> FileType:
     return FileType.FILE if entry.is_file(follow_symlinks=False) else FileType.IRREGULAR
 
 
-def discover(job: Job, found: Candidate) -> Finding:
+def discover(job: Job, found: Candidate) -> Identification:
     """Look at one name. This lists a folder, and opens nothing."""
     if found.is_searched:
-        return Finding(discover_package(job, found))
+        return Identification(discover_package(job, found))
     is_wanted = job.selection.wants(found.path)
     if not is_wanted and found.path != ROOT and job.selection.excludes(found.path):
         return _NOTHING
@@ -222,23 +222,25 @@ def discover(job: Job, found: Candidate) -> Finding:
         return _discover_folder(job, found, is_wanted)
     if is_wanted:
         stamp = stamp_file(f"{job.root}/{found.path}") if job.deep else None
-        return Finding(Package(found, stamp=stamp))
+        return Identification(Package(found, stamp=stamp))
     # Left unopened, a file counts towards --min-packages by its name alone.
     is_package = found.domain is not None or named_like_archive(found.path)
-    return Finding(is_unselected=is_package and not found.ancestry.media)
+    return Identification(is_unselected=is_package and not found.ancestry.media)
 
 
-def discover_unopened(job: Job, found: Candidate) -> Finding:
+def discover_unopened(job: Job, found: Candidate) -> Identification:
     """Look at a name that holds no live package, only to find every file beneath it."""
     if found.file_type is not FileType.FOLDER:
         return _NOTHING
     try:
         _check_depth(found.path)
         if list_folder(f"{job.root}/{found.path}").is_repository:
-            return Finding(passed_over=PassedOverName(found.path))
+            return Identification(passed_over=PassedOverName(found.path))
     except (OSError, DamagedError) as problem:
-        return Finding(Package(found, problem=problem)) if job.selection.wants(found.path) else _NOTHING
-    return Finding(search=Search(found.path, found.ancestry, frozenset(), has_row=False))
+        return (
+            Identification(Package(found, problem=problem)) if job.selection.wants(found.path) else _NOTHING
+        )
+    return Identification(search=Search(found.path, found.ancestry, frozenset(), has_row=False))
 
 
 def discover_package(job: Job, found: Candidate) -> Package:
@@ -253,14 +255,14 @@ def discover_package(job: Job, found: Candidate) -> Package:
         return Package(found, problem=problem, stamp=stamp_file(path))
 
 
-def open_package(job: Job, package: Package, scan: Scan) -> Opened | Unopened | None:
+def open_package(job: Job, package: Package, scan: TarScan) -> OpenPackage | OpenFailure | None:
     """Open what was discovered. None if it turns out to be no package."""
     found = package.found
     path = f"{job.root}/{found.path}"
     if package.listing is not None:
         return open_folder(path, package.listing, with_library=job.reads_library)
     if package.problem is not None:
-        return Unopened(package.problem, Container.FOLDER)
+        return OpenFailure(package.problem, Container.FOLDER)
     if found.domain is not None:
         return open_document(path, found.domain)
     if found.file_type is FileType.FILE:
@@ -268,7 +270,7 @@ def open_package(job: Job, package: Package, scan: Scan) -> Opened | Unopened | 
     return open_irregular(path)
 
 
-def _discover_folder(job: Job, found: Candidate, is_wanted: bool) -> Finding:
+def _discover_folder(job: Job, found: Candidate, is_wanted: bool) -> Identification:
     is_root = found.path == ROOT
     stamp = None
     try:
@@ -276,16 +278,16 @@ def _discover_folder(job: Job, found: Candidate, is_wanted: bool) -> Finding:
         if listing.documents and job.deep:
             stamp = stamp_folder(f"{job.root}/{found.path}", listing)
     except (OSError, DamagedError, FailedError) as problem:
-        return Finding(Package(found, problem=problem)) if is_wanted or is_root else _NOTHING
+        return Identification(Package(found, problem=problem)) if is_wanted or is_root else _NOTHING
     if listing.is_repository and not is_root:
-        return Finding(passed_over=PassedOverName(found.path))
+        return Identification(passed_over=PassedOverName(found.path))
     stems = document_stems(listing.documents)
     package = Package(found, listing, None, stamp) if stems and is_wanted else None
     search = None
     if is_root or not stems or _searches_inside(job, stems, stamp):
         search = _search_inside(job, found, listing, stems)
     temporaries = listing.temporaries and tuple(f"{job.root}/{found.path}/{n}" for n in listing.temporaries)
-    return Finding(package, search, temporaries, bool(stems) and not is_wanted)
+    return Identification(package, search, temporaries, bool(stems) and not is_wanted)
 
 
 def _searches_inside(job: Job, stems: frozenset[str], stamp: PackageStamp | None) -> bool:

@@ -9,8 +9,8 @@ from itertools import islice
 from msgspec import Struct
 from msgspec.structs import replace
 
-from levelshift.catalogue.layout import Document, Layout, LevelDocuments
-from levelshift.catalogue.opening import Opened, read_document
+from levelshift.catalogue.layout import Document, LevelDocuments, PackageLayout
+from levelshift.catalogue.opening import OpenPackage, read_document
 from levelshift.catalogue.store import Store, too_large
 from levelshift.engine import (
     Metadata,
@@ -67,7 +67,7 @@ class Findings(Struct):
 
     keeps_contents: bool = False
     """Whether to fill `contents`. If not, a document that needs no edit is freed once it is checked."""
-    layout: Layout | None = None
+    layout: PackageLayout | None = None
     contents: dict[Document, bytes | Problem] = {}
     """Each document that was read: its bytes, or why they cannot be had."""
     missing_media: tuple[str, ...] = ()
@@ -88,7 +88,7 @@ class Findings(Struct):
 class DocumentMigrator:
     """Reads each document of an open package once, and migrates it in memory."""
 
-    def __init__(self, job: Job, opened: Opened, findings: Findings) -> None:
+    def __init__(self, job: Job, opened: OpenPackage, findings: Findings) -> None:
         self._job = job
         self._target = job.target
         self._store = opened.store

@@ -4,8 +4,8 @@ from time import perf_counter
 
 from msgspec.structs import replace
 
-from levelshift.catalogue.as_read import AsRead, files_as_read, true_cause
-from levelshift.catalogue.opening import EVERY_DOCUMENT, Opened, Unopened
+from levelshift.catalogue.baseline import PackageBaseline, files_as_read, true_cause
+from levelshift.catalogue.opening import EVERY_DOCUMENT, OpenFailure, OpenPackage
 from levelshift.catalogue.store import Store, file_of
 from levelshift.catalogue.tar import Tar
 from levelshift.catalogue.zip import Zip
@@ -54,19 +54,19 @@ def migrate(job: Job, package: PreflightResult, findings: Findings | None = None
     return replace(plan, result=stamped(job, discovered, replace(plan.result, seconds=seconds)))
 
 
-def _open_whole(job: Job, package: Package) -> Opened:
+def _open_whole(job: Job, package: Package) -> OpenPackage:
     """Open a package for all of its documents, or raise why that cannot be done."""
     opened = None
     if package.listing is None or package.listing.documents:
         opened = open_package(job, package, EVERY_DOCUMENT)
     if opened is None:
         raise ChangedError(Reason.REMOVED, "it is no longer a package")
-    if isinstance(opened, Unopened):
+    if isinstance(opened, OpenFailure):
         raise opened.problem
     return opened
 
 
-def _plan(job: Job, package: PreflightResult, opened: Opened, findings: Findings) -> Plan:
+def _plan(job: Job, package: PreflightResult, opened: OpenPackage, findings: Findings) -> Plan:
     store = opened.store
     whole = DocumentMigrator(job, opened, findings).migrate_all()
     result = _result(package, opened, whole)
@@ -90,7 +90,7 @@ def _plan(job: Job, package: PreflightResult, opened: Opened, findings: Findings
             replace(edit, mtime_ns=store.seen[file_of(store, edit.name)].st_mtime_ns) for edit in edits
         )
     afterwards = _afterwards(job, result, opened, whole) if job.deep else None
-    return Rewrite(package.path, result, store, _as_read(job, opened), edits, whole.claim, afterwards)
+    return Rewrite(package.path, result, store, _baseline(job, opened), edits, whole.claim, afterwards)
 
 
 def _lack_of_room(store: Store, edits: tuple[Edit, ...]) -> PackageError | None:
@@ -105,7 +105,7 @@ def _lack_of_room(store: Store, edits: tuple[Edit, ...]) -> PackageError | None:
     return None
 
 
-def _result(package: PreflightResult, opened: Opened, whole: DocumentsResult) -> Result:
+def _result(package: PreflightResult, opened: OpenPackage, whole: DocumentsResult) -> Result:
     layout = opened.layout
     result = replace(
         package.result,
@@ -131,7 +131,7 @@ def _with_card(result: Result, card: Card) -> Result:
     return replace(result, card=card, claim_after=card.claim)
 
 
-def _afterwards(job: Job, result: Result, opened: Opened, whole: DocumentsResult) -> Result:
+def _afterwards(job: Job, result: Result, opened: OpenPackage, whole: DocumentsResult) -> Result:
     """The result that the package will have once it is written, so that its upload is checked only once."""
     partition = Partition.CURRENT
     if opened.layout.kind is Kind.LEVEL:
@@ -155,12 +155,12 @@ def _afterwards(job: Job, result: Result, opened: Opened, whole: DocumentsResult
     )
 
 
-def _as_read(job: Job, opened: Opened) -> AsRead:
+def _baseline(job: Job, opened: OpenPackage) -> PackageBaseline:
     store = opened.store
     if store.container is not Container.FOLDER:
-        return AsRead(files_as_read(store))
+        return PackageBaseline(files_as_read(store))
     with_library = opened.layout.kind is Kind.COLLECTION and job.reads_library
-    return AsRead(files_as_read(store), store.path, frozenset(store.names), with_library)
+    return PackageBaseline(files_as_read(store), store.path, frozenset(store.names), with_library)
 
 
 def _without_unknown_row(result: Result) -> Result:

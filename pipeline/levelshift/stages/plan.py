@@ -4,7 +4,7 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from levelshift.catalogue.as_read import AsRead
+from levelshift.catalogue.baseline import PackageBaseline
 from levelshift.catalogue.store import Store
 from levelshift.results import Result
 from levelshift.state.journal import digest
@@ -48,7 +48,7 @@ class Rewrite(Plan, frozen=True):
 
     store: Store
     """Still open, since an archive's other entries are copied from it."""
-    as_read: AsRead
+    baseline: PackageBaseline
     edits: tuple[Edit, ...]
     """In the order of writing."""
     claim: int | None

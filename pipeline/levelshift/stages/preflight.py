@@ -7,11 +7,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from levelshift.catalogue.archives import named_like_archive
-from levelshift.catalogue.layout import Document, Layout, LevelDocuments, metadata_limit
-from levelshift.catalogue.opening import Opened, Unopened, read_document
+from levelshift.catalogue.layout import Document, LevelDocuments, PackageLayout, metadata_limit
+from levelshift.catalogue.opening import OpenFailure, OpenPackage, read_document
 from levelshift.catalogue.stamps import digest_of_upload, file_in_upload
 from levelshift.catalogue.store import Store
-from levelshift.catalogue.tar import Scan, Tar
+from levelshift.catalogue.tar import Tar, TarScan
 from levelshift.disk.swap import being_written, modified
 from levelshift.encoding import BLOB
 from levelshift.engine import Metadata, Target, read_metadata, take_census
@@ -34,7 +34,7 @@ from levelshift.results import (
 )
 from levelshift.stages.discover import (
     Candidate,
-    Finding,
+    Identification,
     Package,
     Search,
     discover,
@@ -88,7 +88,7 @@ def preflight(job: Job, package: Package) -> PreflightResult | None:
 def finds_a_package(job: Job, search: Search) -> bool:
     """Whether searching a folder finds one. What merely cannot be read is none."""
     for found in search_folder(job, search):
-        discovered = discover(job, found) if isinstance(found, Candidate) else Finding()
+        discovered = discover(job, found) if isinstance(found, Candidate) else Identification()
         package = _preflight(job, discovered.package) if discovered.package else None
         if package and package.result.outcome not in (Outcome.FAILED, Outcome.CHANGED):
             return True
@@ -155,7 +155,7 @@ def no_level(metadata: Document) -> DamagedError:
     return DamagedError(Reason.NO_LEVEL, f"{metadata.name} has no level.json or level.blob beside it")
 
 
-def notes_of(layout: Layout, found: Candidate) -> tuple[Note, ...]:
+def notes_of(layout: PackageLayout, found: Candidate) -> tuple[Note, ...]:
     """What is remarkable about a package's documents and where it lies."""
     if found.ancestry.nested:
         return (*layout.notes, Note.NESTED)
@@ -170,20 +170,20 @@ def _preflight(job: Job, package: Package) -> PreflightResult | None:
         opened = open_package(job, package, _metadata_scan(job.target))
         if opened is None:
             return None
-        if isinstance(opened, Opened):
+        if isinstance(opened, OpenPackage):
             return _preflight_opened(job, found, opened, started)
         unopened = opened
     except Exception as error:
-        unopened = Unopened(error)
-        if isinstance(opened, Opened):
-            unopened = Unopened(error, opened.store.container, opened.layout)
+        unopened = OpenFailure(error)
+        if isinstance(opened, OpenPackage):
+            unopened = OpenFailure(error, opened.store.container, opened.layout)
     finally:
-        if isinstance(opened, Opened):
+        if isinstance(opened, OpenPackage):
             opened.store.close()
     return _preflight_unopened(job, package, unopened)
 
 
-def _preflight_opened(job: Job, found: Candidate, opened: Opened, started: float) -> PreflightResult:
+def _preflight_opened(job: Job, found: Candidate, opened: OpenPackage, started: float) -> PreflightResult:
     store = opened.store
     layout = opened.layout
     card = None
@@ -248,7 +248,7 @@ def _partition_of(problem: PackageError) -> Partition:
     return Partition.REFUSE if isinstance(problem, RefusedError) else Partition.UNREADABLE
 
 
-def _preflight_unopened(job: Job, package: Package, unopened: Unopened) -> PreflightResult | None:
+def _preflight_unopened(job: Job, package: Package, unopened: OpenFailure) -> PreflightResult | None:
     found = package.found
     if not _deserves_row(package, unopened):
         return None
@@ -258,7 +258,7 @@ def _preflight_unopened(job: Job, package: Package, unopened: Unopened) -> Prefl
     return PreflightResult(found, left_alone(result, unopened.problem), must_open=False)
 
 
-def _deserves_row(package: Package, unopened: Unopened) -> bool:
+def _deserves_row(package: Package, unopened: OpenFailure) -> bool:
     """Whether a file that cannot be opened gets a row. It may never have been meant as a package."""
     if unopened.layout or package.problem:
         return True
@@ -268,7 +268,7 @@ def _deserves_row(package: Package, unopened: Unopened) -> bool:
 
 
 @lru_cache(maxsize=4)
-def _metadata_scan(target: Target) -> Scan:
+def _metadata_scan(target: Target) -> TarScan:
     """Read a tar only as far as the document that decides."""
 
     def decides(name: str, content: bytes) -> bool:
@@ -279,7 +279,7 @@ def _metadata_scan(target: Target) -> Scan:
         is_claimed = metadata.card is not None and metadata.card.claim == target.required
         return is_claimed and metadata.generation == target.ceilings["LevelMeta"]
 
-    return Scan(metadata_limit, decides)
+    return TarScan(metadata_limit, decides)
 
 
 def preflight_named(job: Job, path: str) -> PreflightResult:

@@ -11,13 +11,13 @@ from contextlib import closing, suppress
 from msgspec import Struct
 from msgspec.structs import replace
 
-from levelshift.catalogue.as_read import AsRead, files_as_read, true_cause
+from levelshift.catalogue.baseline import PackageBaseline, files_as_read, true_cause
 from levelshift.catalogue.layout import Document
 from levelshift.catalogue.listing import list_folder
 from levelshift.catalogue.opening import (
     EVERY_DOCUMENT,
-    Opened,
-    Unopened,
+    OpenFailure,
+    OpenPackage,
     open_document,
     open_file,
     open_folder,
@@ -120,8 +120,8 @@ def _plan(
     )
     result = _undoing(undone)
     result = replace(result, notes=(*result.notes, *notes))
-    as_read = AsRead(files_as_read(store))
-    return Rewrite(package.path, result, store, as_read, tuple(ordered), undone[-1].result.claim)
+    baseline = PackageBaseline(files_as_read(store))
+    return Rewrite(package.path, result, store, baseline, tuple(ordered), undone[-1].result.claim)
 
 
 def _changed_document(entries: Sequence[Entry], hashes: Mapping[str, str]) -> str | None:
@@ -181,9 +181,9 @@ def _documents_afterwards(
     What is damaged or locked is so for every release, and is left out.
     """
     opened = _open_whole(os.path.normpath(f"{job.root}/{entry.path}"), entry)
-    if isinstance(opened, Unopened) and isinstance(opened.problem, OSError):
+    if isinstance(opened, OpenFailure) and isinstance(opened.problem, OSError):
         raise opened.problem
-    if not isinstance(opened, Opened):
+    if not isinstance(opened, OpenPackage):
         return
     with closing(opened.store):
         for document in opened.layout.every_document:
@@ -194,7 +194,7 @@ def _documents_afterwards(
                     yield document, read_document(opened.store, document)
 
 
-def _open_whole(path: str, entry: Entry) -> Opened | Unopened | None:
+def _open_whole(path: str, entry: Entry) -> OpenPackage | OpenFailure | None:
     if entry.container is Container.FOLDER:
         return open_folder(path, list_folder(path), with_library=True)
     if entry.container is Container.FILE:

@@ -16,7 +16,15 @@ from msgspec.structs import replace
 
 from levelshift.catalogue.roots import STATE
 from levelshift.disk import operations
-from levelshift.disk.access import ACCESS_ACL, DEFAULT_ACL, SEARCH, WRITE, Tag, effective_entries, packed_acl
+from levelshift.disk.access import (
+    ACCESS_ACL,
+    DEFAULT_ACL,
+    SEARCH,
+    WRITE,
+    AclTag,
+    effective_entries,
+    packed_acl,
+)
 from levelshift.errors import RunError
 from levelshift.log import log
 
@@ -153,7 +161,7 @@ def _bits_of_readers(root: os.stat_result, state: os.stat_result, is_new: bool) 
 def _acl_for_writers(acl: bytes, others: int) -> bytes:
     """The same ACL, with all rights for those who may write, and the rights `others` for the rest."""
     return packed_acl(
-        replace(entry, rights=0o7 if entry.tag == Tag.OWNER or entry.rights & WRITE else others)
+        replace(entry, rights=0o7 if entry.tag == AclTag.OWNER or entry.rights & WRITE else others)
         for entry in effective_entries(acl)
     )
 

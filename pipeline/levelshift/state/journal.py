@@ -21,8 +21,7 @@ from zlib_ng.zlib_ng import crc32
 from levelshift.catalogue.store import is_loose
 from levelshift.disk import operations
 from levelshift.disk.reading import CHUNK, read_at
-from levelshift.disk.swap import Swap
-from levelshift.disk.temporaries import is_temporary
+from levelshift.disk.swap import Swap, is_temporary
 from levelshift.errors import RunError
 from levelshift.problems import Problem
 from levelshift.results import Card, Container, PackageRow, Result, Stamps

@@ -11,10 +11,8 @@ from contextlib import ExitStack
 
 from levelshift.catalogue.roots import STATE
 from levelshift.disk import operations
-from levelshift.disk.reading import CHUNK, open_to_read, read_at
-from levelshift.disk.swap import Swap, open_folder, status_of
-from levelshift.disk.temporaries import PREFIX, aside_of, is_aside
-from levelshift.disk.writers import is_open_for_writing
+from levelshift.disk.reading import CHUNK, is_open_for_writing, open_to_read, read_at
+from levelshift.disk.swap import PREFIX, Swap, aside_of, is_aside, open_folder, status_of
 from levelshift.log import log
 
 _LONGEST_NAME = 255

@@ -18,8 +18,7 @@ from levelshift.catalogue.opening import open_recorded, passes_a_link
 from levelshift.catalogue.selection import Selection
 from levelshift.catalogue.store import is_loose
 from levelshift.disk import operations
-from levelshift.disk.swap import modified
-from levelshift.disk.temporaries import aside_of
+from levelshift.disk.swap import aside_of, modified
 from levelshift.log import log
 from levelshift.problems import PackageError
 from levelshift.reasons import left_alone, partly_written, took_effect

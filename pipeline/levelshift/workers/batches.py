@@ -29,7 +29,7 @@ class Batch(Struct, Generic[Item], frozen=True):
     is_retry: bool = False
 
 
-class Feed(Generic[Item]):
+class BatchFeed(Generic[Item]):
     """A batch as the function sees it. Taking an item starts that item's time limit.
 
     The function may stop after any item. The rest then come back in a batch of their own.
@@ -56,7 +56,7 @@ class BatchReply(Struct, Generic[Value], frozen=True):
     warnings: list[str]
 
 
-class Lost(Struct, Generic[Item], frozen=True):
+class LostBatch(Struct, Generic[Item], frozen=True):
     """A batch that no worker will finish. Any part of its work may have been done."""
 
     batch: Batch[Item]
@@ -65,13 +65,13 @@ class Lost(Struct, Generic[Item], frozen=True):
 
 
 def run_batch(
-    function: Callable[[Any, Feed[Item]], Value],
+    function: Callable[[Any, BatchFeed[Item]], Value],
     context: WorkerContext,
     batch: Batch[Item],
     heartbeat: Callable[[], None],
 ) -> BatchReply[Value]:
     """Apply the function to a batch in this process, and collect its warnings."""
-    feed = Feed(batch, heartbeat)
+    feed = BatchFeed(batch, heartbeat)
     with collecting_warnings() as warnings:
         value = function(context, feed)
     return BatchReply(value, feed.taken, warnings)

@@ -16,9 +16,9 @@ from typing import Any
 
 from levelshift.about import __version__
 from levelshift.errors import LevelshiftError, RunError, UsageError
-from levelshift.workers.batches import Batch, BatchReply, Feed, Item, Value, WorkerContext
+from levelshift.workers.batches import Batch, BatchFeed, BatchReply, Item, Value, WorkerContext
 from levelshift.workers.limits import memory_per_worker
-from levelshift.workers.stop import Stop
+from levelshift.workers.stop import StopRequest
 from levelshift.workers.supervisor import Supervisor
 
 _CONNECT_SECONDS = 10.0
@@ -36,7 +36,7 @@ _supervisors_lock = threading.Lock()
 class ClusterPool:
     """A Dask client, and the thread that watches its cluster."""
 
-    def __init__(self, context: WorkerContext, timeout: float, address: str, stop: Stop) -> None:
+    def __init__(self, context: WorkerContext, timeout: float, address: str, stop: StopRequest) -> None:
         try:
             import distributed  # noqa: F401
         except ImportError:
@@ -75,7 +75,7 @@ class ClusterPool:
         self._check_deadline()
 
     def submit(
-        self, function: Callable[[Any, Feed[Item]], Value], batch: Batch[Item]
+        self, function: Callable[[Any, BatchFeed[Item]], Value], batch: Batch[Item]
     ) -> Future[BatchReply[Value]]:
         """Hand a batch to the scheduler, which this does not wait for."""
         reply: Future[BatchReply[Value]] = Future()
@@ -211,7 +211,7 @@ def levelshift_batch(
     key: str,
     context: WorkerContext,
     timeout: float,
-    function: Callable[[Any, Feed[Item]], Value],
+    function: Callable[[Any, BatchFeed[Item]], Value],
     batch: Batch[Item],
 ) -> BatchReply[Value] | LevelshiftError:
     """Run a batch on a Dask worker. Dask's dashboard shows this name.

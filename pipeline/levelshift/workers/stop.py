@@ -13,18 +13,18 @@ from levelshift.results import readable
 _EXIT_BY_SIGNAL = 128
 
 
-class Ending(Struct, frozen=True):
+class RunEnding(Struct, frozen=True):
     """How a run ends."""
 
     exit_code: int
     error: str | None = None
 
 
-class Stop:
+class StopRequest:
     """A request that work stop. The first one stands: whatever goes wrong after it is a consequence."""
 
     def __init__(self) -> None:
-        self.ending: Ending | None = None
+        self.ending: RunEnding | None = None
 
     @property
     def requested(self) -> bool:
@@ -33,7 +33,7 @@ class Stop:
 
     def fail(self, error: LevelshiftError) -> None:
         """Stop with exit 1."""
-        self.ending = self.ending or Ending(RunError.exit_code, readable(str(error)))
+        self.ending = self.ending or RunEnding(RunError.exit_code, readable(str(error)))
 
     @contextmanager
     def on_signals(self) -> Iterator[None]:
@@ -51,5 +51,5 @@ class Stop:
                 signal.signal(number, handler)
 
     def _hear(self, number: int, frame: object) -> None:
-        ending = Ending(_EXIT_BY_SIGNAL + number, f"stopped by {signal.Signals(number).name}")
+        ending = RunEnding(_EXIT_BY_SIGNAL + number, f"stopped by {signal.Signals(number).name}")
         self.ending = self.ending or ending

@@ -12,7 +12,7 @@ from typing import Any
 from levelshift.errors import RunError
 from levelshift.problems import FailedError, Reason
 from levelshift.reasons import stopping_on_io_error
-from levelshift.workers.batches import Batch, BatchReply, Feed, Item, Value, WorkerContext
+from levelshift.workers.batches import Batch, BatchFeed, BatchReply, Item, Value, WorkerContext
 from levelshift.workers.channel import HEARTBEAT, READY, Channel
 from levelshift.workers.process import HEARTBEATS_PER_TIMEOUT
 
@@ -117,7 +117,7 @@ class Supervisor:
         for _ in range(count):
             self._idle.append(self._new_worker())
 
-    def run(self, function: Callable[[Any, Feed[Item]], Value], batch: Batch[Item]) -> BatchReply[Value]:
+    def run(self, function: Callable[[Any, BatchFeed[Item]], Value], batch: Batch[Item]) -> BatchReply[Value]:
         """Run a batch in a worker. Raises FailedError if that dies or hangs, and what the function raises."""
         worker = self._borrow()
         try:

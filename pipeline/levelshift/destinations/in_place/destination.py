@@ -17,7 +17,7 @@ from levelshift.state.journal import Damage, Position
 from levelshift.state.runs import RunFolder
 from levelshift.state.target import raise_target
 from levelshift.summary import Mode
-from levelshift.workers.stop import Stop
+from levelshift.workers.stop import StopRequest
 
 
 class InPlace(Destination[PreflightResult]):
@@ -51,7 +51,7 @@ class InPlace(Destination[PreflightResult]):
                 break  # the names that are left come back in another batch
         return batch
 
-    def before_writing(self, job: Job, stop: Stop) -> None:
+    def before_writing(self, job: Job, stop: StopRequest) -> None:
         """Make a tree a catalogue of its own, if that is what the run was given."""
         if source := source_of(job.root):
             unmark(job.root)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from msgspec import Struct
 
-from levelshift.catalogue.as_read import AsRead
+from levelshift.catalogue.baseline import PackageBaseline
 from levelshift.catalogue.store import MIB
 from levelshift.disk import operations
 from levelshift.disk.swap import Swap, open_folder
@@ -22,7 +22,7 @@ class StagedPackage(Struct):
 
     entry: Entry
     frame: bytes
-    as_read: AsRead
+    baseline: PackageBaseline
     afterwards: Result | None = None
     applied: list[Swap] = []
     error: Exception | None = None
@@ -118,7 +118,7 @@ class Swapper:
             # Our own file shows whether the package is still where the report will say that it is.
             os.lstat(os.path.join(self._root, swap.target))
             swap.check(self._folder_of(swap))
-        staged.as_read.check({os.path.join(self._root, swap.target) for swap in staged.applied})
+        staged.baseline.check({os.path.join(self._root, swap.target) for swap in staged.applied})
 
     def _take_back(self, staged: StagedPackage) -> None:
         """Undo a package's swaps, newest first. The open folders reach it wherever it has been moved."""

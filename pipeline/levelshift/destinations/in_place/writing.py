@@ -11,7 +11,7 @@ from typing import ClassVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from levelshift.catalogue.as_read import true_cause
+from levelshift.catalogue.baseline import true_cause
 from levelshift.catalogue.store import MIB, file_of, is_loose
 from levelshift.destinations.in_place.swapping import StagedPackage, Swapper
 from levelshift.destinations.protocol import Attempt, CommitResult
@@ -150,7 +150,7 @@ class _InPlaceGroup:
         )
         entry = _entry(plan, swaps, result)
         frame = journal.encode_frame(entry, [edit.old for edit in plan.edits])
-        return StagedPackage(entry, frame, plan.as_read, plan.afterwards)
+        return StagedPackage(entry, frame, plan.baseline, plan.afterwards)
 
     def _write(self, swapper: Swapper) -> None:
         if self._fatal or not self._staged:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from levelshift.catalogue.as_read import is_unchanged
+from levelshift.catalogue.baseline import is_unchanged
 from levelshift.destinations.into.access import access_of, set_access
 from levelshift.destinations.into.contents import ListedFile, moved, parent_of
 from levelshift.destinations.staging import Staging, edits_by_file, write_edits
@@ -139,7 +139,7 @@ def check_unchanged(
     if statuses:
         raise modified(min(statuses))
     if rewrite:
-        rewrite.as_read.check()
+        rewrite.baseline.check()
 
 
 def written_result(result: Result, rewrite: Rewrite | None, files: Iterable[FileRow]) -> Result:

@@ -24,7 +24,7 @@ from levelshift.destinations.into.version1 import convert_record
 from levelshift.destinations.protocol import Destination, Writer
 from levelshift.disk import operations
 from levelshift.disk.access import Access
-from levelshift.disk.trees import remove_if_empty
+from levelshift.disk.operations import remove_if_empty
 from levelshift.errors import RunError
 from levelshift.log import log
 from levelshift.problems import FailedError
@@ -36,7 +36,7 @@ from levelshift.state.folder import prepare_state
 from levelshift.state.runs import RunFolder
 from levelshift.state.target import catalogue_target, set_target
 from levelshift.summary import is_alarming_share
-from levelshift.workers.stop import Stop
+from levelshift.workers.stop import StopRequest
 
 _SHOWN_REMOVALS = 5
 
@@ -114,7 +114,7 @@ class IntoTree(Destination[ItemTask]):
             log.warning("what has gone from the source would be removed: %s (%s)", f"{len(gone):,}", names)
         return 0
 
-    def before_writing(self, job: Job, stop: Stop) -> None:
+    def before_writing(self, job: Job, stop: StopRequest) -> None:
         """Remove the folders that have gone, and close the others to the readers that they must lose."""
         if not self._keeps_what_has_gone:
             for folder in sorted(self._gone_folders, reverse=True):
@@ -130,7 +130,7 @@ class IntoTree(Destination[ItemTask]):
             for task in tasks:
                 yield plan_item(tree, task, migrates=migrates)
 
-    def after_writing(self, job: Job, stop: Stop) -> None:
+    def after_writing(self, job: Job, stop: StopRequest) -> None:
         """Make the empty folders, and give a folder new readers once all in it has followed the source."""
         behind = [path for path in self._not_followed if os.path.lexists(f"{job.home}/{path}")]
         with closing(Tree(job)) as tree:
@@ -190,7 +190,7 @@ def make_tree(source: str, tree: str) -> None:
 
 
 @contextmanager
-def _changing_a_folder(job: Job, stop: Stop) -> Iterator[None]:
+def _changing_a_folder(job: Job, stop: StopRequest) -> Iterator[None]:
     try:
         # A file that stands in a folder's way has a row of its own.
         with suppress(FileExistsError, FileNotFoundError, NotADirectoryError):

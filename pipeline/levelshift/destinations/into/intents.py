@@ -17,7 +17,7 @@ from levelshift.catalogue.roots import STATE
 from levelshift.destinations.into.contents import file_at, list_files, moved, parents_of
 from levelshift.destinations.into.record import RecordUpdate, update_record
 from levelshift.disk import operations
-from levelshift.disk.trees import move_without_replacing, remove_tree
+from levelshift.disk.operations import move_without_replacing, remove_tree
 from levelshift.problems import PackageError, Problem, Reason
 from levelshift.results import Action, FileRow, Outcome, Result, raw_path
 from levelshift.state import journal

@@ -9,14 +9,14 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from levelshift.catalogue.as_read import is_unchanged
+from levelshift.catalogue.baseline import is_unchanged
 from levelshift.destinations.into.access import make_folder
 from levelshift.destinations.into.contents import ListedFile, TreeItem, list_files, moved
 from levelshift.destinations.into.intents import ASIDE
 from levelshift.destinations.into.planning import ItemChanges
 from levelshift.destinations.into.tree import Tree, TreeChangedError
 from levelshift.disk import operations
-from levelshift.disk.trees import move_without_replacing, remove_if_empty
+from levelshift.disk.operations import move_without_replacing, remove_if_empty
 from levelshift.problems import PackageError
 
 

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from msgspec import Struct
 
-from levelshift.catalogue.as_read import true_cause
+from levelshift.catalogue.baseline import true_cause
 from levelshift.destinations.into.contents import ListedFile, TreeItem, list_files, moved
 from levelshift.destinations.into.copying import Copier, check_unchanged, written_result
 from levelshift.destinations.into.planning import ItemChanges, Place
@@ -16,8 +16,8 @@ from levelshift.destinations.into.tree import ItemFiles
 from levelshift.destinations.protocol import Attempt, CommitResult, Destination, Writer
 from levelshift.destinations.staging import Staging, is_fatal
 from levelshift.disk import operations
-from levelshift.disk.temporaries import PREFIX, is_temporary
-from levelshift.disk.trees import move_without_replacing, remove_tree
+from levelshift.disk.operations import move_without_replacing, remove_tree
+from levelshift.disk.swap import PREFIX, is_temporary
 from levelshift.errors import UsageError
 from levelshift.problems import PackageError
 from levelshift.reasons import left_alone, problem_of

@@ -8,7 +8,7 @@ from typing import ClassVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from levelshift.catalogue.as_read import true_cause
+from levelshift.catalogue.baseline import true_cause
 from levelshift.catalogue.store import MIB
 from levelshift.destinations.into.access import follow_access, set_access
 from levelshift.destinations.into.contents import FOLDER, ListedFile, TreeItem, file_at
@@ -30,7 +30,7 @@ from levelshift.destinations.into.tree import Tree, not_followed, stamp_of
 from levelshift.destinations.protocol import Attempt, CommitResult
 from levelshift.destinations.staging import Staging, is_fatal
 from levelshift.disk import operations
-from levelshift.disk.trees import remove_tree
+from levelshift.disk.operations import remove_tree
 from levelshift.problems import PackageError
 from levelshift.reasons import problem_of, stopping_on_io_error
 from levelshift.results import Action, FileRow, Outcome, Result, file_row, path_text

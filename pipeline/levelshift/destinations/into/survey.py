@@ -23,8 +23,8 @@ from levelshift.results import Container, Outcome, Result, blank_result
 from levelshift.stages.discover import (
     Candidate,
     FileType,
-    Finding,
     FirstPass,
+    Identification,
     Package,
     PassedOverName,
     Search,
@@ -163,9 +163,9 @@ def survey_name(tree: Tree, name: TreeCandidate, survey: Survey) -> None:
         survey.add_result(not_followed(job, blank_result(name.path, container=container), error))
 
 
-def _discover(job: Job, name: TreeCandidate) -> Finding:
+def _discover(job: Job, name: TreeCandidate) -> Identification:
     if name.role in (NameRole.GONE, NameRole.CLASH):
-        return Finding()
+        return Identification()
     if name.role is NameRole.DISCOVERED:
         discovered = discover(job, replace(name, is_searched=False))
         # A library folder belongs to its collection, so it cannot be a package too.
@@ -175,7 +175,9 @@ def _discover(job: Job, name: TreeCandidate) -> Finding:
     return discover_unopened(job, name)
 
 
-def _survey_folder(tree: Tree, name: TreeCandidate, discovered: Finding, survey: Survey) -> TreeSearch | None:
+def _survey_folder(
+    tree: Tree, name: TreeCandidate, discovered: Identification, survey: Survey
+) -> TreeSearch | None:
     """Survey a folder of the source, and return it if it is to be searched."""
     package = discovered.package
     search = discovered.search

@@ -15,7 +15,7 @@ from levelshift.catalogue.selection import belongs_to_storage, is_left_out
 from levelshift.destinations.into.contents import FOLDER, ListedFile, TreeItem, list_files
 from levelshift.destinations.into.record import CopyRecord, TreeRecord, open_record
 from levelshift.destinations.into.version1 import unconverted_record
-from levelshift.disk.writers import is_open_for_writing
+from levelshift.disk.reading import is_open_for_writing
 from levelshift.problems import ChangedError, FailedError, Reason
 from levelshift.reasons import explain, problem_of
 from levelshift.results import Note, Outcome, Result

@@ -12,7 +12,7 @@ from levelshift.disk.swap import modified
 from levelshift.problems import ChangedError, Reason
 
 
-class AsRead(Struct, frozen=True):
+class PackageBaseline(Struct, frozen=True):
     """The files that were read and, for a folder, which documents it had."""
 
     files: Mapping[str, os.stat_result]
@@ -52,7 +52,7 @@ def true_cause(problem: Exception, files: Mapping[str, os.stat_result]) -> Excep
     """
     with suppress(OSError):
         try:
-            AsRead(files).check()
+            PackageBaseline(files).check()
         except ChangedError as change:
             return change
     return problem
