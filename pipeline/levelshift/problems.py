@@ -10,7 +10,7 @@ from levelshift.errors import LevelshiftError
 
 
 class Reason(StrEnum):
-    """Why a package was left alone. Stable: docs/reasons.md says what to do about each."""
+    """Why a package was left alone. Stable: docs/reference/reasons.md says what to do about each."""
 
     # refused
     NEWER_GENERATION = "newer_generation"

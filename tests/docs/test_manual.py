@@ -14,16 +14,16 @@ from levelshift.problems import Reason
 from levelshift.results import Note
 from tests.support.catalogue import ENVIRONMENT, REPOSITORY, code_blocks, shell
 
-PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").rglob("*.md"))]
 
 
 def test_every_reason_and_note_is_documented():
-    listed = re.findall(r"^\| `(\w+)` \|", (REPOSITORY / "docs/reasons.md").read_text(), re.M)
+    listed = re.findall(r"^\| `(\w+)` \|", (REPOSITORY / "docs/reference/reasons.md").read_text(), re.M)
     assert sorted(listed) == sorted([*Reason, *Note])
 
 
 def test_every_command_and_option_is_documented():
-    page = (REPOSITORY / "docs/commands.md").read_text()
+    page = (REPOSITORY / "docs/reference/commands.md").read_text()
     options = {
         p.opts[0] for command in group.commands.values() for p in command.params if p.opts[0][0] == "-"
     }
@@ -44,7 +44,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_python_example(catalogue, monkeypatch, capsys):
     monkeypatch.chdir(catalogue.base)
-    exec(code_blocks("docs/python.md", "python")[0], {})
+    exec(code_blocks("docs/reference/python.md", "python")[0], {})
     assert re.fullmatch(r"[1-9]\d 0\n", capsys.readouterr().out)
     assert levelshift.history("catalogue")[0].status == "rolled back"
 

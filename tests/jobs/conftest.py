@@ -12,8 +12,8 @@ from tests.support.catalogue import BIN, ENVIRONMENT, REPOSITORY
 def installed(catalogue):
     """A copy of jobs/ and the runbook, with the paths that they assume moved into the test's folder."""
     jobs = shutil.copytree(REPOSITORY / "jobs", catalogue.base / "etc")
-    shutil.copy(REPOSITORY / "docs/runbook.md", jobs)
-    shutil.copy(REPOSITORY / "docs/scheduling.md", jobs)
+    shutil.copy(REPOSITORY / "docs/guide.md", jobs)
+    shutil.copy(REPOSITORY / "docs/reference/jobs.md", jobs)
     places = {
         "/srv/workshop": catalogue.root,
         "/srv/trees": catalogue.base / "trees",
@@ -33,7 +33,7 @@ def installed(catalogue):
 @pytest.fixture
 def follow(catalogue, installed):
     """Runs a section of the runbook or of the page on scheduling, each command in a shell of its own."""
-    text = (installed / "runbook.md").read_text() + (installed / "scheduling.md").read_text()
+    text = (installed / "guide.md").read_text() + (installed / "jobs.md").read_text()
     sections = dict(re.findall(r"^#+ (.*?)\n(.*?)(?=^#|\Z)", text, re.S | re.M))
     # The DuckDB command is no dependency of ours. This one has the same engine.
     duckdb = catalogue.base / "bin/duckdb"

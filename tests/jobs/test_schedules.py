@@ -68,7 +68,7 @@ def test_each_job_that_takes_the_lock_waits_for_it(name):
 def test_the_first_night_as_documented_and_then_the_crontab(catalogue, installed):
     catalogue.add("a")
     catalogue.add("wreck", BROKEN)
-    by_hand = re.findall(r"^levelshift .*", (installed / "scheduling.md").read_text(), re.M)[:2]
+    by_hand = re.findall(r"^levelshift .*", (installed / "jobs.md").read_text(), re.M)[:2]
     codes = [
         subprocess.run(line, shell=True, env=ENVIRONMENT, capture_output=True).returncode for line in by_hand
     ]

@@ -18,7 +18,7 @@ AWKWARD = ["#comment", ";comment", "line\nbreak", "a b?&%é", os.fsdecode(b"lati
 
 def publish(catalogue, tree):
     """With the runbook's own command."""
-    (command,) = (block for block in code_blocks("docs/runbook.md", "sh") if "rsync" in block)
+    (command,) = (block for block in code_blocks("docs/guide.md", "sh") if "rsync" in block)
     mirror = catalogue.base / "mirror"
     shell(command.replace("/srv/trees/1.3.0", str(tree)).replace("/srv/mirror", str(mirror)), catalogue.base)
     return files_in(mirror)

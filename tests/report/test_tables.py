@@ -86,7 +86,7 @@ def test_outcomes_by_domain_in_sql_and_as_the_docs_show_in_pandas(week, monkeypa
         frame, "domain", "from_generation", "domain_outcome", "envelopes"
     )
     monkeypatch.chdir(week.catalogue.base)
-    exec(code_blocks("docs/report.md", "python")[0], scope := {})
+    exec(code_blocks("docs/reference/report.md", "python")[0], scope := {})
     assert set(rows(scope["table"].reset_index(), *frame.columns)) == set(rows(frame, *frame.columns))
 
 
@@ -159,7 +159,7 @@ def test_a_later_column_and_another_catalogue_break_no_query(week):
 
 
 def test_the_docs_name_every_column():
-    page = (REPOSITORY / "docs/report.md").read_text()
+    page = (REPOSITORY / "docs/reference/report.md").read_text()
     for table, schema in levelshift.SCHEMAS.items():
         section = re.search(rf"### `{table}`.*?(?=\n##)", page, re.S)[0]
         assert [name for name in schema.names[3:] if f"`{name}`" not in section] == []
@@ -187,7 +187,7 @@ def test_a_row_counts_for_the_losses_that_it_stands_for_beside_old_reports(catal
     assert ("/grid/*/*", 43, 2) in rows(frame, "place", "losses", "packages")
     assert frame.losses.sum() == stored + 43
     monkeypatch.chdir(catalogue.base)
-    exec(code_blocks("docs/report.md", "python")[1], scope := {})
+    exec(code_blocks("docs/reference/report.md", "python")[1], scope := {})
     assert scope["total"] == stored + 43
 
 

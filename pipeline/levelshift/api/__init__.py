@@ -1,4 +1,4 @@
-"""The Python API: one function for each command. docs/python.md describes them."""
+"""The Python API: one function for each command. docs/reference/python.md describes them."""
 
 from levelshift.api.packages import cat, check, diff, domains, inspect, target
 from levelshift.api.runs import preflight, rollback, upgrade

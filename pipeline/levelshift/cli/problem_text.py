@@ -15,7 +15,7 @@ _LONGEST_CAUSE = 300
 _NEW_UPLOAD = "Ask its author for a new upload; 'levelshift check' words the request."
 _NO_PACKAGE = "Remove it from the catalogue, or leave it out with --exclude."
 _RUN_AGAIN = "Run the command again."
-# docs/reasons.md says more about each.
+# docs/reference/reasons.md says more about each.
 _ADVICE = {
     Reason.NEWER_GENERATION: "Leave it until that version is released, or ask for an older save.",
     Reason.NEWER_DOMAIN: "Leave it until that version is released, or --exclude it.",

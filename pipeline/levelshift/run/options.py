@@ -21,7 +21,7 @@ _LONGEST_TIMEOUT = 86_400
 
 
 class Options(Struct, frozen=True, kw_only=True):
-    """docs/commands.md says what each means."""
+    """docs/reference/commands.md says what each means."""
 
     to: int | str | None = None
     reports: str = DEFAULT_REPORTS

@@ -1,4 +1,4 @@
-"""Segments of the undo journal: one checksummed frame per package. docs/journal.md gives the format.
+"""Segments of the undo journal: one checksummed frame per package. See docs/reference/journal.md.
 
 The driver reads segments too, so nothing here holds an original in memory unless it is asked for.
 """

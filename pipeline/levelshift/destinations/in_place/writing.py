@@ -1,6 +1,6 @@
 """Writing a batch into the catalogue itself: stage, sync, journal, swap, sync.
 
-docs/guarantees.md says what this protocol promises.
+docs/reference/guarantees.md says what this protocol promises.
 """
 
 from collections.abc import Collection, Iterable, Mapping
