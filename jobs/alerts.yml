@@ -1,5 +1,5 @@
-# A job is known by its file and its mode, so a dry run or a preflight with a night's config pages nobody.
-# A night is the upgrade in place, in nightly.prom, or that of a tree, in tree-*.prom. The label `catalogue` says which.
+# A job is known by its file and its mode, so a dry run or a preflight with a night's config raises no alert.
+# A night is one run of the nightly job (nightly.prom) or of a tree's job (tree-*.prom). The label `catalogue` says which.
 groups:
   - name: levelshift
     rules:
@@ -40,7 +40,7 @@ groups:
         annotations:
           summary: "{{ $value }} packages failed in {{ $labels.catalogue }}. Run levelshift report."
       - alert: LevelshiftNeedsAPerson
-        # It resolves before the next night, so that a second bad night pages again and a bad week only once.
+        # It resolves before the next night, so a second bad night alerts again, and a bad weekly check only once.
         expr: |
           (
             levelshift_exit_status{textfile=~".*(nightly|/tree-[^/]+).prom", mode="upgrade"} != 0

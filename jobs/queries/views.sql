@@ -71,12 +71,13 @@ CREATE OR REPLACE VIEW latest_packages AS FROM packages SEMI JOIN latest_runs US
 CREATE OR REPLACE VIEW latest_outcomes AS FROM outcomes SEMI JOIN latest_runs USING (run_id);
 CREATE OR REPLACE VIEW latest_losses AS FROM losses SEMI JOIN latest_runs USING (run_id);
 
--- Each catalogue's last night, whatever was run since. If it has had no night, its latest full run.
+-- Each catalogue's last night (its latest scheduled upgrade), whatever was run since.
+-- If it has had no night, its latest full run.
 CREATE OR REPLACE VIEW last_nights AS
     FROM full_runs ANTI JOIN retired_trees USING (catalogue)
     QUALIFY row_number() OVER (PARTITION BY catalogue ORDER BY scheduled AND mode = 'upgrade' DESC, run_id DESC) = 1;
 
--- A canary's package is refused until the release, and is no problem.
+-- A package that was upgraded ahead of a release is refused until that release, and is no problem.
 CREATE OR REPLACE MACRO has_problem(reason, notes) AS
     reason IS NOT NULL AND NOT list_contains(notes, 'awaiting_release');
 

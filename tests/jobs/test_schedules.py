@@ -11,10 +11,11 @@ from datetime import date, datetime, time, timedelta
 
 import pytest
 import yaml
+from msgspec.structs import replace
 
 import levelshift
 from tests.jobs.support import add_tree, needs, run
-from tests.support.catalogue import ENVIRONMENT, REPOSITORY, shell
+from tests.support.catalogue import REPOSITORY, shell
 from tests.support.files import BROKEN, level_files
 from tests.support.users import needs_root
 
@@ -65,16 +66,17 @@ def test_each_job_that_takes_the_lock_waits_for_it(name):
     assert config(name)["wait"] >= 600
 
 
-def test_the_first_night_as_documented_and_then_the_crontab(catalogue, installed):
+def test_the_first_night_as_documented_and_then_the_crontab(catalogue, installed, reader):
     catalogue.add("a")
     catalogue.add("wreck", BROKEN)
-    by_hand = re.findall(r"^levelshift .*", (installed / "jobs.md").read_text(), re.M)[:2]
-    codes = [
-        subprocess.run(line, shell=True, env=ENVIRONMENT, capture_output=True).returncode for line in by_hand
-    ]
-    assert codes == [3, 3]
+    first_runs = [example for example in reader.unread["Run the jobs once by hand"] if example.exit_code == 3]
+    assert len(first_runs) == 2
+    for example in first_runs:
+        reader.runs(replace(example, output="…"))
     catalogue.add("upload", BROKEN)
-    assert re.match(r"levelshift upgrade: exit 3\n.* upload \(bad_json\)", mail(installed, "nightly"), re.S)
+    assert re.match(
+        r"levelshift upgrade: exit 3\n.* upload: damaged \(bad_json\)", mail(installed, "nightly"), re.S
+    )
     catalogue.add("upload")
     assert [mail(installed, name) for name in ("tree", "prune", "weekly")] == ["", "", ""]
     assert "Preflight of" in (catalogue.base / "weekly.log").read_text()

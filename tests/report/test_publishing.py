@@ -1,4 +1,4 @@
-"""Publishing: the runbook's rsync, and the list of a run's files for a CDN."""
+"""Publishing: the guide's rsync, and the list of a run's files for a CDN."""
 
 import os
 import shutil
@@ -8,17 +8,18 @@ import duckdb
 import pytest
 
 import levelshift
+from tests.jobs.guide import examples_by_heading
 from tests.jobs.support import needs
 from tests.report.support import query, rows
-from tests.support.catalogue import REPOSITORY, code_blocks, shell
+from tests.support.catalogue import REPOSITORY, shell
 from tests.support.faulty_disk import FaultyDisk, Killed
 
 AWKWARD = ["#comment", ";comment", "line\nbreak", "a b?&%é", os.fsdecode(b"latin-\xe9"), "back\\xe9slash.zip"]
 
 
 def publish(catalogue, tree):
-    """With the runbook's own command."""
-    (command,) = (block for block in code_blocks("docs/guide.md", "sh") if "rsync" in block)
+    """With the guide's own command."""
+    (command,) = (each.command for each in examples_by_heading()["To a mirror"] if not each.is_for_root)
     mirror = catalogue.base / "mirror"
     shell(command.replace("/srv/trees/1.3.0", str(tree)).replace("/srv/mirror", str(mirror)), catalogue.base)
     return files_in(mirror)
