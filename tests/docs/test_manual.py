@@ -6,12 +6,14 @@ import sys
 import sysconfig
 import venv
 
+import click
 import pytest
 
 import levelshift
 from levelshift.cli.commands import group
 from levelshift.problems import Reason
 from levelshift.results import Note
+from levelshift.run.status import CatalogueStatus
 from tests.support.catalogue import ENVIRONMENT, REPOSITORY, code_blocks, shell
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").rglob("*.md"))]
@@ -22,12 +24,50 @@ def test_every_reason_and_note_is_documented():
     assert sorted(listed) == sorted([*Reason, *Note])
 
 
-def test_every_command_and_option_is_documented():
-    page = (REPOSITORY / "docs/reference/commands.md").read_text()
-    options = {
-        p.opts[0] for command in group.commands.values() for p in command.params if p.opts[0][0] == "-"
-    }
-    assert [name for name in (*group.commands, *options) if f"`{name}" not in page] == []
+def table_under(heading, page="commands.md"):
+    """The cells of the first table after a heading, without its head."""
+    text = (REPOSITORY / "docs/reference" / page).read_text().partition(f"# {heading}\n")[2]
+    rows = re.search(r"(^\|.*\n)+", text, re.M)[0].splitlines()[2:]
+    return [row.strip("| ").split(" | ") for row in rows]
+
+
+def names_in(cell):
+    """The first word of each piece of code."""
+    return re.findall(r"`([^ `(]+)[^`]*`", cell)
+
+
+def test_every_command_is_documented():
+    listed = [name for row in table_under("Commands and options") for name in names_in(row[0])]
+    assert sorted(listed) == sorted(group.commands)
+
+
+def test_the_table_of_options_says_exactly_which_command_has_which():
+    documented = [
+        (*names_in(option), command)
+        for option, commands, _ in table_under("Options")
+        for command in names_in(commands)
+    ]
+    real = [
+        (parameter.opts[0], name)
+        for name, command in group.commands.items()
+        for parameter in command.params
+        if isinstance(parameter, click.Option)
+    ]
+    assert sorted(documented) == sorted(real)
+
+
+@pytest.mark.parametrize(
+    ("result", "heading", "page"),
+    [(levelshift.Summary, "Summary", "python.md"), (CatalogueStatus, "Status", "commands.md")],
+)
+def test_every_field_of_a_result_is_documented(result, heading, page):
+    listed = [name for row in table_under(heading, page) for name in names_in(row[0])]
+    assert sorted(listed) == sorted(result.__struct_fields__)
+
+
+def test_the_readme_leads_to_every_page():
+    readme = PAGES[0].read_text()
+    assert [page for page in PAGES[1:] if f"]({page.relative_to(REPOSITORY)})" not in readme] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
