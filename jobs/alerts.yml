@@ -32,13 +32,13 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "The {{ $labels.mode }} of {{ $labels.catalogue }} was killed, or hangs. Run levelshift report."
+          summary: "The {{ $labels.mode }} of {{ $labels.catalogue }} was killed, or hangs. Run levelshift status on it."
       - alert: LevelshiftPackagesFailed
         expr: levelshift_packages{textfile=~".*(nightly|/tree-[^/]+).prom", mode="upgrade", outcome="failed"} > 0
         labels:
           severity: warning
         annotations:
-          summary: "{{ $value }} packages failed in {{ $labels.catalogue }}. Run levelshift report."
+          summary: "{{ $value }} packages failed in {{ $labels.catalogue }}. Run levelshift status on it."
       - alert: LevelshiftNeedsAPerson
         # It resolves before the next night, so a second bad night alerts again, and a bad weekly check only once.
         expr: |
@@ -50,4 +50,4 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "The {{ $labels.mode }} of {{ $labels.catalogue }} ended with exit {{ $value }}. Run levelshift report."
+          summary: "The {{ $labels.mode }} of {{ $labels.catalogue }} ended with exit {{ $value }}. Run levelshift status on it."

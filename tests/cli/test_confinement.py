@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 
 import levelshift
-from levelshift.engine.values import with_controls_escaped
+from levelshift.engine.printing import with_controls_escaped
 from levelshift.run.options import Options
 from levelshift.single.confinement import call_in_worker
 from tests.support.catalogue import BIN, command_line

@@ -7,9 +7,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import levelshift
+from levelshift.cli.status_text import status_lines
 from levelshift.report.writing.writer import ReportWriter
 from tests.report.support import describe, publish
-from tests.support.files import BROKEN
+from tests.support.files import BROKEN, level_files
+from tests.support.users import as_nobody, needs_root
 
 
 @pytest.fixture(autouse=True)
@@ -142,3 +144,35 @@ def test_a_catalogue_of_0_2_0_knows_its_reports_from_its_undo_data(catalogue):
     run = catalogue.upgrade()
     (catalogue.root / ".levelshift/reports.json").unlink()
     assert levelshift.status(catalogue.root).full_run == run
+
+
+def test_a_slip_takes_the_canary_back_too_and_then_the_night_speaks_again(catalogue, cli):
+    for name in "abc":
+        catalogue.add(name)
+    catalogue.add("from-the-beta", level_files("typical.g3.json"))
+    last_night = night(catalogue, "1.2.0")
+    before = catalogue.contents()
+    for prints_the_command in ("upgrade", "status"):
+        catalogue.upgrade(to="1.3.0", limit=1)
+        assert levelshift.status(catalogue.root).full_run == last_night
+        screen = cli("upgrade", catalogue.root, "--to", "1.3.0", "--reports", catalogue.reports).out
+        if prints_the_command == "status":
+            screen = cli("status", catalogue.root).out
+        assert cli(*screen.splitlines()[-1].split(": levelshift ")[1].split()).code == 0
+        assert catalogue.contents() == before
+        assert levelshift.status(catalogue.root).full_run == last_night
+
+
+@needs_root
+def test_a_user_who_may_only_read_is_told_what_is_left_out(shared):
+    shared.add("wreck", BROKEN)
+    shared.root.chmod(0o755)
+    shared.upgrade()
+    levelshift.status(shared.root)  # which loads its modules
+    with as_nobody():
+        with pytest.raises(levelshift.RunError, match="give --reports"):
+            levelshift.status(shared.root)
+        status = levelshift.status(shared.root, reports=shared.reports)
+    assert (status.target.gv, status.needs_a_person, status.undoable) == ("1.3.0", 1, None)
+    assert "undo data are left out" in status.warnings[0]
+    assert "can be undone" not in "".join(status_lines(status))

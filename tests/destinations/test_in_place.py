@@ -320,6 +320,15 @@ def test_a_read_only_catalogue_can_be_looked_at_but_not_upgraded(shared):
 
 
 @needs_root
+def test_a_folder_that_cannot_be_written_is_named_and_not_our_temporary_file(shared):
+    package = shared.add("theirs")
+    os.chown(shared.root, NOBODY, NOBODY)
+    with as_nobody():
+        messages = [shared.only_row(shared.upgrade(dry_run=dry_run)).message for dry_run in (True, False)]
+    assert messages == [f"{package}: Permission denied"] * 2
+
+
+@needs_root
 def test_one_closed_folder_does_not_block_recovery(shared):
     for name in "ab":
         shared.add(name)

@@ -10,7 +10,7 @@ from levelshift.encoding.json.strict import JsonChecker
 from levelshift.engine import metadata
 from levelshift.engine.documents import upgrade_document
 from levelshift.engine.metadata import quick_card, read_metadata
-from levelshift.engine.values import to_json
+from levelshift.engine.printing import to_json
 from levelshift.versions import v1
 from tests.engine.engine import Values, compare, level, migrate, said, spoilt, target
 from tests.support.files import blob

@@ -7,7 +7,7 @@ import pytest
 from levelshift.encoding import BLOB, JSON
 from levelshift.encoding.values import Opaque
 from levelshift.engine.comparing import differences
-from levelshift.engine.values import guess_domain, to_json
+from levelshift.engine.printing import guess_domain, to_json
 from levelshift.problems import DamagedError, NewerGenerationError
 from levelshift.versions import v1
 from tests.engine.engine import CODECS, by_value, compact, compare, target

@@ -221,7 +221,7 @@ def test_at_a_site_with_only_trees_each_alert_names_its_tree(catalogue, installe
     run(levelshift.upgrade, configs["1.3.0"])
     prometheus.scrape(26)
     new, old = labels("1.3.0"), labels("1.2.0")
-    paged = f"The upgrade of {new['catalogue']} ended with exit 3. Run levelshift report."
+    paged = f"The upgrade of {new['catalogue']} ended with exit 3. Run levelshift status on it."
     prometheus.expect_summaries(27, "NeedsAPerson", [(new, paged)])
     missed = f"No nightly upgrade of {old['catalogue']} has finished in 36 hours."
     prometheus.expect_summaries(40, "NoFinishedRun", [(old, missed)])

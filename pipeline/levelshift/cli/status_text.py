@@ -63,14 +63,12 @@ def _release(status: CatalogueStatus) -> Iterator[str]:
     yield f"The release of {release.gv} is half done{upgraded}."
     yield f"  To finish it, upgrade with --to {release.gv}, and without --limit or --only."
     if not status.source:
-        reports = ["--reports", status.reports[0]] if status.reports else []
-        rollback = ["levelshift", "rollback", status.catalogue, "--since", release.since, *reports]
-        yield f"  To go back: {shlex.join(rollback)}"
+        yield f"  To go back: {_rollback(status, release.since)}"
 
 
 def _undoable(status: CatalogueStatus) -> Iterator[str]:
-    if status.source:
-        return  # a tree replaces no original
+    if status.source or status.undoable is None:  # a tree replaces no original
+        return
     if not status.undoable:
         yield "No run can be undone."
         return
@@ -80,6 +78,14 @@ def _undoable(status: CatalogueStatus) -> Iterator[str]:
         yield f"  {run.run_id}: {count_of(run.standing, 'package')} to {run.target}{raised}"
     if len(status.undoable) > _SHOWN_RUNS:
         yield f"  and {len(status.undoable) - _SHOWN_RUNS:,} more, which 'levelshift history' lists"
+    # While a release is half done, the way back is that release's, and a second one would mislead.
+    if status.target and status.release_since and not status.half_done:
+        yield f"To take {status.target.gv} back: {_rollback(status, status.release_since)}"
+
+
+def _rollback(status: CatalogueStatus, since: str) -> str:
+    reports = ["--reports", status.full_run.reports] if status.full_run else []
+    return shlex.join(["levelshift", "rollback", status.catalogue, "--since", since, *reports])
 
 
 def _age(seconds: float) -> str:

@@ -94,7 +94,10 @@ def _next_commands(summary: Summary, arguments: Sequence[str]) -> Iterator[str]:
         yield f"{'Details' if following else 'Next'}: {_command(details)}"
     has_changed = Outcome.MIGRATED in summary.counts or summary.moved_target
     if has_changed and summary.mode is Mode.UPGRADE and not summary.source:
-        undo = ["rollback", summary.catalogue, "--run", summary.run_id, "--reports", summary.reports]
+        # Undoing only the run that finished a release would leave its canary's packages too new.
+        first = summary.release_since or summary.run_id
+        runs = ["--run" if first == summary.run_id else "--since", first]
+        undo = ["rollback", summary.catalogue, *runs, "--reports", summary.reports]
         yield f"To undo: {_command(undo)}"
 
 

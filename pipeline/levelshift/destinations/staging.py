@@ -39,7 +39,7 @@ class Staging:
         try:
             for target, edits in edits_by_file(rewrite).items():
                 temporary = f"{os.path.dirname(target)}/{new_temporary()}"
-                fd = self.create(temporary)
+                fd = self._create_beside(temporary)
                 created.append(temporary)
                 old = rewrite.store.seen[target]
                 is_document = is_loose(rewrite.store.container)
@@ -83,6 +83,13 @@ class Staging:
         while self._unsynced:
             with suppress(OSError):
                 operations.close(self._unsynced.pop())
+
+    def _create_beside(self, temporary: str) -> int:
+        try:
+            return self.create(temporary)
+        except PermissionError as error:
+            error.filename = os.path.dirname(temporary)  # which is what the operator must mend
+            raise
 
 
 def is_fatal(error: Exception) -> bool:

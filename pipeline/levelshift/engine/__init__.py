@@ -6,10 +6,10 @@ from levelshift.engine.documents import DocumentUpgrade, upgrade_document
 from levelshift.engine.loader import load_registry
 from levelshift.engine.losses import losses_of_package
 from levelshift.engine.metadata import Metadata, exported_generation, read_metadata
+from levelshift.engine.printing import guess_domain, to_json, with_controls_escaped
 from levelshift.engine.registry import Registry
 from levelshift.engine.releases import Release, label
 from levelshift.engine.target import DomainInfo, StepInfo, Target
-from levelshift.engine.values import guess_domain, to_json, with_controls_escaped
 
 __all__ = [
     "Census",

@@ -1,8 +1,6 @@
 """The census: the generation of every envelope in a document, found by structure."""
 
 from collections import Counter
-from collections.abc import Iterator
-from typing import Any
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -27,9 +25,6 @@ class EnvelopeKind(Struct, frozen=True):
     generation: int | None
     outcome: Outcome
     """`pending` where the envelope is older than its ceiling."""
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.domain, self.generation, self.outcome))
 
 
 class Census(Struct):

@@ -26,9 +26,9 @@ from levelshift.encoding.values import ABSENT, Envelope, Item, Opaque, Span
 from levelshift.encoding.wire import Child, Children, ListOf, Scalar, Wire, canonical_version
 from levelshift.engine.census import readable_shape
 from levelshift.engine.losses import shortened
+from levelshift.engine.printing import override_json, printable
 from levelshift.engine.registry import Registry
 from levelshift.engine.target import Target
-from levelshift.engine.values import override_json, printable
 from levelshift.problems import DamagedError, PackageError
 
 LONGEST_VALUE = 200

@@ -1,7 +1,7 @@
 """Taking one document to the target: its census, then each old envelope, then the reading back."""
 
 import gc
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -47,17 +47,14 @@ def upgrade_document(
     *,
     claim: int | None = None,
     deep: bool = False,
-    amend: Mapping[str, Any] | None = None,
 ) -> DocumentUpgrade:
     """Take a document's census, and migrate whatever is old.
 
     A problem is never raised, but is part of the census.
 
     `claim` is written into a level's metadata or a profile's manifest, even if nothing there is old. With
-    `deep`, every member is checked first. `amend` is `claim` as the one value of a mapping.
+    `deep`, every member is checked first.
     """
-    if amend:
-        (claim,) = amend.values()
     try:
         with _no_collections():
             return _upgrade(data, codec, domain, target, claim, deep)

@@ -16,7 +16,7 @@ from levelshift.report.reading.past import RECENT, PastRun, RunLine, past_runs
 from levelshift.results import path_text
 from levelshift.run.options import DEFAULT_REPORTS
 from levelshift.state.reports import reports_folders
-from levelshift.state.runs import UndoableRun, describe_run, runs_ahead, upgrade_folders
+from levelshift.state.runs import UndoableRun, describe_run, first_run_of_release, runs_ahead, upgrade_folders
 from levelshift.state.target import TargetMove, catalogue_target, check_target
 from levelshift.summary import Mode, Summary
 
@@ -46,11 +46,14 @@ class CatalogueStatus(Struct, frozen=True, kw_only=True):
     needs_a_person: int | None
     """How many packages do, according to `full_run`. None if there is no such run."""
     full_run: Summary | None
-    """The last upgrade of the whole catalogue, or else the last run that saw all of it."""
+    """The last upgrade of the whole catalogue at its target, or else the last run that saw all of it."""
     other_runs: list[RunLine]
     """The runs since then that did not exit 0, and likewise the last run of each other job and tree."""
     half_done: HalfDoneRelease | None
-    undoable: list[UndoableRun]
+    undoable: list[UndoableRun] | None
+    """None if this user may not read the undo data."""
+    release_since: str | None
+    """The run since which to roll back to take the target back, if that can be done."""
     warnings: list[str]
 
 
@@ -58,12 +61,24 @@ def status_of_catalogue(root: str, reports: str | None) -> CatalogueStatus:
     """Gather the status. Without `reports`, it looks in the folders that the catalogue remembers."""
     check_target(root)
     target = catalogue_target(root)
+    source = None
+    half_done = None
+    undoable = None
+    release_since = None
     with collecting_warnings() as warnings:
         folders = _folders_of(root, reports)
-        runs = _recent_runs(root, folders)
-    own = [run for run in runs if run.summary.catalogue == path_text(root)]
-    full_run = _full_run(own)
-    source = source_of(root)
+        runs = _recent_runs(root, folders, target)
+        own = [run for run in runs if run.summary.catalogue == path_text(root)]
+        try:
+            source = source_of(root)
+            half_done = _half_built_tree(own, target) if source else _half_done_release(root)
+            undoable = [
+                run for run in map(describe_run, upgrade_folders(root)) if run.standing or run.raised_target
+            ]
+            release_since = first_run_of_release(root)
+        except PermissionError:
+            log.warning("this user may not read %s/%s, so releases and undo data are left out", root, STATE)
+    full_run = _full_run(own, target)
     return CatalogueStatus(
         catalogue=path_text(root),
         source=source and path_text(source),
@@ -75,10 +90,9 @@ def status_of_catalogue(root: str, reports: str | None) -> CatalogueStatus:
         needs_a_person=full_run.summary.needs_a_person if full_run else None,
         full_run=full_run.summary if full_run else None,
         other_runs=[run.line() for run in _troubled_runs(runs, full_run)],
-        half_done=_half_built_tree(own, target) if source else _half_done_release(root),
-        undoable=[
-            run for run in map(describe_run, upgrade_folders(root)) if run.standing or run.raised_target
-        ],
+        half_done=half_done,
+        undoable=undoable,
+        release_since=release_since,
         warnings=warnings,
     )
 
@@ -112,15 +126,17 @@ def _folders_of(root: str, reports: str | None) -> list[str]:
     try:
         remembered = reports_folders(root)
     except PermissionError:
-        raise RunError(f"this user may not read {root}/{STATE}; run this as the catalogue's owner") from None
+        raise RunError(
+            f"this user may not read where {root}/{STATE} says its reports are; give --reports"
+        ) from None
     for folder in remembered:
         if not os.path.isdir(folder):
             log.warning("the reports in %s are gone; if they have moved, give --reports", folder)
     return list(filter(os.path.isdir, dict.fromkeys([*remembered, os.path.realpath(DEFAULT_REPORTS)])))
 
 
-def _recent_runs(root: str, folders: Sequence[str]) -> list[PastRun]:
-    """The runs of the catalogue and its trees, newest first, back to well before its last whole upgrade."""
+def _recent_runs(root: str, folders: Sequence[str], target: TargetMove | None) -> list[PastRun]:
+    """The catalogue's and its trees' runs, newest first, back to well before the one that speaks for it."""
     runs = []
     oldest = None
     for run in heapq.merge(*map(past_runs, folders), key=lambda run: run.summary.run_id, reverse=True):
@@ -128,19 +144,24 @@ def _recent_runs(root: str, folders: Sequence[str]) -> list[PastRun]:
             break
         if path_text(root) in (run.summary.catalogue, run.summary.source):
             runs.append(run)
-        if oldest is None and run.summary.catalogue == path_text(root) and _is_whole_upgrade(run):
+        if oldest is None and run.summary.catalogue == path_text(root) and _speaks_for(run, target):
             oldest = run.started_at - RECENT
     return runs
 
 
-def _is_whole_upgrade(run: PastRun) -> bool:
-    return run.is_full and run.summary.mode is Mode.UPGRADE
+def _speaks_for(run: PastRun, target: TargetMove | None) -> bool:
+    """Whether it was a whole upgrade at the catalogue's target.
+
+    A rehearsal, a check by hand, a canary and a release that was rolled back all judged by something else.
+    """
+    is_at_target = target is None or run.summary.target_gv == target.gv
+    return run.is_full and run.summary.mode is Mode.UPGRADE and is_at_target
 
 
-def _full_run(runs: Sequence[PastRun]) -> PastRun | None:
-    """The run that speaks for the catalogue. A rehearsal or a check by hand must not replace the night."""
-    candidates = [*filter(_is_whole_upgrade, runs), *(run for run in runs if run.is_full)]
-    return candidates[0] if candidates else None
+def _full_run(runs: Sequence[PastRun], target: TargetMove | None) -> PastRun | None:
+    """The last run that speaks for the catalogue, or else the last that saw all of it."""
+    full = [run for run in runs if run.is_full]
+    return next((run for run in full if _speaks_for(run, target)), full[0] if full else None)
 
 
 def _troubled_runs(runs: Iterable[PastRun], full_run: PastRun | None) -> Iterator[PastRun]:

@@ -213,12 +213,12 @@ def _migrated(side: _ComparedPackage, target: Target, migrations: str | None) ->
 
 
 def _migrated_document(document: Document, data: bytes, target: Target) -> dict[str, bytes]:
-    amend = None
+    claim = None
     if document.domain == "LevelMeta":
         card = read_metadata(data, document.codec, target).card
         if card and card.claim < target.required:  # as its package's upgrade would, and the game's editor
-            amend = {"min_generation": target.required}
-    upgraded = upgrade_document(data, document.codec, document.domain, target, amend=amend, deep=True)
+            claim = target.required
+    upgraded = upgrade_document(data, document.codec, document.domain, target, claim=claim, deep=True)
     if upgraded.census.problem:
         raise upgraded.census.problem
     return {document.name: upgraded.data or data}

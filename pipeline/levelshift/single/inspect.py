@@ -302,13 +302,13 @@ def _written_again(
         target = Target(registry, folder.info().target_gv)
     except UsageError:
         return None
-    amend = None
+    claim = None
     if document.domain == "LevelMeta":
-        claim = kept.entry.result.claim_after
-        amend = {"min_generation": target.required if claim is None else claim}
+        journalled = kept.entry.result.claim_after
+        claim = target.required if journalled is None else journalled
     elif document.domain == "ProfileManifest":
-        amend = {"model_generation": target.release.mg}
-    new = upgrade_document(old, document.codec, document.domain, target, amend=amend).data
+        claim = target.release.mg
+    new = upgrade_document(old, document.codec, document.domain, target, claim=claim).data
     if new is None or digest(new) != kept.original.new_sha256:
         return None
     return new

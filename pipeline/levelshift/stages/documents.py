@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import reduce
 from itertools import islice
 
@@ -138,7 +138,7 @@ class DocumentMigrator:
             self._upgrade(level.metadata, data)
         if metadata_row.domain_outcome is Outcome.CURRENT or verdict.problem or content.problem:
             return _joined(replace(of_metadata, rows_afterwards=of_metadata.rows), content)
-        upgraded = self._upgrade(level.metadata, data, {"min_generation": claim})
+        upgraded = self._upgrade(level.metadata, data, claim)
         if upgraded.problem:
             return _joined(replace(upgraded, card=card), content)
         # The metadata goes last, so that its claim never vouches for a level that is still old.
@@ -179,7 +179,7 @@ class DocumentMigrator:
             refusal = NewerGenerationError(document.domain, exported_at, mg)
             return self._with_problem(_marked(part.rows, Outcome.REFUSED), refusal)
         if has_edits and exported_at != mg:
-            amended = self._upgrade(document, data, {"model_generation": mg})
+            amended = self._upgrade(document, data, mg)
             return replace(amended, rows=_marked(amended.rows, Outcome.PENDING))
         return part
 
@@ -190,12 +190,10 @@ class DocumentMigrator:
             return self._unread(document, problem)
         return self._upgrade(document, data)
 
-    def _upgrade(
-        self, document: Document, data: bytes, amend: Mapping[str, object] | None = None
-    ) -> DocumentsResult:
+    def _upgrade(self, document: Document, data: bytes, claim: int | None = None) -> DocumentsResult:
         target = self._target
         deep = self._job.deep
-        upgraded = upgrade_document(data, document.codec, document.domain, target, amend=amend, deep=deep)
+        upgraded = upgrade_document(data, document.codec, document.domain, target, claim=claim, deep=deep)
         rows = census_rows(document, upgraded.census, target)
         if problem := upgraded.census.problem:
             return self._with_problem(rows, problem.in_document(document.name))

@@ -47,9 +47,12 @@ def census_rows(document: Document, census: Census, target: Target) -> tuple[Dom
     """One row for each domain and generation in a document."""
     if census.problem and not census.counts:
         return (problem_row(document, None, census.problem, target),)
+    encoding = document.codec.name
     return tuple(
-        DomainRow(domain, document.codec.name, generation, target.ceilings.get(domain), count, outcome)
-        for (domain, generation, outcome), count in census.counts.items()
+        DomainRow(
+            kind.domain, encoding, kind.generation, target.ceilings.get(kind.domain), count, kind.outcome
+        )
+        for kind, count in census.counts.items()
     )
 
 

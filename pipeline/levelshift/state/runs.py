@@ -286,6 +286,19 @@ def runs_ahead(root: str) -> list[RunFolder]:
     return ahead
 
 
+def first_run_of_release(root: str) -> str | None:
+    """The run since which to roll back to take the catalogue's target back: its canary, if it had one."""
+    moves = [move.run_id for move in raises_of(root)]
+    if not moves:
+        return None
+    *_, move_before, move = ["", *moves]
+    for run in upgrade_folders(root):
+        is_part = run.run_id == move or (move_before < run.run_id < move and run.info().is_ahead)
+        if is_part and not run.is_undone():
+            return run.run_id
+    return None
+
+
 def record_restored(folder: RunFolder, paths: Collection[str]) -> None:
     """Add the packages that a rollback restored, by their path in the report, to one run's account."""
     closing = folder.closing()
