@@ -98,3 +98,18 @@ def test_a_run_that_stopped_never_says_that_all_is_well(catalogue, cli):
 def test_every_reason_has_advice_that_fits_a_line():
     assert _ADVICE.keys() == set(Reason)
     assert max(map(len, _ADVICE.values())) <= 76
+
+
+def test_the_rehearsal_of_a_release_leads_to_a_canary(catalogue, cli):
+    catalogue.add("a")
+    catalogue.upgrade(to="1.2.0")
+    rehearsal = ("upgrade", catalogue.root, "--to", "1.3.0", "--reports", catalogue.reports, "--dry-run")
+    assert next_command(cli(*rehearsal).out)[-2:] == ["--limit", "20"]
+    assert "--limit" not in next_command(cli(*rehearsal, "--into", catalogue.base / "tree").out)
+
+
+def test_inspect_words_a_refusal_and_a_rejection_as_a_run_does(catalogue, cli):
+    files = {f"folder/{name}": content for name, content in CURRENT.items()}
+    screen = cli("inspect", catalogue.add("a.zip", files), "--to", "1.0.0").out
+    assert "newer_generation: saved by game version 1.3.0 or later" in screen
+    assert "no game version opens a package that is wrapped in a folder" in screen

@@ -110,3 +110,14 @@ def test_a_canary_does_not_page_the_night_but_an_upload_from_a_beta_does(catalog
     assert "awaiting_release" in catalogue.packages(waiting)["b.zip"].notes
     catalogue.add("a", {"metadata.json": metadata_with(3, tags=["from a beta"])})
     assert paged(catalogue, night(catalogue, to=None)) == ["a"]
+
+
+def test_after_a_slip_only_what_was_uploaded_since_the_release_is_new(catalogue):
+    catalogue.add("from the beta", CURRENT)
+    catalogue.add("broken", BROKEN)
+    night(catalogue, to=2)
+    release = catalogue.upgrade(to=3)
+    catalogue.add("from the new game", CURRENT)
+    assert paged(catalogue, night(catalogue, to=None)) == []
+    catalogue.rollback(since=release.run_id)
+    assert paged(catalogue, night(catalogue, to=None)) == ["from the new game"]

@@ -3,8 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from levelshift.cli.history_text import history_lines
+from levelshift.cli.problem_text import FROM_A_NEWER_GAME
+from levelshift.cli.summary_text import REJECTIONS
 from levelshift.cli.tables import count_of, size, table
 from levelshift.engine import Difference
+from levelshift.report.writing.oldest import rejected_on_import
 from levelshift.results import Loss, Outcome, PackageRow, printable
 from levelshift.single.check import CheckResults
 from levelshift.single.diff import Comparison, DocumentDifferences
@@ -88,7 +91,7 @@ def inspection_lines(inspection: Inspection) -> Iterator[str]:
         yield ""
         yield from _document(document)
     yield ""
-    yield f"Verdict at {inspection.target}: {package.outcome} (partition {package.preflight})"
+    yield f"Verdict at {inspection.target}: {package.outcome}"
     yield from _indented(_verdict(inspection))
     yield from _indented(_upgrade(inspection))
     for change in inspection.past:
@@ -134,13 +137,23 @@ def _document(document: DocumentInfo) -> Iterator[str]:
 def _verdict(inspection: Inspection) -> Iterator[str]:
     package = inspection.package
     if package.reason:
-        yield f"{package.reason}: {package.message}"
+        yield f"{package.reason}: {_cause(package)}"
         if inspection.needs_deep:
             yield "only a run with --deep finds this, since its metadata looks current"
     elif inspection.needs_deep:
         yield "only an upgrade with --deep would migrate it, since its metadata looks current"
     else:
         yield _VERDICTS[package.outcome]
+    for cause in rejected_on_import(package):
+        yield f"no game version opens a package that is {REJECTIONS[cause]}"
+
+
+def _cause(package: PackageRow) -> str:
+    if package.reason not in FROM_A_NEWER_GAME:
+        return package.message or ""
+    if package.saved_by:
+        return f"saved by game version {package.saved_by} or later"
+    return "saved by a game version that is newer than any that levelshift knows"
 
 
 def _upgrade(inspection: Inspection) -> Iterator[str]:

@@ -7,6 +7,7 @@ from levelshift.problems import Reason
 from levelshift.results import Outcome
 from levelshift.summary import Mode, ProblemPackage, Summary
 
+FROM_A_NEWER_GAME = (Reason.NEWER_GENERATION, Reason.NEWER_DOMAIN)
 _EXPLAINED = 3
 """At three lines each, so many leave room on a screen of 24 lines for the rest of a summary."""
 _NAMED = 6
@@ -86,7 +87,7 @@ def _cause(problem: ProblemPackage, summary: Summary) -> str:
     """Why it was left alone. The report has the SDK's sentence for a refusal, which names no game version."""
     if problem.outcome is Outcome.PENDING:
         return "It is not upgraded yet."
-    if problem.reason not in (Reason.NEWER_GENERATION, Reason.NEWER_DOMAIN):
+    if problem.reason not in FROM_A_NEWER_GAME:
         return problem.message or ""
     where = "the catalogue is at" if summary.catalogue_target == summary.target else "this run's target is"
     if problem.saved_by:

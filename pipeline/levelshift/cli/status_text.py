@@ -46,7 +46,8 @@ def _attention(status: CatalogueStatus) -> Iterator[str]:
             yield f"Tolerated: {count_of(summary.tolerated, 'package')} with a problem"
         yield from unopenable_lines(summary)
         details = ["levelshift", "report", status.catalogue, "--run", summary.run_id]
-        yield f"Details: {shlex.join(details)}"
+        is_last = status.last_run and status.last_run.run_id == summary.run_id
+        yield f"{'Details' if is_last else 'That is as of an earlier run'}: {shlex.join(details)}"
     elif status.last_run:
         yield "No run has seen all of it yet, so it is not known what needs a person."
     if status.other_runs:
@@ -79,8 +80,8 @@ def _undoable(status: CatalogueStatus) -> Iterator[str]:
     if len(status.undoable) > _SHOWN_RUNS:
         yield f"  and {len(status.undoable) - _SHOWN_RUNS:,} more, which 'levelshift history' lists"
     # While a release is half done, the way back is that release's, and a second one would mislead.
-    if status.target and status.release_since and not status.half_done:
-        yield f"To take {status.target.gv} back: {_rollback(status, status.release_since)}"
+    if status.earlier_target and status.release_since and not status.half_done:
+        yield f"To go back to {status.earlier_target.gv}: {_rollback(status, status.release_since)}"
 
 
 def _rollback(status: CatalogueStatus, since: str) -> str:

@@ -11,12 +11,13 @@ from levelshift.cli.tables import count_of, paragraphs
 from levelshift.results import Container, Note, Outcome
 from levelshift.summary import Mode, RunStatus, Summary
 
-_REJECTIONS = {
+REJECTIONS: dict[Note | Container, str] = {
     Note.WRAPPED: "wrapped in a folder",
-    Note.LETTER_CASE: "with capitals in a document's name",
+    Note.LETTER_CASE: "packed with capitals in a document's name",
     Note.SEVERAL_MEMBERS: "gzipped in pieces",
     Container.TAR_ZST: "packed as tar.zst",
 }
+_CANARY_PACKAGES = 20
 
 
 def summary_lines(summary: Summary, arguments: Sequence[str]) -> Iterator[str]:
@@ -41,7 +42,7 @@ def unopenable_lines(summary: Summary) -> Iterator[str]:
     """The packages that need no person, though no version of the game opens them."""
     if causes := summary.opened_by_none:
         listed = ", ".join(
-            f"{causes[cause]:,} {words}" for cause, words in _REJECTIONS.items() if cause in causes
+            f"{causes[cause]:,} {words}" for cause, words in REJECTIONS.items() if cause in causes
         )
         yield f"No game version opens {count_of(sum(causes.values()), 'package')}: {listed}"
 
@@ -115,6 +116,11 @@ def _following_run(summary: Summary, arguments: Sequence[str]) -> list[str] | No
         return ["upgrade", *kept, "--dry-run"]
     if "--dry-run" not in arguments:  # it came from a config file
         kept.append("--no-dry-run")
+    is_release_in_place = (
+        summary.target and summary.catalogue_target not in (None, summary.target) and not summary.source
+    )
+    if is_release_in_place and not any(argument.startswith(("--limit", "--only")) for argument in kept):
+        kept += ["--limit", str(_CANARY_PACKAGES)]
     return ["rollback" if summary.mode is Mode.ROLLBACK else "upgrade", *kept]
 
 

@@ -5,7 +5,7 @@ Only this module decides whether a problem is new. Its answer is the column `is_
 """
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from msgspec import Struct
 
@@ -15,7 +15,7 @@ from levelshift.report.digests import DigestSet
 from levelshift.report.files import published_run_ids
 from levelshift.report.reading.past import PastRun, RunKind, read_options, read_run
 from levelshift.report.reading.rows import read_rows
-from levelshift.results import KNOWN, PACKAGE_AT_FAULT, Note, PackageRow, Stamps
+from levelshift.results import KNOWN, PACKAGE_AT_FAULT, Note, Outcome, PackageRow, Stamps
 from levelshift.summary import RunInfo
 
 _EXAMPLES = 3
@@ -83,28 +83,37 @@ class KnownProblems:
         options = read_options(info.options)
         is_job = KNOWN in options.tolerate
         kind = RunKind(info.catalogue, info.mode, info.deep, info.deep_changed, is_job, options.exclude)
-        then = _last_run_like(self._reports, kind)
-        if then is None:
+        earlier = _runs_like(self._reports, kind)
+        last = next(earlier, None)
+        if last is None:
             return
-        run_id = then.summary.run_id
-        sees_the_same = not options.only and (options.player_data or not then.options.player_data)
+        sees_the_same = not options.only and (options.player_data or not last.options.player_data)
         if is_job and sees_the_same and info.source is None:  # a tree has --max-removals for this
-            self._compared_run = run_id
-        columns = ["path", "reason", "stamp", "notes", "needs_a_person"]
-        for path, reason, stamp, notes, needs_a_person in read_rows(
-            self._reports, "packages", run_id, columns
-        ):
+            self._compared_run = last.summary.run_id
+        self._add_problems_of(last)
+        # After a slip, the target refuses again what it refused before the release. That is no news.
+        if (last.target_generation or 0) > (info.target_generation or 0):
+            at_our_target = (run for run in earlier if run.target_generation == info.target_generation)
+            if before_the_release := next(at_our_target, None):
+                self._add_problems_of(before_the_release, Outcome.REFUSED)
+
+    def _add_problems_of(self, run: PastRun, only: Outcome | None = None) -> None:
+        columns = ["path", "outcome", "reason", "stamp", "notes", "needs_a_person"]
+        rows = read_rows(self._reports, "packages", run.summary.run_id, columns)
+        for path, outcome, reason, stamp, notes, needs_a_person in rows:
             # A canary's package was excused, not reported. Still refused after the release, it is new.
-            if (reason or needs_a_person) and Note.AWAITING_RELEASE not in notes:
+            is_reported = (reason or needs_a_person) and Note.AWAITING_RELEASE not in notes
+            if is_reported and only in (None, outcome):
                 self._problems.add((path, reason))
                 if stamp:
                     self._problems.add((path, reason, _upload(stamp)))
 
 
-def _last_run_like(reports: str, kind: RunKind) -> PastRun | None:
+def _runs_like(reports: str, kind: RunKind) -> Iterator[PastRun]:
+    """The earlier runs with which one of this kind can be compared, newest first."""
     # Not `past_runs`, which would pass over a report that cannot be read.
     runs = (read_run(reports, run_id) for run_id in published_run_ids(reports))
-    return next((run for run in runs if run.is_baseline_for(kind)), None)
+    return (run for run in runs if run.is_baseline_for(kind))
 
 
 def _upload(stamp: str) -> str:

@@ -95,7 +95,9 @@ class Discovery:
             driver.stop.fail(RunError(f"{root} holds {count}; is it the right folder, and is it mounted?"))
         elif options.min_packages and not (self._selected or self._has_selected):
             driver.stop.fail(
-                RunError("--only and --exclude leave no package; globs are relative to the catalogue")
+                RunError(
+                    f"--only and --exclude leave no package: {root} has none at such a path, relative to it"
+                )
             )
         if options.reports.startswith(f"{root}/") and holds_a_package(options.reports, Selection()):
             log.warning("the packages in %s are passed over: it is the --reports folder", options.reports)

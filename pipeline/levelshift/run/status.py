@@ -17,7 +17,7 @@ from levelshift.results import path_text
 from levelshift.run.options import DEFAULT_REPORTS
 from levelshift.state.reports import reports_folders
 from levelshift.state.runs import UndoableRun, describe_run, first_run_of_release, runs_ahead, upgrade_folders
-from levelshift.state.target import TargetMove, catalogue_target, check_target
+from levelshift.state.target import TargetMove, catalogue_target, check_target, raises_of
 from levelshift.summary import Mode, Summary
 
 
@@ -52,8 +52,9 @@ class CatalogueStatus(Struct, frozen=True, kw_only=True):
     half_done: HalfDoneRelease | None
     undoable: list[UndoableRun] | None
     """None if this user may not read the undo data."""
+    earlier_target: TargetMove | None
     release_since: str | None
-    """The run since which to roll back to take the target back, if that can be done."""
+    """The run since which to roll back to return to `earlier_target`, if that can be done."""
     warnings: list[str]
 
 
@@ -61,6 +62,7 @@ def status_of_catalogue(root: str, reports: str | None) -> CatalogueStatus:
     """Gather the status. Without `reports`, it looks in the folders that the catalogue remembers."""
     check_target(root)
     target = catalogue_target(root)
+    moves = raises_of(root)
     source = None
     half_done = None
     undoable = None
@@ -92,6 +94,7 @@ def status_of_catalogue(root: str, reports: str | None) -> CatalogueStatus:
         other_runs=[run.line() for run in _troubled_runs(runs, full_run)],
         half_done=half_done,
         undoable=undoable,
+        earlier_target=moves[-2] if len(moves) > 1 else None,
         release_since=release_since,
         warnings=warnings,
     )

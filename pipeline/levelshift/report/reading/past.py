@@ -63,6 +63,7 @@ class PastRun(Struct, frozen=True):
     full_scan: bool
     deep: bool
     deep_changed: bool
+    target_generation: int | None
     options: PastOptions
     summary: Summary
 
@@ -123,15 +124,25 @@ def read_options(text: str) -> PastOptions:
 
 def read_run(reports: str, run_id: str) -> PastRun:
     """Read one run's row. Raises RunError, which names the file, if that cannot be done."""
-    columns = ["started_at", "full_scan", "deep", "deep_changed", "options", "target_gv", "summary"]
+    columns = [
+        "started_at",
+        "full_scan",
+        "deep",
+        "deep_changed",
+        "target_generation",
+        "target_gv",
+        "options",
+        "summary",
+    ]
     rows = read_rows(reports, "runs", run_id, columns)
     try:
-        ((started_at, full_scan, deep, deep_changed, options, target_gv, summary),) = rows
+        ((started_at, full_scan, deep, deep_changed, generation, target_gv, options, summary),) = rows
         return PastRun(
             started_at,
             full_scan,
             deep,
             bool(deep_changed),
+            generation,
             read_options(options),
             replace(msgspec.json.decode(summary, type=Summary), target_gv=target_gv),  # older ones lack it
         )
