@@ -9,14 +9,15 @@ WITH nights_before AS (
 ), previous AS (
     FROM described SEMI JOIN nights_before USING (run_id)
 ), latest AS (
-    -- Before schema 3 there is no is_new, and a night's new problems are those that needed a person.
-    SELECT * REPLACE (coalesce(is_new, needs_a_person, true) AS is_new)
-    FROM described SEMI JOIN last_nights USING (run_id)
+    SELECT described.*, scheduled FROM described JOIN last_nights USING (run_id)
 ), compared AS (
     SELECT catalogue, path,
            CASE
                WHEN latest.outcome IS NULL THEN 'gone'
-               WHEN latest.is_problem AND latest.is_new THEN 'new problem'
+               -- A run before schema 3 did not record is_new.
+               WHEN latest.is_problem AND coalesce(
+                   latest.is_new, previous.is_problem IS NOT true OR scheduled AND latest.needs_a_person
+               ) THEN 'new problem'
                WHEN previous.outcome IS NULL THEN 'new package'
                WHEN previous.is_problem AND latest.outcome IN ('migrated', 'current') THEN 'solved'
                WHEN latest.outcome = 'migrated' THEN 'migrated'

@@ -9,8 +9,9 @@ import pytest
 import levelshift
 from levelshift.cli.status_text import status_lines
 from levelshift.report.writing.writer import ReportWriter
+from levelshift.state.runs import RunFolder
 from tests.report.support import describe, publish
-from tests.support.files import BROKEN, level_files
+from tests.support.files import BROKEN, level_files, metadata_with
 from tests.support.users import as_nobody, needs_root
 
 
@@ -89,6 +90,10 @@ def test_a_tree_has_a_status_of_its_own_and_shows_in_its_catalogues(catalogue, c
     tree = catalogue.beside()
     catalogue.upgrade(into=tree.root, limit=1)
     assert levelshift.status(tree.root).half_done.gv == "1.3.0"
+    night(catalogue, "1.2.0", into=tree.root)
+    catalogue.upgrade(into=tree.root, limit=1)
+    catalogue.upgrade(to=None, into=tree.root, only="b")
+    assert levelshift.status(tree.root).half_done.gv == "1.3.0"
     night(catalogue, "1.3.0", into=tree.root)
     (tree.root / "intruder").write_text("x")
     last = night(catalogue, into=tree.root)
@@ -146,13 +151,14 @@ def test_a_catalogue_of_0_2_0_knows_its_reports_from_its_undo_data(catalogue):
     assert levelshift.status(catalogue.root).full_run == run
 
 
-def test_a_slip_takes_the_canary_back_too_and_then_the_night_speaks_again(catalogue, cli):
+def test_a_slip_takes_the_canary_back_too_and_leaves_it_to_the_next_run_to_speak(catalogue, cli):
     for name in "abc":
         catalogue.add(name)
     catalogue.add("from-the-beta", level_files("typical.g3.json"))
-    last_night = night(catalogue, "1.2.0")
+    night(catalogue, "1.2.0")
     before = catalogue.contents()
     for prints_the_command in ("upgrade", "status"):
+        last_night = night(catalogue)
         catalogue.upgrade(to="1.3.0", limit=1)
         assert levelshift.status(catalogue.root).full_run == last_night
         screen = cli("upgrade", catalogue.root, "--to", "1.3.0", "--reports", catalogue.reports).out
@@ -160,7 +166,7 @@ def test_a_slip_takes_the_canary_back_too_and_then_the_night_speaks_again(catalo
             screen = cli("status", catalogue.root).out
         assert cli(*screen.splitlines()[-1].split(": levelshift ")[1].split()).code == 0
         assert catalogue.contents() == before
-        assert levelshift.status(catalogue.root).full_run == last_night
+        assert "it is not known what needs a person" in cli("status", catalogue.root).out
 
 
 @needs_root
@@ -176,3 +182,73 @@ def test_a_user_who_may_only_read_is_told_what_is_left_out(shared):
     assert (status.target.gv, status.needs_a_person, status.undoable) == ("1.3.0", 1, None)
     assert "undo data are left out" in status.warnings[0]
     assert "can be undone" not in "".join(status_lines(status))
+
+
+def test_restoring_one_package_of_a_canary_leaves_the_release_half_done(catalogue):
+    for name in "abc":
+        catalogue.add(name)
+    night(catalogue, "1.2.0")
+    canary = catalogue.upgrade(only=["a", "b"])
+    catalogue.rollback(run=canary.run_id, only="a")
+    assert levelshift.status(catalogue.root).half_done.packages == 1
+    assert night(catalogue).exit_code == 0
+    assert catalogue.upgrade().release_since == canary.run_id
+
+
+@pytest.mark.parametrize("uploads", ["a", "ab"])
+def test_a_second_try_at_a_release_does_not_reach_back_to_the_first(catalogue, uploads):
+    for name in "ab":
+        catalogue.add(name)
+    night(catalogue, "1.2.0")
+    first = catalogue.upgrade()
+    for name in uploads:
+        catalogue.add(name, {"metadata.json": metadata_with(tags=["uploaded again"])})
+    assert catalogue.rollback(since=first.run_id).counts["changed"] == len(uploads)
+    assert levelshift.status(catalogue.root).half_done is None
+    second = catalogue.upgrade()
+    assert second.release_since == second.run_id
+
+
+def test_the_way_back_says_so_if_the_canarys_undo_data_is_gone(catalogue, cli):
+    for name in "ab":
+        catalogue.add(name)
+    night(catalogue, "1.2.0")
+    canary = catalogue.upgrade(limit=1)
+    catalogue.upgrade()
+    RunFolder(str(catalogue.root), canary.run_id).discard()
+    done = cli(*cli("status", catalogue.root).out.splitlines()[-1].split(": levelshift ")[1].split())
+    assert (done.code, f"the undo data of run {canary.run_id} is gone" in done.err) == (1, True)
+
+
+def test_a_narrow_run_does_not_make_up_for_a_wide_one(catalogue):
+    catalogue.add("a")
+    night(catalogue, "1.3.0")
+    catalogue.add("wreck", BROKEN)
+    wide = catalogue.preflight()
+    catalogue.preflight(only="a")
+    assert [run.run_id for run in levelshift.status(catalogue.root).other_runs] == [wide.run_id]
+
+
+def test_a_release_that_excludes_a_folder_speaks_for_its_target(catalogue):
+    catalogue.add("from-the-beta", level_files("typical.g3.json"))
+    night(catalogue, "1.2.0")
+    release = catalogue.upgrade(exclude="drafts")
+    assert levelshift.status(catalogue.root).full_run == release
+
+
+def test_no_number_of_other_folders_hides_the_nights(catalogue):
+    catalogue.add("a")
+    night(catalogue, "1.3.0")
+    for number in range(9):
+        levelshift.upgrade(catalogue.root, only="a", reports=catalogue.base / str(number))
+        last = night(catalogue)
+    assert levelshift.status(catalogue.root).full_run == last
+
+
+def test_nothing_gives_the_all_clear_for_a_run_that_stopped_or_cannot_be_read(catalogue, cli):
+    catalogue.add("a")
+    night(catalogue, "1.3.0")
+    stopped = night(catalogue, min_packages=2)
+    assert "No package needs" not in cli("report", catalogue.root, "--run", stopped.run_id).out
+    (catalogue.reports / f"runs/{stopped.run_id}.parquet").write_bytes(b"")
+    assert "No package needs" not in cli("status", catalogue.root).out

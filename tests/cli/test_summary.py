@@ -1,11 +1,13 @@
 """The first screen: what needs a person and what to do, then the counts, then the next command."""
 
 import shlex
+import subprocess
 
 import pytest
 
 from levelshift.cli.problem_text import _ADVICE
 from levelshift.problems import Reason
+from tests.support.catalogue import ENVIRONMENT, command_line
 from tests.support.files import BROKEN, level_files, metadata_with, packed
 
 CURRENT = level_files("typical.g3.json")
@@ -46,7 +48,7 @@ def test_it_counts_what_no_game_opens_though_it_needs_no_person(catalogue, cli):
     assert catalogue.preflight().opened_by_none == {"wrapped": 3, "tar.zst": 1}
     done = cli("upgrade", catalogue.root, "--to", 3, "--reports", catalogue.reports, "--tolerate", "damaged")
     assert done.out.startswith("No package needs a person.")
-    assert "No game version opens 4 packages: 3 wrapped in a folder, 1 packed as tar.zst" in done.out
+    assert "No game version opens 4 sound packages: 3 wrapped in a folder, 1 packed as tar.zst" in done.out
 
 
 @pytest.mark.parametrize(
@@ -111,5 +113,24 @@ def test_the_rehearsal_of_a_release_leads_to_a_canary(catalogue, cli):
 def test_inspect_words_a_refusal_and_a_rejection_as_a_run_does(catalogue, cli):
     files = {f"folder/{name}": content for name, content in CURRENT.items()}
     screen = cli("inspect", catalogue.add("a.zip", files), "--to", "1.0.0").out
-    assert "newer_generation: saved by game version 1.3.0 or later" in screen
+    assert "newer_generation: saved by game version 1.3.0 or later" in screen and "SDK" not in screen
     assert "no game version opens a package that is wrapped in a folder" in screen
+
+
+def test_no_next_command_upgrades_a_tree_in_place(catalogue, cli):
+    catalogue.add("a")
+    tree = catalogue.beside().root
+    catalogue.upgrade(to="1.2.0", into=tree)
+    for command in (["preflight"], ["upgrade", "--dry-run"]):
+        assert next_command(cli(*command, tree, "--to", 3, "--reports", catalogue.reports).out)[0] == "report"
+
+
+def test_the_commands_can_be_pasted_whatever_the_catalogue_is_called(real):
+    real.add("a")
+    name = "-it's caf\udce9"
+    real.root.rename(real.base / name)
+    screen = command_line("upgrade", "--to", 3, "--dry-run", "--", name, cwd=real.base).stdout
+    for label in ("Next: ", "To undo: "):
+        (line,) = (line.removeprefix(label) for line in screen.splitlines() if line.startswith(label))
+        screen = subprocess.check_output(["bash", "-c", line], cwd=real.base, env=ENVIRONMENT, text=True)
+    assert "1 restored" in screen

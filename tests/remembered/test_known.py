@@ -121,3 +121,12 @@ def test_after_a_slip_only_what_was_uploaded_since_the_release_is_new(catalogue)
     assert paged(catalogue, night(catalogue, to=None)) == []
     catalogue.rollback(since=release.run_id)
     assert paged(catalogue, night(catalogue, to=None)) == ["from the new game"]
+
+
+def test_a_run_by_hand_reads_few_reports_and_says_so_if_they_do_not_tell(catalogue, monkeypatch):
+    monkeypatch.setattr("levelshift.remembered.known._SEARCHED_BY_HAND", 2)
+    catalogue.add("a", BROKEN)
+    ages = [catalogue.only_row(catalogue.preflight()).is_new for _ in range(2)]
+    for _ in range(2):
+        night(catalogue)
+    assert [*ages, catalogue.only_row(catalogue.preflight()).is_new] == [True, False, None]

@@ -266,10 +266,11 @@ def test_the_run_the_report_and_the_query_agree_on_what_is_new(catalogue, option
     ]
 
 
-def test_a_night_of_schema_2_still_says_what_was_new(catalogue):
+@pytest.mark.parametrize("tolerate", [["known"], []])
+def test_a_run_of_schema_2_still_says_what_was_new(catalogue, tolerate):
     for name in ("standing", "new"):
         catalogue.add(name, BROKEN)
-        catalogue.upgrade(tolerate=["known"])
+        catalogue.upgrade(tolerate=tolerate)
     for file in catalogue.reports.glob("packages/*"):
         pq.write_table(pq.read_table(file).drop_columns(["is_new", "saved_by"]), file)
     groups = levelshift.summarise(catalogue.reports).problems

@@ -206,7 +206,7 @@ def _run(command: Callable[..., "levelshift.Summary"], as_json: bool, **options:
 
         for name in ("distributed.client", "tornado.application", "asyncio"):
             logging.getLogger(name).disabled = True  # they log tracebacks for what the run reports itself
-    elif not options.get("migrations"):
+    elif not options.get("migrations") and "pyarrow" not in sys.modules:
         # pyarrow needs neither, but imports them if it can, which takes longer than a small run.
         for name in ("numpy", "pandas"):
             sys.modules.setdefault(name, None)  # type: ignore[arg-type]
@@ -217,8 +217,6 @@ def _run(command: Callable[..., "levelshift.Summary"], as_json: bool, **options:
     if summary.error:  # first, since it is what most needs a person
         print_message(f"levelshift: {printable(summary.error)}")
     arguments = click.get_current_context().meta["arguments"]
-    if summary.mode == "dry_run" and not (options["to"] or summary.catalogue_target):
-        arguments += ["--to", "GAME_VERSION"]  # only the operator knows which one is out
     show(summary, lambda _: summary_lines(summary, arguments), as_json)
     _print_warnings(summary.warnings)
     return summary.exit_code

@@ -11,7 +11,7 @@ from levelshift.report.reading.overview import Overview
 from levelshift.report.reading.problems import ProblemGroup
 from levelshift.report.reading.sentences import other_run_sentence, unpublished_sentence
 from levelshift.results import WRITTEN, Basis, Outcome, printable
-from levelshift.summary import DomainCount, Summary
+from levelshift.summary import DomainCount, RunStatus, Summary
 
 _WIDTH = 110
 _LOSS_LINES = 10
@@ -51,7 +51,7 @@ def _attention(groups: Sequence[ProblemGroup], summary: Summary) -> Iterator[str
     yield from _warnings(summary.warnings)
     problems = [problem for group in groups for problem in group.examples]
     yield from needing_a_person(summary, problems, sum(group.packages for group in groups))
-    if not (groups or summary.gone):
+    if summary.status is RunStatus.FINISHED and not (groups or summary.gone or summary.error):
         yield "No package needs a person."
 
 

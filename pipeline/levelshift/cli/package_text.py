@@ -130,7 +130,8 @@ def _document(document: DocumentInfo) -> Iterator[str]:
     ]
     if rows:
         yield from table(("Domain", "generation", "ceiling", "envelopes", ""), rows)
-    if document.problem:
+    # A refusal's own sentence blames the SDK. The verdict names the game version instead.
+    if document.problem and all(node.outcome is not Outcome.REFUSED for node in document.tree):
         yield f"  {document.problem}"
 
 

@@ -1,10 +1,9 @@
 """What `status` prints. The caller makes other people's text safe to print."""
 
-import shlex
 from collections.abc import Iterator
 
 from levelshift.cli.problem_text import needing_a_person
-from levelshift.cli.summary_text import unopenable_lines
+from levelshift.cli.summary_text import command_line, unopenable_lines
 from levelshift.cli.tables import count_of, paragraphs
 from levelshift.report.reading.sentences import (
     ending_of,
@@ -32,7 +31,7 @@ def _heading(status: CatalogueStatus) -> Iterator[str]:
         age = _age(status.last_run_age_seconds or 0)
         yield f"Last run: {name_of_run(run)}, {age}, {ending_of(run)} (run {run.run_id})"
     else:
-        yield "No report of a run on it was found."
+        yield "No report of a run on this path was found."
         yield "  If it has had only preflights or dry runs, or only trees follow it, give --reports."
     yield from map(unpublished_sentence, status.unfinished)
 
@@ -40,16 +39,17 @@ def _heading(status: CatalogueStatus) -> Iterator[str]:
 def _attention(status: CatalogueStatus) -> Iterator[str]:
     if summary := status.full_run:
         yield from needing_a_person(summary, summary.problems, summary.needs_a_person)
-        if not (summary.needs_a_person or summary.gone or status.other_runs):
+        if not (summary.needs_a_person or summary.gone or status.other_runs or status.warnings):
             yield "No package needs a person."
         if summary.tolerated:
             yield f"Tolerated: {count_of(summary.tolerated, 'package')} with a problem"
         yield from unopenable_lines(summary)
-        details = ["levelshift", "report", status.catalogue, "--run", summary.run_id]
+        details = ["report", status.catalogue, "--run", summary.run_id]
         is_last = status.last_run and status.last_run.run_id == summary.run_id
-        yield f"{'Details' if is_last else 'That is as of an earlier run'}: {shlex.join(details)}"
+        yield f"{'Details' if is_last else 'That is as of an earlier run'}: {command_line(details)}"
     elif status.last_run:
-        yield "No run has seen all of it yet, so it is not known what needs a person."
+        yield "No run has seen all of it at this target, so it is not known what needs a person."
+        yield "  The next upgrade or preflight will tell."
     if status.other_runs:
         yield "These runs did not exit 0; 'levelshift report' with --run ID shows one:"
     for run in status.other_runs:
@@ -80,13 +80,15 @@ def _undoable(status: CatalogueStatus) -> Iterator[str]:
     if len(status.undoable) > _SHOWN_RUNS:
         yield f"  and {len(status.undoable) - _SHOWN_RUNS:,} more, which 'levelshift history' lists"
     # While a release is half done, the way back is that release's, and a second one would mislead.
-    if status.earlier_target and status.release_since and not status.half_done:
-        yield f"To go back to {status.earlier_target.gv}: {_rollback(status, status.release_since)}"
+    target = status.target
+    can_go_back = target and target.run_id in [run.run_id for run in status.undoable]
+    if target and target.since and status.earlier_target and can_go_back and not status.half_done:
+        yield f"To go back to {status.earlier_target.gv}: {_rollback(status, target.since)}"
 
 
 def _rollback(status: CatalogueStatus, since: str) -> str:
     reports = ["--reports", status.full_run.reports] if status.full_run else []
-    return shlex.join(["levelshift", "rollback", status.catalogue, "--since", since, *reports])
+    return command_line(["rollback", status.catalogue, "--since", since, *reports])
 
 
 def _age(seconds: float) -> str:

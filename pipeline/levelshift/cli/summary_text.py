@@ -3,12 +3,13 @@
 The caller makes other people's text safe to print.
 """
 
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 
 from levelshift.cli.problem_text import needing_a_person
 from levelshift.cli.tables import count_of, paragraphs
-from levelshift.results import Container, Note, Outcome
+from levelshift.results import Container, Note, Outcome, printable
 from levelshift.summary import Mode, RunStatus, Summary
 
 REJECTIONS: dict[Note | Container, str] = {
@@ -18,6 +19,7 @@ REJECTIONS: dict[Note | Container, str] = {
     Container.TAR_ZST: "packed as tar.zst",
 }
 _CANARY_PACKAGES = 20
+_ESCAPED_BYTE = re.compile(r"\\x[89a-f][0-9a-f]")
 
 
 def summary_lines(summary: Summary, arguments: Sequence[str]) -> Iterator[str]:
@@ -44,7 +46,12 @@ def unopenable_lines(summary: Summary) -> Iterator[str]:
         listed = ", ".join(
             f"{causes[cause]:,} {words}" for cause, words in REJECTIONS.items() if cause in causes
         )
-        yield f"No game version opens {count_of(sum(causes.values()), 'package')}: {listed}"
+        yield f"No game version opens {count_of(sum(causes.values()), 'sound package')}: {listed}"
+
+
+def command_line(arguments: Sequence[str]) -> str:
+    """A command of ours, as it can be pasted into a shell."""
+    return " ".join(["levelshift", *map(_quoted, arguments)])
 
 
 def _attention(summary: Summary) -> Iterator[str]:
@@ -89,17 +96,17 @@ def _consequences(summary: Summary) -> Iterator[str]:
 
 def _next_commands(summary: Summary, arguments: Sequence[str]) -> Iterator[str]:
     if following := _following_run(summary, arguments):
-        yield f"Next: {_command(following)}"
+        yield f"Next: {command_line(following)}"
     if summary.reports:
         details = ["report", "--reports", summary.reports, "--run", summary.run_id]
-        yield f"{'Details' if following else 'Next'}: {_command(details)}"
+        yield f"{'Details' if following else 'Next'}: {command_line(details)}"
     has_changed = Outcome.MIGRATED in summary.counts or summary.moved_target
     if has_changed and summary.mode is Mode.UPGRADE and not summary.source:
         # Undoing only the run that finished a release would leave its canary's packages too new.
         first = summary.release_since or summary.run_id
         runs = ["--run" if first == summary.run_id else "--since", first]
         undo = ["rollback", summary.catalogue, *runs, "--reports", summary.reports]
-        yield f"To undo: {_command(undo)}"
+        yield f"To undo: {command_line(undo)}"
 
 
 def _following_run(summary: Summary, arguments: Sequence[str]) -> list[str] | None:
@@ -111,18 +118,28 @@ def _following_run(summary: Summary, arguments: Sequence[str]) -> list[str] | No
         or Outcome.PENDING not in summary.counts
     ):
         return None
-    kept = [argument for argument in arguments if argument not in ("--dry-run", "--check")]
+    if summary.is_tree and not summary.source:
+        return None  # an upgrade in place would cut the tree off from its catalogue
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    options = [argument for argument in arguments[:end] if argument not in ("--dry-run", "--check")]
+    given = {option.partition("=")[0] for option in arguments[:end]}
     if summary.mode is Mode.PREFLIGHT:
-        return ["upgrade", *kept, "--dry-run"]
-    if "--dry-run" not in arguments:  # it came from a config file
-        kept.append("--no-dry-run")
-    is_release_in_place = (
-        summary.target and summary.catalogue_target not in (None, summary.target) and not summary.source
-    )
-    if is_release_in_place and not any(argument.startswith(("--limit", "--only")) for argument in kept):
-        kept += ["--limit", str(_CANARY_PACKAGES)]
-    return ["rollback" if summary.mode is Mode.ROLLBACK else "upgrade", *kept]
+        # A check's config is not made for an upgrade.
+        return None if "--config" in given else ["upgrade", *options, "--dry-run", *arguments[end:]]
+    if "--dry-run" not in given:  # it came from a config file
+        options.append("--no-dry-run")
+    if summary.mode is Mode.ROLLBACK:
+        return ["rollback", *options, *arguments[end:]]
+    if summary.catalogue_target is None and not given & {"--to", "--config"}:
+        options += ["--to", "GAME_VERSION"]  # only the operator knows which one is out
+    is_release_in_place = summary.catalogue_target not in (None, summary.target) and not summary.source
+    if is_release_in_place and not given & {"--limit", "--only"}:
+        options += ["--limit", str(_CANARY_PACKAGES)]
+    return ["upgrade", *options, *arguments[end:]]
 
 
-def _command(arguments: Sequence[str]) -> str:
-    return shlex.join(["levelshift", *arguments])
+def _quoted(argument: str) -> str:
+    text = printable(argument)
+    if text == argument and not _ESCAPED_BYTE.search(text):
+        return shlex.quote(text)
+    return "$'" + text.replace("'", "\\'") + "'"  # in which the shell reads an escape as its byte

@@ -5,7 +5,7 @@ Only this module decides whether a problem is new. Its answer is the column `is_
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 
 from msgspec import Struct
 
@@ -19,6 +19,8 @@ from levelshift.results import KNOWN, PACKAGE_AT_FAULT, Note, Outcome, PackageRo
 from levelshift.summary import RunInfo
 
 _EXAMPLES = 3
+_SEARCHED_BY_HAND = 100
+"""A run without `--tolerate known` may be the first of its kind, and must not read years of reports."""
 
 
 class GonePackages(Struct, frozen=True):
@@ -30,7 +32,7 @@ class GonePackages(Struct, frozen=True):
 
 
 class KnownProblems:
-    """The problems that the last run like this one reported. If that cannot be read, every problem is new.
+    """The problems that the last run like this one reported. If that cannot be read, none is known.
 
     An earlier report would not do in its place: a problem that was solved since, and is back, would go
     unannounced.
@@ -38,20 +40,25 @@ class KnownProblems:
 
     def __init__(self, reports: str, info: RunInfo, wants: Callable[[str], bool]) -> None:
         self._reports = reports
+        self._info = info
+        self._options = read_options(info.options)
+        self._is_job = KNOWN in self._options.tolerate
         self._wants = wants
         self._problems = DigestSet()
         self._paths = DigestSet()
         self._compared_run: str | None = None
         """The run whose packages this one must see again, if there is one."""
-        try:
-            self._load(info)
-        except (RunError, OSError) as error:
-            log.warning("no problem counts as known in this run: %s", error)
-            self._problems = DigestSet()
-            self._compared_run = None
+        self._can_tell = True
+        self._is_loaded = False
+        if self._is_job:  # any other run reads the reports only once it meets a problem
+            self._load()
 
-    def is_new(self, row: PackageRow, stamps: Stamps | None) -> bool:
-        """Whether this is the first time that this upload has been reported for this reason."""
+    def is_new(self, row: PackageRow, stamps: Stamps | None) -> bool | None:
+        """Whether the last run like this one did not report this upload for this reason. None if unknown."""
+        if not self._is_loaded:
+            self._load()
+        if not self._can_tell:
+            return None
         if row.outcome not in PACKAGE_AT_FAULT:
             return (row.path, row.reason) not in self._problems
         uploads = filter(None, (stamps.content, stamps.numbers)) if stamps else ()
@@ -79,16 +86,31 @@ class KnownProblems:
                 examples = [*examples, path][:_EXAMPLES]
         return GonePackages(gone, total, examples)
 
-    def _load(self, info: RunInfo) -> None:
-        options = read_options(info.options)
-        is_job = KNOWN in options.tolerate
-        kind = RunKind(info.catalogue, info.mode, info.deep, info.deep_changed, is_job, options.exclude)
-        earlier = _runs_like(self._reports, kind)
+    def _load(self) -> None:
+        self._is_loaded = True
+        try:
+            self._read_earlier_runs()
+        except (RunError, OSError) as error:
+            self._can_tell = False
+            self._compared_run = None
+            if self._is_job:
+                log.warning("no problem counts as known in this run: %s", error)
+
+    def _read_earlier_runs(self) -> None:
+        info = self._info
+        options = self._options
+        kind = RunKind(info.catalogue, info.mode, info.deep, info.deep_changed, self._is_job, options.exclude)
+        run_ids = published_run_ids(self._reports)
+        searched = run_ids if self._is_job else run_ids[:_SEARCHED_BY_HAND]
+        # Not `past_runs`, which would pass over a report that cannot be read.
+        runs = (read_run(self._reports, run_id) for run_id in searched)
+        earlier = (run for run in runs if run.is_baseline_for(kind))
         last = next(earlier, None)
         if last is None:
+            self._can_tell = searched == run_ids
             return
         sees_the_same = not options.only and (options.player_data or not last.options.player_data)
-        if is_job and sees_the_same and info.source is None:  # a tree has --max-removals for this
+        if self._is_job and sees_the_same and info.source is None:  # a tree has --max-removals for this
             self._compared_run = last.summary.run_id
         self._add_problems_of(last)
         # After a slip, the target refuses again what it refused before the release. That is no news.
@@ -107,13 +129,6 @@ class KnownProblems:
                 self._problems.add((path, reason))
                 if stamp:
                     self._problems.add((path, reason, _upload(stamp)))
-
-
-def _runs_like(reports: str, kind: RunKind) -> Iterator[PastRun]:
-    """The earlier runs with which one of this kind can be compared, newest first."""
-    # Not `past_runs`, which would pass over a report that cannot be read.
-    runs = (read_run(reports, run_id) for run_id in published_run_ids(reports))
-    return (run for run in runs if run.is_baseline_for(kind))
 
 
 def _upload(stamp: str) -> str:

@@ -61,7 +61,7 @@ def _report(folder: RunFolder, reports: str, registry: Registry) -> tuple[int, l
     if info.mode is Mode.ROLLBACK and restored:
         options = folder.options()
         for run in runs_to_undo(folder.root, options.get("run"), options.get("since")):
-            record_restored(run, restored)
+            record_restored(run, restored, is_whole=False)
     return tally.written, unwritten
 
 

@@ -11,6 +11,7 @@ from typing import TypeAlias
 from msgspec.structs import replace
 
 from levelshift.catalogue.roots import STATE
+from levelshift.destinations.into.record import is_tree
 from levelshift.destinations.protocol import AnyTask, Attempt, CommitResult, Planner, commit
 from levelshift.errors import RunError
 from levelshift.log import collecting_warnings
@@ -24,7 +25,7 @@ from levelshift.run.targets import own_target
 from levelshift.stages.job import Job
 from levelshift.state.lock import CatalogueLock
 from levelshift.state.reports import remember_reports
-from levelshift.state.runs import RunFolder, first_run_of_release
+from levelshift.state.runs import RunFolder
 from levelshift.summary import Mode, Progress, RunStatus, Summary
 from levelshift.workers.batches import LostBatch
 from levelshift.workers.pool import LocalPool, Pool, Workers
@@ -200,12 +201,12 @@ class Driver:
             dry_run=self.options.dry_run,
         )
         raised = own_target(self.job.home)
-        is_release = self.moved_target and self.info.is_undoable
         return replace(
             summary,
             catalogue_target=str(raised.release) if raised else None,
             moved_target=self.moved_target,
-            release_since=first_run_of_release(self.job.home) if is_release else None,
+            is_tree=is_tree(self.job.home),
+            release_since=raised.since if raised and raised.run_id == self.info.run_id else None,
             gone=self.report.gone,
         )
 

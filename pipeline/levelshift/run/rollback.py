@@ -39,11 +39,13 @@ def rollback(driver: Driver) -> None:
     driver.commit(_plans, queue, note_restored)
     driver.report_unreached(queue)
     if driver.holds_lock:
+        wants = driver.job.selection.wants
+        is_finished = not driver.stop.requested
+        whole = {run.run_id for run in runs if is_finished and all(wants(e.path) for e in run.entries())}
         for run in runs:
-            record_restored(run, restored)
+            record_restored(run, restored, is_whole=run.run_id in whole)
         # Even if some packages stay upgraded: the next night must not upgrade the others again.
-        if not driver.stop.requested:
-            _lower_target(driver, runs)
+        _lower_target(driver, runs, whole)
 
 
 def check_choice(root: str, options: Options) -> None:
@@ -92,11 +94,9 @@ def _is_chosen(run_id: str, options: Options) -> bool:
     return run_id >= options.since if options.since else run_id == options.run
 
 
-def _lower_target(driver: Driver, runs: Sequence[RunFolder]) -> None:
+def _lower_target(driver: Driver, runs: Sequence[RunFolder], whole: set[str]) -> None:
     """Take back the move of each run that was rolled back as a whole."""
     root = driver.job.root
-    wants = driver.job.selection.wants
-    whole = {run.run_id for run in runs if run.raised_target() and all(wants(e.path) for e in run.entries())}
     driver.moved_target = lower_target(root, whole)
     if not driver.moved_target:
         return

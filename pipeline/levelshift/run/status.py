@@ -12,11 +12,11 @@ from levelshift.destinations.into.record import source_of
 from levelshift.errors import RunError, UsageError
 from levelshift.log import collecting_warnings, log
 from levelshift.report.files import UnpublishedRun, run_ids, unpublished_runs
-from levelshift.report.reading.past import RECENT, PastRun, RunLine, past_runs
+from levelshift.report.reading.past import RECENT, PastRun, RunKind, RunLine, past_runs
 from levelshift.results import path_text
 from levelshift.run.options import DEFAULT_REPORTS
 from levelshift.state.reports import reports_folders
-from levelshift.state.runs import UndoableRun, describe_run, first_run_of_release, runs_ahead, upgrade_folders
+from levelshift.state.runs import UndoableRun, describe_run, runs_ahead, upgrade_folders
 from levelshift.state.target import TargetMove, catalogue_target, check_target, raises_of
 from levelshift.summary import Mode, Summary
 
@@ -46,15 +46,14 @@ class CatalogueStatus(Struct, frozen=True, kw_only=True):
     needs_a_person: int | None
     """How many packages do, according to `full_run`. None if there is no such run."""
     full_run: Summary | None
-    """The last upgrade of the whole catalogue at its target, or else the last run that saw all of it."""
+    """The last whole upgrade at the target, or else the last full run. None if the target has moved since."""
     other_runs: list[RunLine]
     """The runs since then that did not exit 0, and likewise the last run of each other job and tree."""
     half_done: HalfDoneRelease | None
     undoable: list[UndoableRun] | None
     """None if this user may not read the undo data."""
     earlier_target: TargetMove | None
-    release_since: str | None
-    """The run since which to roll back to return to `earlier_target`, if that can be done."""
+    """The target to which a rollback since `target.since` returns."""
     warnings: list[str]
 
 
@@ -66,7 +65,6 @@ def status_of_catalogue(root: str, reports: str | None) -> CatalogueStatus:
     source = None
     half_done = None
     undoable = None
-    release_since = None
     with collecting_warnings() as warnings:
         folders = _folders_of(root, reports)
         runs = _recent_runs(root, folders, target)
@@ -77,10 +75,11 @@ def status_of_catalogue(root: str, reports: str | None) -> CatalogueStatus:
             undoable = [
                 run for run in map(describe_run, upgrade_folders(root)) if run.standing or run.raised_target
             ]
-            release_since = first_run_of_release(root)
         except PermissionError:
             log.warning("this user may not read %s/%s, so releases and undo data are left out", root, STATE)
-    full_run = _full_run(own, target)
+    at_this_target = list(_since_the_target_moved(own))
+    full_run = _full_run(at_this_target, target)
+    oldest = full_run or next(reversed(at_this_target), None)
     return CatalogueStatus(
         catalogue=path_text(root),
         source=source and path_text(source),
@@ -91,11 +90,10 @@ def status_of_catalogue(root: str, reports: str | None) -> CatalogueStatus:
         unfinished=[run for folder in folders for run in _unfinished_runs(root, folder)],
         needs_a_person=full_run.summary.needs_a_person if full_run else None,
         full_run=full_run.summary if full_run else None,
-        other_runs=[run.line() for run in _troubled_runs(runs, full_run)],
+        other_runs=[run.line() for run in _troubled_runs(runs, oldest) if run is not full_run],
         half_done=half_done,
         undoable=undoable,
         earlier_target=moves[-2] if len(moves) > 1 else None,
-        release_since=release_since,
         warnings=warnings,
     )
 
@@ -106,7 +104,8 @@ def folder_to_report_from(root: str, reports: str | None, run_id: str | None) ->
     if run_id:
         candidates = [(True, run_id, folder) for folder in folders if run_id in run_ids(folder)]
     else:
-        candidates = [candidate for folder in folders for candidate in _latest_in(root, folder)]
+        with collecting_warnings():  # which the report gives again
+            candidates = [candidate for folder in folders for candidate in _latest_in(root, folder)]
     if not candidates:
         what = f"run {run_id}" if run_id else "a run"
         raise UsageError(f"found no report of {what} on {root}; give --reports the folder that it wrote")
@@ -158,23 +157,34 @@ def _speaks_for(run: PastRun, target: TargetMove | None) -> bool:
     A rehearsal, a check by hand, a canary and a release that was rolled back all judged by something else.
     """
     is_at_target = target is None or run.summary.target_gv == target.gv
-    return run.is_full and run.summary.mode is Mode.UPGRADE and is_at_target
+    return (run.is_full or run.summary.moved_target) and run.summary.mode is Mode.UPGRADE and is_at_target
+
+
+def _since_the_target_moved(runs: Iterable[PastRun]) -> Iterator[PastRun]:
+    """The runs back to the last release or slip. What earlier ones found may no longer hold."""
+    for run in runs:
+        yield run
+        if run.summary.moved_target:
+            return
 
 
 def _full_run(runs: Sequence[PastRun], target: TargetMove | None) -> PastRun | None:
     """The last run that speaks for the catalogue, or else the last that saw all of it."""
-    full = [run for run in runs if run.is_full]
-    return next((run for run in full if _speaks_for(run, target)), full[0] if full else None)
+    candidates = [*(run for run in runs if _speaks_for(run, target)), *(run for run in runs if run.is_full)]
+    return candidates[0] if candidates else None
 
 
-def _troubled_runs(runs: Iterable[PastRun], full_run: PastRun | None) -> Iterator[PastRun]:
-    """The last run of each kind, if it did not exit 0 and `full_run` has not made up for it."""
-    seen = set()
+def _troubled_runs(runs: Iterable[PastRun], oldest: PastRun | None) -> Iterator[PastRun]:
+    """The runs that did not exit 0, unless a later one of their kind has looked at the same packages.
+
+    Before `oldest`, only the scheduled jobs count.
+    """
+    seen: set[tuple[RunKind, tuple[str, ...]]] = set()
     for run in runs:
-        is_last = run.kind not in seen
-        seen.add(run.kind)
-        is_later = full_run is None or run.summary.run_id > full_run.summary.run_id
-        if is_last and run is not full_run and run.summary.exit_code != 0 and (is_later or run.is_job):
+        is_superseded = (run.kind, ()) in seen or (run.kind, run.options.only) in seen
+        seen.add((run.kind, run.options.only))
+        is_recent = oldest is None or run.summary.run_id >= oldest.summary.run_id
+        if run.summary.exit_code != 0 and not is_superseded and (is_recent or run.is_job):
             yield run
 
 
@@ -193,8 +203,13 @@ def _half_done_release(root: str) -> HalfDoneRelease | None:
 
 
 def _half_built_tree(runs: Iterable[PastRun], target: TargetMove | None) -> HalfDoneRelease | None:
-    """A tree takes the target of each whole upgrade, so any other that the last one had is unfinished."""
-    last = next((run.summary for run in runs if run.summary.mode is Mode.UPGRADE), None)
-    if last is None or last.target_gv is None or (target and last.target_gv == target.gv):
-        return None
-    return HalfDoneRelease(last.target_gv, last.run_id, None)
+    """An upgrade to another version than the tree's target, unless a whole one has come after it."""
+    for run in runs:
+        summary = run.summary
+        if summary.mode is not Mode.UPGRADE or summary.target_gv is None:
+            continue
+        if target is None or summary.target_gv != target.gv:
+            return HalfDoneRelease(summary.target_gv, summary.run_id, None)
+        if _speaks_for(run, target):
+            break
+    return None

@@ -20,11 +20,11 @@ def reports_folders(root: str) -> list[str]:
 
 
 def remember_reports(root: str, reports: str) -> None:
-    """Add a folder. Only the holder of the lock may. If a crash loses this, the next run adds it again."""
-    if portable(reports) in (read_state(_path(root), list[str]) or ()):
+    """Put a folder first. Only the holder of the lock may. If a crash loses this, the next run mends it."""
+    if (read_state(_path(root), list[str]) or [])[:1] == [portable(reports)]:
         return
     others = [folder for folder in reports_folders(root) if folder != reports and os.path.isdir(folder)]
-    write_state(_path(root), [portable(folder) for folder in (reports, *others)])
+    write_state(_path(root), [portable(folder) for folder in (reports, *others)][:_MOST_FOLDERS])
 
 
 def _path(root: str) -> str:

@@ -56,6 +56,8 @@ class RestoredPackages(Struct):
     paths: frozenset[str]
     """As in the report."""
     standing: int
+    is_whole: bool = True
+    """Whether a finished rollback took in all of the run, so that what stands could not be restored."""
 
 
 class RunFolder(Struct, frozen=True):
@@ -155,6 +157,11 @@ class RunFolder(Struct, frozen=True):
         """Whether rollbacks have restored all of it."""
         return bool(read_state(f"{self.path}/undone.json", bool))
 
+    def is_given_up(self) -> bool:
+        """Whether a rollback has taken back as much of it as can be."""
+        restored = self.restored()
+        return self.is_undone() or (restored is not None and restored.is_whole)
+
     def was_restored(self) -> Callable[[str], bool]:
         """Tells whether a rollback has restored a package, by its path in the report."""
         is_undone = self.is_undone()
@@ -248,7 +255,7 @@ def describe_run(folder: RunFolder) -> UndoableRun:
         status = "rolled back"
         restored = packages
         standing = 0
-    elif progress := folder.restored():
+    elif (progress := folder.restored()) and progress.paths:
         status = "partly rolled back"
         restored = len(progress.paths)
         standing = progress.standing
@@ -281,25 +288,12 @@ def runs_ahead(root: str) -> list[RunFolder]:
         info = run.info()
         is_above = (info.target_generation or 0) > (target.mg if target else 0)
         # What a rollback has left behind, of a release or of the nights after it, awaits nothing.
-        if info.is_ahead and is_above and run.restored() is None:
+        if info.is_ahead and is_above and not run.is_given_up():
             ahead.append(run)
     return ahead
 
 
-def first_run_of_release(root: str) -> str | None:
-    """The run since which to roll back to take the catalogue's target back: its canary, if it had one."""
-    moves = [move.run_id for move in raises_of(root)]
-    if not moves:
-        return None
-    *_, move_before, move = ["", *moves]
-    for run in upgrade_folders(root):
-        is_part = run.run_id == move or (move_before < run.run_id < move and run.info().is_ahead)
-        if is_part and not run.is_undone():
-            return run.run_id
-    return None
-
-
-def record_restored(folder: RunFolder, paths: Collection[str]) -> None:
+def record_restored(folder: RunFolder, paths: Collection[str], *, is_whole: bool) -> None:
     """Add the packages that a rollback restored, by their path in the report, to one run's account."""
     closing = folder.closing()
     earlier = folder.restored()
@@ -315,8 +309,9 @@ def record_restored(folder: RunFolder, paths: Collection[str]) -> None:
     if is_damaged:
         # The journal no longer names these packages, so only the count shows that they were left.
         standing = max(standing, (closing.packages if closing else 0) - len(restored), 1)
-    if restored or not standing:
-        folder.mark_restored(RestoredPackages(frozenset(restored), standing))
+    if restored or not standing or is_whole:
+        is_whole = is_whole or folder.is_given_up()
+        folder.mark_restored(RestoredPackages(frozenset(restored), standing, is_whole))
 
 
 def _listing(root: str) -> list[str]:

@@ -18,6 +18,8 @@ class TargetMove(Struct, frozen=True):
     gv: str
     sv: str
     mg: int
+    since: str | None = None
+    """The release's first run, which may be a canary. None in a tree, and where 0.2.0 made the move."""
 
     @property
     def release(self) -> Release:
@@ -45,12 +47,12 @@ def check_target(root: str) -> None:
         raise RunError(f"{_path(root)} is damaged; set the target again by a whole upgrade with --to")
 
 
-def raise_target(root: str, run_id: str, release: Release) -> bool:
+def raise_target(root: str, run_id: str, release: Release, since: str) -> bool:
     """Raise the target to a release. False if it is as high already."""
     raises = raises_of(root)
     if raises and not raises[-1].release < release:
         return False
-    _write(root, [*raises, TargetMove(run_id, release.gv, release.sv, release.mg)])
+    _write(root, [*raises, TargetMove(run_id, release.gv, release.sv, release.mg, since)])
     return True
 
 

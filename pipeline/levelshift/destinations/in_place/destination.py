@@ -14,7 +14,7 @@ from levelshift.stages.plan import Leave, Plan
 from levelshift.stages.preflight import PreflightResult, preflight
 from levelshift.state import journal, recovery
 from levelshift.state.journal import Damage, Position
-from levelshift.state.runs import RunFolder
+from levelshift.state.runs import RunFolder, runs_ahead
 from levelshift.state.target import raise_target
 from levelshift.summary import Mode
 from levelshift.workers.stop import StopRequest
@@ -71,7 +71,10 @@ class InPlace(Destination[PreflightResult]):
         return task.must_open
 
     def move_target(self, job: Job) -> bool:
-        return raise_target(job.root, job.run_id, job.target.release)
+        release = job.target.release
+        canaries = (run for run in runs_ahead(job.root) if (run.info().target_generation or 0) <= release.mg)
+        since = next((run.run_id for run in canaries), job.run_id)
+        return raise_target(job.root, job.run_id, release, since)
 
     @staticmethod
     def tidy(runs: Sequence[RunFolder]) -> Sequence[RunFolder]:

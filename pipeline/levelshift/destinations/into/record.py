@@ -98,6 +98,11 @@ def read_marker(root: str) -> TreeMarker | None:
     return marker
 
 
+def is_tree(root: str) -> bool:
+    """Whether `--into` built this folder. Anyone who may read the folder can tell."""
+    return os.path.lexists(_marker_path(root))
+
+
 def source_of(root: str) -> str | None:
     """The catalogue that a tree follows. None for a folder that is no tree."""
     marker = read_marker(root)

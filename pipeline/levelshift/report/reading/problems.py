@@ -41,7 +41,7 @@ class ProblemGroup(Struct, frozen=True):
 
     needs_a_person: bool
     age: Age | None
-    """None where the report does not say: in a rollback, in a run that was killed, or before schema 3."""
+    """None where the report does not say, and there is no run to compare with."""
     outcome: Outcome
     reason: str | None
     packages: int
@@ -111,7 +111,7 @@ def packages_of(reports: str, run: PastRun, previous: PastRun | None) -> Package
         if row.outcome in WRITTEN:
             _keep_first(written, row.path, EXAMPLES)
         if row.is_problem or (row.outcome == Outcome.PENDING and run.options.check):
-            problems.add(row, _needs_a_person(row, run, comparison), _age(row, run))
+            problems.add(row, _needs_a_person(row, run, comparison), _age(row, run, comparison))
     groups = problems.most_urgent_first()
     difference = comparison.difference(groups, run.is_full) if comparison else None
     return PackageGroups(groups, notes.largest_first(), tuple(written), difference)
@@ -168,15 +168,16 @@ def _comparison_with(reports: str, previous: PastRun) -> _RunComparison | None:
         return None
 
 
-def _age(row: _Row, run: PastRun) -> Age | None:
+def _age(row: _Row, run: PastRun, comparison: _RunComparison | None) -> Age | None:
     if row.awaits_release:
         return Age.AWAITING_RELEASE
-    is_new = row.is_new
-    if is_new is None and run.is_scheduled:
-        is_new = row.needs_a_person  # which is how a night recorded it before schema 3
-    if is_new is None:
+    if row.is_new is not None:
+        return Age.NEW if row.is_new else Age.STANDING
+    # The run did not record it, as none did before schema 3. `new_since_last_night.sql` does the same.
+    if comparison is None:
         return None
-    return Age.NEW if is_new else Age.STANDING
+    was_unknown = run.is_scheduled and row.needs_a_person
+    return Age.NEW if was_unknown or not comparison.had_problem(row.path) else Age.STANDING
 
 
 def _needs_a_person(row: _Row, run: PastRun, comparison: _RunComparison | None) -> bool:
