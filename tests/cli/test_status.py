@@ -252,3 +252,14 @@ def test_nothing_gives_the_all_clear_for_a_run_that_stopped_or_cannot_be_read(ca
     assert "No package needs" not in cli("report", catalogue.root, "--run", stopped.run_id).out
     (catalogue.reports / f"runs/{stopped.run_id}.parquet").write_bytes(b"")
     assert "No package needs" not in cli("status", catalogue.root).out
+
+
+def test_prune_keeps_a_canary_until_its_release_is_over(catalogue):
+    for name in "ab":
+        catalogue.add(name)
+    first = night(catalogue, "1.2.0")
+    canary = catalogue.upgrade(limit=1)
+    pruned = levelshift.prune(catalogue.root, undo_older_than=0)
+    assert (pruned.undo, pruned.kept) == ([first.run_id], [canary.run_id])
+    release = catalogue.upgrade()
+    assert levelshift.prune(catalogue.root, undo_older_than=0).undo == [release.release_since, release.run_id]

@@ -46,7 +46,7 @@ def _attention(status: CatalogueStatus) -> Iterator[str]:
         yield from unopenable_lines(summary)
         details = ["report", status.catalogue, "--run", summary.run_id]
         is_last = status.last_run and status.last_run.run_id == summary.run_id
-        yield f"{'Details' if is_last else 'That is as of an earlier run'}: {command_line(details)}"
+        yield f"{'Details' if is_last else 'Details, as of an earlier run'}: {command_line(details)}"
     elif status.last_run:
         yield "No run has seen all of it at this target, so it is not known what needs a person."
         yield "  The next upgrade or preflight will tell."

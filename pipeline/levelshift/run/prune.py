@@ -9,7 +9,8 @@ from msgspec import Struct
 from levelshift.catalogue.roots import has_state
 from levelshift.results import path_text
 from levelshift.state.lock import CatalogueLock
-from levelshift.state.runs import finish_discarding, upgrade_folders
+from levelshift.state.runs import finish_discarding, runs_ahead, upgrade_folders
+from levelshift.state.target import catalogue_target
 
 
 class PruneResult(Struct, frozen=True):
@@ -20,7 +21,7 @@ class PruneResult(Struct, frozen=True):
     bytes: int
     dry_run: bool
     kept: list[str]
-    """Old runs whose undo data stays until an upgrade or rollback has recovered them."""
+    """Old runs whose undo data stays, since they await recovery or are part of a half-done release."""
 
 
 def prune(
@@ -55,7 +56,10 @@ def _prune_undo_data(
     with nullcontext() if dry_run else CatalogueLock(root, "prune", wait):
         old = [folder for folder in upgrade_folders(root) if folder.info().started_at < before]
         # Without its journal, recovery could not tell a dead run's temporary files from displaced uploads.
-        kept = [folder for folder in old if folder.closing() is None]
+        unrecovered = [folder for folder in old if folder.closing() is None]
+        # Without a canary's, a slip would leave its packages too new, and nothing would know of them.
+        half_done = runs_ahead(root) if catalogue_target(root) else []
+        kept = [folder for folder in old if folder in unrecovered or folder in half_done]
         closed = [folder for folder in old if folder not in kept]
         size = sum(folder.size() for folder in closed)
         if not dry_run:
