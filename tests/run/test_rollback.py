@@ -214,6 +214,7 @@ def test_since_takes_no_id_that_is_mistyped_or_of_another_folder(catalogue, idle
 def test_a_run_whose_undo_data_was_pruned_is_named_and_the_rest_is_restored(catalogue, idle_canary, known_by):
     if known_by == "its report":
         pruned = catalogue.upgrade(limit=1).run_id
+        catalogue.upgrade()  # which ends the release, so that prune lets its canary go
     else:
         pruned = levelshift.upgrade(catalogue.root, to=3, reports=catalogue.base / "elsewhere").run_id
     levelshift.prune(catalogue.root, undo_older_than=0)
