@@ -38,7 +38,8 @@ class Was(Struct, frozen=True):
 class MemberRole(Enum):
     """Marks a member that levelshift itself reads or sets, so that it is found under any name.
 
-    A role stays with its member in later generations. A model has each role at most once.
+    A role stays with its member in later generations. A model has each role at most once, unless the role
+    `is_repeatable`.
     """
 
     CLAIM = auto()
@@ -61,15 +62,61 @@ class MemberRole(Enum):
     SOURCE_KIND = auto()
     SOURCE_PATH = auto()
 
-    # A prefab override: its key, which has the field number that it addresses and the index of an item.
+    # A prefab override: its key, which has the template's object, the field number and the index of an item.
     OVERRIDE_KEY = auto()
+    OVERRIDE_OBJECT = auto()
     OVERRIDE_FIELD = auto()
     OVERRIDE_INDEX = auto()
+
+    # The objects of a level or of a prefab. Their ids, and so their parents, are local to it.
+    OBJECTS = auto()
+    OBJECT_ID = auto()
+    OBJECT_NAME = auto()
+    PARENT = auto()
+    OBJECT_COUNTER = auto()
+    TEMPLATE_ROOT = auto()
+
+    # A placement: its overrides, and the pairs that give the copy of each of the template's objects an id.
+    OVERRIDES = auto()
+    COPIES = auto()
+    ORIGINAL_ID = auto()
+    COPY_ID = auto()
+
+    # The ids that hold throughout a level or a collection.
+    TRACK_ID = auto()
+    TRACK_COUNTER = auto()
+    TEXTURE_ID = auto()
+    FONT_ID = auto()
+    AUDIO_ID = auto()
+    SHAPE_ID = auto()
+    THEME_ID = auto()
+    EFFECT_ID = auto()
+    PREFAB_ID = auto()
+
+    # The members that name one of those ids.
+    TRACK_REFERENCE = auto()
+    TEXTURE_REFERENCE = auto()
+    FONT_REFERENCE = auto()
+    AUDIO_REFERENCE = auto()
+    SHAPE_REFERENCE = auto()
+    THEME_REFERENCE = auto()
+    EFFECT_REFERENCE = auto()
+    PREFAB_REFERENCE = auto()
+
+    ESSENTIAL = auto()
+    """A section of a level, without which the game opens an empty level or takes default settings."""
+    NEVER_NULL = auto()
+    """A snapshot's list on which the game's importer fails if it is null."""
 
     UNANCHORED_SPAN = auto()
     """A span whose anchors the game drops as it reads it, so that `diff` must ignore them."""
 
     __hash__ = object.__hash__  # Enum's own is written in Python, and each override looks up several roles
+
+    @property
+    def is_repeatable(self) -> bool:
+        """Whether several members of one model can have this role, as a shape and its collider do."""
+        return self.name.endswith("_REFERENCE") or self in (MemberRole.ESSENTIAL, MemberRole.NEVER_NULL)
 
 
 class Member(Struct, frozen=True):
@@ -317,7 +364,8 @@ def _declare(members: list[Member], name: str, annotation: Any, namespace: dict[
         member = replace(member, field=markers[Field].number)
     if MemberRole in markers:
         member = replace(member, role=markers[MemberRole])
-        members[:] = [replace(other, role=None) if other.role is member.role else other for other in members]
+        if not markers[MemberRole].is_repeatable:
+            members[:] = [replace(each, role=None) if each.role is member.role else each for each in members]
     if After in markers:
         before = markers[After].member
         place = 0 if before is None else _index(members, before) + 1

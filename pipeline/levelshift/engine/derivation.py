@@ -135,7 +135,7 @@ class Derivation:
             if isinstance(function, Computation) and function.result is self._declared[name]
         }
         for old in self._before[name].__declaration__.own:
-            if old.role is None or old.role in taken:
+            if old.role is None or (old.role in taken and not old.role.is_repeatable):
                 continue
             successors = [
                 member

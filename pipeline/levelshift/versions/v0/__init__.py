@@ -1,6 +1,17 @@
 """Generation 0: the SDK's test scaffold. No release wrote it, but the game migrates it."""
 
-from levelshift.versions.authoring import ABSENT, I32, Annotated, Child, KeyedBy, Many, Record, Slot, Snapshot
+from levelshift.versions.authoring import (
+    ABSENT,
+    I32,
+    Annotated,
+    Child,
+    KeyedBy,
+    Many,
+    MemberRole,
+    Record,
+    Slot,
+    Snapshot,
+)
 from levelshift.versions.v1.objects import Object
 
 
@@ -14,8 +25,8 @@ class Pair(Record, bare=True):
 
 
 class Level(Snapshot, generation=0):
-    test_settings: Annotated[Slot, Child("LevelSettings", null_in_blob=False)] = ABSENT
-    test_game: Annotated[Slot, Child("GameLevel", null_in_blob=False)] = ABSENT
+    test_settings: Annotated[Slot, Child("LevelSettings", null_in_blob=False), MemberRole.ESSENTIAL] = ABSENT
+    test_game: Annotated[Slot, Child("GameLevel", null_in_blob=False), MemberRole.ESSENTIAL] = ABSENT
     test_audio: Audio | None = None
     test_resources: Annotated[Slot, Child("LevelResources", null_in_blob=False)] = ABSENT
 
@@ -26,7 +37,7 @@ class LevelSettings(Snapshot, generation=0):
 
 class GameLevel(Snapshot, generation=0):
     test_game_events: Annotated[Slot, Child("GameEvents", null_in_blob=False)] = ABSENT
-    test_objects: Annotated[Many[Object], KeyedBy("id", null_in_blob=False)] = ()
+    test_objects: Annotated[Many[Object], KeyedBy("id", null_in_blob=False), MemberRole.OBJECTS] = ()
 
 
 class GameEvents(Snapshot, generation=0):

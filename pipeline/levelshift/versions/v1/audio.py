@@ -1,6 +1,16 @@
 """A level's audio tracks and their filters."""
 
-from levelshift.versions.authoring import F32, I32, Annotated, KeyedBy, Many, Record, Snapshot, Span
+from levelshift.versions.authoring import (
+    F32,
+    I32,
+    Annotated,
+    KeyedBy,
+    Many,
+    MemberRole,
+    Record,
+    Snapshot,
+    Span,
+)
 from levelshift.versions.v1.keyframes import FloatKey
 
 
@@ -111,8 +121,8 @@ class LevelTrackEffects(Record):
 
 
 class LevelTrack(Record):
-    aid: I32 = 0
-    auid: I32 = 0
+    aid: Annotated[I32, MemberRole.TRACK_ID] = 0
+    auid: Annotated[I32, MemberRole.AUDIO_REFERENCE] = 0
     sp: Span = Span()
     offt: F32 = 0.0
     spd: F32 = 1.0

@@ -4,7 +4,7 @@
 import math
 from typing import TypeAlias
 
-from levelshift.versions.authoring import I32, U32, ZERO_GUID, Guid, Record, Snapshot
+from levelshift.versions.authoring import I32, U32, ZERO_GUID, Annotated, Guid, MemberRole, Record, Snapshot
 from levelshift.versions.v1.objects import SQUARE
 from levelshift.versions.v1.values import (
     ONE,
@@ -39,8 +39,8 @@ class EffectObjectCore(Record):
     l: bool = True
     pc: U32 = 10
     lt: Vector2 = Vector2Value(x=3.0, y=3.0)
-    shid: Guid = SQUARE
-    txid: I32 = 0
+    shid: Annotated[Guid, MemberRole.SHAPE_REFERENCE] = SQUARE
+    txid: Annotated[I32, MemberRole.TEXTURE_REFERENCE] = 0
     pp: Alignment | None = Alignment()
 
 
@@ -236,7 +236,7 @@ ParticleColour: TypeAlias = (
 
 
 class EffectData(Snapshot, generation=1):
-    eid: Guid = ZERO_GUID
+    eid: Annotated[Guid, MemberRole.EFFECT_ID] = ZERO_GUID
     name: str | None = ""
     hslf: bool = False
     slf: I32 = 10

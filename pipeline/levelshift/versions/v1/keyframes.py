@@ -2,7 +2,7 @@
 
 from typing import TypeAlias
 
-from levelshift.versions.authoring import F32, I32, U8, ZERO_GUID, Guid, Record
+from levelshift.versions.authoring import F32, I32, U8, ZERO_GUID, Annotated, Guid, MemberRole, Record
 from levelshift.versions.v1.values import (
     CENTRE,
     ONE,
@@ -83,7 +83,7 @@ class ScreenLimitKey(Keyframe):
 
 
 class ThemeKeyframe(Keyframe):
-    thid: Guid = ZERO_GUID
+    thid: Annotated[Guid, MemberRole.THEME_REFERENCE] = ZERO_GUID
 
 
 class Velocity(Keyframe):

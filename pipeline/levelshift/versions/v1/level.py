@@ -8,6 +8,7 @@ from levelshift.versions.authoring import (
     Child,
     KeyedBy,
     Many,
+    MemberRole,
     Record,
     Slot,
     Snapshot,
@@ -17,8 +18,8 @@ from levelshift.versions.v1.objects import Objects
 
 
 class Level(Snapshot, generation=1):
-    settings: Annotated[Slot, Child("LevelSettings")] = ABSENT
-    game: Annotated[Slot, Child("GameLevel")] = ABSENT
+    settings: Annotated[Slot, Child("LevelSettings"), MemberRole.ESSENTIAL] = ABSENT
+    game: Annotated[Slot, Child("GameLevel"), MemberRole.ESSENTIAL] = ABSENT
     audio: Annotated[Slot, Child("AudioLevel")] = ABSENT
     resources: Annotated[Slot, Child("LevelResources")] = ABSENT
     hints: Annotated[Slot, Child("LevelHints")] = ABSENT
@@ -27,8 +28,8 @@ class Level(Snapshot, generation=1):
 class LevelSettings(Snapshot, generation=1):
     fps: I32 = 60
     fdur: I32 = 600
-    idctr: I32 = 1
-    aidctr: I32 = 1
+    idctr: Annotated[I32, MemberRole.OBJECT_COUNTER] = 1
+    aidctr: Annotated[I32, MemberRole.TRACK_COUNTER] = 1
     seed: I32 = 0
     orientation: U8 = 1
 
@@ -38,7 +39,7 @@ class GameLevel(Snapshot, generation=1):
     camera_events: Annotated[Slot, Child("CameraEvents")] = ABSENT
     postprocessing_events: Annotated[Slot, Child("PostProcessingEvents")] = ABSENT
     player_events: Annotated[Slot, Child("PlayerEvents")] = ABSENT
-    objs: Objects = ()
+    objs: Annotated[Objects, MemberRole.OBJECTS] = ()
 
 
 class LimitHints(Record):
@@ -51,7 +52,7 @@ class LimitHints(Record):
 
 
 class CachedFontText(Record):
-    fnid: I32 = 1
+    fnid: Annotated[I32, MemberRole.FONT_REFERENCE] = 1
     chrs: Text = StringValue()
 
 

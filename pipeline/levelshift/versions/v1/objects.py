@@ -40,9 +40,9 @@ SQUARE = "00000000-0000-0000-0000-000000001000"
 class RectObject(Record, tag=0):
     """A group, and the base of the other four."""
 
-    id: I32 = 0
-    pid: Annotated[I32, Field(261)] = 0
-    name: Annotated[str | None, Field(257)] = ""
+    id: Annotated[I32, MemberRole.OBJECT_ID] = 0
+    pid: Annotated[I32, Field(261), MemberRole.PARENT] = 0
+    name: Annotated[str | None, Field(257), MemberRole.OBJECT_NAME] = ""
     a: Annotated[bool, Field(258)] = True
     sp: Annotated[Span, Field(259)] = Span()
     l: Annotated[I32, Field(260)] = 0
@@ -56,21 +56,21 @@ class RectObject(Record, tag=0):
 
 
 class ShapeObject(RectObject, tag=1):
-    shid: Annotated[Guid, Field(513)] = SQUARE
-    cid: Annotated[Guid, Field(514)] = ZERO_GUID
+    shid: Annotated[Guid, Field(513), MemberRole.SHAPE_REFERENCE] = SQUARE
+    cid: Annotated[Guid, Field(514), MemberRole.SHAPE_REFERENCE] = ZERO_GUID
     sh: Annotated[U8, Field(515)] = 0
-    txid: Annotated[I32, Field(516)] = 0
+    txid: Annotated[I32, Field(516), MemberRole.TEXTURE_REFERENCE] = 0
     clr: Annotated[Many[CornerKey], Field(517)] = ()
     uv: Annotated[Many[UVKey], Field(518)] = ()
 
 
 class EffectObject(RectObject, tag=2):
-    eid: Annotated[Guid, Field(1025)] = ZERO_GUID
+    eid: Annotated[Guid, Field(1025), MemberRole.EFFECT_REFERENCE] = ZERO_GUID
 
 
 class TextObject(RectObject, tag=3):
     text: Annotated[Text, Field(769)] = StringValue()
-    fnid: Annotated[I32, Field(770)] = 1
+    fnid: Annotated[I32, Field(770), MemberRole.FONT_REFERENCE] = 1
     clr: Annotated[Many[Color4Key], Field(771)] = ()
     fsize: Annotated[Many[SizeKey], Field(772)] = ()
     fill: Annotated[Many[FillmentKey], Field(773)] = ()
@@ -84,14 +84,14 @@ class TextObject(RectObject, tag=3):
 class IdPair(Record, bare=True):
     """An id in a template, and its copy's. The game reads `K` and `V` too, so no default is spelt out."""
 
-    k: I32 | Absent = ABSENT
-    v: I32 | Absent = ABSENT
+    k: Annotated[I32 | Absent, MemberRole.ORIGINAL_ID] = ABSENT
+    v: Annotated[I32 | Absent, MemberRole.COPY_ID] = ABSENT
 
 
 class ModificationKey(Record, bare=True):
     """An object of the template, a field number, and -1 for the whole member or else the index of an item."""
 
-    id: I32 = 0
+    id: Annotated[I32, MemberRole.OVERRIDE_OBJECT] = 0
     f: Annotated[I32, MemberRole.OVERRIDE_FIELD] = 0
     i: Annotated[I32, MemberRole.OVERRIDE_INDEX] = -1
 
@@ -104,9 +104,9 @@ class Modification(Record):
 class PrefabObject(RectObject, tag=4):
     """A placement of a prefab. Field 1282, its length, is half of `sp` and no member of its own."""
 
-    pfid: Guid = ZERO_GUID
-    ids: Many[IdPair] = ()
-    mod: Annotated[Many[Modification], KeyedBy("key")] = ()
+    pfid: Annotated[Guid, MemberRole.PREFAB_REFERENCE] = ZERO_GUID
+    ids: Annotated[Many[IdPair], MemberRole.COPIES] = ()
+    mod: Annotated[Many[Modification], KeyedBy("key"), MemberRole.OVERRIDES] = ()
     off: Annotated[I32, Field(1281)] = 0
 
 

@@ -31,7 +31,7 @@ class FileResource(Record):
 
 
 class TextureResource(FileResource):
-    txid: I32 = 0
+    txid: Annotated[I32, MemberRole.TEXTURE_ID] = 0
     txuv: Vector4Value | None = Vector4Value(x=1.0, y=1.0)
     kind: U8 = 0
     alpha: U8 = 0
@@ -43,12 +43,12 @@ class TextureResource(FileResource):
 
 
 class FontResource(FileResource):
-    fnid: I32 = 0
+    fnid: Annotated[I32, MemberRole.FONT_ID] = 0
     type: JsonOnly = Opaque(b"4")
 
 
 class AudioResource(FileResource):
-    auid: I32 = 0
+    auid: Annotated[I32, MemberRole.AUDIO_ID] = 0
     type: JsonOnly = Opaque(b"3")
 
 
@@ -58,31 +58,31 @@ Audios: TypeAlias = Annotated[Many[AudioResource], KeyedBy("auid")]
 
 
 class CompositeShape(Snapshot, generation=1):
-    shid: Guid = ZERO_GUID
+    shid: Annotated[Guid, MemberRole.SHAPE_ID] = ZERO_GUID
     shname: str | None = ""
     vts: Many[Vector2Value] = ()
     idxs: tuple[I32, ...] | None = ()
 
 
 class ThemeData(Snapshot, generation=1):
-    thid: Guid = ZERO_GUID
+    thid: Annotated[Guid, MemberRole.THEME_ID] = ZERO_GUID
     name: str | None = ""
     mtx: Many[Color4Value] = (Color4Value(),) * 64
     clrn: Many[str] = None
 
 
 class Prefab(Snapshot, generation=1):
-    pfid: Guid = ZERO_GUID
-    root: Object = RectObject(id=-3, sp=Span(1, 600))
-    objs: Objects = ()
-    idctr: I32 = 1
+    pfid: Annotated[Guid, MemberRole.PREFAB_ID] = ZERO_GUID
+    root: Annotated[Object, MemberRole.TEMPLATE_ROOT] = RectObject(id=-3, sp=Span(1, 600))
+    objs: Annotated[Objects, MemberRole.OBJECTS] = ()
+    idctr: Annotated[I32, MemberRole.OBJECT_COUNTER] = 1
 
 
 class LevelResources(Snapshot, generation=1):
-    textures: Textures = ()
-    fonts: Fonts = ()
-    audios: Audios = ()
-    shapes: Annotated[Items, Children("CompositeShape")] = ()
-    themes: Annotated[Items, Children("ThemeData")] = ()
-    eff: Annotated[Items, Children("EffectData")] = ()
-    prefabs: Annotated[Items, Children("Prefab")] = ()
+    textures: Annotated[Textures, MemberRole.NEVER_NULL] = ()
+    fonts: Annotated[Fonts, MemberRole.NEVER_NULL] = ()
+    audios: Annotated[Audios, MemberRole.NEVER_NULL] = ()
+    shapes: Annotated[Items, Children("CompositeShape"), MemberRole.NEVER_NULL] = ()
+    themes: Annotated[Items, Children("ThemeData"), MemberRole.NEVER_NULL] = ()
+    eff: Annotated[Items, Children("EffectData"), MemberRole.NEVER_NULL] = ()
+    prefabs: Annotated[Items, Children("Prefab"), MemberRole.NEVER_NULL] = ()
