@@ -124,6 +124,8 @@ class DomainRow(Struct, frozen=True, gc=False, cache_hash=True):
     envelopes: int
     domain_outcome: Outcome
     basis: Basis = Basis.READ
+    has_checksum: bool = False
+    """Whether they are in a blob that someone else wrote with a checksum. It is no column."""
 
 
 class Loss(Struct, frozen=True, gc=False):

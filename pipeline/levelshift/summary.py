@@ -114,6 +114,8 @@ class Summary(Struct, frozen=True, kw_only=True):
     opened_by_none: dict[str, int] = {}
     """By cause, the packages that have no problem, and that the game's importer rejects all the same."""
     target_gv: str | None = None
+    doubts_a_layout: bool = False
+    """Whether the run stopped because most blobs of some domain do not fit our layout."""
     is_tree: bool = False
     release_since: str | None = None
     """If the run raised the catalogue's target: the release's first run, which may be a canary."""

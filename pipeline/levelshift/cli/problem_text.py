@@ -99,6 +99,8 @@ def _cause(problem: ProblemPackage, summary: Summary) -> str:
 def _advice(problem: ProblemPackage, summary: Summary) -> str:
     if problem.reason is None:
         return "Run the upgrade, and then this check again."
+    if problem.reason == Reason.BAD_BLOB and summary.doubts_a_layout:
+        return "Leave it, and do not trouble its author: levelshift is probably at fault."
     if problem.reason == Reason.MODIFIED and summary.mode is Mode.ROLLBACK:
         return "Ask its author for a version that the older game opens."
     if problem.reason == Reason.MODIFIED and summary.source:

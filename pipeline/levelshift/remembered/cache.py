@@ -9,9 +9,10 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
+from typing import TypeAlias
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 from xxhash import xxh3_64_digest, xxh3_64_hexdigest
 
 from levelshift.disk import operations
@@ -28,10 +29,11 @@ _TABLE = """CREATE TABLE IF NOT EXISTS packages (
     path BLOB PRIMARY KEY, stamp TEXT, is_pending INTEGER, run_id TEXT, checksum BLOB, result BLOB, rows BLOB
 )"""
 
+_StoredRow: TypeAlias = tuple[str, str | None, int | None, int | None, int, Outcome, Basis, bool]
+"""The fields of a `DomainRow`, without their names."""
+
 _decode_result = msgspec.msgpack.Decoder(Result).decode
-_decode_rows = msgspec.msgpack.Decoder(
-    list[tuple[str, str | None, int | None, int | None, int, Outcome]]
-).decode
+_decode_rows = msgspec.msgpack.Decoder(list[_StoredRow]).decode
 
 
 class DeepCache:
@@ -121,19 +123,7 @@ class DeepCache:
 
     def _row(self, key: bytes, stamp: str, result: Result) -> tuple[object, ...]:
         # Stored apart, since most packages have the same rows, which are then decoded only once.
-        rows = msgspec.msgpack.encode(
-            [
-                (
-                    row.domain,
-                    row.encoding,
-                    row.from_generation,
-                    row.to_generation,
-                    row.envelopes,
-                    row.domain_outcome,
-                )
-                for row in result.domains
-            ]
-        )
+        rows = msgspec.msgpack.encode([astuple(row) for row in result.domains])
         # A result that is recalled was not checked by that run, and so is not stored again.
         stamps = result.stamps and replace(result.stamps, is_checked=False)
         bare = replace(result, domains=(), losses=(), files=(), seconds=0.0, stamps=stamps)
@@ -181,4 +171,4 @@ def _forgetful_database() -> sqlite3.Connection:
 
 @lru_cache(maxsize=256)
 def _domain_rows(encoded: bytes) -> tuple[DomainRow, ...]:
-    return tuple(DomainRow(*row, Basis.REMEMBERED) for row in _decode_rows(encoded))
+    return tuple(replace(DomainRow(*row), basis=Basis.REMEMBERED) for row in _decode_rows(encoded))

@@ -17,6 +17,7 @@ from levelshift.errors import RunError
 from levelshift.log import collecting_warnings
 from levelshift.reasons import left_alone, stopping_on_io_error
 from levelshift.results import Result, readable
+from levelshift.run.layouts import LayoutEvidence
 from levelshift.run.measuring import note_start
 from levelshift.run.options import Options
 from levelshift.run.queues import CommitQueue
@@ -63,6 +64,7 @@ class Driver:
         self._incomplete: str | None = None
         self._unwritten: list[str] = []
         self._untidy = False
+        self._doubts_a_layout = False
         self._is_committing = False
         self._stage = Progress(mode, 0, None)
         self._segment_numbers = count(1)
@@ -165,6 +167,12 @@ class Driver:
         if self._progress:
             self._progress(Progress(stage, done, total))
 
+    def check_layouts(self, evidence: LayoutEvidence, consequence: str) -> None:
+        """Stop the run if the catalogue shows one of our layouts to be wrong."""
+        if not self.stop.requested and (error := evidence.verdict(consequence)):
+            self._doubts_a_layout = True
+            self.stop.fail(error)
+
     def note_incomplete(self, message: str) -> None:
         """Go on with the rest, and end with exit 1."""
         self._incomplete = readable(message)
@@ -205,6 +213,7 @@ class Driver:
             summary,
             catalogue_target=str(raised.release) if raised else None,
             moved_target=self.moved_target,
+            doubts_a_layout=self._doubts_a_layout,
             is_tree=is_tree(self.job.home),
             release_since=raised.since if raised and raised.run_id == self.info.run_id else None,
             gone=self.report.gone,

@@ -12,6 +12,7 @@ from levelshift.report.writing.oldest import GameVersions
 from levelshift.report.writing.tally import Tally
 from levelshift.report.writing.writer import ReportWriter
 from levelshift.results import PackageRow, Result
+from levelshift.run.layouts import LayoutEvidence
 from levelshift.run.options import Options
 from levelshift.run.tolerance import Tolerance
 from levelshift.stages.job import Job
@@ -42,6 +43,7 @@ class Report:
         """Whether some results could not be written, so that there will be no report."""
         self.gone = 0
         """Packages that have gone, where they are so many that a person must look."""
+        self.layouts = LayoutEvidence()
         self.remembered: DeepCache | None = None
         with stopping_on_io_error(self._cannot_write):
             self._tolerance = Tolerance(job.home, info, options, must_write=options.is_one_package)
@@ -64,6 +66,7 @@ class Report:
         """Take some packages' results. It stops the run once the failure budget is spent."""
         if self.remembered:
             self.remembered.remember([*results, *to_remember])
+        self.layouts.see(results)
         rows = [self._row_of(result) for result in results if result.is_package]
         files = [file for result in results for file in result.files]
         if self._tolerance.known:

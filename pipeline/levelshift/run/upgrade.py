@@ -14,6 +14,7 @@ from typing import Any
 
 from levelshift.run.discovery import Discovery
 from levelshift.run.driver import Driver
+from levelshift.run.layouts import LayoutEvidence
 from levelshift.run.queues import CommitQueue, Spool
 from levelshift.summary import Mode
 from levelshift.workers.batches import LostBatch
@@ -33,6 +34,8 @@ def upgrade(driver: Driver) -> None:
             destination.before_writing(driver.job, driver.stop)
         if tasks:
             _second_pass(driver, tasks)
+    # Only a check in full opens the levels, so what they say of our layouts is known only now.
+    driver.check_layouts(driver.report.layouts, "no upgrade to this target must be served")
     if driver.holds_lock:
         destination.after_writing(driver.job, driver.stop)
     if driver.has_upgraded_all:
@@ -42,15 +45,18 @@ def upgrade(driver: Driver) -> None:
 
 def _first_pass(driver: Driver, tasks: Spool[Any]) -> None:
     discovery = Discovery(driver)
+    unreported = LayoutEvidence()
     for survey in driver.workers.map(driver.destination.survey, discovery.next_batch):
         if isinstance(survey, LostBatch):  # its worker died or hung, or the run is stopping
             discovery.note_lost(survey)
             continue
         tasks.add(survey.second_pass)
+        unreported.see(task.result for task in survey.second_pass)
         driver.report.add(survey.results)
         driver.destination.note_survey(survey)
         discovery.note(survey)
     discovery.check_enough_packages()
+    driver.check_layouts(unreported.joined_with(driver.report.layouts), "nothing was changed")
 
 
 def _remove(driver: Driver) -> None:

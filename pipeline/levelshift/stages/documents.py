@@ -40,7 +40,7 @@ from levelshift.stages.preflight import (
     no_level,
     unsound_metadata,
 )
-from levelshift.stages.rows import census_rows, declared_row, merged, problem_row
+from levelshift.stages.rows import census_rows, declared_row, merged, noting_checksum, problem_row
 
 STEP_REASONS = (Reason.STEP_FAILED, Reason.VERIFY_FAILED)
 """The reasons that blame one of our steps, and say nothing against the package."""
@@ -122,13 +122,13 @@ class DocumentMigrator:
         try:
             data = self._read(level.metadata)
         except PackageError as problem:
-            return self._level_without_card(level, level.metadata, Metadata(None, None, problem))
+            return self._level_without_card(level, level.metadata, b"", Metadata(None, None, problem))
         metadata = read_metadata(data, level.metadata.codec, self._target)
         card = metadata.card
         if card is None:
-            return self._level_without_card(level, level.metadata, metadata)
+            return self._level_without_card(level, level.metadata, data, metadata)
         verdict = judge(level, metadata.generation, card.claim, self._target)
-        metadata_row = verdict.rows[0]
+        metadata_row = noting_checksum(verdict.rows, level.metadata, data)[0]
         # Nobody checked a protected level, so it keeps its claim.
         claim = card.claim if level.protected else self._target.required
         of_metadata = DocumentsResult((metadata_row,), problem=verdict.problem, card=card, claim=claim)
@@ -145,11 +145,11 @@ class DocumentMigrator:
         return _joined(_joined(of_metadata, content), replace(upgraded, rows=()))
 
     def _level_without_card(
-        self, level: LevelDocuments, document: Document, metadata: Metadata
+        self, level: LevelDocuments, document: Document, data: bytes, metadata: Metadata
     ) -> DocumentsResult:
         verdict = unsound_metadata(document, metadata, self._target)
         assert verdict.problem is not None
-        of_metadata = self._with_problem(verdict.rows, verdict.problem)
+        of_metadata = self._with_problem(noting_checksum(verdict.rows, document, data), verdict.problem)
         return _joined(of_metadata, self._level_content(level, NO_GENERATION))
 
     def _level_content(self, level: LevelDocuments, claim: int) -> DocumentsResult:
@@ -194,7 +194,7 @@ class DocumentMigrator:
         target = self._target
         deep = self._job.deep
         upgraded = upgrade_document(data, document.codec, document.domain, target, claim=claim, deep=deep)
-        rows = census_rows(document, upgraded.census, target)
+        rows = noting_checksum(census_rows(document, upgraded.census, target), document, data)
         if problem := upgraded.census.problem:
             return self._with_problem(rows, problem.in_document(document.name))
         if upgraded.data is not None and len(upgraded.data) > document.limit:

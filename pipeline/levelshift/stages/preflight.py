@@ -44,7 +44,7 @@ from levelshift.stages.discover import (
     search_folder,
 )
 from levelshift.stages.job import Job
-from levelshift.stages.rows import census_rows, declared_row, problem_row, root_row
+from levelshift.stages.rows import census_rows, declared_row, noting_checksum, problem_row, root_row
 
 
 class PreflightResult(Struct, frozen=True, gc=False):
@@ -222,12 +222,12 @@ def _judge_level(store: Store, level: LevelDocuments, target: Target) -> tuple[C
         if verdict.partition is Partition.REFUSE:
             later = read_metadata(data, level.metadata.codec, target.newest).card
             verdict = replace(verdict, later_claim=later.claim if later else None)
-        return None, verdict
+        return None, replace(verdict, rows=noting_checksum(verdict.rows, level.metadata, data))
     verdict = judge(level, metadata.generation, metadata.card.claim, target)
     # A tar is read only as far as its metadata, so its level may yet come.
     if level.level is None and not (isinstance(store, Tar) and not store.complete):
         verdict = Judgement(verdict.partition, verdict.rows[:1], verdict.problem or no_level(level.metadata))
-    return metadata.card, verdict
+    return metadata.card, replace(verdict, rows=noting_checksum(verdict.rows, level.metadata, data))
 
 
 def _judge_root(store: Store, document: Document, target: Target) -> Judgement:
@@ -238,7 +238,7 @@ def _judge_root(store: Store, document: Document, target: Target) -> Judgement:
         rows = (problem_row(document, None, problem, target),)
         return Judgement(Partition.UNREADABLE, rows, problem.in_document(document.name))
     census = take_census(data, document.codec, document.domain, target)
-    found = census_rows(document, census, target)
+    found = noting_checksum(census_rows(document, census, target), document, data)
     if census.problem:
         return Judgement(_partition_of(census.problem), found, census.problem.in_document(document.name))
     return Judgement(Partition.MIGRATE if census.outdated else Partition.CURRENT, found)

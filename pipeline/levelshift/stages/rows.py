@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from levelshift.catalogue.layout import Document, LevelDocuments
+from levelshift.encoding import BLOB
+from levelshift.encoding.blob.format import has_checksum
 from levelshift.engine import Census, Target
 from levelshift.problems import PackageError
 from levelshift.reasons import explain
@@ -54,6 +56,18 @@ def census_rows(document: Document, census: Census, target: Target) -> tuple[Dom
         )
         for kind, count in census.counts.items()
     )
+
+
+def noting_checksum(rows: tuple[DomainRow, ...], document: Document, data: bytes) -> tuple[DomainRow, ...]:
+    """The rows that were read from a document, marked if it is a blob that has a checksum."""
+    if document.codec is not BLOB or not has_checksum(data):
+        return rows
+    return tuple(replace(row, has_checksum=row.basis is Basis.READ) for row in rows)
+
+
+def as_our_own(rows: Iterable[DomainRow]) -> tuple[DomainRow, ...]:
+    """The rows of a copy that we migrated, whose blobs say nothing of how the game writes them."""
+    return tuple(replace(row, has_checksum=False) for row in rows)
 
 
 def merged(rows: Iterable[DomainRow]) -> tuple[DomainRow, ...]:

@@ -25,7 +25,7 @@ from levelshift.stages.job import Job
 from levelshift.stages.migrate import migrate
 from levelshift.stages.plan import Edit, Leave, Plan, Rewrite
 from levelshift.stages.preflight import preflight
-from levelshift.stages.rows import merged
+from levelshift.stages.rows import as_our_own, merged
 
 DEEP_ONLY = " deep"
 """The end of `made_for` where only a check in full sees that a package is old."""
@@ -298,6 +298,6 @@ def _up_to_date(tree: Tree, plan: Plan, changes: ItemChanges) -> Result:
             replace(row, from_generation=row.to_generation) if row.domain_outcome is Outcome.PENDING else row
             for row in result.domains
         )
-        result = replace(result, domains=merged(rows), losses=(), partition=Partition.CURRENT)
+        result = replace(result, domains=merged(as_our_own(rows)), losses=(), partition=Partition.CURRENT)
         result = plan.afterwards or result.with_claim(plan.claim).written(Outcome.CURRENT, plan.claim)
     return result.with_stamp(stamp_of(changes.staying.values())) if tree.job.deep else result

@@ -36,6 +36,7 @@ from levelshift.stages.discover import (
 )
 from levelshift.stages.job import Job
 from levelshift.stages.preflight import finds_a_package, preflight
+from levelshift.stages.rows import as_our_own
 
 
 class NameRole(Enum):
@@ -254,7 +255,8 @@ def _survey_copy(
     if package and name.remembered and name.remembered == stamp_of(copies):
         survey.remembered.append(name)
         return True
-    if package and any(copy.made_for for copy in copies):
+    is_migrated = any(copy.made_for for copy in copies)
+    if package and is_migrated:
         # Its row is that of the copy, as a second night's row is that of the upgraded package.
         preflighted = preflight(job.in_copy, discover_package(job.in_copy, package.found))
     else:
@@ -262,6 +264,8 @@ def _survey_copy(
     if preflighted is None:
         return not any(copy.package for copy in copies)
     result = preflighted.result
+    if is_migrated:
+        result = replace(result, domains=as_our_own(result.domains))
     is_undecided = preflighted.must_open or result.outcome is Outcome.PENDING
     if is_undecided or any(copy.package != os.fsencode(item.path) for copy in copies):
         return False

@@ -54,6 +54,11 @@ def unwrap(data: bytes) -> memoryview:
     return payload
 
 
+def has_checksum(data: bytes) -> bool:
+    """Whether a document's header asks for its hash to be checked, as the game's own files do."""
+    return len(data) >= _HEADER.size and bool(_HEADER.unpack_from(data)[2] & _HASHED)
+
+
 def bad_blob(cause: str) -> DamagedError:
     """The problem of bytes that the game would refuse or misread."""
     return DamagedError(Reason.BAD_BLOB, f"not a valid blob: {cause}")

@@ -132,7 +132,7 @@ class Tally:
     def _add_rows(self, rows: Sequence[DomainRow], count: int) -> None:
         keys = set()
         for row in rows:
-            key = replace(row, encoding=None, envelopes=0)
+            key = replace(row, encoding=None, envelopes=0, has_checksum=False)
             if key not in self._envelopes and len(self._envelopes) >= _MOST_DOMAIN_LINES:
                 key = replace(key, from_generation=None)
             self._envelopes[key] += row.envelopes * count
