@@ -107,7 +107,7 @@ FAILING = {
     "utf-16": (metadata_saved_as(lambda data: data.decode().encode("utf-16")), "saved as UTF-16"),
     "sixty": (
         level_with(lambda level: level["v"]["settings"]["v"].update(fps="sixty")),
-        'level.json has a value that the game cannot read: /settings/fps is "sixty"',
+        'level.json has a value that the game would misread or reject: /settings/fps is "sixty"',
     ),
     "cut-blob": (
         without("level.json") | {"level.blob": vector("level/small.g1.blob")[:-9]},
@@ -168,7 +168,7 @@ def test_an_error_of_the_system_names_no_path_of_the_server(catalogue, monkeypat
 def test_missing_media_is_named(catalogue):
     path = catalogue.add("a", level_files(level="../content/full.g1.json"))
     (package,) = levelshift.check(path).packages
-    assert (package.verdict, package.notes) == ("passes", ("missing_media",))
+    assert package.verdict == "passes" and "missing_media" in package.notes
     name = re.search(r'such as "(.*?)"', package.sentences[1])[1]
     assert json.dumps(name, ensure_ascii=False).encode() in vector("content/full.g1.json")
 

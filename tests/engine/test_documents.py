@@ -178,14 +178,27 @@ def test_deep_gives_the_place_where_a_blobs_objects_end_early():
 
 
 @pytest.mark.parametrize("codec", [JSON, BLOB], ids=["json", "blob"])
-def test_own_files(codec):
-    sources = [v1.ResourceKey(uri_type=kind, uri=f"{kind}.ogg") for kind in range(5)]
-    many = [v1.ResourceKey(uri_type=1, uri=str(number)) for number in range(5000)]
-    audios = (v1.AudioResource(src=(*sources, None, *sources)), v1.AudioResource(auid=1, src=tuple(many)))
+def test_only_the_media_that_needs_the_package_is_listed_up_to_a_limit(codec):
+    def sound(number, *kinds):
+        return v1.AudioResource(
+            auid=number, src=tuple(v1.ResourceKey(uri_type=k, uri=f"{k}.ogg") for k in kinds)
+        )
+
+    many = v1.AudioResource(auid=-5, src=tuple(v1.ResourceKey(uri_type=1, uri=str(n)) for n in range(5000)))
+    audios = (
+        sound(-1, 0, 1, 2, 1),
+        sound(-2, 1, 3),
+        sound(-3, 2, 4),
+        many,
+        v1.AudioResource(auid=-4, src=(None,)),
+    )
     data = codec.encode(v1.LevelResources(audios=audios))
-    files = migrate(data, codec, "LevelResources", target(3), deep=True).own_files
-    assert (files[:2], len(files)) == (("1.ogg", "0"), 4096)
-    assert migrate(data, codec, "LevelResources", target(3)).own_files == ()
+    media = migrate(data, codec, "LevelResources", target(3), deep=True).findings.media
+    assert [(each.id, each.paths, each.path_elsewhere) for each in media] == [
+        (-1, ("1.ogg",), "2.ogg"),
+        (-4, (), ""),
+    ]
+    assert migrate(data, codec, "LevelResources", target(3)).findings.media == ()
 
 
 def test_a_blobs_count_is_checked_before_anything_is_allocated():

@@ -65,7 +65,7 @@ def test_the_strict_types_agree_with_the_general_reader(monkeypatch):
 
     def answers():
         found = [upgrade_document(data, JSON, "Level", target(3), deep=True) for data in texts]
-        return [(each.census.counts, each.own_files, said(each.census.problem)) for each in found]
+        return [(each.census.counts, each.findings, said(each.census.problem)) for each in found]
 
     quick = answers()
     monkeypatch.setattr(JsonChecker, "_is_strict", lambda *_: False)

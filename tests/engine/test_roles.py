@@ -142,7 +142,8 @@ def test_the_deep_check_finds_a_levels_files_under_new_names(tmp_path, codec):
     sources = (v1.ResourceKey(uri_type=1, uri="song.ogg"), v1.ResourceKey(uri_type=2, uri="elsewhere.ogg"))
     old = codec.encode(v1.LevelResources(audios=(v1.AudioResource(src=sources),)))
     new = migrate(old, codec, "LevelResources", to).data
-    assert migrate(new, codec, "LevelResources", to, deep=True).own_files == ("song.ogg",)
+    (song,) = migrate(new, codec, "LevelResources", to, deep=True).findings.media
+    assert (song.paths, song.path_elsewhere) == (("song.ogg",), "elsewhere.ogg")
 
 
 RENAMED_KEY = """

@@ -40,7 +40,7 @@ def test_absent_scaffold_slots_take_defaults_and_null_ones_stay_null():
 
 
 def test_an_envelope_with_nothing_to_migrate_keeps_its_bytes():
-    untouched = b'{ "v": {"tracks" : [1.10, 1e400]},\r\n "g": 1 }'
+    untouched = b'{ "v": {"tracks" : [{"spd": 1.10, "vlm": 1e400}]},\r\n "g": 1 }'
     data = b'{"g":1,"v":{"audio":%s,"settings":{"g":0,"v":{},"by":"me"}}}' % untouched
     new = engine.migrate(data, JSON, "Level", target()).data
     assert untouched in new

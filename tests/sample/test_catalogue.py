@@ -48,8 +48,9 @@ def test_a_level_uses_every_model_and_has_its_files(seed):
     assert compare(text["level.json"], JSON, binary["level.blob"], BLOB, "Level", target()) == []
     declared = {name for domain in target().level_domains for name in models_in(target().shapes[domain])}
     assert set(models_of(decoded(text["level.json"], JSON, "Level", target()))) == declared
-    own_files = migrate(text["level.json"], JSON, "Level", target(), deep=True).own_files
-    assert set(own_files) == {"audio.ogg", "logo.png"} < text.keys()
+    findings = migrate(text["level.json"], JSON, "Level", target(), deep=True).findings
+    assert findings.flaws == ()
+    assert {path for each in findings.media for path in each.paths} == {"audio.ogg", "logo.png"} < text.keys()
 
 
 def test_metadata_is_of_real_size():

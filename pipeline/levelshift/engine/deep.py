@@ -1,85 +1,138 @@
-"""The deep check: every member of every envelope, read as the game would read it."""
+"""The deep check: every member of every envelope, read as the game would read it, and then the whole."""
 
+from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 
 from levelshift.encoding import JSON, Codec
 from levelshift.encoding.json.reader import JsonReader
 from levelshift.encoding.json.strict import JsonChecker
 from levelshift.encoding.json.text import check_text
-from levelshift.encoding.records import (
-    MemberRole,
-    Record,
-    Snapshot,
-    children_of,
-    in_role,
-    members_of,
-    per_record,
-)
+from levelshift.encoding.records import MemberRole, Record, Snapshot, in_role, members_of, per_record
 from levelshift.encoding.values import Envelope, Item
 from levelshift.encoding.wire import ListOf, records_in
 from levelshift.engine.census import Census
+from levelshift.engine.ids.flaws import Flaw, FlawFinder, FlawKind
+from levelshift.engine.ids.inventory import Id, Inventory, as_id, envelopes_in
+from levelshift.engine.ids.marks import SPACES
 from levelshift.engine.target import Target
 from levelshift.problems import PackageError
 from levelshift.results import readable
 
 MAX_OWN_FILES = 4096
-"""The most paths that are returned, which is as many as an archive can have entries."""
+"""The most paths that are looked for, which is as many as an archive can have entries."""
+MOST_FLAWS_OF_A_KIND = 3
 
 _LONGEST_PATH = 4096
+# The kinds of source that can fail. A URL, or a file that comes with the game, is taken to be there.
+_UNDEFINED = 0
 _IN_THE_PACKAGE = 1
-"""The kind of source whose path is that of a file in the package."""
+_ON_THE_AUTHORS_DISK = 2
 
 
-def check_members(
-    data: bytes, root: Envelope, codec: Codec, target: Target, census: Census
-) -> tuple[str, ...]:
-    """Check every member of a document, and return the paths of the files that it names as its own.
+class MediaResource(Struct, frozen=True):
+    """A texture, font or sound that a player has only if one of its `paths` is in the package."""
+
+    noun: str
+    id: Id
+    paths: tuple[str, ...]
+    path_elsewhere: str = ""
+    """Where its author has it, if a source says so."""
+
+
+class DeepFindings(Struct, frozen=True):
+    """What the deep check finds in a document that the game opens."""
+
+    media: tuple[MediaResource, ...] = ()
+    flaws: tuple[Flaw, ...] = ()
+    """The first few of each kind."""
+
+
+def check_members(data: bytes, root: Envelope, codec: Codec, target: Target, census: Census) -> DeepFindings:
+    """Check every member of a document, and then its ids and references.
 
     Damage is not raised, but goes to the census.
     """
     checker = JsonChecker(data) if codec is JSON else None
-    files: dict[str, None] = {}
-    envelope = root
+    inventory = Inventory()
+    media: list[MediaResource] = []
+    envelopes = {}
     location = ""
     try:
-        for location, envelope in _envelopes(root, "", codec, target):  # noqa: B007 (the handler needs both)
+        for location, envelope in envelopes_in(root, "", codec, target):
+            envelopes[location] = envelope
             snapshot = target.snapshot_for(envelope)
             value = checker.snapshot(envelope, snapshot) if checker else codec.decode(envelope, snapshot)
-            files |= dict.fromkeys(_own_files(value))
+            inventory.add(envelope, value, location)
+            if inventory.damage:
+                raise inventory.damage
+            media += _media(value)
+        finder = FlawFinder(inventory, is_whole=root.domain == "Level")
+        flaws = tuple(_first_few(finder.flaws()))
+        if finder.damage:
+            location = finder.damage.problem.envelope
+            raise finder.damage
     except PackageError as problem:
         if codec is JSON:
             check_text(data)  # a fault of the text is the document's, wherever the check first met it
-        census.blame(envelope, problem.in_envelope(location), target)
-        return ()
-    return tuple(islice(files, MAX_OWN_FILES))
+        census.blame(envelopes[location], problem.in_envelope(location), target)
+        return DeepFindings()
+    return DeepFindings(tuple(_within_the_limit(media)), flaws)
 
 
-def _envelopes(
-    envelope: Envelope, location: str, codec: Codec, target: Target
-) -> Iterator[tuple[str, Envelope]]:
-    """An envelope and all those inside it, each with its location."""
-    yield location, envelope
-    snapshot = target.snapshot_for(envelope)
-    for place, child in codec.nested(envelope, snapshot) if children_of(snapshot) else ():
-        assert isinstance(child, Envelope)
-        yield from _envelopes(child, location + place, codec, target)
+def _first_few(flaws: Iterator[Flaw]) -> Iterator[Flaw]:
+    counts: Counter[FlawKind] = Counter()
+    for flaw in flaws:
+        counts[flaw.kind] += 1
+        if counts[flaw.kind] <= MOST_FLAWS_OF_A_KIND:
+            yield flaw
 
 
-def _own_files(value: Snapshot) -> Iterator[str]:
-    """The paths in the package at which one envelope's textures, fonts and sounds say that they are."""
+def _within_the_limit(media: list[MediaResource]) -> Iterator[MediaResource]:
+    """The resources whose paths can all be looked for. One that is left out is not called missing."""
+    room = MAX_OWN_FILES
+    for resource in media:
+        needed = len(resource.paths) or 1
+        if needed <= room:
+            room -= needed
+            yield resource
+
+
+def _media(value: Snapshot) -> Iterator[MediaResource]:
+    """One envelope's textures, fonts and sounds, except those that can be had without the package."""
     for name in _file_members(type(value)):
         resources = getattr(value, name)
         if isinstance(resources, Raw):
             resources = JsonReader().value(members_of(type(value))[name].wire, resources, "", whole=True)
         for item in resources or ():
             resource = item.value if isinstance(item, Item) else item
-            for source in in_role(resource, MemberRole.SOURCES) or ():
-                path = in_role(source, MemberRole.SOURCE_PATH)
-                if path and in_role(source, MemberRole.SOURCE_KIND) == _IN_THE_PACKAGE:
-                    yield readable(path[:_LONGEST_PATH])
+            if MemberRole.SOURCES in getattr(resource, "__roles__", ()) and (
+                found := _media_resource(resource)
+            ):
+                yield found
+
+
+def _media_resource(resource: Record) -> MediaResource | None:
+    paths: dict[str, None] = {}
+    elsewhere = ""
+    for source in filter(None, in_role(resource, MemberRole.SOURCES) or ()):
+        if not {MemberRole.SOURCE_KIND, MemberRole.SOURCE_PATH} <= source.__roles__.keys():
+            return None  # a generation has dropped the roles, so nothing is known of this source
+        kind = in_role(source, MemberRole.SOURCE_KIND)
+        path = in_role(source, MemberRole.SOURCE_PATH)
+        if not path or kind == _UNDEFINED:
+            continue
+        if kind == _IN_THE_PACKAGE:
+            paths[readable(path[:_LONGEST_PATH])] = None
+        elif kind == _ON_THE_AUTHORS_DISK:
+            elsewhere = elsewhere or readable(path[:_LONGEST_PATH])
+        else:
+            return None
+    for space in SPACES:
+        if space.id in resource.__roles__:
+            return MediaResource(space.noun, as_id(in_role(resource, space.id)), tuple(paths), elsewhere)
+    return MediaResource("resource", "", tuple(paths), elsewhere)
 
 
 @per_record

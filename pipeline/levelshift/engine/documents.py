@@ -17,7 +17,8 @@ from levelshift.encoding.values import Envelope, Item
 from levelshift.encoding.wire import Children
 from levelshift.engine.census import Census, open_and_count
 from levelshift.engine.compiled.shortcuts import shortcuts_for
-from levelshift.engine.deep import check_members
+from levelshift.engine.deep import DeepFindings, check_members
+from levelshift.engine.ids.preservation import DocumentVersions, check_ids, may_change_ids
 from levelshift.engine.losses import LossLedger, LossOrigin
 from levelshift.engine.metadata import read_metadata
 from levelshift.engine.read_back import read_back_document
@@ -35,8 +36,8 @@ class DocumentUpgrade(Struct, frozen=True):
     data: bytes | None = None
     """The verified new bytes. None if there is nothing to change, or a problem."""
     losses: tuple[Loss, ...] = ()
-    own_files: tuple[str, ...] = ()
-    """Under `deep`: the paths inside the package that the document names as its own media."""
+    findings: DeepFindings = DeepFindings()
+    """Under `deep`: the media and the flaws of the document as it was found."""
 
 
 def upgrade_document(
@@ -69,19 +70,24 @@ def _upgrade(
     census, root = open_and_count(data, codec, domain, target)
     if census.problem or root is None:
         return DocumentUpgrade(census)
+    findings = DeepFindings()
     try:
-        own_files = check_members(data, root, codec, target, census) if deep else ()
+        if deep:
+            findings = check_members(data, root, codec, target, census)
         if census.problem or not (census.outdated or claim is not None):
-            return DocumentUpgrade(census, own_files=own_files)
+            return DocumentUpgrade(census, findings=findings)
         # A migration opens only what it changes, but no new card may be one that the game misreads.
         if domain == "LevelMeta" and (damage := read_metadata(data, codec, target).problem):
             raise damage
-        return DocumentUpgrade(census, *rewrite(root, codec, target, claim), own_files)
+        new, losses = rewrite(root, codec, target, claim)
+        if may_change_ids(census, target):
+            check_ids([DocumentVersions(domain, codec, data, new)], target, is_whole=domain == "Level")
+        return DocumentUpgrade(census, new, losses, findings)
     except PackageError as problem:
         census.blame(root, problem, target)
     except SYNTAX_ERRORS as error:
         census.blame(root, diagnose(data, error), target)
-    return DocumentUpgrade(census)
+    return DocumentUpgrade(census, findings=findings)
 
 
 @contextmanager

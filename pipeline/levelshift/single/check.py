@@ -158,9 +158,7 @@ def _examine(job: Job, name: str, path: str) -> Examination:
         return Examination(path, result)
     names = list_folder(path).documents if result.container is Container.FOLDER else ()
     names_with_capitals = tuple(name for name in sorted(names) if name != name.lower())
-    return Examination(
-        path, result, missing_media=findings.missing_media, names_with_capitals=names_with_capitals
-    )
+    return Examination(path, result, gaps=findings.gaps, names_with_capitals=names_with_capitals)
 
 
 def _examine_encrypted(job: Job, path: str, result: Result) -> Examination:

@@ -11,11 +11,12 @@ from pathlib import PurePath
 from msgspec import Struct
 from msgspec.structs import replace
 
-from levelshift.catalogue.store import shortened
 from levelshift.engine import Target
 from levelshift.problems import Problem, Reason
 from levelshift.report.writing.oldest import rejected_on_import
 from levelshift.results import Container, Kind, Note, Outcome, Result, printable, readable
+from levelshift.single.gap_sentences import gap_sentences
+from levelshift.stages.content import ContentGaps
 
 
 class Examination(Struct, frozen=True):
@@ -26,8 +27,8 @@ class Examination(Struct, frozen=True):
     result: Result
     needs_password: bool = False
     """The whole archive is encrypted in a way that the game's importer opens."""
-    missing_media: tuple[str, ...] = ()
-    """The first few files that the level names and the package lacks."""
+    gaps: ContentGaps = ContentGaps()
+    """What will be missing when the game opens it."""
     names_with_capitals: tuple[str, ...] = ()
     """A folder's documents that only a file system which ignores letter case finds."""
 
@@ -59,8 +60,11 @@ _SAVE = "Save your work again in the game's editor, and send a new export."
 _BY_REASON = {
     Reason.BAD_JSON: "{file} is {detail}. " + _UNDO_EDIT,
     Reason.BAD_BLOB: "{file} is damaged or incomplete. " + _SAVE,
-    Reason.BAD_VALUE: "{file} has a value that the game cannot read: {detail}. " + _UNDO_EDIT,
-    Reason.NO_GENERATION: '{file} lacks a format number, "g", that the game needs: {detail}. ' + _UNDO_EDIT,
+    Reason.BAD_VALUE: "{file} has a value that the game would misread or reject: {detail}. " + _UNDO_EDIT,
+    Reason.NO_GENERATION: (
+        'In {file}, a format number, "g", is missing or is not written as a plain whole number: {detail}. '
+        + _UNDO_EDIT
+    ),
     Reason.NO_SNAPSHOT: '{file} has a format number, "g", that no version of the game writes. ' + _UNDO_EDIT,
     Reason.VALUE_BEFORE_GENERATION: (
         'In {file}, a "v" stands before its "g", so the game would misread that part. A tool that reorders '
@@ -187,6 +191,8 @@ def _damage(problem: Problem, file: str) -> str:
     if problem.pointer.startswith("/"):
         # To an author the document is one tree, so the two places make one path.
         detail = f"{problem.envelope}{problem.pointer} {problem.detail}"
+    elif problem.reason is Reason.NO_GENERATION and problem.envelope:
+        detail = f"the one at {problem.envelope}"
     else:
         detail = replace(problem, document="").message
     return _BY_REASON[problem.reason].format(file=file or "It", detail=detail)
@@ -208,9 +214,7 @@ def _remarks(examination: Examination) -> Iterator[str]:
         yield "The archive has a password, so what is in it was not checked. Players need the password."
     elif Note.LEVEL_UNVERIFIED in notes:
         yield "The level has a password, so its content was not checked. Players need the password."
-    if Note.MISSING_MEDIA in notes:
-        names = ", ".join(f'"{shortened(name)}"' for name in examination.missing_media)
-        yield f"The level uses files that are not included, such as {names}. Add them, and export it again."
+    yield from gap_sentences(examination.gaps, examination.result.kind)
     for name in examination.names_with_capitals:
         yield f"On some systems the game will not find {name}. Rename it to {name.lower()}."
     for note in notes:

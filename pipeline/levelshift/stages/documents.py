@@ -1,37 +1,48 @@
 """Migrating a package's documents, in the order of writing, and joining what comes of each."""
 
-import os
 import posixpath
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import reduce
-from itertools import islice
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from levelshift.catalogue.layout import Document, LevelDocuments, PackageLayout
+from levelshift.catalogue.layout import LIBRARY, Document, LevelDocuments, PackageLayout
 from levelshift.catalogue.opening import OpenPackage, read_document
-from levelshift.catalogue.store import Store, too_large
+from levelshift.catalogue.store import too_large
 from levelshift.engine import (
+    DocumentUpgrade,
+    DocumentVersions,
     Metadata,
+    check_ids,
+    entry_id,
     exported_generation,
     graver,
     losses_of_package,
+    may_change_ids,
     read_metadata,
     take_census,
     upgrade_document,
 )
-from levelshift.problems import NewerGenerationError, PackageError, Problem, Reason
+from levelshift.problems import FailedError, NewerGenerationError, PackageError, Problem, Reason
 from levelshift.reasons import explain
 from levelshift.results import (
     NO_GENERATION,
     Card,
-    Container,
     DomainRow,
     Kind,
     Loss,
     Outcome,
     readable,
+)
+from levelshift.stages.content import (
+    ContentGaps,
+    MisnamedEntry,
+    entries_named_otherwise,
+    gaps_in_document,
+    guid_in_name,
+    misnamed,
 )
 from levelshift.stages.job import Job
 from levelshift.stages.plan import Edit
@@ -45,7 +56,7 @@ from levelshift.stages.rows import census_rows, declared_row, merged, noting_che
 STEP_REASONS = (Reason.STEP_FAILED, Reason.VERIFY_FAILED)
 """The reasons that blame one of our steps, and say nothing against the package."""
 
-_MOST_MISSING = 5
+_MANIFEST = "ResourceCollection"
 
 
 class DocumentsResult(Struct, frozen=True):
@@ -60,6 +71,9 @@ class DocumentsResult(Struct, frozen=True):
     """Once the edits are written."""
     rows_afterwards: tuple[DomainRow, ...] = ()
     """Under `deep`: the rows that it will then have."""
+    gaps: ContentGaps = ContentGaps()
+    gaps_afterwards: ContentGaps = ContentGaps()
+    """Under `deep`: what is missing from it now, and what will be then."""
 
 
 class Findings(Struct):
@@ -70,8 +84,7 @@ class Findings(Struct):
     layout: PackageLayout | None = None
     contents: dict[Document, bytes | Problem] = {}
     """Each document that was read: its bytes, or why they cannot be had."""
-    missing_media: tuple[str, ...] = ()
-    """The first few files that a level names and the package lacks."""
+    gaps: ContentGaps = ContentGaps()
     game_problem: tuple[Outcome, Problem] | None = None
     """The first problem that the game would have too. The plan has only one, which may be ours."""
     ran_out_of_memory: bool = False
@@ -94,6 +107,8 @@ class DocumentMigrator:
         self._store = opened.store
         self._layout = opened.layout
         self._findings = findings
+        self._with_changed_ids: set[str] = set()
+        """The names of the documents whose migration may have changed an id or a reference."""
 
     def migrate_all(self) -> DocumentsResult:
         """Migrate every document. A problem in one does not end this, so that no refusal is hidden."""
@@ -101,10 +116,37 @@ class DocumentMigrator:
         whole = reduce(_joined, self._contents(), DocumentsResult())
         # The manifest decides the partition, so it is written last.
         if manifest and self._layout.kind is Kind.PROFILE:
-            return _joined(whole, self._profile_manifest(manifest, bool(whole.edits)))
-        if manifest:
-            return _joined(whole, self._document(manifest))
+            whole = _joined(whole, self._profile_manifest(manifest, bool(whole.edits)))
+        elif manifest:
+            whole = _joined(whole, self._document(manifest))
+        if self._with_changed_ids and not whole.problem:
+            return _joined(whole, self._check_collections(whole.edits))
         return whole
+
+    def _check_collections(self, edits: tuple[Edit, ...]) -> DocumentsResult:
+        """Check the references from one file of a collection to another, which no one document shows."""
+        by_name = {edit.name: edit for edit in edits}
+        collections = defaultdict(list)
+        for document in self._layout.every_document:
+            if document.domain == _MANIFEST:
+                collections[posixpath.dirname(document.name)].append(document)
+            elif document.domain in LIBRARY.values():
+                collections[posixpath.dirname(posixpath.dirname(document.name))].append(document)
+        for documents in collections.values():
+            has_manifest = any(document.domain == _MANIFEST for document in documents)
+            if has_manifest and any(document.name in self._with_changed_ids for document in documents):
+                try:
+                    versions = [self._versions(each, by_name.get(each.name)) for each in documents]
+                    check_ids(versions, self._target, is_whole=True)
+                except PackageError as problem:
+                    return self._with_problem((), problem)
+        return DocumentsResult()
+
+    def _versions(self, document: Document, edit: Edit | None) -> DocumentVersions:
+        if edit:
+            return DocumentVersions(document.domain, document.codec, edit.old, edit.new)
+        data = self._read(document)
+        return DocumentVersions(document.domain, document.codec, data, data)
 
     def _contents(self) -> Iterator[DocumentsResult]:
         layout = self._layout
@@ -196,23 +238,58 @@ class DocumentMigrator:
         upgraded = upgrade_document(data, document.codec, document.domain, target, claim=claim, deep=deep)
         rows = noting_checksum(census_rows(document, upgraded.census, target), document, data)
         if problem := upgraded.census.problem:
-            return self._with_problem(rows, problem.in_document(document.name))
-        if upgraded.data is not None and len(upgraded.data) > document.limit:
+            gaps = gaps_in_document(self._store, document, upgraded.findings)
+            return replace(self._with_problem(rows, problem.in_document(document.name)), gaps=gaps)
+        gaps = self._gaps(document, data, upgraded)
+        if upgraded.data is None:
+            return DocumentsResult(rows, rows_afterwards=rows, gaps=gaps, gaps_afterwards=gaps)
+        if len(upgraded.data) > document.limit:
             # This is no problem of the game's, which reads the document as it is.
             outgrown = too_large(document.limit, once_migrated=True)
-            return DocumentsResult(rows, problem=outgrown.in_document(document.name))
-        if document.domain == "Level" and not self._findings.missing_media:
-            missing = (name for name in upgraded.own_files if not _has_file(self._store, document, name))
-            self._findings.missing_media = tuple(islice(missing, _MOST_MISSING))
-        if upgraded.data is None:
-            return DocumentsResult(rows, rows_afterwards=rows)
+            return DocumentsResult(rows, problem=outgrown.in_document(document.name), gaps=gaps)
+        if may_change_ids(upgraded.census, target):
+            self._with_changed_ids.add(document.name)
+            if problem := self._lost_name(document, data, upgraded.data):
+                return DocumentsResult(rows, problem=problem.in_document(document.name), gaps=gaps)
         losses = tuple(replace(loss, document=readable(document.name)) for loss in upgraded.losses)
-        rows_afterwards: tuple[DomainRow, ...] = ()
-        if deep:
-            census = take_census(upgraded.data, document.codec, document.domain, target)
-            rows_afterwards = census_rows(document, census, target)
-        edit = Edit(document.name, data, upgraded.data)
-        return DocumentsResult(rows, (edit,), losses, rows_afterwards=rows_afterwards)
+        result = DocumentsResult(rows, (Edit(document.name, data, upgraded.data),), losses, gaps=gaps)
+        return self._with_afterwards(result, document, upgraded.data) if deep else result
+
+    def _with_afterwards(self, result: DocumentsResult, document: Document, new: bytes) -> DocumentsResult:
+        """Add what a check in full will say of a document once it is written."""
+        target = self._target
+        if result.gaps.notes or document.name in self._with_changed_ids:
+            again = upgrade_document(new, document.codec, document.domain, target, deep=True)
+            census = again.census
+            gaps = ContentGaps() if census.problem else self._gaps(document, new, again)
+        else:
+            census = take_census(new, document.codec, document.domain, target)
+            gaps = result.gaps
+        return replace(result, rows_afterwards=census_rows(document, census, target), gaps_afterwards=gaps)
+
+    def _gaps(self, document: Document, data: bytes, upgraded: DocumentUpgrade) -> ContentGaps:
+        """What is missing from a document that the game opens. Only a check in full looks."""
+        if not self._job.deep:
+            return ContentGaps()
+        gaps = gaps_in_document(self._store, document, upgraded.findings)
+        if self._layout.kind is not Kind.COLLECTION:
+            return gaps
+        if document.domain == _MANIFEST:
+            return gaps.joined(entries_named_otherwise(self._store, document))
+        inside = entry_id(data, document.codec, document.domain, self._target)
+        if inside in (None, guid_in_name(document)):
+            return gaps
+        return gaps.joined(misnamed(MisnamedEntry(readable(document.name), str(inside))))
+
+    def _lost_name(self, document: Document, old: bytes, new: bytes) -> PackageError | None:
+        """The problem of a library file whose id was its name, and would no longer be."""
+        if document.domain not in LIBRARY.values():
+            return None
+        before, after = (entry_id(data, document.codec, document.domain, self._target) for data in (old, new))
+        if before != guid_in_name(document) or after in (None, before):
+            return None
+        detail = f"after the migration, its id is {after}, and the game skips a file that has another name"
+        return FailedError(Reason.STEP_FAILED, detail)
 
     def _read(self, document: Document) -> bytes:
         try:
@@ -236,17 +313,6 @@ class DocumentMigrator:
         return DocumentsResult(rows, problem=problem)
 
 
-def _has_file(store: Store, level: Document, name: str) -> bool:
-    """Whether the package has a file that a level names. Nothing outside the package is looked at."""
-    relative = posixpath.normpath(name)
-    if relative.startswith(("/", "../")) or "\0" in relative:
-        return False
-    inside = posixpath.join(posixpath.dirname(level.name), relative)
-    if store.container is Container.FOLDER:
-        return os.path.lexists(f"{store.path}/{inside}")
-    return inside in store.names
-
-
 def _joined(first: DocumentsResult, second: DocumentsResult) -> DocumentsResult:
     problem = graver(first.problem, second.problem) if second.problem else first.problem
     losses = first.losses
@@ -260,6 +326,8 @@ def _joined(first: DocumentsResult, second: DocumentsResult) -> DocumentsResult:
         first.card or second.card,
         second.claim if first.claim is None else first.claim,
         merged(first.rows_afterwards + second.rows_afterwards),
+        first.gaps.joined(second.gaps),
+        first.gaps_afterwards.joined(second.gaps_afterwards),
     )
 
 

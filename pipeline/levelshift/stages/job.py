@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from levelshift.about import __version__
 from levelshift.catalogue.layout import LIBRARY
 from levelshift.catalogue.selection import Selection
-from levelshift.engine import Registry, Target, load_registry
+from levelshift.engine import Registry, Target, load_registry, touches_ids
 from levelshift.errors import RunError
 from levelshift.state.lock import is_admitted
 from levelshift.summary import Mode
@@ -56,7 +56,10 @@ class Job(Struct, frozen=True, kw_only=True, dict=True):
     @cached_property
     def reads_library(self) -> bool:
         """Whether a collection's entries are opened. It has no claim that could say if they need a step."""
-        return self.deep or any(self.target.ceilings[domain] > 1 for domain in LIBRARY.values())
+        if self.deep or any(self.target.ceilings[domain] > 1 for domain in LIBRARY.values()):
+            return True
+        # The entries name the manifest's textures and fonts by their ids.
+        return any(map(touches_ids, self.target.hops("ResourceCollection", 0)))
 
     @property
     def goes_by_numbers(self) -> bool:

@@ -70,8 +70,7 @@ def _plan(job: Job, package: PreflightResult, opened: OpenPackage, findings: Fin
     store = opened.store
     whole = DocumentMigrator(job, opened, findings).migrate_all()
     result = _result(package, opened, whole)
-    if findings.missing_media:
-        result = replace(result, notes=(*result.notes, Note.MISSING_MEDIA))
+    findings.gaps = whole.gaps
     problem = whole.problem
     try:
         store.check()
@@ -113,7 +112,7 @@ def _result(package: PreflightResult, opened: OpenPackage, whole: DocumentsResul
         container=opened.store.container,
         outcome=Outcome.PENDING if whole.edits else Outcome.CURRENT,
         problem=None,
-        notes=notes_of(layout, package.found),
+        notes=(*notes_of(layout, package.found), *whole.gaps.ordered_notes),
         domains=whole.rows,
         losses=whole.losses,
     )
@@ -143,12 +142,15 @@ def _afterwards(job: Job, result: Result, opened: OpenPackage, whole: DocumentsR
             card := read_metadata(last.new, metadata.codec, job.target).card
         ):
             result = _with_card(result, card)
+    # A rewritten gzip has one member, and the steps may have filled or left a gap.
+    notes = [
+        note for note in result.notes if note is not Note.SEVERAL_MEMBERS and note not in whole.gaps.notes
+    ]
     return replace(
         result,
         outcome=Outcome.CURRENT,
         partition=partition,
-        # A rewritten gzip has one member.
-        notes=tuple(note for note in result.notes if note is not Note.SEVERAL_MEMBERS),
+        notes=(*notes, *whole.gaps_afterwards.ordered_notes),
         domains=whole.rows_afterwards,
         losses=(),
         stamps=Stamps(None, is_checked=True),  # its numbers are known only once it is in place

@@ -25,9 +25,13 @@ _NUMBER = re.compile(rb"[+-]?(\d++(\.\d*+)?|\.\d++)([eE][+-]?\d+)?|NaN|-?Infinit
 _WORDS = {b"null": 0, b"false": 0, b"true": 1}
 _GUID = re.compile(r"[{(]?([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{32})[})]?", re.IGNORECASE)
 _CANONICAL_GUID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}")
+_LONG_INTEGER = re.compile(rb"-?\d{19,}")
+_INTEGERS_OF_64_BITS = Integer("q").bounds
 _SPAN_PART = Integer("i")
 _DOTNET_NAN = -math.nan  # its sign bit is set
-_TIMESTAMP = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(?:\.(\d{1,7}))?(Z|[+-]\d\d:\d\d)?", re.ASCII)
+_TIMESTAMP = re.compile(
+    r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(?:\.(\d{1,7}))?([Zz]|[+-]\d\d(?::?\d\d)?)?", re.ASCII
+)
 _MICROSOFT_DATE = re.compile(r"/Date\(-?\d+([+-]\d{4})?\)/")
 
 
@@ -74,8 +78,15 @@ def _read_number(raw: bytes) -> float:
     return float(text)
 
 
+def _read_castable(raw: bytes) -> float:
+    """Read a number for a float or a bool. The game cannot cast an integer beyond 64 bits to either."""
+    if _LONG_INTEGER.fullmatch(raw) and (len(raw) > 20 or int(raw) not in _INTEGERS_OF_64_BITS):
+        raise ValueError("a number that fits 64 bits, or has a decimal point or an exponent")
+    return _read_number(raw)
+
+
 def _read_float(raw: bytes) -> float:
-    number = VerbatimNumber(to_f32(_read_number(raw)))
+    number = VerbatimNumber(to_f32(_read_castable(raw)))
     if raw in _WORDS:
         return float(number)
     if math.isnan(number):
@@ -90,7 +101,7 @@ def _read_bool(raw: bytes) -> bool:
         return word == b"true"
     if raw.startswith(b'"'):
         raise ValueError("true or false")
-    return _read_number(raw) != 0
+    return _read_castable(raw) != 0
 
 
 def _read_text(raw: bytes) -> str | None:
@@ -105,6 +116,8 @@ def _read_text(raw: bytes) -> str | None:
 
 
 def _read_guid(raw: bytes) -> str:
+    if raw[0] in b"[{":  # the game takes one token for it, and so loses its place
+        raise ValueError("a guid in quotes")
     if raw.startswith(b'"') and (guid := canonical_guid(orjson.loads(raw))):
         return guid
     return _verbatim_text(ZERO_GUID, raw)
@@ -149,7 +162,7 @@ def _parse_timestamp(text: str) -> Timestamp | None:
     seconds, fraction, zone = match.groups("")
     fraction = fraction.rstrip("0")
     try:
-        moment = datetime.fromisoformat(seconds + zone)
+        moment = datetime.fromisoformat(seconds + zone.upper())
     except ValueError:
         return None
     elapsed = moment.replace(tzinfo=None) - datetime.min - (moment.utcoffset() or timedelta())

@@ -41,7 +41,8 @@ def _any_json(depth: int) -> Any:
 
 _SCALARS: dict[Scalar, Any] = {
     Scalar.BOOL: bool,
-    Scalar.FLOAT: float,
+    # A larger one may be spelt as an integer, which the game cannot read.
+    Scalar.FLOAT: Annotated[float, Meta(gt=-(2.0**63), lt=2.0**63)],
     Scalar.GUID: str,
     Scalar.VERSION: Annotated[str, Meta(pattern=rf"^{_PART}(\.{_PART}){{1,3}}\Z")] | None,
     Scalar.TIMESTAMP: str,

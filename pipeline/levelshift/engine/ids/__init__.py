@@ -1,0 +1,1 @@
+"""Ids and references: reading them, finding their flaws, and checking that a migration adds none."""

@@ -1,0 +1,266 @@
+"""Finding the flaws in an inventory: ids that collide, and references that lead nowhere.
+
+Nothing here recurses or follows a chain twice, so the time is linear however the objects are nested.
+"""
+
+from collections.abc import Iterator
+from enum import Enum, auto
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from levelshift.encoding.records import MemberRole
+from levelshift.encoding.values import ZERO_GUID
+from levelshift.engine.ids.inventory import Id, Inventory, Origin, Placement, Scope, as_id, as_name
+from levelshift.engine.ids.marks import SPACE_OF_REFERENCE, SPACES, IdSpace
+from levelshift.problems import DamagedError, Reason
+from levelshift.results import readable
+
+_SHIPPED_GUIDS = ZERO_GUID[:24]
+"""How the guids of the game's own shapes begin."""
+_LONGEST_NAME = 80
+
+
+class FlawKind(Enum):
+    """What is wrong. The game opens the level all the same."""
+
+    MISSING_SECTION = auto()
+    DUPLICATE_ID = auto()
+    DUPLICATE_KEY = auto()
+    """In a dictionary that is not one of ids, such as a placement's overrides."""
+    MISSING_PARENT = auto()
+    PARENT_CYCLE = auto()
+    MISSING_PREFAB = auto()
+    MISSING_COPY = auto()
+    """A placement has no id for an object of its template."""
+    PREFAB_CYCLE = auto()
+    STALE_COUNTER = auto()
+
+    # A sound level can have the rest, so they count only if a migration brings them.
+    DANGLING_REFERENCE = auto()
+    """It may name something that comes with the game."""
+    MISSING_ORIGINAL = auto()
+    """A placement has an id or an override for an object that its template has lost."""
+    OVERWRITTEN_OBJECT = auto()
+    """An object has the id of a copy. Early editors saved the copies too."""
+
+
+class Flaw(Struct, frozen=True, gc=False):
+    """One thing that a level lacks or has twice."""
+
+    kind: FlawKind
+    noun: str
+    """What has the id, such as "texture". For a section or a key, the pointer in the document."""
+    id: Id
+    """The id that is repeated, missing or too high."""
+    site: tuple[Origin, int] | None = None
+    """The envelope and the position in it, by which the flaw is known after its id has changed."""
+    object_id: Id | None = None
+    """The object that has the flaw, if one has."""
+    object_name: str = ""
+    prefab_id: Id | None = None
+    """The prefab in which the flaw is, if it is in one."""
+    prefab_name: str = ""
+    is_in_copy: bool = False
+    """The object is a placement, and the flaw is that of one of its copies."""
+
+
+class FlawFinder:
+    """Finds an inventory's flaws. Unless it `is_whole`, references may lead to other files."""
+
+    def __init__(self, inventory: Inventory, *, is_whole: bool) -> None:
+        self._inventory = inventory
+        self._is_whole = is_whole
+        self._templates = {scope.prefab: scope for scope in inventory.scopes if scope.prefab is not None}
+        self._expanded: dict[Scope, dict[Id, Id]] = {}
+        """Of each scope that is done: the parent of every object, the placed copies included. 0 is none."""
+        self.damage: DamagedError | None = None
+        """Set by `flaws`, if a placement copies an object on which the game's importer fails."""
+
+    def flaws(self) -> Iterator[Flaw]:
+        """Every flaw but the dangling references to resources."""
+        for pointer in self._inventory.missing_sections:
+            yield Flaw(FlawKind.MISSING_SECTION, pointer, "")
+        for each in self._inventory.repeated_keys:
+            yield Flaw(FlawKind.DUPLICATE_KEY, each.pointer, each.key, (each.origin, each.position))
+        for space in SPACES:
+            yield from self._in_space(space)
+        for scope in self._inventory.scopes:
+            yield from self._innermost_first(scope)
+
+    def dangling_references(self) -> Iterator[Flaw]:
+        """The references to a resource that the inventory does not have."""
+        ids = {space: {each for _, _, each in self._inventory.ids[space.id]} for space in SPACES}
+        for origin, by_role in self._inventory.references.items() if self._is_whole else ():
+            for role, by_value in by_role.items():
+                space = SPACE_OF_REFERENCE[role]
+                for value, positions in by_value.items():
+                    for named in map(as_id, value if type(value) is tuple else (value,)):
+                        if named not in ids[space] and _must_exist(named, space):
+                            for position in positions:
+                                yield Flaw(FlawKind.DANGLING_REFERENCE, space.noun, named, (origin, position))
+
+    def _in_space(self, space: IdSpace) -> Iterator[Flaw]:
+        seen: set[Id] = set()
+        for origin, position, each in self._inventory.ids[space.id]:
+            if each in seen:
+                yield Flaw(FlawKind.DUPLICATE_ID, space.noun, each, (origin, position))
+            seen.add(each)
+        counter = self._inventory.counters.get(space.counter) if space.counter else None
+        if (highest := _reached_by(counter, iter(seen))) is not None:
+            yield Flaw(FlawKind.STALE_COUNTER, space.noun, highest, (("", 0), 0))
+
+    def _innermost_first(self, start: Scope) -> Iterator[Flaw]:
+        """Check a scope after the templates that it places, whose own copies are copied with them."""
+        if start in self._expanded:
+            return
+        unfinished = {start: iter(_own_placements(start))}
+        while unfinished:
+            scope = next(reversed(unfinished))
+            for own, placement in unfinished[scope]:
+                template = self._templates.get(placement.prefab)
+                if template in unfinished:
+                    yield _flaw(FlawKind.PREFAB_CYCLE, "prefab", placement.prefab, scope, own)
+                elif template and template not in self._expanded:
+                    unfinished[template] = iter(_own_placements(template))
+                    break
+            else:
+                unfinished.popitem()
+                yield from self._in_scope(scope)
+
+    def _in_scope(self, scope: Scope) -> Iterator[Flaw]:
+        for position, own in scope.repeated:
+            yield _flaw(FlawKind.DUPLICATE_ID, "object", own, scope, own, position)
+        parents: dict[Id, Id] = {**dict.fromkeys(scope.positions, 0), **scope.parents}
+        placers: dict[Id, Id] = {}
+        for own, placement in _own_placements(scope):
+            yield from self._in_placement(scope, own, placement)
+            for copy, parent in self._copies(own, placement):
+                if copy in placers:
+                    yield _flaw(FlawKind.DUPLICATE_ID, "object", copy, scope, own)
+                elif copy in scope.positions:
+                    yield _flaw(FlawKind.OVERWRITTEN_OBJECT, "object", copy, scope, own)
+                placers[copy] = own
+                parents[copy] = parent
+        for kind, child in _broken_chains(parents):
+            # A copy is not in the file, so its placement stands for it.
+            flaw = _flaw(kind, "object", parents[child], scope, placers.get(child, child))
+            yield replace(flaw, is_in_copy=child in placers)
+        counter = scope.counter
+        if scope.prefab is None:
+            counter = self._inventory.counters.get(MemberRole.OBJECT_COUNTER)
+        if (highest := _reached_by(counter, iter(parents))) is not None:
+            yield _flaw(FlawKind.STALE_COUNTER, "object", highest, scope, None)
+        self._expanded[scope] = parents
+
+    def _originals(self, placement: Placement) -> dict[Id, Id] | None:
+        """The parent of each object that a placement copies. None for a missing template, or a cycle."""
+        template = self._templates.get(placement.prefab)
+        return self._expanded.get(template) if template else None
+
+    def _in_placement(self, scope: Scope, own: Id, placement: Placement) -> Iterator[Flaw]:
+        originals = self._originals(placement)
+        if originals is None:
+            if self._is_whole and placement.prefab not in self._templates:
+                yield _flaw(FlawKind.MISSING_PREFAB, "prefab", placement.prefab, scope, own)
+            return
+        # Only the first is looked for, so that many placements of a large template take no longer than
+        # reading them did.
+        missing = next((each for each in originals if each not in placement.copies), None)
+        if missing is not None:
+            yield _flaw(FlawKind.MISSING_COPY, "object", missing, scope, own)
+        for original in dict.fromkeys([*placement.copies, *placement.overridden]):
+            if original not in originals and _names_an_object(original):
+                yield _flaw(FlawKind.MISSING_ORIGINAL, "object", original, scope, own)
+        template = self._templates[placement.prefab]
+        for original in placement.copies if template.null_tracks and not self.damage else ():
+            if original in template.null_tracks:
+                detail = "is null, on which the game's importer fails when it places the prefab"
+                error = DamagedError(Reason.BAD_VALUE, detail, template.null_tracks[original])
+                self.damage = error.in_envelope(template.location)
+                break
+
+    def _copies(self, own: Id, placement: Placement) -> Iterator[tuple[Id, Id]]:
+        """The id and the parent of each copy that a placement makes."""
+        originals = self._originals(placement)
+        for original, copy in placement.copies.items():
+            if originals is None:
+                yield copy, 0  # so that one missing prefab does not also leave objects without a parent
+            elif original in placement.parents and original in originals:
+                yield copy, placement.parents[original]
+            elif original in originals:
+                parent = originals[original]
+                # A parent without a copy is the flaw of the template, or of the placement's ids.
+                yield copy, placement.copies.get(parent, 0) if _names_an_object(parent) else own
+
+
+def _flaw(
+    kind: FlawKind, noun: str, named: Id, scope: Scope, own: Id | None, position: int | None = None
+) -> Flaw:
+    """The flaw of one object of a scope, or of the whole scope if `own` is None."""
+    if position is None:
+        position = 0 if own is None else scope.positions[own]
+    name = as_name(None if own is None else scope.names.get(own))
+    return Flaw(
+        kind,
+        noun,
+        named,
+        (scope.origin, position),
+        own,
+        readable(name[:_LONGEST_NAME]),
+        scope.prefab,
+        readable(as_name(scope.name)[:_LONGEST_NAME]),
+    )
+
+
+def _own_placements(scope: Scope) -> list[tuple[Id, Placement]]:
+    """The placements that the game expands: not those that have no prefab yet, or are themselves copies."""
+    copies = {copy for each in scope.placements.values() for copy in each.copies.values()}
+    return [
+        (own, placement)
+        for own, placement in scope.placements.items()
+        if own not in copies and placement.prefab not in (0, ZERO_GUID)
+    ]
+
+
+def _broken_chains(parents: dict[Id, Id]) -> Iterator[tuple[FlawKind, Id]]:
+    """Each object whose parent does not exist, and one object of each cycle."""
+    reached_from: dict[Id, Id] = {}
+    for start, parent in parents.items():
+        if not parent or start in reached_from:
+            continue
+        child = start
+        while child not in reached_from:
+            reached_from[child] = start
+            above = parents[child]
+            if not _names_an_object(above):
+                break
+            if above not in parents:
+                yield FlawKind.MISSING_PARENT, child
+                break
+            child = above
+        else:
+            if reached_from[child] == start:  # it came round, and did not join an earlier chain
+                yield FlawKind.PARENT_CYCLE, child
+
+
+def _reached_by(counter: Id | None, ids: Iterator[Id]) -> int | None:
+    """The highest id, if a counter would hand it out again. Only integers are counted."""
+    if not isinstance(counter, int):
+        return None
+    highest = max((each for each in ids if type(each) is int), default=None)
+    return highest if highest is not None and counter <= highest else None
+
+
+def _names_an_object(named: Id) -> bool:
+    """Whether an id is that of an object, and not none, the camera, the player or a template's root."""
+    if isinstance(named, int):
+        return named > 0
+    return named != ZERO_GUID
+
+
+def _must_exist(named: Id, space: IdSpace) -> bool:
+    """Whether a reference names something, and that is not known to come with the game."""
+    if isinstance(named, str):
+        return not named.startswith(_SHIPPED_GUIDS)
+    return named < 0 if space.shipped_if_positive else named != 0

@@ -1,0 +1,421 @@
+"""The inventory of a document: its ids and references, gathered from one envelope after another."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, TypeAlias
+
+from msgspec import Raw, Struct
+
+from levelshift.encoding import Codec
+from levelshift.encoding.json.reader import NULL, JsonReader
+from levelshift.encoding.json.scalars import canonical_guid
+from levelshift.encoding.json.text import split_array, strict_text
+from levelshift.encoding.records import (
+    Member,
+    MemberRole,
+    Record,
+    Snapshot,
+    children_of,
+    fields_in,
+    in_role,
+    members_of,
+    per_record,
+)
+from levelshift.encoding.values import ABSENT, ZERO_GUID, Envelope, Opaque
+from levelshift.encoding.wire import MAX_ITEMS, ListOf, Scalar, records_in
+from levelshift.engine.ids.marks import (
+    COUNTERS,
+    PREFABS,
+    SPACE_OF_ID,
+    SPACE_OF_REFERENCE,
+    holds_ids,
+    key_of,
+    marked_members,
+)
+from levelshift.engine.ids.reading import marked_items, marked_value, unwrapped
+from levelshift.engine.target import Target
+from levelshift.problems import DamagedError, Reason
+
+Id: TypeAlias = int | str
+Origin: TypeAlias = tuple[str, int]
+"""An envelope, as its domain and its number among those of that domain. A renamed key does not change it."""
+
+_READER = JsonReader()
+
+
+class Placement(Struct, frozen=True):
+    """An object that places a prefab."""
+
+    prefab: Id
+    copies: dict[Id, Id]
+    """The id of each copy, by that of its original in the template."""
+    overridden: list[Id]
+    """The objects of the template that its overrides address."""
+    parents: dict[Id, Id]
+    """The parents that its overrides give, by the id of the original."""
+
+
+class Scope(Struct, eq=False):
+    """The objects of a level or of one prefab. Of several with one id, the last stands, as in the game."""
+
+    origin: Origin
+    location: str
+    prefab: Id | None = None
+    name: Any = None
+    counter: Id | None = None
+    positions: dict[Id, int] = {}
+    """Where each object is in the list."""
+    parents: dict[Id, Id] = {}
+    """Only of the objects that have one."""
+    placements: dict[Id, Placement] = {}
+    names: dict[Id, Any] = {}
+    """Only of the objects that a flaw can be about. They may still be JSON."""
+    repeated: list[tuple[int, Id]] = []
+    """The position and id of each object whose id an earlier one has."""
+    null_tracks: dict[Id, str] = {}
+    """In a prefab: the pointer of an object's first null track or keyframe."""
+
+
+class RepeatedKey(Struct, frozen=True):
+    """An entry of a dictionary whose key an earlier entry has."""
+
+    origin: Origin
+    position: int
+    pointer: str
+    """Of the dictionary, in the whole document."""
+    key: str
+
+
+class _MemberGroups(Struct, frozen=True):
+    """A model's marked members, sorted by what the inventory does with them."""
+
+    roles: dict[MemberRole, str]
+    references: tuple[tuple[str, MemberRole], ...]
+    others: tuple[Member, ...]
+    """Ids, counters, and the members that lead to further records."""
+    tracks: tuple[str, ...]
+    """The lists of keyframes, if the model is an object."""
+
+
+class Inventory:
+    """The ids and references of a level, of a library file, or of all the documents of a collection."""
+
+    def __init__(self) -> None:
+        self.scopes: list[Scope] = []
+        self.ids: defaultdict[MemberRole, list[tuple[Origin, int, Id]]] = defaultdict(list)
+        """By the role of the id, each with its envelope and its position there."""
+        self.references: dict[Origin, defaultdict[MemberRole, defaultdict[Any, list[int]]]] = {}
+        """By envelope, role and value as it was read, the positions of the items that have the reference."""
+        self.counters: dict[MemberRole, Id] = {}
+        """The level's own. A prefab's is in its scope."""
+        self.repeated_keys: list[RepeatedKey] = []
+        self.missing_sections: list[str] = []
+        self.damage: DamagedError | None = None
+        """The first value on which the game's importer fails."""
+        self._counts: Counter[str] = Counter()
+
+    def add(self, envelope: Envelope, value: Snapshot, location: str) -> None:
+        """Take in one envelope. Its value may be decoded, or have its members as text."""
+        origin = (envelope.domain, self._counts[envelope.domain])
+        self._counts[envelope.domain] += 1
+        _EnvelopeReader(self, envelope, value, origin, location).read()
+
+
+def envelopes_in(
+    envelope: Envelope, location: str, codec: Codec, target: Target
+) -> Iterator[tuple[str, Envelope]]:
+    """An envelope and all those inside it, each with its location. The census must have found no problem."""
+    yield location, envelope
+    snapshot = target.snapshot_for(envelope)
+    for place, child in codec.nested(envelope, snapshot) if children_of(snapshot) else ():
+        assert isinstance(child, Envelope)
+        yield from envelopes_in(child, location + place, codec, target)
+
+
+def as_id(value: Any) -> Id:
+    """An id as the game reads it. The quick decoder leaves a guid as it was spelt."""
+    if isinstance(value, str):
+        return canonical_guid(str(value)) or ZERO_GUID
+    return value if isinstance(value, int) else 0
+
+
+def as_name(value: Any) -> str:
+    """The text of a name that may still be JSON. Empty if it is no text."""
+    if type(value) is Raw:
+        with suppress(DamagedError):
+            value = _READER.value(Scalar.TEXT, value, "", whole=True)
+    return value if isinstance(value, str) else ""
+
+
+@per_record
+def _groups_of(model: type[Record]) -> _MemberGroups:
+    marked = marked_members(model)
+    roles = {m.role: name for name, m in members_of(model).items() if m.role and name in marked}
+    references = [
+        (name, member.role)
+        for name, member in marked.items()
+        if member.role and member.role in SPACE_OF_REFERENCE and holds_ids(member)
+    ]
+    of_a_placement = (MemberRole.COPIES, MemberRole.OVERRIDES)
+    others = [
+        member
+        for member in marked.values()
+        if member.role in (*SPACE_OF_ID, *COUNTERS)
+        or (records_in(member.wire) and member.role not in of_a_placement)
+    ]
+    tracks = [
+        name
+        for name, member in members_of(model).items()
+        if isinstance(member.wire, ListOf) and records_in(member.wire) and member.role not in of_a_placement
+    ]
+    if MemberRole.OBJECT_NAME in model.__roles__:
+        roles[MemberRole.OBJECT_NAME] = model.__roles__[MemberRole.OBJECT_NAME]
+    return _MemberGroups(roles, tuple(references), tuple(others), tuple(tracks))
+
+
+class _EnvelopeReader:
+    """Adds one envelope's ids and references to an inventory."""
+
+    def __init__(
+        self, inventory: Inventory, envelope: Envelope, value: Snapshot, origin: Origin, location: str
+    ) -> None:
+        self._inventory = inventory
+        self._envelope = envelope
+        self._value = value
+        self._origin = origin
+        self._location = location
+        self._references = inventory.references[origin] = defaultdict(lambda: defaultdict(list))
+        self._counters = inventory.counters
+
+    def read(self) -> None:
+        snapshot = type(self._value)
+        for member in members_of(snapshot).values():
+            self._check_presence(member)
+        is_template = PREFABS.id in snapshot.__roles__
+        if is_template:
+            self._counters = {}
+        scope = Scope(self._origin, self._location)
+        for name, member in marked_members(snapshot).items():
+            value = getattr(self._value, name)
+            if member.role is MemberRole.OBJECTS and isinstance(member.wire, ListOf):
+                self._inventory.scopes.append(scope)
+                self._objects(scope, marked_items(member.wire, value, f"/{name}"), f"/{name}", is_template)
+                continue
+            value = marked_value(member.wire, value, f"/{name}")
+            self._member(member, value, None, f"/{name}")
+            if member.role is PREFABS.id:
+                scope.prefab = as_id(value)
+            elif member.role is MemberRole.TEMPLATE_ROOT:
+                scope.name = in_role(unwrapped(value)[1], MemberRole.OBJECT_NAME)
+        if is_template:
+            scope.counter = self._counters.get(MemberRole.OBJECT_COUNTER)
+
+    def _check_presence(self, member: Member) -> None:
+        """Note a snapshot's member that must be there, and is null or missing."""
+        value = getattr(self._value, member.name)
+        is_null = value is None or (type(value) is Raw and value == NULL)
+        if member.role is MemberRole.NEVER_NULL and is_null:
+            self._damaged("is null, but the game's importer needs a list", f"/{member.name}")
+        if member.role in (MemberRole.ESSENTIAL, MemberRole.OBJECTS):
+            is_missing = not self._envelope.binary and member.name not in (self._envelope.members or {})
+            if is_null or is_missing:
+                self._inventory.missing_sections.append(f"{self._location}/{member.name}")
+
+    def _damaged(self, detail: str, pointer: str) -> None:
+        if self._inventory.damage is None:
+            self._inventory.damage = DamagedError(Reason.BAD_VALUE, detail, pointer).in_envelope(
+                self._location
+            )
+
+    def _member(self, member: Member, value: Any, position: int | None, at: str) -> None:
+        """Take in one marked member. `position` is that of the outermost item which holds it, if any."""
+        role = member.role
+        if role and holds_ids(member):
+            if role in SPACE_OF_REFERENCE:
+                self._references[role][value].append(position or 0)
+            elif role in SPACE_OF_ID:
+                self._inventory.ids[role].append((self._origin, position or 0, as_id(value)))
+            elif role in COUNTERS:
+                self._counters[role] = as_id(value)
+        elif isinstance(member.wire, ListOf) and type(value) is tuple:
+            for index, item in enumerate(value):
+                self._record(item, index if position is None else position, f"{at}/{index}")
+            self._check_keys(member, value, at)
+        else:
+            self._record(value, position, at)
+
+    def _record(self, value: Any, position: int | None, at: str) -> None:
+        if type(value) is tuple:  # a list within a list
+            for index, item in enumerate(value):
+                self._record(item, position, f"{at}/{index}")
+            return
+        model, record = unwrapped(value)
+        if model:
+            inside = at if model.__tag__ is None else at + "/1"
+            for name, member in marked_members(model).items():
+                self._member(member, getattr(record, name), position, f"{inside}/{name}")
+
+    def _check_keys(self, member: Member, items: tuple[Any, ...], at: str) -> None:
+        """Note the repeated keys of a dictionary. Those that are ids are compared with their whole space."""
+        name = key_of(member)
+        seen = set()
+        for index, (model, record) in enumerate(map(unwrapped, items if name else ())):
+            if model is None or name is None or members_of(model)[name].role in SPACE_OF_ID:
+                continue
+            wire = members_of(model)[name].wire
+            if records_in(wire):  # an override's address, which is compared with its placement
+                continue
+            key = getattr(record, name)
+            if type(key) is Raw:
+                key = _READER.value(wire, key, f"{at}/{index}/{name}", whole=True)
+            if wire is Scalar.GUID:
+                key = as_id(key)
+            if key in seen:
+                self._repeated(index, at, str(key))
+            seen.add(key)
+
+    def _repeated(self, position: int, at: str, key: str) -> None:
+        self._inventory.repeated_keys.append(RepeatedKey(self._origin, position, self._location + at, key))
+
+    def _objects(self, scope: Scope, items: Iterator[Any], at: str, is_template: bool) -> None:
+        """Take in a scope's objects. This loop is most of the work, so it calls little for the usual one."""
+        references = self._references
+        positions = scope.positions
+        last_model = None
+        for position, item in enumerate(items):
+            model, record = unwrapped(item)
+            if model is None:
+                continue
+            if model is not last_model:
+                last_model = model
+                groups = _groups_of(model)
+                id_key = groups.roles.get(MemberRole.OBJECT_ID)
+                parent_key = groups.roles.get(MemberRole.PARENT)
+                name_key = groups.roles.get(MemberRole.OBJECT_NAME)
+                is_placement = PREFABS.reference in groups.roles and MemberRole.COPIES in groups.roles
+            for name, role in groups.references:
+                references[role][getattr(record, name)].append(position)
+            for member in groups.others:
+                self._member(
+                    member, getattr(record, member.name), position, f"{at}/{position}/1/{member.name}"
+                )
+            if id_key is None:
+                continue
+            own = getattr(record, id_key)
+            if type(own) is not int:
+                own = as_id(own)
+            is_repeated = own in positions
+            if is_repeated:
+                scope.repeated.append((position, own))
+                for table in (scope.parents, scope.placements, scope.null_tracks):
+                    table.pop(own, None)
+            positions[own] = position
+            parent = getattr(record, parent_key) if parent_key else 0
+            if parent:
+                scope.parents[own] = as_id(parent)
+            if name_key and (parent or is_placement or is_repeated):
+                scope.names[own] = getattr(record, name_key)
+            if is_placement:
+                scope.placements[own] = self._placement(record, groups, position, f"{at}/{position}/1")
+            if is_template and (pointer := _null_track(record, groups.tracks)):
+                scope.null_tracks[own] = f"{at}/{position}/1{pointer}"
+
+    def _placement(self, record: Any, groups: _MemberGroups, position: int, at: str) -> Placement:
+        placement = Placement(as_id(getattr(record, groups.roles[PREFABS.reference])), {}, [], {})
+        pairs = groups.roles[MemberRole.COPIES]
+        for index, item in enumerate(getattr(record, pairs) or ()):
+            model, pair = unwrapped(item)
+            if model is None:
+                self._damaged("is null, but the game expects a pair of ids", f"{at}/{pairs}/{index}")
+                continue
+            original = _half_of(pair, model, MemberRole.ORIGINAL_ID)
+            if original in placement.copies:
+                self._repeated(position, f"{at}/{pairs}", str(original))
+            placement.copies[original] = _half_of(pair, model, MemberRole.COPY_ID)
+        if overrides := groups.roles.get(MemberRole.OVERRIDES):
+            self._overrides(placement, getattr(record, overrides) or (), position, f"{at}/{overrides}")
+        return placement
+
+    def _overrides(self, placement: Placement, items: tuple[Any, ...], position: int, at: str) -> None:
+        addresses = set()
+        for index, item in enumerate(items):
+            model, override = unwrapped(item)
+            if model is None or (name := _override_member(model)) is None:
+                continue
+            key = unwrapped(in_role(override, MemberRole.OVERRIDE_KEY))[1]
+            original = as_id(in_role(key, MemberRole.OVERRIDE_OBJECT))
+            field = in_role(key, MemberRole.OVERRIDE_FIELD)
+            item_index = in_role(key, MemberRole.OVERRIDE_INDEX) or 0
+            if (original, field, item_index) in addresses:
+                self._repeated(position, at, f"({original}, {field}, {item_index})")
+            addresses.add((original, field, item_index))
+            placement.overridden.append(original)
+            text = self._override_text(getattr(override, name), f"{at}/{index}/{name}")
+            _, member = fields_in(type(self._value)).get(field, (None, None))
+            if text is not None and member:
+                self._overriding_value(placement, original, member, item_index >= 0, text, position)
+
+    def _override_text(self, value: Opaque | Raw | None, at: str) -> Raw | None:
+        """An override's JSON, unless it is null. A blob has it as a string, which may hold anything."""
+        text = value.json if isinstance(value, Opaque) else bytes(value or b"")
+        if text and self._envelope.binary:
+            try:
+                text = strict_text(text)
+            except DamagedError:
+                self._damaged("is an override whose text is not JSON", at)
+                return None
+        return None if text in (b"", b"null") else Raw(text)
+
+    def _overriding_value(
+        self, placement: Placement, original: Id, member: Member, is_item: bool, text: Raw, position: int
+    ) -> None:
+        """Take in the references in an override. The game does not apply one that does not fit its member."""
+        wire = member.wire
+        if not (holds_ids(member) or any(map(marked_members, records_in(wire)))):
+            return
+        if is_item and not isinstance(wire, ListOf):
+            return
+        try:
+            value = marked_value(wire.item if is_item and isinstance(wire, ListOf) else wire, text, "")
+        except DamagedError:
+            return
+        if member.role is MemberRole.PARENT:
+            placement.parents[original] = as_id(value)
+        else:
+            self._member(member, (value,) if is_item else value, position, "")
+
+
+@per_record
+def _override_member(model: type[Record]) -> str | None:
+    return next((name for name, m in members_of(model).items() if m.wire is Scalar.OVERRIDE), None)
+
+
+def _half_of(pair: Any, model: type[Record], role: MemberRole) -> Id:
+    """One id of a pair. Here alone, the game also reads a key in another letter case."""
+    value = in_role(pair, role)
+    if value is ABSENT:
+        member = members_of(model)[model.__roles__[role]]
+        for key, text in getattr(pair, "undeclared", ()):
+            if key.lower() == member.name:
+                with suppress(DamagedError):
+                    value = _READER.value(member.wire, Raw(text), "", whole=True)
+    return as_id(value)
+
+
+def _null_track(record: Any, tracks: tuple[str, ...]) -> str | None:
+    """The pointer of an object's first null track or null keyframe."""
+    for name in tracks:
+        track = getattr(record, name)
+        if type(track) is Raw:
+            text = bytes(track)
+            if text == b"null":
+                return f"/{name}"
+            # Splitting is slow, and few tracks have the word at all.
+            track = split_array(text, MAX_ITEMS) if b"null" in text and text.startswith(b"[") else ()
+        if track is None:
+            return f"/{name}"
+        for index, keyframe in enumerate(track):
+            if keyframe is None or (type(keyframe) is Raw and keyframe == NULL):
+                return f"/{name}/{index}"
+    return None
