@@ -72,7 +72,7 @@ def test_the_strict_types_agree_with_the_general_reader(monkeypatch):
     monkeypatch.setattr(
         JsonChecker,
         "_items",
-        lambda self, wire, items, at: [self.value(wire, x, f"{at}/{n}") for n, x in enumerate(items)],
+        lambda self, wire, items, at: ((x, self.value(wire, x, f"{at}/{n}")) for n, x in enumerate(items)),
     )
     assert quick == answers()
 

@@ -277,6 +277,7 @@ def test_the_quick_decoder_the_general_reader_and_a_blob_agree(monkeypatch):
     monkeypatch.setattr(reading, "_LONGEST_TRIED_WHOLE", 10)
     assert list(answers(texts, JSON)) == quick
     monkeypatch.setattr(reading, "LONGEST_UNCOUNTED", 0)  # so that the quick decoder is given nothing
+    monkeypatch.setattr(reading, "_serves_as_marked", lambda _: False)
     assert list(answers(texts, JSON)) == quick
 
 

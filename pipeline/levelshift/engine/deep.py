@@ -14,7 +14,7 @@ from levelshift.encoding.values import Envelope, Item
 from levelshift.encoding.wire import ListOf, records_in
 from levelshift.engine.census import Census
 from levelshift.engine.ids.flaws import Flaw, FlawFinder, FlawKind
-from levelshift.engine.ids.inventory import Id, Inventory, as_id, envelopes_in
+from levelshift.engine.ids.inventory import Id, Inventory, as_id, envelopes_in, object_lists
 from levelshift.engine.ids.marks import SPACES
 from levelshift.engine.target import Target
 from levelshift.problems import PackageError
@@ -55,7 +55,7 @@ def check_members(data: bytes, root: Envelope, codec: Codec, target: Target, cen
     Damage is not raised, but goes to the census.
     """
     checker = JsonChecker(data) if codec is JSON else None
-    inventory = Inventory()
+    inventory = Inventory(with_references=False)
     media: list[MediaResource] = []
     envelopes = {}
     location = ""
@@ -63,8 +63,11 @@ def check_members(data: bytes, root: Envelope, codec: Codec, target: Target, cen
         for location, envelope in envelopes_in(root, "", codec, target):
             envelopes[location] = envelope
             snapshot = target.snapshot_for(envelope)
-            value = checker.snapshot(envelope, snapshot) if checker else codec.decode(envelope, snapshot)
-            inventory.add(envelope, value, location)
+            if checker:
+                value = checker.snapshot(envelope, snapshot, postponed=object_lists(snapshot))
+            else:
+                value = codec.decode(envelope, snapshot)
+            inventory.add(envelope, value, location, checker)
             if inventory.damage:
                 raise inventory.damage
             media += _media(value)

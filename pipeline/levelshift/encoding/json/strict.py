@@ -5,7 +5,7 @@ They skip nothing, so what they accept is also UTF-8 and not nested too deeply.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from functools import cache
 from typing import Annotated, Any
 
@@ -99,6 +99,11 @@ def _decoder(wire: Wire, dates: bool) -> Callable[[Any], Any]:
     return msgspec.json.Decoder(_strict_types(dates).of_value(wire)).decode
 
 
+def strict_model_of(struct: type) -> type[Record] | None:
+    """The model that one of the strict types mirrors."""
+    return _strict_types(False).model_of(struct) or _strict_types(True).model_of(struct)
+
+
 class JsonChecker:
     """Raises the DamagedError of the first member that the game would misread.
 
@@ -110,8 +115,11 @@ class JsonChecker:
         self._dates = _may_hold_a_date(document, _TIME_OF_DAY)
         self._reader = JsonReader(self._check_shadowed)
 
-    def snapshot(self, envelope: Envelope, snapshot: type[Snapshot]) -> Any:
-        """Check one envelope, without those in it. Its value is returned, with its members still text."""
+    def snapshot(self, envelope: Envelope, snapshot: type[Snapshot], postponed: Collection[str] = ()) -> Any:
+        """Check one envelope, without those in it. Its value is returned, with its members still text.
+
+        The lists named in `postponed` are left for the caller to check with `items`.
+        """
         value = self._reader.snapshot(envelope, snapshot, whole=False)
         if (
             value.undeclared
@@ -119,7 +127,7 @@ class JsonChecker:
             or not is_compact(envelope.payload, envelope.members or {})
         ):
             self._check_text()
-        self._members(value, "")
+        self._members(value, "", postponed)
         return value
 
     def value(self, wire: Wire, raw: Raw, at: str) -> None:
@@ -132,7 +140,12 @@ class JsonChecker:
         if isinstance(value, Record):
             self._members(value, at if value.__tag__ is None else at + "/1")
         elif isinstance(wire, ListOf) and value:
-            self._items(wire.item, value, at)
+            for _ in self._items(wire.item, value, at):
+                pass
+
+    def items(self, wire: ListOf, raw: Raw, at: str) -> Iterator[tuple[Raw, Any]]:
+        """Check a list item by item, and give each one's text and strict struct, or None if it has none."""
+        return self._items(wire.item, self._reader.value(wire, raw, at, whole=False) or (), at)
 
     def _check_text(self) -> None:
         """Scan the whole document's encoding and depth, once. The general reader skips text unseen."""
@@ -153,21 +166,21 @@ class JsonChecker:
             return False
         return True
 
-    def _items(self, wire: Wire, items: tuple[Raw, ...], at: str) -> None:
+    def _items(self, wire: Wire, items: tuple[Raw, ...], at: str) -> Iterator[tuple[Raw, Any]]:
         decode = _decoder(wire, self._dates)
         for index, item in enumerate(items):
             try:
-                if len(item) <= LONGEST_UNCOUNTED:
-                    decode(item)
-                    continue
+                decoded = decode(item) if len(item) <= LONGEST_UNCOUNTED else None
             except SYNTAX_ERRORS:
-                pass
-            self.value(wire, item, f"{at}/{index}")
+                decoded = None
+            if decoded is None:
+                self.value(wire, item, f"{at}/{index}")
+            yield item, decoded
 
-    def _members(self, record: Record, at: str) -> None:
+    def _members(self, record: Record, at: str, postponed: Collection[str] = ()) -> None:
         for name, member in members_of(type(record)).items():
             value = getattr(record, name)
-            if isinstance(value, Raw):
+            if isinstance(value, Raw) and name not in postponed:
                 self.value(member.wire, value, f"{at}/{name}")
 
     def _check_shadowed(self, loss: ReadingLoss) -> None:

@@ -3,7 +3,7 @@
 Nothing here recurses or follows a chain twice, so the time is linear however the objects are nested.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 
 from msgspec import Struct
@@ -107,7 +107,7 @@ class FlawFinder:
                 yield Flaw(FlawKind.DUPLICATE_ID, space.noun, each, (origin, position))
             seen.add(each)
         counter = self._inventory.counters.get(space.counter) if space.counter else None
-        if (highest := _reached_by(counter, iter(seen))) is not None:
+        if (highest := _reached_by(counter, seen)) is not None:
             yield Flaw(FlawKind.STALE_COUNTER, space.noun, highest, (("", 0), 0))
 
     def _innermost_first(self, start: Scope) -> Iterator[Flaw]:
@@ -149,7 +149,7 @@ class FlawFinder:
         counter = scope.counter
         if scope.prefab is None:
             counter = self._inventory.counters.get(MemberRole.OBJECT_COUNTER)
-        if (highest := _reached_by(counter, iter(parents))) is not None:
+        if (highest := _reached_by(counter, parents)) is not None:
             yield _flaw(FlawKind.STALE_COUNTER, "object", highest, scope, None)
         self._expanded[scope] = parents
 
@@ -244,7 +244,7 @@ def _broken_chains(parents: dict[Id, Id]) -> Iterator[tuple[FlawKind, Id]]:
                 yield FlawKind.PARENT_CYCLE, child
 
 
-def _reached_by(counter: Id | None, ids: Iterator[Id]) -> int | None:
+def _reached_by(counter: Id | None, ids: Iterable[Id]) -> int | None:
     """The highest id, if a counter would hand it out again. Only integers are counted."""
     if not isinstance(counter, int):
         return None

@@ -10,6 +10,7 @@ from msgspec import Raw, Struct
 from levelshift.encoding import Codec
 from levelshift.encoding.json.reader import NULL, JsonReader
 from levelshift.encoding.json.scalars import canonical_guid
+from levelshift.encoding.json.strict import JsonChecker
 from levelshift.encoding.json.text import split_array, strict_text
 from levelshift.encoding.records import (
     Member,
@@ -101,7 +102,9 @@ class _MemberGroups(Struct, frozen=True):
 class Inventory:
     """The ids and references of a level, of a library file, or of all the documents of a collection."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, with_references: bool) -> None:
+        self.with_references = with_references
+        """Whether `references` is to be complete. Only the check of a migration needs it."""
         self.scopes: list[Scope] = []
         self.ids: defaultdict[MemberRole, list[tuple[Origin, int, Id]]] = defaultdict(list)
         """By the role of the id, each with its envelope and its position there."""
@@ -115,11 +118,16 @@ class Inventory:
         """The first value on which the game's importer fails."""
         self._counts: Counter[str] = Counter()
 
-    def add(self, envelope: Envelope, value: Snapshot, location: str) -> None:
-        """Take in one envelope. Its value may be decoded, or have its members as text."""
+    def add(
+        self, envelope: Envelope, value: Snapshot, location: str, checker: JsonChecker | None = None
+    ) -> None:
+        """Take in one envelope. Its value may be decoded, or have its members as text.
+
+        A `checker` checks the lists that `object_lists` names, as they are read.
+        """
         origin = (envelope.domain, self._counts[envelope.domain])
         self._counts[envelope.domain] += 1
-        _EnvelopeReader(self, envelope, value, origin, location).read()
+        _EnvelopeReader(self, envelope, value, origin, location).read(checker)
 
 
 def envelopes_in(
@@ -131,6 +139,13 @@ def envelopes_in(
     for place, child in codec.nested(envelope, snapshot) if children_of(snapshot) else ():
         assert isinstance(child, Envelope)
         yield from envelopes_in(child, location + place, codec, target)
+
+
+@per_record
+def object_lists(snapshot: type[Record]) -> tuple[str, ...]:
+    """The name of a snapshot's list of objects, if it has one."""
+    members = marked_members(snapshot).values()
+    return tuple(m.name for m in members if m.role is MemberRole.OBJECTS and isinstance(m.wire, ListOf))
 
 
 def as_id(value: Any) -> Id:
@@ -188,7 +203,7 @@ class _EnvelopeReader:
         self._references = inventory.references[origin] = defaultdict(lambda: defaultdict(list))
         self._counters = inventory.counters
 
-    def read(self) -> None:
+    def read(self, checker: JsonChecker | None) -> None:
         snapshot = type(self._value)
         for member in members_of(snapshot).values():
             self._check_presence(member)
@@ -198,9 +213,11 @@ class _EnvelopeReader:
         scope = Scope(self._origin, self._location)
         for name, member in marked_members(snapshot).items():
             value = getattr(self._value, name)
-            if member.role is MemberRole.OBJECTS and isinstance(member.wire, ListOf):
+            if name in object_lists(snapshot):
+                assert isinstance(member.wire, ListOf)
                 self._inventory.scopes.append(scope)
-                self._objects(scope, marked_items(member.wire, value, f"/{name}"), f"/{name}", is_template)
+                items = marked_items(member.wire, value, f"/{name}", checker)
+                self._objects(scope, items, f"/{name}", is_template)
                 continue
             value = marked_value(member.wire, value, f"/{name}")
             self._member(member, value, None, f"/{name}")
@@ -290,11 +307,12 @@ class _EnvelopeReader:
             if model is not last_model:
                 last_model = model
                 groups = _groups_of(model)
+                reference_keys = groups.references if self._inventory.with_references else ()
                 id_key = groups.roles.get(MemberRole.OBJECT_ID)
                 parent_key = groups.roles.get(MemberRole.PARENT)
                 name_key = groups.roles.get(MemberRole.OBJECT_NAME)
                 is_placement = PREFABS.reference in groups.roles and MemberRole.COPIES in groups.roles
-            for name, role in groups.references:
+            for name, role in reference_keys:
                 references[role][getattr(record, name)].append(position)
             for member in groups.others:
                 self._member(

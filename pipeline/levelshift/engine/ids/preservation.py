@@ -132,7 +132,7 @@ def entry_id(data: bytes, codec: Codec, domain: str, target: Target) -> Id | Non
 
 
 def _inventory(documents: Iterable[tuple[DocumentVersions, bytes]], target: Target) -> Inventory:
-    inventory = Inventory()
+    inventory = Inventory(with_references=True)
     for document, data in documents:
         codec = document.codec
         for location, envelope in envelopes_in(codec.open(data, document.domain), "", codec, target):

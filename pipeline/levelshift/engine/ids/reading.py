@@ -9,12 +9,14 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from levelshift.encoding.json.reader import JsonReader
+from levelshift.encoding.json.strict import JsonChecker, strict_model_of
 from levelshift.encoding.json.structs import StructFields, StructTypes
 from levelshift.encoding.json.text import LONGEST_UNCOUNTED, SYNTAX_ERRORS
-from levelshift.encoding.records import Record, members_of
+from levelshift.encoding.records import Record, members_of, models_in
 from levelshift.encoding.source import LazyFunctions
 from levelshift.encoding.values import Item
 from levelshift.encoding.wire import ListOf, Scalar, Wire
+from levelshift.engine.changes import holds_override
 from levelshift.engine.ids.marks import marked_members
 
 _READER = JsonReader()
@@ -53,11 +55,31 @@ def marked_value(wire: Wire, value: Any, at: str) -> Any:
     return replace(value, **members)
 
 
-def marked_items(wire: ListOf, value: Any, at: str) -> Iterator[Any]:
-    """The items of a list, each as `marked_value` gives it. A null list has none."""
+def marked_items(wire: ListOf, value: Any, at: str, checker: JsonChecker | None = None) -> Iterator[Any]:
+    """The items of a list, each with at least its marked members read. A null list has none.
+
+    With a `checker`, every member is checked on the way, which spares the deep check a second reading.
+    """
+    if type(value) is Raw and checker:
+        return _checked_items(wire, value, at, checker)
     if type(value) is not Raw or len(value) <= _LONGEST_TRIED_WHOLE:
         return iter(marked_value(wire, value, at) or ())
     return _item_by_item(wire.item, _READER.value(wire, value, at, whole=False), at)
+
+
+def _checked_items(wire: ListOf, raw: Raw, at: str, checker: JsonChecker) -> Iterator[Any]:
+    for index, (text, decoded) in enumerate(checker.items(wire, raw, at)):
+        if _serves_as_marked(type(decoded)):  # type: ignore[arg-type]
+            yield decoded
+        else:
+            yield marked_value(wire.item, text, f"{at}/{index}")
+
+
+@cache
+def _serves_as_marked(struct: type) -> bool:
+    """Whether a strict struct has all that the inventory needs. It has lost the text of any override."""
+    model = strict_model_of(struct)
+    return model is not None and not any(map(holds_override, models_in(model).values()))
 
 
 def _item_by_item(wire: Wire, items: tuple[Raw, ...], at: str) -> Iterator[Any]:
@@ -95,7 +117,7 @@ def _unwrapper(held: type) -> Callable[[Any], tuple[type[Record] | None, Any]]:
         return lambda item: unwrapped(item.value)
     if issubclass(held, Record):
         return lambda record: (held, record)
-    model = _TYPES.model_of(held)
+    model = _TYPES.model_of(held) or strict_model_of(held)
     if model and model.__tag__ is not None:
         return lambda tagged: (model, tagged.members)
     return lambda struct: (model, struct)
