@@ -18,6 +18,7 @@ from levelshift.engine.ids.flaws import FlawKind
 from levelshift.engine.ids.inventory import as_id
 from levelshift.engine.ids.marks import holds_ids
 from levelshift.engine.ids.preservation import DocumentVersions, may_change_ids, touches_ids
+from levelshift.engine.target import Target
 from levelshift.versions import v1
 from tests.engine.engine import future, level, migrate, said, spoilt, target
 from tests.support.levels import BURST, OTHER, RING, group, level_of, linked_level, placement, prefab, texture
@@ -81,6 +82,7 @@ BREAKING = {
     "names the texture -2,": computed("TextureResource", txid="-9 if txid == -2 else txid"),  # an effect's
     "names the texture -7,": computed("ShapeObject", txid="-abs(txid)"),
     "names the font -1,": computed("FontResource", fnid="-2"),
+    "names the font -2,": revised("EffectObjectCore", "txid: Annotated[I32, MemberRole.FONT_REFERENCE] = 0"),
     "names the sound -1,": revised("LevelResources", options=", without='audios'"),
     f"names the shape {ELSEWHERE}": computed("ShapeObject", cid=repr(ELSEWHERE)),
     f"names the theme {OTHER}": computed("ThemeData", thid=repr(ELSEWHERE)),
@@ -103,6 +105,18 @@ def test_a_migration_that_breaks_an_id_fails_and_names_it(tmp_path, words):
             reason, message = said(upgraded.census.problem)
             assert (reason, upgraded.data) == ("step_failed", None)
             assert words in message
+
+
+@both_codecs
+def test_the_keys_of_a_new_dictionary_are_checked_without_any_mark(tmp_path, codec):
+    keyed = "markers: Annotated[Many[v1.Marker], KeyedBy('f')] = ()"
+    merging = "DOMAINS = ['GameEvents']\n" + computed("Marker", f="1")
+    to = future(tmp_path, revised("GameEvents", keyed), merging)
+    old = codec.encode(v1.GameEvents(markers=(v1.Marker(f=1), v1.Marker(f=2))))
+    keyed_document = migrate(old, codec, "GameEvents", Target(to.registry, 4)).data
+    assert "/markers has the key 1 twice" in str(
+        upgrade_document(keyed_document, codec, "GameEvents", to).census.problem
+    )
 
 
 RENUMBERING = (
