@@ -96,7 +96,9 @@ def test_left_alone(member, complaint):
 def test_a_lone_surrogate_reads_as_the_replacement_character(written, read, end):
     member = f'"name":[0,{{"v":"{written}"}}]{end}'
     migrated = migrate(member)
-    assert (json.loads(migrated.data)["v"]["name"], migrated.losses) == ([0, {"v": read}], ())
+    assert json.loads(migrated.data)["v"]["name"] == [0, {"v": read}]
+    assert [loss.new_value for loss in migrated.losses] == ['"\ufffd"'] * read.count("\ufffd")
+    assert all(loss.old_value.strip('"') in written for loss in migrated.losses)
     assert read_metadata(b'{"g":3,"v":{%s}}' % member.encode(), JSON, engine.target()).card.title == read
     prefab = b'{"g":1,"v":{"root":[0,{"name":"%s"}]%s}}' % (written.encode(), end.encode())
     new = engine.migrate(prefab, JSON, "Prefab", engine.target(4), deep=True).data

@@ -27,8 +27,8 @@ HEAD = "from levelshift.versions import v1, v2, v3\nfrom levelshift.versions.aut
 
 @cache
 def target(to=None):
-    """A built-in generation, or the rehearsal for 4."""
-    return Target(load_registry(str(REHEARSAL) if to == 4 else None), to)
+    """A built-in generation, or the rehearsal for 4 and 5."""
+    return Target(load_registry(str(REHEARSAL) if to in (4, 5) else None), to)
 
 
 def future(folder, *sources):

@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 import levelshift
 from tests.engine.engine import REHEARSAL
 from tests.support.files import CONTAINERS, GUID, generation_and_claim, level_files, vector
@@ -58,7 +60,7 @@ def test_every_container_and_encoding_in_real_workers(real):
         ("/game/events", "/desc", 4)
     }
     steps = json.loads(real.rows("runs", summary)[0].migrations)["steps"]
-    assert steps == ["hold_constant_keys", "double_radius"]
+    assert steps[:2] == ["hold_constant_keys", "double_radius"]
 
     assert real.upgrade(to=4, migrations=REHEARSAL, deep=True).counts == {"current": 18}
     assert real.upgrade(to=3).counts == {"refused": 17, "current": 1}
@@ -66,14 +68,21 @@ def test_every_container_and_encoding_in_real_workers(real):
     assert real.contents() == before
 
 
-def test_a_sample_catalogue_is_upgraded_and_rolled_back(catalogue):
+@pytest.mark.parametrize("generation", [4, 5])
+def test_a_sample_catalogue_is_upgraded_and_rolled_back(catalogue, generation):
     levelshift.write_sample(catalogue.root, packages=120)
     at_three = catalogue.preflight(deep=True)
     assert not any("missing_media" in row.notes for row in catalogue.packages(at_three).values())
     before = catalogue.state()
-    summary = catalogue.upgrade(to=4, migrations=REHEARSAL)
+    summary = catalogue.upgrade(to=generation, migrations=REHEARSAL)
     assert "failed" not in summary.counts
     assert summary.counts["damaged"] == at_three.counts["damaged"]
+    # The sample overrides the pivot of a text, which only the template shows to be one.
+    lost = {(loss.location, loss.to_generation) for loss in catalogue.rows("losses", summary)}
+    assert (("/objs/4/1/mod/5/v", 5) in lost) == (generation == 5)
+    again = catalogue.preflight(to=generation, migrations=REHEARSAL, deep=True)
+    assert again.counts["damaged"] == at_three.counts["damaged"]
+    assert "failed" not in again.counts
     assert catalogue.rollback(run=summary.run_id).counts == {"restored": summary.counts["migrated"]}
     assert catalogue.state().keys() == before.keys()
     assert catalogue.preflight(deep=True).counts == at_three.counts

@@ -175,7 +175,7 @@ def test_the_marks_follow_a_rename_and_a_computed_member(tmp_path, codec):
 def test_the_usual_generations_skip_the_check(monkeypatch):
     monkeypatch.setattr(documents, "check_ids", None)
     assert migrate(JSON.encode(linked_level()), JSON, "Level", target(4)).data
-    hops = [hop for chain in target(4).registry.hops.values() for hop in chain]
+    hops = [hop for domain in target(4).shapes for hop in target(4).hops(domain, 0)]
     assert {hop.source.__generation__ for hop in hops if touches_ids(hop)} == {0}
 
 

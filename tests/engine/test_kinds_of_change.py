@@ -190,11 +190,9 @@ def test_a_step_cannot_lose_a_member_by_forgetting_it(tmp_path):
 def test_a_dropped_envelope_is_a_loss(tmp_path):
     to = future(tmp_path, "class Level(v1.Level, generation=4, without='hints'): pass")
     text, binary = (vector(f"level/empty.g1.{name}") for name in ("json", "blob"))
-    assert migrate(text, JSON, "Level", to).losses[0].old_value.startswith('{"g":1,"v":{"limits"')
-    assert (
-        migrate(binary, BLOB, "Level", to).losses[0].old_value
-        == binary[binary.index(b"LevelHints") - 4 :].hex()
-    )
+    (loss,) = migrate(text, JSON, "Level", to).losses
+    assert loss.old_value.startswith('{"g":1,"v":{"limits"')
+    assert migrate(binary, BLOB, "Level", to).losses == (loss,)
 
 
 def test_two_generations_in_one_upgrade(tmp_path):
@@ -215,10 +213,10 @@ def test_an_override_follows_its_members_function(tmp_path):
         tmp_path,
         OBJECTS + "class RectObject(v1.RectObject):\n  l: F32 = 0.0\n"
         "@computes(RectObject, 'l', replaces='l')\ndef halve(l): return l / 2\n"
-        "@computes(RectObject, 'a', replaces='a')\ndef mix(a, l): return a and l > 0",
+        "@computes(RectObject, 'a', replaces='a')\ndef mix(a, pid): return a and pid > 0",
     )
     assert overrides_in(both(to, placement((260, -1, "7"), (257, -1, '"x"')))[0]) == [3.5, "x"]
-    with pytest.raises(FailedError, match="mix needs more members than the override at /objs/0/1/mod/0/v"):
+    with pytest.raises(FailedError, match="override at /objs/0/1/mod/0/v needs the object's pid"):
         both(to, placement((258, -1, "true")))
 
 
@@ -261,7 +259,9 @@ def test_a_placements_length_is_migrated_as_its_span_is(tmp_path):
         "@computes(RectObject, 'sp', replaces='sp')\n"
         "def double(sp): return sp._replace(length=2 * sp.length)",
     )
-    assert overrides_in(both(to, placement((1282, -1, "9"), (259, -1, "[4,9]")))[0]) == [18, [4, 18]]
+    length = v1.Modification(key=v1.ModificationKey(id=-3, f=1282), v=Opaque(b"9"))
+    assert overrides_in(both(to, v1.Prefab(objs=(v1.PrefabObject(mod=(length,)),)))[0]) == [18]
+    assert overrides_in(both(to, placement((259, -1, "[4,9]")))[0]) == [[4, 18]]
 
 
 def test_any_negative_index_addresses_the_whole_member():
@@ -278,7 +278,7 @@ def test_an_override_that_depends_on_the_kind_of_its_object_fails(tmp_path):
     )
     prefab, losses = both(to, placement((260, -1, "7"), (257, -1, '"x"')))
     assert (overrides_in(prefab), losses) == ([7, "x"], {})
-    with pytest.raises(FailedError, match="TextObject migrates l in a way of its own"):
+    with pytest.raises(FailedError, match="needs to know which kind of object"):
         both(to, placement((260, -1, "2")))
 
 
@@ -325,7 +325,9 @@ def test_old_content_is_never_stamped_as_new(tmp_path, codec):
 
 
 def test_the_manuals_step(tmp_path):
-    (source,) = code_blocks("docs/adding-a-generation.md", "python")
+    (source,) = [
+        each for each in code_blocks("docs/adding-a-generation.md", "python") if "join_texts" in each
+    ]
     markers = (v1.Marker(name="a", desc="b"), v1.Marker(name="c"))
     events, losses = both(future(tmp_path, EVENTS + source), v1.GameEvents(markers=markers))
     assert ([marker["name"] for marker in events["markers"]], losses) == (["a: b", "c"], {})

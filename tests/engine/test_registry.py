@@ -76,7 +76,7 @@ def test_a_domain_lists_its_steps_and_the_models_that_each_changes():
     assert domains["LevelMeta"].steps == ("add_ai_declarations", "as_declared")
     assert target(4).required == 4
     assert Target(target(4).registry, 3).required == 1
-    assert target(4).registry.extra_steps() == ["hold_constant_keys", "double_radius"]
+    assert target(4).registry.extra_steps()[:2] == ["hold_constant_keys", "double_radius"]
 
 
 def test_steps_between_two_generations_are_described():

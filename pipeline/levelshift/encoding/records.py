@@ -1,6 +1,7 @@
 """Declaring a model: a class whose annotations are its members, and whose instances are its values."""
 
 import inspect
+import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from enum import Enum, auto
@@ -30,9 +31,12 @@ class After(Struct, frozen=True):
 
 
 class Was(Struct, frozen=True):
-    """Gives a member's key in the generation before. It keeps that member's value and place."""
+    """Gives a member's key in the generation before. It keeps that member's value and place.
 
-    member: str
+    With None the member is new, although an old one had its key.
+    """
+
+    member: str | None
 
 
 class MemberRole(Enum):
@@ -128,6 +132,8 @@ class Member(Struct, frozen=True):
     field: int | None = None
     was: str | None = None
     role: MemberRole | None = None
+    is_fresh: bool = False
+    """Whether it is new, and takes nothing from the old member that had its key."""
 
     @property
     def omitted_if_null(self) -> bool:
@@ -152,6 +158,8 @@ class Declaration(Struct, frozen=True):
     partial: bool = False
     revises: "type[Record] | None" = None
     joins: Family | None = None
+    stated: frozenset[str] = frozenset()
+    """The members that its class statement spells out. The rest of `own` come from the shape before."""
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
@@ -295,6 +303,42 @@ def fields_in(snapshot: type[Record]) -> Mapping[int, tuple[type[Record], Member
     }
 
 
+@per_record
+def id_member_of(snapshot: type[Record]) -> Member:
+    """The member by which a dictionary holds a domain: the one in the role of an id, or else the first."""
+    members = list(members_of(snapshot).values())
+    return next((m for m in members if m.role and m.role.name.endswith("_ID")), members[0])
+
+
+@per_record
+def generation_of(record: type[Record]) -> int | None:
+    """The number of the folder that last declared a model."""
+    found = re.search(r"\.v(\d+)(\.|$)", record.__module__)
+    return int(found[1]) if found else None
+
+
+@per_record
+def renames_in(record: type[Record], generation: int) -> Mapping[str, str]:
+    """The old key of each member that this generation renames. That of a fresh member is no possible key."""
+    models = [model for model in reversed(lineage(record)) if generation_of(model) == generation]
+    members = [member for model in models for member in model.__declaration__.own]
+    return {m.name: m.was or f"no old {m.name}" for m in members if m.was or m.is_fresh}
+
+
+@per_record
+def sources_of(old: type[Record], new: type[Record], generation: int) -> Mapping[str, str]:
+    """For each member of `new` that takes its value from one of `old` in this generation, that one's name."""
+    had = members_of(old)
+    renames = {} if old is new else renames_in(new, generation)
+    sources = {}
+    for name, member in members_of(new).items():
+        if renames.get(name) in had:
+            sources[name] = renames[name]
+        elif name in had and not (name in renames and member.is_fresh):
+            sources[name] = name
+    return sources
+
+
 def _read_class(
     name: str,
     parent: type[Record],
@@ -306,7 +350,7 @@ def _read_class(
 ) -> Declaration:
     """Read a class statement. `options` are those of its keywords that a declaration keeps as they are."""
     if name == parent.__name__:
-        own = tuple(replace(member, was=None) for member in parent.__declaration__.own)
+        own = tuple(replace(member, was=None, is_fresh=False) for member in parent.__declaration__.own)
         declaration = replace(parent.__declaration__, own=own, revises=parent, joins=None)
     else:
         declaration = Declaration(name, parent, ())
@@ -314,18 +358,35 @@ def _read_class(
         raise RegistryError(" is a snapshot, so give it its generation: generation=N")
     if joins is not None:
         options["joins"] = Family(records_in(wire_of(joins)))
+    annotations = _annotations(namespace)
+    dropped = [without] if isinstance(without, str) else list(without)
+    old = {member.name: member for member in declaration.own}
     members = list(declaration.own)
-    for key, annotation in _annotations(namespace).items():
+    for key in dropped:
         try:
-            _declare(members, key, annotation, namespace)
-        except (RegistryError, NameError) as error:
-            raise RegistryError(f".{key}: {error}") from None
-    for key in [without] if isinstance(without, str) else without:
-        try:
-            del members[_index(members, key)]
+            _index(members, key)
         except RegistryError as error:
             raise RegistryError(f": {error}") from None
-    return replace(declaration, own=tuple(_with_override_key(members)), **options)
+    try:
+        markers = {}
+        for key, annotation in annotations.items():
+            annotations[key] = _evaluated(annotation, namespace)
+            markers[key] = {type(each): each for each in getattr(annotations[key], "__metadata__", ())}
+        # Every rename takes effect at once, so that two keys can trade names.
+        vacated = {each[Was].member for each in markers.values() if Was in each} | set(dropped)
+        for key, annotation in annotations.items():
+            if key in old and key not in vacated and markers[key].get(Was, Was(key)).member != key:
+                raise RegistryError(f"an old member has this key too; rename it, or add without={key!r}")
+            if key in old and key in vacated and Was not in markers[key]:
+                markers[key][Was] = Was(None)
+            _declare(members, old, _member(key, annotation, namespace), markers[key])
+    except (RegistryError, NameError) as error:
+        raise RegistryError(f".{key}: {error}") from None
+    # They go last, so that `After` can still name one.
+    members = [each for each in members if not (each.name in dropped and each is old.get(each.name))]
+    return replace(
+        declaration, own=tuple(_with_override_key(members)), stated=frozenset(annotations), **options
+    )
 
 
 def _with_override_key(members: list[Member]) -> list[Member]:
@@ -343,19 +404,27 @@ def _annotations(namespace: dict[str, Any]) -> dict[str, Any]:
     return inspect.get_annotations(type("Plain", (), dict(namespace)))
 
 
-def _declare(members: list[Member], name: str, annotation: Any, namespace: dict[str, Any]) -> None:
-    """Add a member in its place, which is that of the member it replaces unless it says otherwise."""
+def _evaluated(annotation: Any, namespace: dict[str, Any]) -> Any:
+    if isinstance(annotation, str):
+        return eval(annotation, vars(sys.modules[namespace["__module__"]]))
+    return annotation
+
+
+def _member(name: str, annotation: Any, namespace: dict[str, Any]) -> Member:
     if name not in namespace:
         raise RegistryError("give it the default that the game uses for a missing key, or ABSENT")
-    if isinstance(annotation, str):
-        annotation = eval(annotation, vars(sys.modules[namespace["__module__"]]))
-    markers = {type(marker): marker for marker in getattr(annotation, "__metadata__", ())}
-    member = Member(name, wire_of(annotation), _as_read(namespace[name]))
-    place = len(members)
+    return Member(name, wire_of(annotation), _as_read(namespace[name]))
+
+
+def _declare(members: list[Member], old: dict[str, Member], member: Member, markers: dict[type, Any]) -> None:
+    """Add a member in its place, which is that of the `old` member it replaces unless it says otherwise."""
+    source = member.name
     if Was in markers:
-        member = replace(member, was=markers[Was].member)
+        source = markers[Was].member
+        member = replace(member, was=source, is_fresh=source is None)
+    place = len(members)
     for index, earlier in enumerate(members):
-        if earlier.name == (member.was or name):
+        if earlier is old.get(source):
             member = replace(member, field=earlier.field, role=earlier.role)
             place = index
             del members[index]
@@ -365,11 +434,20 @@ def _declare(members: list[Member], name: str, annotation: Any, namespace: dict[
     if MemberRole in markers:
         member = replace(member, role=markers[MemberRole])
         if not markers[MemberRole].is_repeatable:
-            members[:] = [replace(each, role=None) if each.role is member.role else each for each in members]
+            _take_role(members, old, markers[MemberRole])
     if After in markers:
         before = markers[After].member
         place = 0 if before is None else _index(members, before) + 1
     members.insert(place, member)
+
+
+def _take_role(members: list[Member], old: dict[str, Member], role: MemberRole) -> None:
+    """Take a role from the member that has it. If that is an old one, it stays known as such."""
+    for index, member in enumerate(members):
+        if member.role is role:
+            members[index] = replace(member, role=None)
+            if old.get(member.name) is member:
+                old[member.name] = members[index]
 
 
 def _as_read(default: Any) -> Any:

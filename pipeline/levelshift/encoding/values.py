@@ -9,7 +9,7 @@ Buffer: TypeAlias = bytes | memoryview
 Undeclared: TypeAlias = tuple[tuple[str, bytes], ...]
 
 ZERO_GUID: Final = "00000000-0000-0000-0000-000000000000"
-_LAST_FRAME = 1_000_000
+LAST_FRAME = 1_000_000
 
 
 class Absent(Enum):
@@ -58,8 +58,8 @@ class Span(NamedTuple):
 
     def clamped(self) -> "Span":
         """The span that the game makes of these numbers."""
-        start = min(max(self.start, 1), _LAST_FRAME)
-        length = min(max(self.length, 1), _LAST_FRAME - start + 1)
+        start = min(max(self.start, 1), LAST_FRAME)
+        length = min(max(self.length, 1), LAST_FRAME - start + 1)
         return Span(start, length, self.anchors & 3)
 
 
@@ -110,6 +110,8 @@ class Envelope(Struct, frozen=True, eq=False):
     """The keys beside `g` and `v`."""
     duplicates: tuple["Envelope", ...] = ()
     """The envelope as each earlier `g` or `v` would make it, where one of those keys stands twice."""
+    unrepaired: bytes = b""
+    """A whole document as it was, if its text had to be repaired to be read."""
     opened: dict[str, "Envelope"] = {}
     """Nested envelopes by location. Finding one scans all of its text, so that is done once."""
 

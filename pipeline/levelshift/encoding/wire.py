@@ -90,10 +90,12 @@ class Child(Struct, frozen=True):
     null_in_blob: bool = True
 
 
-class Children(Struct, frozen=True):
-    """A dictionary of nested envelopes, keyed by the guid that is each one's first member."""
+class Children(Struct, frozen=True, repr_omit_defaults=True):
+    """A dictionary of nested envelopes, keyed by each one's id."""
 
     domain: str
+    key: "Wire" = Scalar.GUID
+    """The type of that id, which a blob repeats before each envelope. It follows the domain by itself."""
 
 
 class KeyedBy(Struct, frozen=True):
@@ -187,8 +189,8 @@ def fits(old: Wire, new: Wire) -> bool:
             return fits(old.item, new.item)
         case Model() | Family(), Model() | Family():
             return {model.__name__ for model in records_in(old)} <= {m.__name__ for m in records_in(new)}
-        case Child(), Child():
-            return old.domain == new.domain
+        case (Child(before), Child(after)) | (Children(before), Children(after)):
+            return before == after
     return old == new
 
 

@@ -10,6 +10,7 @@ from levelshift.encoding.json.reader import shadowed_envelopes
 from levelshift.encoding.json.text import SYNTAX_ERRORS, diagnose
 from levelshift.encoding.records import Snapshot, children_of
 from levelshift.encoding.values import Envelope
+from levelshift.engine.nesting import EnvelopeDamageError
 from levelshift.engine.target import Target
 from levelshift.problems import DamagedError, PackageError, Reason, RefusedError
 from levelshift.results import Outcome
@@ -41,6 +42,8 @@ class Census(Struct):
     def blame(self, envelope: Envelope, problem: PackageError, target: Target) -> None:
         """Take a problem that showed only when an envelope was opened. Damage marks that envelope."""
         self.problem = problem
+        if isinstance(problem, EnvelopeDamageError):
+            envelope = problem.envelope
         if isinstance(problem, DamagedError):
             kind = EnvelopeKind(envelope.domain, envelope.generation, _outcome(envelope, target))
             self.counts -= Counter([kind])

@@ -1,22 +1,26 @@
-"""What one generation does to each model, and to each field number that an override can address.
-
-`derivation` works it out, and `walk` carries it out.
-"""
+"""What one generation does to each model. `derivation` works it out, and `walk` carries it out."""
 
 from collections.abc import Mapping
-from functools import cache, cached_property
+from functools import cached_property
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from levelshift.encoding.records import Member, Record, Snapshot, fields_in, lineage, members_of, models_in
+from levelshift.encoding.records import Record, Snapshot, members_of, renames_in
 from levelshift.encoding.wire import Family, ListOf, Model, Scalar, Wire, records_in
-from levelshift.engine.steps import Computation, Step
+from levelshift.engine.steps import Computation, Retirement, Step
 
-LENGTH_FIELD = 1282
-"""A placement's length. It is no member, but the second half of the span."""
-SPAN_FIELD = 259
-"""An object's span."""
+
+class StepChange(Struct, frozen=True):
+    """The part that one step has in a model's change. A base's step has a part in each of its heirs."""
+
+    source: type[Record]
+    """The old model whose members it takes."""
+    step: Step
+    gives: Mapping[str, str]
+    """For each member of its result that counts, the source whose value it stands for."""
+    bypassed: frozenset[str]
+    """The old members that its result has no place for, and that reach the new record all the same."""
 
 
 # `dict=True` makes room for the cached properties. With `eq=False` a change is hashed as an object, so that
@@ -37,10 +41,65 @@ class ModelChange(Struct, frozen=True, eq=False, dict=True):
     """The old name, by the new."""
     starts_from_new: bool = False
     """`old` is itself new: a function made the value, and may have left old values inside it."""
+    generation: int = 0
 
     def source_of(self, name: str) -> str:
         """The member whose value a new member takes, if there is one of that name."""
         return self.renamed.get(name, name)
+
+    def carrier_of(self, old: str) -> str | None:
+        """The new member that takes an old one's value with no function in between, if there is one."""
+        names = (name for name in members_of(self.new) if self.source_of(name) == old)
+        return next((name for name in names if name not in self.by_function), None)
+
+    @cached_property
+    def step_changes(self) -> list[StepChange]:
+        """The steps, each with the members that it answers for."""
+        kept = {self.source_of(name) for name in members_of(self.new)} | self.replaced
+        found = []
+        for source, step in self.steps:
+            renames = renames_in(step.result, self.generation)
+            sources = {name: renames.get(name, name) for name in members_of(step.result)}
+            # A base's step does not see a member that moves up from this heir, which so keeps its value.
+            unseen = members_of(self.old).keys() - members_of(source).keys()
+            gives = {name: old for name, old in sources.items() if old not in unseen}
+            bypassed = frozenset(members_of(source).keys() & kept - set(sources.values()))
+            found.append(StepChange(source, step, gives, bypassed))
+        return found
+
+    @cached_property
+    def inputs(self) -> dict[str, frozenset[str]]:
+        """For each new member, the old members on which its value can depend."""
+        found = {name: frozenset([name]) for name in members_of(self.old)}
+        for part in self.step_changes:
+            footprint = part.step.footprint
+            seen = members_of(part.source).keys()
+            # An attribute that is no member may be a method, which can read any of them.
+            reads = footprint.reads if footprint.reads is not None and footprint.reads <= seen else seen
+            mixed = frozenset().union(*(found[name] for name in reads))
+            for name, source in part.gives.items():
+                if name in footprint.always_writes:
+                    found[source] = mixed
+                elif footprint.writes is None or name in footprint.writes:
+                    found[source] = mixed | found.get(source, frozenset())
+        inputs = {name: found.get(self.source_of(name), frozenset()) for name in members_of(self.new)}
+        return inputs | {
+            name: frozenset(self.computed[name].arguments) for name in inputs.keys() & self.computed
+        }
+
+    @cached_property
+    def by_step(self) -> set[str]:
+        """The new members that a step may set."""
+        sources = set()
+        for part in self.step_changes:
+            writes = part.step.footprint.writes
+            sources |= {source for name, source in part.gives.items() if writes is None or name in writes}
+        return {name for name in members_of(self.new) if self.source_of(name) in sources} - set(self.computed)
+
+    @cached_property
+    def by_function(self) -> set[str]:
+        """The new members in whose values a step or a computation has a say."""
+        return self.by_step | set(self.computed)
 
     @cached_property
     def replaced(self) -> set[str]:
@@ -64,19 +123,21 @@ class ModelChange(Struct, frozen=True, eq=False, dict=True):
         return [name for name in members_of(self.old) if name not in kept]
 
     @cached_property
-    def overrides(self) -> list[str]:
-        """The members that hold the JSON of some other member, and still do."""
-        if self.starts_from_new:
-            return []
-        names = [name for name, member in members_of(self.old).items() if member.wire is Scalar.OVERRIDE]
-        return [name for name in members_of(self.new) if self.source_of(name) in names]
+    def override_holders(self) -> list[str]:
+        """The old members that hold prefab overrides."""
+        members = members_of(self.old).values()
+        return [member.name for member in members if any(map(holds_override, records_in(member.wire)))]
+
+    @cached_property
+    def override_value(self) -> str | None:
+        """The new member that is the JSON of some other member, if this model is an override."""
+        members = members_of(self.new).values()
+        return next((member.name for member in members if member.wire is Scalar.OVERRIDE), None)
 
     @cached_property
     def opened(self) -> set[str]:
         """The old members whose JSON must be read: for a function, or for the account of losses."""
         members = members_of(self.old)
-        if holds_override(self.old):
-            return set(members)
         carried = {self.source_of(name) for name in members_of(self.new) if name not in self.computed}
         return self.arguments | self.stepped | (members.keys() - carried)
 
@@ -84,14 +145,24 @@ class ModelChange(Struct, frozen=True, eq=False, dict=True):
 class GenerationChanges(Struct, frozen=True, eq=False, dict=True):
     """One generation's changes, by the class of the value that they take."""
 
+    number: int
     by_model: Mapping[type, ModelChange]
+    retired: Mapping[type, Retirement]
+    """By the old class, the forms that leave their families."""
     declared: Mapping[str, type[Record]]
     """By name, the models that the generation's folder declares."""
+    before: Mapping[str, type[Record]]
+    after: Mapping[str, type[Record]]
+    """By name, every model's class before the generation and after it."""
+    previous: "GenerationChanges | None"
 
     def reaches(self, wire: Wire) -> bool:
         """Whether a member of this type can hold anything that changes."""
         records = records_in(wire)
-        return bool(records) and any(r in self.by_model or r.__name__ in self._joined for r in records)
+        return bool(records) and any(
+            record in self.by_model or record in self.retired or record.__name__ in self._joined
+            for record in records
+        )
 
     @cached_property
     def _joined(self) -> set[str]:
@@ -105,7 +176,10 @@ class GenerationChanges(Struct, frozen=True, eq=False, dict=True):
             case Model(record):
                 return replace(wire, record=self._model_after(record))
             case Family(forms):
-                return Family(tuple(map(self._model_after, forms)))
+                kept = [self._model_after(form) for form in forms if form not in self.retired]
+                retirements = [self.retired[form] for form in forms if form in self.retired]
+                kept += [self.after[form.__name__] for each in retirements for form in each.successors]
+                return Family(tuple(dict.fromkeys(kept)))
             case ListOf(item):
                 return ListOf(self.wire_after(item))
         return wire
@@ -125,58 +199,3 @@ class Hop(Struct, frozen=True, eq=False):
 def holds_override(model: type[Record]) -> bool:
     """Whether one of a model's members is the JSON of some other member."""
     return any(member.wire is Scalar.OVERRIDE for member in members_of(model).values())
-
-
-class FieldChange(Struct, frozen=True):
-    """The member that a field number addresses, before a hop and after it."""
-
-    owner: type[Record]
-    old: Member
-    new: Member | None
-    """None where no override can address what became of the member."""
-    by_function: bool = False
-    heirs: tuple[type[Record], ...] = ()
-    """The models that inherit the member, and have a function of their own that could change it."""
-
-
-@cache
-def field_changes(hop: Hop) -> Mapping[int, FieldChange]:
-    """What becomes of each field number in one hop, by the old number."""
-    return {number: _field_change(hop, number, *place) for number, place in fields_in(hop.source).items()}
-
-
-def _field_change(hop: Hop, number: int, owner: type[Record], old: Member) -> FieldChange:
-    change = hop.changes.by_model.get(owner)
-    after = fields_in(hop.result)
-    new = after[number][1] if number in after else _successor(old, change)
-    if new is None:
-        return FieldChange(owner, old, None)
-    functions = _functions(change, old, new)
-    heirs = [
-        model
-        for model in models_in(hop.source).values()
-        if owner in lineage(model) and _functions(hop.changes.by_model.get(model), old, new) != functions
-    ]
-    return FieldChange(owner, old, new, bool(functions), tuple(heirs))
-
-
-def _successor(old: Member, change: ModelChange | None) -> Member | None:
-    """The one member, with another field number, that carries or replaces the old one."""
-    if change is None:
-        return None
-    found = []
-    for name, member in members_of(change.new).items():
-        replaced = change.computed[name].replaces if name in change.computed else ()
-        if member.field is not None and old.name in (change.source_of(name), *replaced):
-            found.append(member)
-    return found[0] if len(found) == 1 else None
-
-
-def _functions(change: ModelChange | None, old: Member, new: Member) -> list[object]:
-    """The functions that have a say in one member's value."""
-    if change is None:
-        return []
-    functions: list[object] = [step for source, step in change.steps if old.name in members_of(source)]
-    if new.name in change.computed:
-        functions.append(change.computed[new.name])
-    return functions

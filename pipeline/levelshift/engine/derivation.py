@@ -11,16 +11,20 @@ from levelshift.encoding.records import (
     Record,
     Snapshot,
     define,
+    id_member_of,
     lineage,
     members_of,
     models_in,
+    renames_in,
 )
-from levelshift.encoding.wire import Family, ListOf, Model, Wire, fits, records_in
+from levelshift.encoding.wire import Children, Family, ListOf, Model, Wire, fits, records_in
 from levelshift.engine.changes import GenerationChanges, ModelChange, holds_override
+from levelshift.engine.fields import fields_of
 from levelshift.engine.releases import Release
-from levelshift.engine.steps import Computation, MigrationFunction, Step
+from levelshift.engine.steps import Computation, MigrationFunction, Retirement, Step
 from levelshift.engine.walk import upgraded_default
 from levelshift.errors import RegistryError
+from levelshift.problems import PackageError
 
 
 class Generation(Struct, frozen=True):
@@ -53,24 +57,44 @@ class Derivation:
         earlier: Sequence[GenerationChanges],
     ) -> None:
         self._generation = generation
-        self._before = before
+        self._before = dict(before)  # the registry goes on adding to its own
         self._joined = joined
         self._declared = {model.__name__: model for model in generation.models}
         self._models: dict[str, type[Record]] = {}
         self._open: list[str] = []
         """The models that are being derived, each waiting for the next."""
         self._by_model: dict[type, ModelChange] = {}
-        self.changes = GenerationChanges(self._by_model, self._declared)
+        self._after = dict(before)
+        retirements = [each for each in generation.functions if isinstance(each, Retirement)]
+        self.changes = GenerationChanges(
+            number=generation.number,
+            by_model=self._by_model,
+            retired={before[each.result.__name__]: each for each in retirements},
+            declared=self._declared,
+            before=self._before,
+            after=self._after,
+            previous=earlier[-1] if earlier else None,
+        )
         self._history = [*earlier, self.changes]
+        self._retired = {form.__name__: each for past in self._history for form, each in past.retired.items()}
+        for form in self.changes.retired:
+            del self._after[form.__name__]
         self._overrides_change = self._reaches_a_field()
 
     def model(self, name: str) -> type[Record]:
         """The class of a model at this generation. It is the old one if nothing in it changes."""
         if name in self._open:
             raise RegistryError(f"{name} holds itself, by way of {', '.join(self._open)}")
+        if name in self._retired:
+            holder = self._open[-1] if self._open else "a folder"
+            raise RegistryError(
+                f"{self._retired[name].name} retires {name}, but {holder} "
+                "still declares it, inherits it, or has a member that can hold nothing else"
+            )
         if name not in self._models:
             self._open.append(name)
             self._models[name] = self._derive(name)
+            self._after[name] = self._models[name]
             self._open.pop()
         return self._models[name]
 
@@ -110,7 +134,8 @@ class Derivation:
             name = member.name
             wire = self._wire(member.wire)
             default = member.default if wire == member.wire else self._default(member.default)
-            if name in inherited:  # it only has another default, and so follows the base's member
+            # If it only has another default, it follows the base's member.
+            if name in inherited and not self._stands_alone(written, member, base):
                 name = self._name_now(written.__declaration__.base, name)
                 if name not in members_of(base):
                     continue
@@ -118,6 +143,14 @@ class Derivation:
                     wire = members_of(base)[name].wire
             members[name] = replace(member, name=name, wire=wire, default=default)
         return members.values()
+
+    def _stands_alone(self, written: type[Record], member: Member, base: type[Record]) -> bool:
+        """Whether a member has moved down to this model, although its class statement still inherits it."""
+        declaration = written.__declaration__
+        if written.__name__ in self._declared and member.name in declaration.stated:
+            return self._name_now(declaration.base, member.name) not in members_of(base)
+        old = self._before.get(written.__name__, written)
+        return member.name in members_of(old).keys() - members_of(old.__declaration__.base).keys()
 
     def _with_old_roles(self, name: str, own: Iterable[Member]) -> tuple[Member, ...]:
         """Give each role that a model's new shape lacks to the member that succeeds the old one.
@@ -161,17 +194,44 @@ class Derivation:
                 return replace(wire, record=self._held(record))
             case ListOf(item):
                 return self._list(wire, self._wire(item))
+            case Children(domain) if domain in self._before or domain in self._declared:
+                # A domain that holds itself, or has no id, is refused later and in better words.
+                is_sound = domain not in self._open and members_of(self.model(domain))
+                return replace(wire, key=id_member_of(self.model(domain)).wire) if is_sound else wire
             case Family(forms):
                 names = [form.__name__ for form in forms]
-                joined = [form for form in self._joined if _joins(form, names)]
-                return Family(tuple(self._held(form) for form in (*forms, *joined)))
+                joined = [form for form in self._joined if self._joins(form, names)]
+                return self._family([*forms, *joined])
         return wire
+
+    def _joins(self, form: type[Record], names: list[str]) -> bool:
+        """Whether a new form belongs in the family that has these forms. A family is known by its first."""
+        family = form.__declaration__.joins
+        assert family is not None
+        known = [each.__name__ for each in family.forms]
+        first = next((name for name in known if name not in self._retired), known[0])
+        return (first in names or known[0] in names) and form.__name__ not in names
+
+    def _family(self, forms: list[type[Record]]) -> Family:
+        """A family without its retired forms. It must have every form that they become."""
+        kept = {form.__name__: form for form in forms if form.__name__ not in self._retired}
+        for form in forms:
+            retirement = self.changes.retired.get(self._before.get(form.__name__, form))
+            for successor in retirement.successors if retirement else ():
+                if successor.__name__ not in kept:
+                    raise RegistryError(
+                        f"{self._open[-1]} can hold {form.__name__}, but not the {successor.__name__} that "
+                        "it becomes; give that member a family that has it"
+                    )
+        return Family(tuple(map(self._held, kept.values() or forms)))
 
     def _list(self, wire: ListOf, item: Wire) -> ListOf:
         """The same list with other items. A dictionary follows its key to a new name."""
         if item == wire.item or wire.key is None:
             return replace(wire, item=item)
         members = members_of(records_in(item)[0])
+        if (key := self._name_now(records_in(wire)[0], wire.key)) in members:
+            return replace(wire, item=item, key=key)
         renamed = {member.was: name for name, member in members.items()}
         return replace(
             wire, item=item, key=wire.key if wire.key in members else renamed.get(wire.key, wire.key)
@@ -185,7 +245,10 @@ class Derivation:
     def _default(self, default: Any) -> Any:
         """Migrate a default through every generation, since any of them may have declared it."""
         for changes in self._history:
-            default = upgraded_default(default, changes)
+            try:
+                default = upgraded_default(default, changes)
+            except PackageError as error:
+                raise RegistryError(f"a default of {self._open[-1]} cannot be migrated: {error}") from error
         return default
 
     def _change(self, old: type[Record], new: type[Record]) -> ModelChange:
@@ -193,7 +256,6 @@ class Derivation:
         old_models = {model.__name__: model for model in lineage(old)}
         steps = []
         computed: dict[str, Computation] = {}
-        renamed: dict[str, str] = {}
         for model in lineage(new):
             name = model.__name__
             if name not in self._declared or name not in old_models:
@@ -201,22 +263,21 @@ class Derivation:
             functions = [f for f in self._generation.functions if f.result is self._declared[name]]
             steps += [(old_models[name], f) for f in functions if isinstance(f, Step)]
             computed = {f.member: f for f in functions if isinstance(f, Computation)} | computed
-            renamed |= {member.name: member.was for member in model.__declaration__.own if member.was}
-        return ModelChange(old, new, tuple(steps), computed, renamed)
+        number = self._generation.number
+        renamed = renames_in(new, number) if any(m.__name__ in self._declared for m in lineage(new)) else {}
+        return ModelChange(old, new, tuple(steps), computed, renamed, generation=number)
 
     def _reaches_a_field(self) -> bool:
         """Whether anything changes that a prefab override can hold."""
         changed = {
             name for name, model in self._declared.items() if self._before.get(name, model) is not model
         }
+        changed |= {form.__name__ for form in self.changes.retired}
+        families = [model.__declaration__.joins for model in self._declared.values()]
+        changed |= {form.__name__ for family in families if family for form in family.forms}
         for model in self._before.values() if changed else ():
             fields = [member for member in model.__declaration__.own if member.field is not None]
             held = {name for m in fields for record in records_in(m.wire) for name in models_in(record)}
-            if fields and changed & {model.__name__, *held}:
+            if (fields or fields_of(model)) and changed & {model.__name__, *held}:
                 return True
         return False
-
-
-def _joins(form: type[Record], names: list[str]) -> bool:
-    family = form.__declaration__.joins
-    return family is not None and family.forms[0].__name__ in names and form.__name__ not in names

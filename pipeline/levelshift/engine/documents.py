@@ -1,31 +1,39 @@
 """Taking one document to the target: its census, then each old envelope, then the reading back."""
 
 import gc
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-import msgspec
-from msgspec import Raw, Struct
+from msgspec import Struct
 from msgspec.structs import replace
 
 from levelshift.encoding import JSON, Codec
 from levelshift.encoding.json import text as json_text
 from levelshift.encoding.json.text import SYNTAX_ERRORS, diagnose
-from levelshift.encoding.records import MemberRole, NewEnvelope, Slot, Snapshot, children_of, members_of
+from levelshift.encoding.records import (
+    MemberRole,
+    NewEnvelope,
+    Snapshot,
+    children_of,
+)
 from levelshift.encoding.values import Envelope, Item
 from levelshift.encoding.wire import Children
 from levelshift.engine.census import Census, open_and_count
+from levelshift.engine.changes import GenerationChanges
 from levelshift.engine.compiled.shortcuts import shortcuts_for
+from levelshift.engine.conforming import conformed_record
 from levelshift.engine.deep import DeepFindings, check_members
 from levelshift.engine.ids.preservation import DocumentVersions, check_ids, may_change_ids
-from levelshift.engine.losses import LossLedger, LossOrigin
+from levelshift.engine.losses import LossLedger, LossOrigin, record_loss
 from levelshift.engine.metadata import read_metadata
+from levelshift.engine.nesting import DomainNode, NestedDomain, Surroundings
+from levelshift.engine.overrides import DocumentOverrides
 from levelshift.engine.read_back import read_back_document
 from levelshift.engine.target import Target
 from levelshift.engine.walk import Walk, loss_recording_reader
 from levelshift.problems import DamagedError, PackageError, Reason
-from levelshift.results import Loss
+from levelshift.results import Loss, LossKind
 
 
 class DocumentUpgrade(Struct, frozen=True):
@@ -106,83 +114,131 @@ def rewrite(
     root: Envelope, codec: Codec, target: Target, claim: int | None
 ) -> tuple[bytes, tuple[Loss, ...]]:
     """Migrate a document whose census found no problem, and return its verified bytes and its losses."""
-    rewriter = _DocumentRewriter(codec, target)
-    new = rewriter.envelope(root, "", claim)
-    data = read_back_document(new, codec, target.ceilings)
+    ledger = LossLedger()
+    node = DomainNode(codec, target, "", root)
+    for old, new in json_text.lone_surrogates(root.unrepaired):
+        record_loss(ledger, _origin_of_reading(node), LossKind.SUBSTITUTED, "*", "", old, new)
+    node = _opened_for_writing(node, ledger)
+    # The whole document goes through one generation before the next, so every function sees the same
+    # values around it, whether the upgrade takes one hop or several.
+    for changes in target.history:
+        node = _GenerationPass(node, changes, ledger).domain((node,), "", {})
+    if claim is not None:
+        node = node.with_value(replace(node.value, **{node.shape.__roles__[MemberRole.CLAIM]: claim}))
+    written = node.written()
+    assert isinstance(written, NewEnvelope)
+    data = read_back_document(written, codec, target.ceilings)
     if codec is JSON:
         json_text.check_depth(data)
-    return data, rewriter.ledger.rows()
+    return data, ledger.rows()
 
 
-class _DocumentRewriter:
-    """Migrates one document's envelopes from the outside in, and gathers their losses."""
+def _origin_of_reading(node: DomainNode) -> LossOrigin:
+    domain = node.shape.__name__
+    return LossOrigin(domain, node.shape.__generation__, node.target.ceilings[domain], node.location)
 
-    def __init__(self, codec: Codec, target: Target) -> None:
-        self._codec = codec
-        self._target = target
-        self.ledger = LossLedger()
 
-    def envelope(self, envelope: Envelope, location: str, claim: int | None = None) -> NewEnvelope:
-        """Migrate an envelope, and then those inside it."""
-        try:
-            value = self._steps(self._decode(envelope, location), location)
-        except PackageError as problem:
-            raise problem.in_envelope(location) from None
-        if claim is not None:
-            value = replace(value, **{value.__roles__[MemberRole.CLAIM]: claim})
-        return NewEnvelope(self._children(value, location), envelope.undeclared)
+def _opened_for_writing(node: DomainNode, ledger: LossLedger) -> DomainNode:
+    """Decode an envelope that is to be written anew, and record the keys that this leaves behind."""
+    if not node.is_stored:
+        return node
+    if node.codec is JSON and node.envelope:
+        with node.blamed():
+            reader = loss_recording_reader(ledger, _origin_of_reading(node))
+            reader.notice_duplicates(node.shape, node.envelope.payload, node.envelope.members or {}, "")
+    return node.with_value(node.value)
 
-    def _slot(self, slot: Slot, location: str) -> Slot:
-        """Migrate a nested envelope. One with nothing old in it is returned as it is, and keeps its bytes."""
-        if isinstance(slot, Snapshot):  # a step created it
-            return NewEnvelope(self._children(self._steps(slot, location), location))
-        if isinstance(slot, Envelope) and self._is_outdated(slot):
-            return self.envelope(slot, location)
-        return slot
 
-    def _is_outdated(self, envelope: Envelope) -> bool:
-        snapshot = self._target.snapshot_for(envelope)
-        if snapshot is not self._target.shapes[envelope.domain]:
-            return True
-        nested = self._codec.nested(envelope, snapshot) if children_of(snapshot) else ()
-        return any(isinstance(child, Envelope) and self._is_outdated(child) for _, child in nested)
+class _GenerationPass:
+    """Takes a document's domains through one generation, from the outside in."""
 
-    def _decode(self, envelope: Envelope, location: str) -> Any:
-        """Read an envelope's members: all of a blob's, and of JSON only the text of each."""
-        snapshot = self._target.snapshot_for(envelope)
-        if self._codec is not JSON:
-            return self._codec.decode(envelope, snapshot)
-        ceiling = self._target.ceilings[envelope.domain]
-        origin = LossOrigin(envelope.domain, snapshot.__generation__, ceiling, location)
-        value = loss_recording_reader(self.ledger, origin).snapshot(envelope, snapshot, whole=False)
-        if json_text.is_compact(envelope.payload, envelope.members or {}):
-            return value
-        # What is written is compact, and the shortcuts take only compact text.
-        texts = {name: getattr(value, name) for name in members_of(snapshot)}
-        return replace(value, **{name: _compact(raw) for name, raw in texts.items() if type(raw) is Raw})
+    def __init__(self, root: DomainNode, changes: GenerationChanges, ledger: LossLedger) -> None:
+        self._changes = changes
+        self._ledger = ledger
+        self._shortcuts = shortcuts_for(changes, binary=root.codec is not JSON)
+        self._overrides = DocumentOverrides(root, changes)
+        self._accounted: dict[DomainNode, set[str]] = {}
+        """The locations in each domain for which a function of an outer one has spoken."""
 
-    def _steps(self, value: Snapshot, location: str) -> Snapshot:
-        """Take a value through each hop up to its domain's ceiling."""
-        domain = type(value).__name__
-        for hop in self._target.hops(domain, value.__generation__):
-            origin = LossOrigin(domain, value.__generation__, hop.result.__generation__, location)
-            shortcuts = shortcuts_for(hop.changes, binary=self._codec is not JSON)
-            value = Walk(hop.changes, self.ledger, origin, hop, shortcuts).record(value, "")
-        return value
+    def domain(
+        self,
+        enclosing: tuple[DomainNode, ...],
+        location: str,
+        given: Mapping[str, Any],
+        is_made: bool = False,
+    ) -> DomainNode:
+        """Migrate the last domain of `enclosing`, and then those inside it.
 
-    def _children(self, value: Snapshot, location: str) -> Snapshot:
+        An outer step has set the members in `given`, or with `is_made` has made the whole value.
+        """
+        node = enclosing[-1]
+        change = self._changes.by_model.get(node.shape)
+        has_hop = change is not None and (is_made or not change.starts_from_new)
+        # One with nothing old in it stays as it is, and keeps its bytes.
+        if not given and not (node.is_outdated and (has_hop or children_of(node.shape))):
+            return node
+        node = _opened_for_writing(node, self._ledger)
+        value = node.value
+        with node.blamed():
+            if has_hop or given:
+                value, spoken = self._walk(enclosing, location).snapshot(value, given, is_new=not has_hop)
+                self._pass_on(enclosing[-1], spoken)
+        return node.with_value(self._children(value, enclosing, location))
+
+    def _walk(self, enclosing: tuple[DomainNode, ...], location: str) -> Walk:
+        shape = enclosing[-1].shape
+        accounted = self._accounted.get(enclosing[-1], set())
+        origin = LossOrigin(shape.__name__, shape.__generation__, self._changes.number, location, accounted)
+        surroundings = Surroundings(self._changes, enclosing)
+        return Walk(self._changes, self._ledger, origin, surroundings, self._shortcuts, self._overrides)
+
+    def _pass_on(self, node: DomainNode, spoken: set[str]) -> None:
+        """Tell the domains inside a node which of their values its functions have spoken for."""
+        for location in spoken if node.children else ():
+            holder = node
+            place = ""
+            for segment in location.split("/")[1:]:
+                if place in holder.children:
+                    holder = holder.children[place]
+                    place = ""
+                place += f"/{segment}"
+            self._accounted.setdefault(holder, set()).add(place)
+
+    def _children(self, value: Snapshot, enclosing: tuple[DomainNode, ...], location: str) -> Snapshot:
         slots: dict[str, Any] = {}
         for name, wire in children_of(type(value)):
             member = getattr(value, name)
             if not isinstance(wire, Children):
-                slots[name] = self._slot(member, f"{location}/{name}")
-            elif member:
+                slots[name] = self._slot(member, enclosing, f"{location}/{name}")
+            elif type(member) is tuple:
+                items = enumerate(member)
                 slots[name] = tuple(
-                    Item(item.key, self._slot(item.value, f"{location}/{name}/{index}"))
-                    for index, item in enumerate(member)
+                    self._item(item, enclosing, f"{location}/{name}/{n}") for n, item in items
                 )
         return replace(value, **slots)
 
+    def _item(self, item: Item, enclosing: tuple[DomainNode, ...], location: str) -> Item:
+        """Migrate an envelope of a dictionary. A blob's key follows the id, unless it differed before."""
+        old = item.value.domain_node if isinstance(item.value, NestedDomain) else item.value
+        new = self._slot(item.value, enclosing, location)
+        if new is old or item.key is None or (isinstance(old, DomainNode) and item.key != old.id):
+            return Item(item.key, new)
+        return Item(new.id, new)
 
-def _compact(raw: Raw) -> Raw:
-    return Raw(msgspec.json.format(memoryview(raw), indent=-1))
+    def _slot(self, slot: Any, enclosing: tuple[DomainNode, ...], location: str) -> Any:
+        if isinstance(slot, NestedDomain):
+            return self.domain((*enclosing, slot.domain_node), location, slot.given_members)
+        if isinstance(slot, DomainNode):
+            return self.domain((*enclosing, slot), location, {})
+        if not isinstance(slot, Snapshot):
+            return slot
+        # A function made it, perhaps in the shape of an earlier generation, from which it must catch up.
+        holder = enclosing[-1]
+        node = DomainNode(holder.codec, holder.target, location, None, slot)
+        for changes in holder.target.history:
+            if slot.__generation__ <= changes.number < self._changes.number:
+                earlier = _GenerationPass(node, changes, self._ledger)
+                node = earlier.domain((*enclosing, node), location, {}, is_made=True)
+        node = self.domain((*enclosing, node), location, {}, is_made=True)
+        with node.blamed():
+            return node.with_value(conformed_record(node.value))

@@ -1,7 +1,7 @@
 """Finding and recording what a migration drops or substitutes, within bounds that no package can raise."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Set
 from typing import Any
 
 from msgspec import Raw, Struct
@@ -9,8 +9,9 @@ from msgspec.structs import replace
 
 from levelshift.encoding.json import writer as json_writer
 from levelshift.encoding.json.text import pointer
-from levelshift.encoding.records import Member, Record, members_of
-from levelshift.encoding.values import ABSENT, Envelope, Item, Opaque
+from levelshift.encoding.records import Member, Record, members_of, sources_of
+from levelshift.encoding.values import ABSENT, Item, Opaque
+from levelshift.engine.nesting import NestedDomain, as_plain
 from levelshift.results import Loss, LossKind, readable
 
 MAX_VALUE_BYTES = 64 << 10
@@ -62,6 +63,13 @@ class LossLedger:
         )
 
 
+class LossList(LossLedger):
+    """A ledger without limits, for the losses of one object that are still to be sorted out."""
+
+    def has_room(self, member: str) -> bool:
+        return True
+
+
 def losses_of_package(losses: Iterable[Loss]) -> tuple[Loss, ...]:
     """Join the losses of a package's documents, within one ledger's bounds.
 
@@ -80,6 +88,8 @@ class LossOrigin(Struct, frozen=True):
     from_generation: int
     to_generation: int
     envelope: str = ""
+    accounted: Set[str] = frozenset()
+    """The locations in it for which a function of a domain around it has spoken."""
 
 
 class Losses:
@@ -91,18 +101,25 @@ class Losses:
         self.model = model
         self.prefix = prefix
         """The location of this collector's record in its envelope."""
-        self._spoken: set[str] = set()
+        self.spoken: set[str] = set()
         """The locations that the step has accounted for."""
         self._known: set[str] = set()
         """The same, and every location above one of them."""
         self._recorded: set[tuple[LossKind, str]] = set()
         self.carried: dict[object, Record] = {}
         """By identity, the records of which `carry` has made new ones."""
+        self.bypassed: Set[str] = frozenset()
+        """The record's members that go past the step in hand, and so are not its to lose."""
 
     @property
     def from_generation(self) -> int:
         """The generation that the envelope is being migrated from."""
         return self._origin.from_generation
+
+    @property
+    def to_generation(self) -> int:
+        """The generation that the envelope is being migrated to."""
+        return self._origin.to_generation
 
     def at(self, location: str) -> "Losses":
         """The same collector, for a record nested at `location`."""
@@ -110,6 +127,7 @@ class Losses:
         nested = object.__new__(Losses)
         vars(nested).update(vars(self))
         nested.prefix += location
+        nested.bypassed = frozenset() if location else self.bypassed
         return nested
 
     def about(self, model: type[Record]) -> "Losses":
@@ -122,16 +140,17 @@ class Losses:
 
     def knows(self, location: str) -> bool:
         """Whether the step has said what became of this value, or of anything in it."""
-        return self.prefix + location in self._known
+        return self.prefix + location in self._known or self.spoke_for(location)
 
     def spoke_for(self, location: str) -> bool:
         """Whether the step has said what became of this value as a whole."""
-        return self.prefix + location in self._spoken
+        place = self.prefix + location
+        return place in self.spoken or place in self._origin.accounted
 
     def moved(self, location: str) -> None:
         """Say that a value lives on whole, under another name or in another form."""
         place = self.prefix + location
-        self._spoken.add(place)
+        self.spoken.add(place)
         while place and place not in self._known:
             self._known.add(place)
             place = place.rpartition("/")[0]
@@ -153,6 +172,10 @@ class Losses:
         self.moved(location)
         key = location.removeprefix("/").partition("/")[0]
         record_loss(self._ledger, self._origin, kind, member_name(self.model, key), place, old, new)
+
+    def copy(self, loss: Loss) -> None:
+        """Record a loss that was found elsewhere, at its location from this record."""
+        self._ledger.add(replace(loss, location=(self.prefix + loss.location)[:_LONGEST_LOCATION]))
 
 
 def member_name(model: type[Record] | None, key: str) -> str:
@@ -203,12 +226,10 @@ def shortened(text: bytes, limit: int) -> str:
 
 
 def _describe(value: object) -> str:
-    """JSON text, or hex for an envelope of a blob."""
+    """A value as JSON text, whichever encoding it came from."""
     if isinstance(value, Raw):  # it may be most of the document, so it is cut before it is copied
         value = Raw(memoryview(value)[: 2 * MAX_VALUE_BYTES])
-    text = json_writer.encode(value)
-    if isinstance(value, Envelope) and value.binary:
-        text = text.strip(b'"')
+    text = json_writer.encode(as_plain(value))
     return shortened(text, MAX_VALUE_BYTES) or '""'
 
 
@@ -216,12 +237,21 @@ def account(old: Record, new: Record, losses: Losses) -> None:
     """Record whatever of `old` is not in `new`, so that a step cannot lose a value by forgetting it."""
     losses = losses.about(type(old))
     had = members_of(type(old))
-    kept = {old_name_of(m, had): getattr(new, name) for name, m in members_of(type(new)).items()}
+    sources = sources_of(type(old), type(new), losses.to_generation)
+    kept = {source: getattr(new, name) for name, source in sources.items()}
+    # A member that only holds what it held before is no sign that an equal value has moved there.
+    arrivals = [
+        getattr(new, name)
+        for name in members_of(type(new))
+        if name not in sources or not _is_same_value(getattr(old, sources[name]), getattr(new, name))
+    ]
     for name in had:
         value = getattr(old, name)
         successor = kept.get(name, ABSENT)
-        # Equal small numbers are one object, so their identity does not show that they moved.
-        if successor is value or (not isinstance(value, int) and any(value is v for v in kept.values())):
+        if successor is value or name in losses.bypassed:
+            continue
+        # Equal integers are too common to show that one has moved.
+        if not isinstance(value, int) and any(_is_same_value(value, arrival) for arrival in arrivals):
             continue
         if id(value) in losses.carried and successor not in (None, (), ABSENT):
             continue  # `carry` rebuilt it, and has accounted for its members
@@ -231,11 +261,26 @@ def account(old: Record, new: Record, losses: Losses) -> None:
         account_for_keys((pair for pair in old.undeclared if pair not in travelled), losses)
 
 
+def _is_same_value(old: object, new: object) -> bool:
+    """Whether one value is the other. Strings go by their text, since a blob's reader shares equal ones."""
+    if isinstance(old, NestedDomain) and isinstance(new, NestedDomain):
+        return old.domain_node is new.domain_node
+    return old is new or (isinstance(old, str) and old == new)
+
+
 def account_for_member(member: Member, old: Any, new: Any, losses: Losses) -> None:
     """Record what one member lost in becoming `new`, which is ABSENT if it is gone."""
     location = f"/{member.name}"
     if type(old) is tuple and type(new) is tuple:
         account_for_items(location, old, new, losses)
+    elif isinstance(old, NestedDomain) and (_is_same_value(old, new) or losses.spoke_for(location)):
+        pass
+    elif isinstance(old, NestedDomain) and losses.knows(location):
+        # The domain is gone, and the step has spoken for only some of its members.
+        node = old.domain_node
+        inside = losses.at(location).about(node.shape)
+        for name, each in members_of(node.shape).items():
+            account_for_member(each, node.member(name), ABSENT, inside)
     elif losses.knows(location) or is_no_loss(member, old, new):
         pass
     elif new is ABSENT:
@@ -271,15 +316,12 @@ def account_for_keys(undeclared: Iterable[tuple[str, bytes]], losses: Losses) ->
         losses.add(LossKind.UNDECLARED, pointer(key), Opaque(text))
 
 
-def old_name_of(member: Member, had: Mapping[str, Member]) -> str:
-    """The name that a new member has among the old ones."""
-    return member.was if member.was and member.was in had else member.name
-
-
 def _identity(item: object) -> object:
     """What tells an item from the others: a scalar's value, or a record's `id`, as equal ones are two."""
     if isinstance(item, Item):
         return _identity(item.value)
-    if isinstance(item, Record | Envelope):
+    if isinstance(item, NestedDomain):
+        return id(item.domain_node)
+    if isinstance(item, Record | tuple):
         return id(item)
     return (item,)

@@ -16,6 +16,7 @@ from levelshift.encoding.records import (
     Snapshot,
     children_of,
     fields_in,
+    generation_of,
     lineage,
     members_of,
     models_in,
@@ -32,13 +33,22 @@ from levelshift.encoding.wire import (
     fits,
     records_in,
 )
-from levelshift.engine.changes import LENGTH_FIELD, GenerationChanges, Hop, ModelChange, holds_override
+from levelshift.engine.changes import GenerationChanges, Hop, ModelChange, holds_override
 from levelshift.engine.derivation import Derivation, Generation
+from levelshift.engine.fields import LENGTH_FIELD, field_table, fields_of, kinds_among
+from levelshift.engine.nesting import domains_in
 from levelshift.engine.releases import Release, is_game_version
-from levelshift.engine.steps import Computation, MigrationFunction, Step
+from levelshift.engine.steps import Computation, MigrationFunction, Retirement, Step
 from levelshift.errors import RegistryError, UsageError
 
 _DOMAINS_WITH_A_CLAIM = ("LevelMeta", "ProfileManifest")
+_NO_RENAME = (
+    "a domain cannot be renamed, and neither can its file, because the game finds both by their names"
+)
+_NO_CROSSING = (
+    "a value cannot move between files, such as a level and its metadata, "
+    "because the game migrates each file alone"
+)
 
 
 class Registry:
@@ -59,7 +69,8 @@ class Registry:
         self._models: dict[str, type[Record]] = {}
         """Each model as it is now, with the changes of all that it holds."""
         self._joined: list[type[Record]] = []
-        self._history: list[GenerationChanges] = []
+        self.history: list[GenerationChanges] = []
+        """Each folder's changes, oldest first."""
         for generation in generations:
             self._add(generation)
 
@@ -89,10 +100,11 @@ class Registry:
 
     def _add(self, generation: Generation) -> None:
         """Check a generation, derive its models, and add a snapshot for each domain that moves."""
+        _check_domain_names(generation, self._models)
         self._check_counter(generation)
         _check_declarations(generation, self._declared, self._models)
         self._joined += [model for model in generation.models if model.__declaration__.joins]
-        derivation = Derivation(generation, self._models, self._joined, self._history)
+        derivation = Derivation(generation, self._models, self._joined, self.history)
         moving = [*generation.domains, *(snapshot.__name__ for snapshot in generation.snapshots)]
         models = {name: derivation.model(name) for name in (*self.snapshots, *derivation.changes.declared)}
         self._check_holders(generation, models, moving)
@@ -105,7 +117,10 @@ class Registry:
         for model in models.values():
             self._models |= models_in(model)
         self._declared |= derivation.changes.declared
-        self._history.append(derivation.changes)
+        for form in derivation.changes.retired:
+            del self._models[form.__name__]
+        _check_arounds(generation, derivation.changes)
+        self.history.append(derivation.changes)
         self.functions += generation.functions
         for release in generation.releases:
             self._add_release(release, generation.number)
@@ -121,7 +136,7 @@ class Registry:
         for domain in generation.domains:
             if domain not in self.snapshots:
                 raise RegistryError(f"DOMAINS lists the unknown domain {domain!r}{self._suggestion(domain)}")
-        changes = any(model.__name__ in self._declared for model in generation.models)
+        changes = generation.functions or any(model.__name__ in self._declared for model in generation.models)
         if changes or generation.domains or self.mg < 0:
             expected = self.mg + 1
             rule = "a changed domain takes mg + 1"
@@ -158,7 +173,10 @@ class Registry:
         unlisted = []
         for domain in self.snapshots:
             if domain not in moving and models[domain] is not self._models[domain]:
-                held = [name for name in declared if name in models_in(models[domain])]
+                retired = [each.result.__name__ for each in generation.functions if type(each) is Retirement]
+                inside = {*models_in(models[domain]), *models_in(self._models[domain])}
+                inside |= {wire.domain for _, wire in children_of(models[domain])}
+                held = [name for name in (*declared, *retired) if name in inside]
                 unlisted.append(f"{domain} holds {', '.join(held)}")
         if unlisted:
             raise RegistryError(
@@ -189,6 +207,13 @@ class Registry:
         for name, child in children_of(snapshot):
             if child.domain not in self.snapshots:
                 raise RegistryError(f"{snapshot.__name__}.{name} holds the unknown domain {child.domain!r}")
+            if child.domain in (*_DOMAINS_WITH_A_CLAIM, "Level"):
+                raise RegistryError(f"{snapshot.__name__}.{name} holds {child.domain}, but {_NO_CROSSING}")
+            held = self.snapshots[child.domain]
+            if isinstance(child, Children) and not members_of(held[max(held)]):
+                raise RegistryError(
+                    f"{child.domain} has no member to be its id in {snapshot.__name__}.{name}"
+                )
         if self._holds(snapshot, snapshot.__name__, set()):
             raise RegistryError(f"{_named(snapshot)} holds its own domain, which the census cannot follow")
 
@@ -234,7 +259,12 @@ def _check_declarations(
     seen: dict[object, str] = {}
     for function in generation.functions:
         name = function.result.__name__
-        if function.result not in generation.models or name not in declared:
+        if isinstance(function, Retirement):
+            if name not in current or any(map(holds_override, models_in(current[name]).values())):
+                raise RegistryError(
+                    f"{function.name} retires {name}, which is no old form, or is a placement"
+                )
+        elif function.result not in generation.models or name not in declared:
             raise RegistryError(
                 f"{function.name} gives {name}, which is no model that v{generation.number}/ changes"
             )
@@ -253,6 +283,37 @@ def _check_declarations(
         seen[what] = function.name
 
 
+def _check_domain_names(generation: Generation, current: Mapping[str, type[Record]]) -> None:
+    """Refuse the ways of writing that a domain has another name now."""
+    pairs = [(each.source, each.result) for each in generation.functions if isinstance(each, Step)]
+    held = {wire.domain for model in generation.models for _, wire in children_of(model)}
+    for snapshot in generation.snapshots:
+        if snapshot.__name__ not in held and snapshot.__name__ not in current:
+            pairs.append((snapshot.__declaration__.base, snapshot))
+    for old, new in pairs:
+        if issubclass(old, Snapshot) and old.__name__ in current and old.__name__ != new.__name__:
+            why = _NO_CROSSING if new.__name__ in current else _NO_RENAME
+            raise RegistryError(f"v{generation.number}/ makes {new.__name__} of {old.__name__}, but {why}")
+
+
+def _check_arounds(generation: Generation, changes: GenerationChanges) -> None:
+    """Check that some kind of file has both a function's model and each value that the function asks for."""
+    before = changes.before
+    domains = [name for name, model in before.items() if issubclass(model, Snapshot)]
+    for function in generation.functions:
+        for around in function.arounds:
+            asks = f"{function.name} asks for {around.domain}.{around.member}"
+            if around.domain not in domains or around.member not in members_of(before[around.domain]):
+                raise RegistryError(f"{asks}, which is no old member of a domain")
+            holders = [name for name in domains if around.domain in domains_in(name, before, (Child,))]
+            inside = {domain for holder in holders for domain in domains_in(holder, before)}
+            if not any(function.result.__name__ in models_in(before[domain]) for domain in inside):
+                raise RegistryError(
+                    f"{asks}, but no file that holds {function.result.__name__} has exactly one "
+                    f"{around.domain} around it; {_NO_CROSSING}"
+                )
+
+
 def _check_computation(computation: Computation, old: type[Record]) -> None:
     if computation.member not in members_of(computation.result):
         raise RegistryError(f"{computation.name} computes {computation.member!r}, which {old.__name__} lacks")
@@ -260,7 +321,15 @@ def _check_computation(computation: Computation, old: type[Record]) -> None:
         if name not in members_of(old):
             raise RegistryError(
                 f"{computation.name} asks for {name!r}, which is no member of the old {old.__name__} "
-                f"({', '.join(members_of(old))})"
+                f"({', '.join(members_of(old))}); to ask for a member of a domain, use Around"
+            )
+    if computation.item_member:
+        wire = members_of(old)[computation.replaces[0]].wire
+        items = records_in(wire) if isinstance(wire, ListOf) and not wire.key else ()
+        if not items or any(computation.item_member not in members_of(item) for item in items):
+            raise RegistryError(
+                f"{computation.name} computes {computation.item_member!r} of each item, but the old "
+                f"{old.__name__}.{computation.replaces[0]} is no plain list of records with such a member"
             )
 
 
@@ -337,6 +406,7 @@ def _check_fields(
     """Check that no override comes to address another member. `earlier` has the domain's snapshots."""
     taken = {LENGTH_FIELD: "a placement's length"}
     before = fields_in(earlier[-1]) if earlier else {}
+    addressable = {number for kind in kinds_among(models_in(snapshot)) for number in fields_of(kind)}
     retired = {number for shape in earlier for number in fields_in(shape)} - before.keys()
     for model in models_in(snapshot).values():
         for member in model.__declaration__.own:
@@ -346,22 +416,26 @@ def _check_fields(
             if member.field in taken:
                 raise RegistryError(f"{name} and {taken[member.field]} both have Field({member.field})")
             taken[member.field] = name
-            if member.field in retired or not _keeps_its_meaning(before.get(member.field), member, changes):
-                raise RegistryError(
-                    f"{name} has Field({member.field}), which old overrides use for another member; give it "
-                    "a new number, or say how it follows from that member: Was, a computation or a step"
-                )
+    for number, (model, member) in fields_in(snapshot).items():
+        name = f"{model.__name__}.{member.name}"
+        if number not in addressable:
+            raise RegistryError(f"{name} has a Field, but is no member of an object or of a record in one")
+        if number in retired or (number in before and not _keeps_its_meaning(number, changes)):
+            raise RegistryError(
+                f"{name} has Field({number}), which old overrides use for another member; give it "
+                "a new number, or say how it follows from that member: Was, a computation or a step"
+            )
 
 
-def _keeps_its_meaning(
-    before: tuple[type[Record], Member] | None, new: Member, changes: GenerationChanges
-) -> bool:
-    if before is None or before[0] not in changes.by_model:
-        return True
-    owner, old = before
-    change = changes.by_model[owner]
-    arguments = change.computed[new.name].arguments if new.name in change.computed else ()
-    return old.name in (change.source_of(new.name), *arguments, *change.stepped)
+def _keeps_its_meaning(number: int, changes: GenerationChanges) -> bool:
+    """Whether the member that has a field number follows from the one that had it."""
+    for kind, change in field_table(changes).kinds.items():
+        if change and number in fields_of(kind) and number in fields_of(change.new):
+            old = fields_of(kind)[number].path[0]
+            new = fields_of(change.new)[number].path[0]
+            if old not in {change.source_of(new), *change.inputs[new], *change.stepped}:
+                return False
+    return True
 
 
 def _check_types(old: type[Record], changes: GenerationChanges, seen: set[type]) -> None:
@@ -372,16 +446,29 @@ def _check_types(old: type[Record], changes: GenerationChanges, seen: set[type])
     seen.add(old)
     for name, member in members_of(change.new).items():
         source = members_of(old).get(change.source_of(name))
-        if name in change.renamed and source is None:
-            raise RegistryError(f"{old.__name__}.{name} was {change.renamed[name]!r}, which is no old member")
+        if name in change.renamed and member.was and not _is_known(member.was, name, change, changes):
+            raise RegistryError(
+                f"{old.__name__}.{name} was {member.was!r}, which is no old member of that model, its bases "
+                f"or its heirs; a step can move a value between a file's domains, but {_NO_CROSSING}"
+            )
         if source and name not in change.computed and source.name not in change.stepped:
-            _check_type(change, source, member)
+            _check_type(change, source, member, changes)
             for held in records_in(source.wire):
                 _check_types(held, changes, seen)
 
 
-def _check_type(change: ModelChange, old: Member, new: Member) -> None:
-    if not fits(old.wire, new.wire):
+def _is_known(was: str, name: str, change: ModelChange, changes: GenerationChanges) -> bool:
+    """Whether a member's old key is that of a member of its model, or of an heir from which it moves up."""
+    owner = [model.__name__ for model in lineage(change.new) if name in members_of(model)][-1]
+    heirs = [m for m in changes.before.values() if owner in [base.__name__ for base in lineage(m)]]
+    return any(was in members_of(model) for model in (change.old, *heirs))
+
+
+def _check_type(change: ModelChange, old: Member, new: Member, changes: GenerationChanges) -> None:
+    slots = [wire.domain for wire in (old.wire, new.wire) if isinstance(wire, Child | Children)]
+    if len(set(slots)) == 2:
+        raise RegistryError(f"{change.old.__name__}.{new.name} held {slots[0]}, not {slots[1]}; {_NO_RENAME}")
+    if not fits(changes.wire_after(old.wire), new.wire):
         model = change.old.__name__
         raise RegistryError(
             f'{model}.{new.name} changes its type, so it needs a function: @computes({model}, "{new.name}")'
@@ -389,4 +476,5 @@ def _check_type(change: ModelChange, old: Member, new: Member) -> None:
 
 
 def _folder(model: type[Record]) -> str:
-    return next((part for part in model.__module__.split(".") if part[1:].isdigit()), model.__module__)
+    number = generation_of(model)
+    return model.__module__ if number is None else f"v{number}"

@@ -54,6 +54,8 @@ class Target:
         self.metadata_shapes = {g: s for g, s in self._chain("LevelMeta").items() if not children_of(s)}
         """By generation, the snapshots of the metadata that one strict decoder can read."""
         self.level_domains = self._inside("Level")
+        self.history = [changes for changes in registry.history if 0 < changes.number <= self.release.mg]
+        """The changes of each generation up to this release."""
         self.required = max(self.ceilings[domain] for domain in self.level_domains)
 
     @cached_property
@@ -136,6 +138,7 @@ class Target:
             if name in after and (is_reshaped or model.__declaration__.joins):
                 models.append(model)
         functions = [function for function in self.registry.functions if function.result in models]
+        functions += [each for form, each in hop.changes.retired.items() if form.__name__ in before]
         # A function's docstring says more about its model than the model's own.
         documented = [model.__doc__ for model in models if all(f.result is not model for f in functions)]
         documented += [function.function.__doc__ for function in functions]

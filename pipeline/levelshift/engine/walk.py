@@ -6,25 +6,15 @@ JSON that no change reaches is never opened, and so keeps its text.
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 from msgspec.structs import replace
 
-from levelshift.encoding.json import text as json_text
-from levelshift.encoding.json import writer as json_writer
 from levelshift.encoding.json.reader import NULL, JsonReader, ReadingLoss, choose_form
-from levelshift.encoding.json.strict import JsonChecker
-from levelshift.encoding.records import Member, MemberRole, Record, Snapshot, in_role, members_of
+from levelshift.encoding.records import MemberRole, Record, Snapshot, members_of
 from levelshift.encoding.values import ABSENT, Item, Opaque, Undeclared
-from levelshift.encoding.wire import Family, Integer, ListOf, Scalar, Wire, to_f32
-from levelshift.engine.changes import (
-    LENGTH_FIELD,
-    SPAN_FIELD,
-    FieldChange,
-    GenerationChanges,
-    Hop,
-    ModelChange,
-    field_changes,
-)
+from levelshift.encoding.wire import Child, Children, Family, ListOf, Scalar, Wire, records_in, to_f32
+from levelshift.engine.changes import GenerationChanges, ModelChange, StepChange
+from levelshift.engine.conforming import conformed, conformed_record
 from levelshift.engine.losses import (
     Losses,
     LossLedger,
@@ -35,12 +25,13 @@ from levelshift.engine.losses import (
     member_name,
     record_loss,
 )
+from levelshift.engine.nesting import Surroundings, as_seen, read_member
 from levelshift.engine.read_back import read_back_value
-from levelshift.engine.steps import Computation, MigrationFunction, Step
-from levelshift.problems import DamagedError, FailedError, PackageError, Reason
+from levelshift.engine.steps import Computation, MigrationFunction
+from levelshift.engine.templates import unwrapped, value_member
+from levelshift.problems import FailedError, PackageError, Reason
 
 _LONGEST_MESSAGE = 500
-_LENGTH = Integer("i")
 
 
 class Shortcuts:
@@ -69,9 +60,34 @@ class Shortcuts:
 NO_SHORTCUTS = Shortcuts()
 
 
+class NewOverride(Struct, frozen=True):
+    """An override after the generation: its field number, its index and its JSON."""
+
+    number: int
+    index: int
+    value: Opaque
+
+
+class OverridePlanner:
+    """Says what becomes of prefab overrides. This one leaves them alone; `overrides` has the real one."""
+
+    def plan(
+        self, walk: "Walk", holder: Any, name: str, items: Sequence[Any], losses: Losses
+    ) -> list[tuple[Any, NewOverride | None]]:
+        """The items that a list of overrides is to have, in their old shape, each with what it then says."""
+        return [(item, None) for item in items]
+
+    def check_rebuilt(self, surroundings: Surroundings, role: MemberRole, value: Any) -> None:
+        """Hear of what a function has put in the place of a template's objects or root."""
+
+
+_NO_PLANNER = OverridePlanner()
+
+
 def upgraded_default(default: Any, changes: GenerationChanges) -> Any:
     """Migrate a member's default. Its losses are thrown away, since no package has them."""
-    return Walk(changes, LossLedger(), LossOrigin("", -1, -1)).value(None, default, "")
+    origin = LossOrigin("", -1, changes.number)
+    return Walk(changes, LossLedger(), origin, Surroundings(changes)).value(None, default, "")
 
 
 def loss_recording_reader(ledger: LossLedger, origin: LossOrigin) -> JsonReader:
@@ -92,17 +108,30 @@ class Walk:
         changes: GenerationChanges,
         ledger: LossLedger,
         origin: LossOrigin,
-        hop: Hop | None = None,
+        surroundings: Surroundings,
         shortcuts: Shortcuts = NO_SHORTCUTS,
+        planner: OverridePlanner = _NO_PLANNER,
     ) -> None:
         self._changes = changes
         self._ledger = ledger
         self._origin = origin
-        self._hop = hop
+        self.surroundings = surroundings
         self._shortcuts = shortcuts
+        self._planner = planner
         self._reader = loss_recording_reader(ledger, origin)
         self._places: dict[int, tuple[object, str]] = {}
         """By `id`, the values that a function was given, and their locations. Holding one keeps its id."""
+        self._new_overrides: dict[int, NewOverride | None] = {}
+        """What the planner has said of the overrides in hand, by the `id` of each one's old JSON."""
+
+    def for_overrides(self) -> "Walk":
+        """The same walk for the values in overrides, which are JSON even in a blob."""
+        return Walk(self._changes, self._ledger, self._origin, self.surroundings, self._shortcuts.for_json())
+
+    def for_copy(self, ledger: LossLedger, surroundings: Surroundings) -> "Walk":
+        """The same walk for a placed copy of an object, whose losses are not yet the document's."""
+        origin = replace(self._origin, accounted=frozenset())
+        return Walk(self._changes, ledger, origin, surroundings, self._shortcuts)
 
     def value(self, wire: Wire | None, value: Any, at: str) -> Any:
         """Migrate any value. `wire` is its old type, or None for what a function made."""
@@ -118,6 +147,8 @@ class Walk:
             return tuple([self.value(item, each, f"{at}/{index}") for index, each in enumerate(value)])
         if type(value) is Item:
             return Item(self.value(None, value.key, at), self.value(wire, value.value, at))
+        if type(value) in self._changes.retired:
+            return self.retired(value, at + "/1")
         if type(value) not in self._changes.by_model or isinstance(value, Snapshot):
             return value
         if new := self._shortcuts.record(value):
@@ -126,51 +157,114 @@ class Walk:
 
     def record(self, old: Any, at: str) -> Any:
         """Migrate a value of a model that changes. `at` is the location of its members."""
-        change = self._changes.by_model[type(old)]
+        return self._record(old, Losses(self._ledger, self._origin, type(old), at), {})
+
+    def snapshot(self, old: Any, given: Mapping[str, Any], *, is_new: bool) -> tuple[Any, set[str]]:
+        """Migrate a domain's value, of which an outer step has set the members in `given`.
+
+        It also returns the locations that its functions have spoken for, since some are in nested domains.
+        With `is_new`, the value is of this generation already, and only `given` is migrated.
+        """
+        losses = Losses(self._ledger, self._origin, type(old))
+        members = members_of(type(old))
+        change = ModelChange(type(old), type(old)) if is_new else self._changes.by_model[type(old)]
+        for name in members.keys() & map(change.source_of, given):
+            read_member(old, name, "", self._reader)  # for the losses of reading it
+        made = {name: self._made(change, name, value, f"/{name}") for name, value in given.items()}
+        return replace(old, **made) if is_new else self._record(old, losses, made), losses.spoken
+
+    def retired(self, old: Any, at: str) -> Any:
+        """Migrate a value whose form leaves its family. `at` is the location of its members."""
+        retirement = self._changes.retired[type(old)]
+        names = members_of(type(old))
+        old = replace(old, **{name: read_member(old, name, at, self._reader) for name in names})
         losses = Losses(self._ledger, self._origin, type(old), at)
         places_before = len(self._places)
-        old = self._opened(old, change, at)
-        values, undeclared = self._after_steps(old, change, losses)
-        members = {}
-        for name in members_of(change.new):
-            if name in change.computed:
-                members[name] = self._computed(name, old, change, values, losses)
-            elif change.source_of(name) in values:
-                members[name] = self._carried(change.source_of(name), old, change, values, at)
-        for name in change.overrides:
-            members |= self._override_and_key(name, old, change, members, losses)
-        for name in change.gone:
-            if name in values:
-                account_for_member(members_of(change.old)[name], values[name], ABSENT, losses)
+        self._remember_places(old, names, at)
+        new = _guarded(retirement, lambda: retirement.run(old, losses, self.surroundings))
+        new = self.value(None, new, at.removesuffix("/1"))
+        _forget(self._places, places_before)
+        return new and conformed_record(new)
+
+    def some_members(
+        self, old: Any, change: ModelChange, names: Sequence[str], gone: Iterable[str]
+    ) -> dict[str, Any]:
+        """Work out only these new members, and account for only these old ones. Their inputs must be read."""
+        losses = Losses(self._ledger, self._origin, type(old))
+        parts = change.step_changes if change.by_step.intersection(names) else []
+        values, _ = self._after_steps(old, change, parts, losses)
+        defaults = {name: members_of(change.new)[name].default for name in names}
+        return defaults | self._members(old, change, values, names, gone, losses)
+
+    def _record(self, old: Any, losses: Losses, given: Mapping[str, Any]) -> Any:
+        change = self._changes.by_model[type(old)]
+        places_before = len(self._places)
+        overrides_before = len(self._new_overrides)
+        old = self._opened(old, change, losses.prefix)
+        for name in change.override_holders:
+            old = self._with_overrides_planned(old, name, losses)
+        values, undeclared = self._after_steps(old, change, change.step_changes, losses)
+        names = [name for name in members_of(change.new) if name not in given]
+        members = self._members(old, change, values, names, change.gone, losses)
+        if change.override_value:
+            members |= self._as_planned(change, members)
         # The game never saw an undeclared key, so it must not become a member now.
         account_for_keys((pair for pair in undeclared if pair[0] in members_of(change.new)), losses)
         travelling = tuple(pair for pair in undeclared if pair[0] not in members_of(change.new))
-        while len(self._places) > places_before:
-            self._places.popitem()
-        return change.new(undeclared=travelling, **members)
+        _forget(self._places, places_before)
+        _forget(self._new_overrides, overrides_before)
+        return change.new(undeclared=travelling, **members, **given)
+
+    def _members(
+        self,
+        old: Any,
+        change: ModelChange,
+        values: Mapping[str, Any],
+        names: Iterable[str],
+        gone: Iterable[str],
+        losses: Losses,
+    ) -> dict[str, Any]:
+        """Give new members their values, and account for old ones that are gone. A default is left out."""
+        members = {}
+        for name in names:
+            if name in change.computed:
+                members[name] = self._computed(name, old, change, values, losses)
+            elif change.source_of(name) in values:
+                members[name] = self._carried(name, old, change, values, losses.prefix)
+        for name in gone:
+            if name in values:
+                account_for_member(members_of(change.old)[name], values[name], ABSENT, losses)
+        return members
 
     def _after_steps(
-        self, old: Any, change: ModelChange, losses: Losses
+        self, old: Any, change: ModelChange, parts: Iterable[StepChange], losses: Losses
     ) -> tuple[dict[str, Any], Undeclared]:
         """Run the steps, and return the members under their old names, and the undeclared keys."""
         values = {name: getattr(old, name) for name in members_of(change.old)}
         undeclared = old.undeclared
-        for source, step in change.steps:
-            result = self._run_step(step, source, old, values, losses)
-            for name in members_of(source):
+        for part in parts:
+            losses.bypassed = part.bypassed
+            result = self._run_step(part, old, values, losses)
+            for name in members_of(part.source).keys() - part.bypassed:
                 values.pop(name, None)
-            values |= {change.source_of(name): getattr(result, name) for name in members_of(type(result))}
-            if source is change.old:
+            values |= {source: getattr(result, name) for name, source in part.gives.items()}
+            if part.source is change.old:
                 undeclared = result.undeclared
         return values, undeclared
 
     def _carried(self, name: str, old: Any, change: ModelChange, values: Mapping[str, Any], at: str) -> Any:
         """Migrate a member that passes into the new record, as it was or as a step left it."""
-        value = values[name]
-        member = members_of(change.old).get(name)
-        if member is None or change.starts_from_new or value is not getattr(old, name):
-            return self.value(None, value, f"{at}/{name}")
-        return self.value(member.wire, value, f"{at}/{name}")
+        source = change.source_of(name)
+        value = values[source]
+        member = members_of(change.old).get(source)
+        if change.starts_from_new:  # it is conformed with the rest of what its function gave
+            return self.value(None, value, f"{at}/{source}")
+        if member is None or value is not getattr(old, source):
+            return self._made(change, name, value, f"{at}/{source}")
+        value = self.value(member.wire, value, f"{at}/{source}")
+        if change.steps and member.wire != members_of(change.new)[name].wire and not records_in(member.wire):
+            return conformed(members_of(change.new)[name].wire, value, f"{change.new.__name__}.{name}")
+        return value
 
     def _computed(
         self, name: str, old: Any, change: ModelChange, values: Mapping[str, Any], losses: Losses
@@ -178,14 +272,22 @@ class Walk:
         """Compute a member, and record what is lost of the old one of its name and of those it replaces."""
         computation = change.computed[name]
         source = change.source_of(name)
-        new = self._compute(computation, members_of(change.new)[name], old, losses.prefix)
+        new = self._compute(computation, members_of(change.new)[name].wire, old, losses)
         if source in members_of(change.old) and source in values and source not in change.replaced:
             account_for_member(members_of(change.old)[source], values[source], new, losses)
         for replaced in computation.replaces:
             before = values.get(replaced)
             if type(before) is tuple and type(new) is tuple and len(new) < len(before):
                 account_for_items(f"/{replaced}", before, new, losses)
-        return self.value(None, new, f"{losses.prefix}/{source}")
+        return self._made(change, name, new, f"{losses.prefix}/{source}")
+
+    def _made(self, change: ModelChange, name: str, value: Any, at: str) -> Any:
+        """Finish what a function gave for a new member: migrate the old values in it, and conform it."""
+        member = members_of(change.new)[name]
+        is_template = MemberRole.TEMPLATE_ROOT in change.new.__roles__ and self.surroundings.enclosing
+        if is_template and member.role in (MemberRole.OBJECTS, MemberRole.TEMPLATE_ROOT):
+            self._planner.check_rebuilt(self.surroundings, member.role, value)
+        return conformed(member.wire, self.value(None, value, at), f"{change.new.__name__}.{name}")
 
     def _text(self, wire: Wire, raw: Raw, at: str) -> Any:
         """Migrate JSON text. Text that no change reaches is returned unopened."""
@@ -201,7 +303,7 @@ class Walk:
             return self._items(wire, raw, at)
         if isinstance(wire, Family) and raw != NULL:
             form, _ = choose_form(wire.forms, raw, at)
-            if form not in self._changes.by_model:
+            if form not in self._changes.by_model and form not in self._changes.retired:
                 return raw
         return self.value(wire, self._reader.value(wire, raw, at, whole=False), at)
 
@@ -222,30 +324,29 @@ class Walk:
 
     def _opened(self, old: Any, change: ModelChange, at: str) -> Any:
         """The same record, with those members read that a function or the account of losses looks at."""
-        opened = {
-            name: self._reader.value(member.wire, getattr(old, name), f"{at}/{name}", True, type(old), name)
-            for name, member in members_of(type(old)).items()
-            if name in change.opened and type(getattr(old, name)) is Raw
-        }
+        opened = {}
+        for name, member in members_of(type(old)).items():
+            if name in change.opened:
+                value = read_member(old, name, at, self._reader)
+                is_slot = isinstance(member.wire, Child | Children)
+                opened[name] = as_seen(value, self._changes) if is_slot else value
         return replace(old, **opened) if opened else old
 
-    def _run_step(
-        self, step: Step, source: type[Record], old: Any, values: Mapping[str, Any], losses: Losses
-    ) -> Record:
+    def _run_step(self, part: StepChange, old: Any, values: Mapping[str, Any], losses: Losses) -> Record:
+        source = part.source
         if source is not type(old):  # the step of a base sees only the base's members
             old = source(**{name: values.get(name, getattr(old, name)) for name in members_of(source)})
-
         self._remember_places(old, members_of(source), losses.prefix)
-        return _guarded(step, lambda: step.run(old, losses))  # type: ignore[no-any-return]
+        return _guarded(part.step, lambda: part.step.run(old, losses, self.surroundings))  # type: ignore[no-any-return]
 
-    def _compute(self, computation: Computation, member: Member, old: Any, at: str) -> Any:
+    def _compute(self, computation: Computation, wire: Wire, old: Any, losses: Losses) -> Any:
         def run() -> Any:
-            value = computation.function(*[getattr(old, name) for name in computation.arguments])
-            if member.wire is Scalar.FLOAT:
+            value = computation.run(old, losses, self.surroundings)
+            if wire is Scalar.FLOAT:
                 return to_f32(value)
             return tuple(value) if type(value) is list else value
 
-        self._remember_places(old, computation.arguments, at)
+        self._remember_places(old, computation.arguments, losses.prefix)
         return _guarded(computation, run)
 
     def _remember_places(self, old: Record, names: Iterable[str], at: str) -> None:
@@ -253,115 +354,59 @@ class Walk:
         for name in names:
             value = getattr(old, name)
             if self._changes.reaches(members_of(type(old))[name].wire) and value:
-                self._places[id(value)] = (value, f"{at}/{name}")
+                self._places.setdefault(id(value), (value, f"{at}/{name}"))
                 for index, item in enumerate(value if type(value) is tuple else ()):
-                    self._places[id(item)] = (item, f"{at}/{name}/{index}")
+                    self._places.setdefault(id(item), (item, f"{at}/{name}/{index}"))
 
-    def _override_and_key(
-        self, name: str, old: Any, change: ModelChange, members: Mapping[str, Any], losses: Losses
-    ) -> dict[str, Any]:
-        """The new members for one override: its value, and its key if it gets another field number."""
-        source = change.source_of(name)
-        if members.get(name) is not getattr(old, source):  # a function has replaced it
+    def _with_overrides_planned(self, old: Any, name: str, losses: Losses) -> Any:
+        """The same record with the overrides that one member is to have. They still have their old shape."""
+        wire = members_of(type(old))[name].wire
+        value = read_member(old, name, losses.prefix, self._reader) if self._changes.reaches(wire) else ABSENT
+        if value is ABSENT:
+            return old
+        items = value if type(value) in (tuple, list) else (value,) if value else ()
+        # A function may have moved overrides that are planned already, or have made some of the new shape.
+        if not all(item is None or self._is_unplanned(unwrapped(item)) for item in items):
+            return replace(old, **{name: value})
+        old = replace(old, **{name: value})
+        self._remember_places(old, [name], losses.prefix)
+        planned = self._planner.plan(self, old, name, items, losses)
+        for item, new in planned:
+            if record := unwrapped(item):
+                # The list is remembered with its items, so no other object can get this id meanwhile.
+                self._new_overrides[id(getattr(record, value_member(type(record))))] = new
+                self._places.setdefault(id(item), (item, f"{losses.prefix}/{name}"))
+        items = tuple(item for item, _ in planned)
+        if isinstance(wire, ListOf):
+            return replace(old, **{name: items if items or value is not None else None})
+        if len(items) > 1:
+            raise FailedError(Reason.STEP_FAILED, f"{losses.prefix}/{name} has no room for a second override")
+        return replace(old, **{name: items[0] if items else None})
+
+    def _is_unplanned(self, override: Any) -> bool:
+        """Whether a value is an override of the old shape whose JSON is still old."""
+        if override is None:
+            return True
+        if self._changes.before.get(type(override).__name__) is not type(override):
+            return False
+        return not self._new_overrides.get(id(getattr(override, value_member(type(override)))))
+
+    def _as_planned(self, change: ModelChange, members: Mapping[str, Any]) -> dict[str, Any]:
+        """An override's new value and key. If a function has replaced the value, that one stands."""
+        name = str(change.override_value)
+        new = self._new_overrides.get(id(members.get(name)))
+        if new is None:
             return {}
-        old_key = in_role(old, MemberRole.OVERRIDE_KEY)
-        number, value = self._override(old_key, members[name], f"/{source}", losses)
-        if number in (None, in_role(old_key, MemberRole.OVERRIDE_FIELD)):
-            return {name: value}
         key_name = change.new.__roles__[MemberRole.OVERRIDE_KEY]
         key = members[key_name]
-        return {name: value, key_name: replace(key, **{key.__roles__[MemberRole.OVERRIDE_FIELD]: number})}
-
-    def _override(
-        self, key: Any, override: Opaque | None, location: str, losses: Losses
-    ) -> tuple[int | None, Opaque | None]:
-        """Migrate an override, and return its new field number, or None to keep the old, and its value.
-
-        One that the game ignores is carried as it is.
-        """
-        unchanged = (None, override)
-        if override is None or key is None or self._hop is None:
-            return unchanged
-        number = in_role(key, MemberRole.OVERRIDE_FIELD)
-        is_length = number == LENGTH_FIELD
-        field = field_changes(self._hop).get(SPAN_FIELD if is_length else number)
-        is_item = in_role(key, MemberRole.OVERRIDE_INDEX) >= 0
-        if field is None or (is_item and not isinstance(field.old.wire, ListOf)):
-            return unchanged
-        wire = _LENGTH if is_length else _item_or_whole(field.old.wire, is_item)
-        if field.new and not (field.by_function or field.heirs or self._changes.reaches(wire)):
-            return (None if is_length else field.new.field), override
-        at = losses.prefix + location
-        raw = _fitting(wire, override, at)
-        if raw is None:
-            return unchanged
-        if field.new is None or (is_length and field.new.wire is not Scalar.SPAN):
-            losses.dropped(location, raw)  # the text stays, but the game ignores a retired number
-            return unchanged
-        walk = Walk(self._changes, self._ledger, self._origin, self._hop, self._shortcuts.for_json())
-        if is_length:
-            # A length is no member, so it is migrated as that of a span which starts at frame 1.
-            span = walk._addressed(field, field.new, Raw(b"[1,%s]" % bytes(raw)), at, is_item)
-            length = JsonReader().value(Scalar.SPAN, Raw(span), at, True).length
-            return None, Opaque(b"%d" % length)
-        return field.new.field, Opaque(walk._addressed(field, field.new, raw, at, is_item))
-
-    def _addressed(self, field: FieldChange, new: Member, raw: Raw, at: str, is_item: bool) -> bytes:
-        """Migrate the JSON of an override as the member that it replaces is migrated."""
-        if field.heirs:
-            self._check_heirs(field, new, raw, at, is_item)
-        if field.by_function:
-            value = self._through(field.owner, field.old, new, raw, at, is_item)
-        else:
-            value = self._text(_item_or_whole(field.old.wire, is_item), raw, at)
-        return read_back_value(_item_or_whole(new.wire, is_item), value)
-
-    def _check_heirs(self, field: FieldChange, new: Member, raw: Raw, at: str, is_item: bool) -> None:
-        """Check that every kind of object gives one result, since an override does not name the kind."""
-        trial = Walk(self._changes, LossLedger(), self._origin, self._hop)
-        expected = json_writer.encode(trial._through(field.owner, field.old, new, raw, at, is_item))
-        for heir in field.heirs:
-            if json_writer.encode(trial._through(heir, field.old, new, raw, at, is_item)) != expected:
-                raise FailedError(
-                    Reason.STEP_FAILED,
-                    f"{heir.__name__} migrates {field.old.name} in a way of its own, and the override "
-                    f"at {at} does not say which kind of object it addresses",
-                )
-
-    def _through(
-        self, model: type[Record], old: Member, new: Member, raw: Raw, at: str, is_item: bool
-    ) -> Any:
-        """Run the functions on an object that has this one member, and defaults for the others."""
-        change = self._changes.by_model.get(model)
-        computation = change.computed.get(new.name) if change else None
-        if computation and set(computation.arguments) - {old.name}:
-            raise FailedError(
-                Reason.STEP_FAILED,
-                f"{computation.name} needs more members than the override at {at} has, which is {old.name}",
-            )
-        value = self._reader.value(_item_or_whole(old.wire, is_item), raw, at, True)
-        members: dict[str, Any] = {old.name: (value,) if is_item else value}
-        holder = model(**members)
-        result = getattr(self.record(holder, at) if change else holder, new.name)
-        if not is_item:
-            return result
-        if type(result) is not tuple or len(result) != 1:
-            raise FailedError(Reason.STEP_FAILED, f"the override of one item at {at} has no one new item")
-        return result[0]
+        address = {MemberRole.OVERRIDE_FIELD: new.number, MemberRole.OVERRIDE_INDEX: new.index}
+        return {name: new.value, key_name: replace(key, **{key.__roles__[r]: n for r, n in address.items()})}
 
 
-def _fitting(wire: Wire, override: Opaque, at: str) -> Raw | None:
-    """An override's JSON, if the game applies it. It never applies null."""
-    try:
-        raw = Raw(json_text.strict_text(override.json))
-        JsonChecker(override.json).value(wire, raw, at)
-    except DamagedError:
-        return None
-    return None if raw == NULL else raw
-
-
-def _item_or_whole(wire: Wire, is_item: bool) -> Wire:
-    return wire.item if is_item and isinstance(wire, ListOf) else wire
+def _forget(remembered: dict[int, Any], count: int) -> None:
+    """Take out all but the first entries, once the record that needed the others is migrated."""
+    while len(remembered) > count:
+        remembered.popitem()
 
 
 def _guarded(function: MigrationFunction, run: Callable[[], Any]) -> Any:

@@ -22,7 +22,7 @@ IMAGE_FILE = "logo.png"
 _VARIANTS = 16
 _EFFECTS = 6
 """How many effects it takes to use every form of the largest family in an effect."""
-_FIRST_SHAPE_ID = 7
+_FIRST_SHAPE_ID = 9
 _IN_THE_PACKAGE = 1
 _SHIPPED = 4
 
@@ -107,9 +107,9 @@ def new_effect(random: Random, specimens: SpecimenFactory) -> v1.EffectData:
 
 
 def new_prefab(random: Random, codec: Codec) -> v1.Prefab:
-    """A template of one shape, which only this codec can write."""
+    """A template of three objects, which only this codec can write."""
     root = v1.RectObject(id=-3, name="burst", sp=Span(1, 300))
-    return v1.Prefab(pfid=guid(random), root=root, objs=objects.shapes(random, range(1, 2), codec), idctr=2)
+    return v1.Prefab(pfid=guid(random), root=root, objs=objects.template_objects(random, codec), idctr=4)
 
 
 @cache

@@ -18,6 +18,7 @@ _SHAPES = (v1.SQUARE, "00000000-0000-0000-0000-000000002000")
 _NAMES = ("bullet", "laser", "ring", "spark", "wall", "пуля", "弾幕")
 _EASINGS = (0, 0, 1, 3, 6, 18)
 _STOCK = 600
+_ROOT_ID = -3
 
 
 def shapes(random: Random, ids: range, codec: Codec) -> tuple[Any, ...]:
@@ -29,9 +30,19 @@ def shapes(random: Random, ids: range, codec: Codec) -> tuple[Any, ...]:
 
 
 def one_of_each_kind(specimens: SpecimenFactory, effect: str, prefab: str) -> tuple[v1.RectObject, ...]:
-    """An object of each kind, with the ids 1 to 5. The placed copy of the prefab's object has the id 6."""
+    """An object of each kind, with the ids 1 to 5. The copies of `template_objects` have 6 to 8."""
     track = (specimens.make(v1.PosKey, v=v1.Vector2Circle(rad=1.5), e=1),)
-    overrides = [(262, -1, track), (262, 0, track[0]), (260, -1, 7)]
+    pivot = (v1.AlignmentKey(f=10),)
+    overrides = (
+        _override(1, 262, track),
+        _override(1, 262, track[0], index=0),
+        _override(1, 260, 7),
+        _override(2, 259, Span(31, 90)),
+        _override(2, 268, pivot),
+        _override(3, 268, pivot),
+        _override(_ROOT_ID, 262, track),
+        _override(_ROOT_ID, 1282, 240),
+    )
     words = v1.StringLocalized(strs=(v1.StringLanguage(v="Get ready"),))
     return (
         specimens.make(v1.RectObject, id=1, name="group", sp=Span(1, 600, anchors=3)),
@@ -48,15 +59,22 @@ def one_of_each_kind(specimens: SpecimenFactory, effect: str, prefab: str) -> tu
         v1.PrefabObject(
             id=5,
             name="burst",
+            sp=Span(121, 240),
+            pos=track,
             pfid=prefab,
-            ids=(v1.IdPair(k=1, v=6),),
-            mod=tuple(_override(*override) for override in overrides),
+            ids=(v1.IdPair(k=1, v=6), v1.IdPair(k=2, v=7), v1.IdPair(k=3, v=8)),
+            mod=overrides,
         ),
     )
 
 
-def _override(field: int, index: int, value: object) -> v1.Modification:
-    address = v1.ModificationKey(id=1, f=field, i=index)
+def template_objects(random: Random, codec: Codec) -> tuple[Any, ...]:
+    """The objects of a prefab: two shapes and a text, with the ids 1 to 3."""
+    return (*shapes(random, range(1, 3), codec), v1.TextObject(id=3, name="caption", sp=Span(1, 60)))
+
+
+def _override(target: int, field: int, value: object, index: int = -1) -> v1.Modification:
+    address = v1.ModificationKey(id=target, f=field, i=index)
     return v1.Modification(key=address, v=Opaque(json_writer.encode(value)))
 
 

@@ -23,8 +23,9 @@ from levelshift.encoding.wire import (
     Version,
 )
 from levelshift.engine.losses import Losses
+from levelshift.engine.nesting import Around, NestedDomain
 from levelshift.engine.releases import Release
-from levelshift.engine.steps import carry, computes, required, step
+from levelshift.engine.steps import carry, computes, computes_each, rebuild, required, retires, step
 
 __all__ = [
     "ABSENT",
@@ -41,6 +42,7 @@ __all__ = [
     "Absent",
     "After",
     "Annotated",
+    "Around",
     "Child",
     "Children",
     "Field",
@@ -52,6 +54,7 @@ __all__ = [
     "Losses",
     "Many",
     "MemberRole",
+    "NestedDomain",
     "Opaque",
     "Override",
     "Record",
@@ -64,6 +67,9 @@ __all__ = [
     "Was",
     "carry",
     "computes",
+    "computes_each",
+    "rebuild",
     "required",
+    "retires",
     "step",
 ]

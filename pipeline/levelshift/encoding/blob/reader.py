@@ -298,7 +298,7 @@ def _add_item(source: FunctionSource, wire: ListOf | Children) -> None:
     """Add the statements that read one item of a list into `item`."""
     keep_key = f"item = {source.constant(Item)}(key, item)"
     if isinstance(wire, Children):
-        _add_value(source, "key", Scalar.GUID)
+        _add_value(source, "key", wire.key)
         _add_value(source, "item", Child(wire.domain))
         source.add(keep_key)
     elif wire.key:

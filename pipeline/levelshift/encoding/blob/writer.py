@@ -115,7 +115,7 @@ def _add_value(source: FunctionSource, expression: str, wire: Wire) -> None:
 def _add_item(source: FunctionSource, item: str, wire: ListOf | Children) -> None:
     """Add the statements that write one item of a list, after its key if the list is a dictionary."""
     if isinstance(wire, Children):
-        _add_value(source, f"{item}.key", Scalar.GUID)
+        _add_value(source, f"{item}.key", wire.key)
         _add_value(source, f"{item}.value", Child(wire.domain))
         return
     if wire.key:

@@ -63,7 +63,7 @@ def open_document(data: bytes, domain: str) -> Envelope:
     except json_text.SYNTAX_ERRORS as error:
         text = json_text.repair(data, error)
         try:
-            envelope = _open_envelope(text, domain)
+            envelope = replace(_open_envelope(text, domain), unrepaired=data)
         except json_text.SYNTAX_ERRORS as other:
             raise json_text.diagnose(text, other) from None
     if envelope.generation is None and not envelope.duplicates:
@@ -242,7 +242,7 @@ class JsonReader:
     def snapshot(self, envelope: Envelope, snapshot: type[Snapshot], *, whole: bool) -> Any:
         """Read an envelope's payload. The members that hold envelopes are always opened."""
         members: dict[str, Any] = dict(envelope.members or {})
-        self._notice_duplicates(snapshot, envelope.payload, members, "")
+        self.notice_duplicates(snapshot, envelope.payload, members, "")
         for name, wire in children_of(snapshot):
             if name in members:
                 members[name] = self._children(wire, members[name], f"/{name}", envelope.opened)
@@ -304,7 +304,7 @@ class JsonReader:
             members = split_object(raw)
         except msgspec.ValidationError:
             raise _expected("an object", raw, at) from None
-        self._notice_duplicates(record, raw, members, at)
+        self.notice_duplicates(record, raw, members, at)
         return self._build(record, members, at, whole)
 
     def _build(self, record: type[Record], members: dict[str, Any], at: str, whole: bool) -> Record:
@@ -319,7 +319,8 @@ class JsonReader:
         construct: Any = record
         return construct(undeclared, *values)  # type: ignore[no-any-return]
 
-    def _notice_duplicates(self, record: type[Record], text: Any, members: dict[str, Raw], at: str) -> None:
+    def notice_duplicates(self, record: type[Record], text: Any, members: dict[str, Raw], at: str) -> None:
+        """Tell `notice` of each value in an object that a later one with the same key replaces."""
         if not json_text.is_compact(text, members):
             for key, old in json_text.shadowed_members(text, members):
                 self._notice(ReadingLoss(LossKind.DUPLICATE, record, key, at + pointer(key), old))

@@ -117,6 +117,14 @@ def repair(data: bytes, error: Exception) -> bytes:
     return _replace_trailing_commas(text, b"")
 
 
+def lone_surrogates(data: bytes) -> Iterator[tuple[Raw, str]]:
+    """Each escape of half a character in a text, as a string of its own, and what `repair` makes of it."""
+    if b"\\" in data and _SURROGATE.search(data):
+        for match in _LONE_SURROGATE.finditer(data):
+            if match[1]:
+                yield Raw(b'"%s"' % match[1]), "\ufffd"
+
+
 def strict_text(data: bytes) -> bytes:
     """Any JSON value that the game parses, as text that every parser does."""
     text = bytes(without_bom(data))

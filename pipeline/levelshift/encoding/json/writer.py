@@ -137,12 +137,6 @@ def _timestamp(timestamp: Timestamp) -> bytes:
     return f'"{moment.isoformat()}{decimals}Z"'.encode()
 
 
-def _envelope(envelope: Envelope) -> Any:
-    if envelope.binary:  # only in the record of a loss
-        return b'"%s"' % envelope.source.hex().encode()
-    return envelope.source
-
-
 def _verbatim(value: Opaque | VerbatimText | VerbatimNumber) -> bytes:
     return value.json
 
@@ -156,7 +150,7 @@ _SPELLINGS: dict[type, Callable[[Any], Any]] = {
     str: _text,
     Span: _span,
     Timestamp: _timestamp,
-    Envelope: _envelope,
+    Envelope: lambda envelope: envelope.source,
     Opaque: _verbatim,
     VerbatimText: _verbatim,
     VerbatimNumber: _verbatim,

@@ -1,0 +1,104 @@
+"""Making what a function gave into exactly what a reader would give for it.
+
+JSON, a blob and the next generation then all see one value, whether the function wrote `2`, `2.0` or `True`.
+"""
+
+from typing import Any
+
+from msgspec import Raw
+from msgspec.structs import replace
+
+from levelshift.encoding.records import Record, Snapshot, members_of
+from levelshift.encoding.values import ABSENT, Item, Opaque, Span, Timestamp, VerbatimNumber, VerbatimText
+from levelshift.encoding.wire import Child, Children, Family, Integer, ListOf, Model, Scalar, Wire, to_f32
+from levelshift.engine.nesting import DomainNode, NestedDomain
+from levelshift.problems import FailedError, Reason
+
+_CLASSES: dict[Scalar, Any] = {
+    Scalar.TEXT: str | None,
+    Scalar.GUID: str,
+    Scalar.VERSION: str | None,
+    Scalar.TIMESTAMP: Timestamp,
+    Scalar.OPAQUE: object,
+    Scalar.JSON_ONLY: object,
+    Scalar.OVERRIDE: Opaque | None,
+}
+
+
+def conformed(wire: Wire, value: Any, name: str) -> Any:
+    """The value as the member `name`, of this type, holds it. If it cannot, the package fails."""
+    if value is ABSENT or type(value) is Raw:
+        return value
+    try:
+        return _conformed(wire, value, name)
+    except (TypeError, ValueError, OverflowError):
+        shown = repr(value)[:40] if isinstance(value, int | float | str | None) else type(value).__name__
+        message = f"the migrated {name} is not sound: its type in this generation cannot hold {shown}"
+        raise FailedError(Reason.VERIFY_FAILED, message) from None
+
+
+def conformed_record(record: Record) -> Any:
+    """The same record, with every member conformed."""
+    changed = {}
+    for name, member in members_of(type(record)).items():
+        value = getattr(record, name)
+        if value is not member.default:
+            new = conformed(member.wire, value, f"{type(record).__name__}.{name}")
+            if new is not value:
+                changed[name] = new
+    return replace(record, **changed) if changed else record
+
+
+def _conformed(wire: Wire, value: Any, name: str) -> Any:
+    if isinstance(wire, Scalar | Integer):
+        return _scalar(wire, value)
+    if value is None:
+        return None
+    match wire:
+        case Model(or_opaque=True) if type(value) is Opaque:
+            return value
+        case Model(record) if type(value) is record:
+            return conformed_record(value)
+        case Family(forms) if type(value) in forms:
+            return conformed_record(value)
+        case ListOf(item, key) if type(value) in (tuple, list):
+            return tuple(
+                replace(each, value=conformed(item, each.value, name))
+                if key and type(each) is Item
+                else conformed(item, each, name)
+                for each in value
+            )
+        case Child(domain) if _domain_of(value) == domain:
+            return value
+        case Children(domain) if all(type(each) is Item for each in value):
+            return tuple(replace(each, value=conformed(Child(domain), each.value, name)) for each in value)
+    raise TypeError
+
+
+def _scalar(wire: Scalar | Integer, value: Any) -> Any:
+    if isinstance(wire, Integer):
+        if isinstance(value, int | float) and int(value) == value and int(value) in wire.bounds:
+            return int(value)
+    elif wire is Scalar.BOOL:
+        if value in (False, True):
+            return bool(value)
+    elif wire is Scalar.FLOAT:
+        if isinstance(value, int | float):
+            return value if type(value) is VerbatimNumber else to_f32(value)
+    elif wire is Scalar.SPAN:
+        if isinstance(value, Span):
+            span = Span(*[_scalar(Integer("q"), number) for number in value]).clamped()
+            return value if type(value) is not Span and span == value else span
+    elif wire is Scalar.TEXT and type(value) is VerbatimText:
+        return str(value)  # it was a guid or a version, whose own spelling need not be a string
+    elif isinstance(value, _CLASSES[wire]):
+        return value
+    raise ValueError
+
+
+def _domain_of(slot: object) -> str | None:
+    if isinstance(slot, NestedDomain):
+        slot = slot.domain_node
+    if isinstance(slot, DomainNode):
+        return slot.shape.__name__
+    return type(slot).__name__ if isinstance(slot, Snapshot) else None

@@ -1,0 +1,62 @@
+"""Telling from a step's source which members it reads and which it sets.
+
+An override without its template can be migrated only if the step does not mix its member with others. Where
+the source leaves any doubt, the answer is "all of them".
+"""
+
+import ast
+import inspect
+import textwrap
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from msgspec import Struct
+
+
+class Footprint(Struct, frozen=True):
+    """The members that a step touches. None stands for all of them."""
+
+    reads: frozenset[str] | None = None
+    writes: frozenset[str] | None = None
+    """The new members that it may set. It carries the others."""
+    always_writes: frozenset[str] = frozenset()
+
+
+def footprint_of(function: Callable[..., Any], carry: object) -> Footprint:
+    """Read a step whose every `return` is `carry(old, ...)`, with the changes spelt out as keywords."""
+    try:
+        definition = ast.parse(textwrap.dedent(inspect.getsource(function.__code__))).body[0]
+    except (AttributeError, OSError, SyntaxError):
+        return Footprint()
+    if not isinstance(definition, ast.FunctionDef) or not function.__code__.co_argcount:
+        return Footprint()
+    old = function.__code__.co_varnames[0]
+    nodes = list(ast.walk(definition))
+    uses = {node for node in nodes if isinstance(node, ast.Name) and node.id == old}
+    if any(not isinstance(use.ctx, ast.Load) for use in uses):
+        return Footprint()
+    changes = []
+    for call in _returned(definition):
+        match call:
+            case ast.Call(ast.Name(name), [ast.Name() as first, *_], keywords) if first in uses:
+                if function.__globals__.get(name) is not carry or not all(each.arg for each in keywords):
+                    return Footprint()
+                changes.append(frozenset(str(each.arg) for each in keywords))
+                uses.remove(first)
+            case _:
+                return Footprint()
+    if not changes:
+        return Footprint()
+    reads = [node for node in nodes if isinstance(node, ast.Attribute) and node.value in uses]
+    # Any other use hands the whole record to code that is not seen here.
+    names = frozenset(node.attr for node in reads) if len(reads) == len(uses) else None
+    return Footprint(names, frozenset.union(*changes), frozenset.intersection(*changes))
+
+
+def _returned(node: ast.AST) -> Iterator[ast.expr | None]:
+    """What a function's own `return` statements give, without those of the functions inside it."""
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.Return):
+            yield child.value
+        elif not isinstance(child, ast.FunctionDef):
+            yield from _returned(child)
