@@ -83,6 +83,13 @@ BREAKING = {
     "names the texture -7,": computed("ShapeObject", txid="-abs(txid)"),
     "names the font -1,": computed("FontResource", fnid="-2"),
     "names the font -2,": revised("EffectObjectCore", "txid: Annotated[I32, MemberRole.FONT_REFERENCE] = 0"),
+    "has no id for object 2": revised("PrefabObject")
+    + "@computes_each(PrefabObject, 'ids', 'k')\ndef shift(k): return 9 if k == 2 else k\n",
+    "not above the id 13": revised("Level")
+    + "@step\ndef reset(old: v1.Level, losses) -> Level:\n"
+    + "  return carry(old, Level, losses, settings=rebuild(old.settings, losses.at('/settings'), idctr=1))\n",
+    "object 4 has the parent 60,": "@retires\ndef drop(old: v1.EffectObject, losses) -> v1.ShapeObject:\n"
+    + "  return v1.ShapeObject(id=old.id, pid=60)\n",
     "names the sound -1,": revised("LevelResources", options=", without='audios'"),
     f"names the shape {ELSEWHERE}": computed("ShapeObject", cid=repr(ELSEWHERE)),
     f"names the theme {OTHER}": computed("ThemeData", thid=repr(ELSEWHERE)),
@@ -170,6 +177,29 @@ def test_the_marks_follow_a_rename_and_a_computed_member(tmp_path, codec):
     new = migrate(codec.encode(level_of(group(1, 20))), codec, "Level", to).data
     (flaw,) = migrate(new, codec, "Level", to, deep=True).findings.flaws
     assert (flaw.kind, flaw.object_id, flaw.id) == (FlawKind.MISSING_PARENT, 1, 20)
+
+
+MOVES = {
+    "down": (
+        revised("RectObject", options=", without='pid'")
+        + revised("ShapeObject", "pid: Annotated[I32, Field(261)] = 0"),
+        ("ShapeObject", "pid", MemberRole.PARENT),
+    ),
+    "up": (
+        revised("RectObject", "image: Annotated[I32, Was('txid'), Field(516)] = 0")
+        + revised("ShapeObject", options=", without='txid'"),
+        ("TextObject", "image", MemberRole.TEXTURE_REFERENCE),
+    ),
+    "another default": (revised("TextObject", "pid: I32 = -1"), ("TextObject", "pid", MemberRole.PARENT)),
+}
+
+
+@pytest.mark.parametrize("move", MOVES)
+def test_the_marks_follow_a_member_between_a_base_and_an_heir(tmp_path, move):
+    source, (model, name, role) = MOVES[move]
+    to = generation(tmp_path, source)
+    assert members_of(models_in(to.shapes["GameLevel"])[model])[name].role is role
+    assert migrate(JSON.encode(linked_level()), JSON, "Level", to).data
 
 
 def test_the_usual_generations_skip_the_check(monkeypatch):

@@ -103,7 +103,7 @@ class Derivation:
         written = self._declared.get(name) or self._before[name]
         declaration = written.__declaration__
         base = declaration.base if len(lineage(written)) == 1 else self.model(declaration.base.__name__)
-        own = self._with_old_roles(name, self._own_members(written, base))
+        own = self._with_old_roles(name, base, self._own_members(written, base))
         current = replace(declaration, base=base, own=own)
         if name in self._generation.domains:
             current = replace(current, generation=self._generation.number)
@@ -152,11 +152,11 @@ class Derivation:
         old = self._before.get(written.__name__, written)
         return member.name in members_of(old).keys() - members_of(old.__declaration__.base).keys()
 
-    def _with_old_roles(self, name: str, own: Iterable[Member]) -> tuple[Member, ...]:
+    def _with_old_roles(self, name: str, base: type[Record], own: Iterable[Member]) -> tuple[Member, ...]:
         """Give each role that a model's new shape lacks to the member that succeeds the old one.
 
         A class statement passes on the roles of the shape that it starts from. This is for a model that is
-        declared afresh, and for a member that a computation replaces.
+        declared afresh, and for a member that a computation replaces or that moves to a base or an heir.
         """
         members = {member.name: member for member in own}
         if name not in self._declared or name not in self._before:
@@ -167,7 +167,13 @@ class Derivation:
             for function in self._generation.functions
             if isinstance(function, Computation) and function.result is self._declared[name]
         }
-        for old in self._before[name].__declaration__.own:
+        before = self._before[name]
+        # An inherited member passes its role down if it leaves the base, or is declared again here.
+        inherited = members_of(before.__declaration__.base).values()
+        moving = [each for each in inherited if each.name in members or each.name not in members_of(base)]
+        heirs = [model for model in self._before.values() if before in lineage(model)[1:]]
+        moving += [each for heir in heirs for each in heir.__declaration__.own]
+        for old in (*before.__declaration__.own, *moving):
             if old.role is None or (old.role in taken and not old.role.is_repeatable):
                 continue
             successors = [
