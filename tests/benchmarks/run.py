@@ -15,6 +15,7 @@ from statistics import median
 HERE = Path(__file__).parent
 LEVELSHIFT = str(Path(sys.executable).with_name("levelshift"))
 REHEARSAL = ["--to", "4", "--migrations", HERE.parent / "rehearsal"]
+SECOND_REHEARSAL = ["--to", "5", "--migrations", HERE.parent / "rehearsal"]
 ARCHIVES = ["(", "-name", "*.zip", "-o", "-name", "*.tar.gz", ")"]
 
 
@@ -233,6 +234,21 @@ def rehearsal(bench):
         )
 
 
+def second_rehearsal(bench):
+    migrated = everything("migrated", 200)
+    commands = {
+        "generation 4": bench.levelshift("upgrade", bench.work, migrated, REHEARSAL),
+        "generation 5": bench.levelshift("upgrade", bench.work, migrated, SECOND_REHEARSAL),
+    }
+    for encoding in ("JSON", "blob"):
+        source = bench.catalogue(f"levels-{encoding.lower()}")
+        (four, _), (five, _) = bench.compare(
+            commands, lambda _, source=source: bench.fresh_copy(source), rounds=3
+        )
+        measured = f"{five:.2f} s, {five / four:.1f}× generation 4's {four:.2f} s"
+        line(f"Generation 5, 200 {encoding} levels", measured, "≤ 3×", five <= 3 * four)
+
+
 def deep(bench):
     path = bench.catalogue("levels-json")
     commands = {
@@ -271,6 +287,7 @@ CASES = {
         deep_changed,
         into,
         rehearsal,
+        second_rehearsal,
         deep,
         large_level,
         scaling,

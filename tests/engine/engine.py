@@ -7,17 +7,23 @@ from pathlib import Path
 from random import Random
 from uuid import UUID
 
+import pytest
 from msgspec.structs import replace
 
 from levelshift.encoding import BLOB, JSON
 from levelshift.encoding.json import writer as json_writer
+from levelshift.encoding.json.text import SYNTAX_ERRORS
 from levelshift.encoding.records import Record, fields_in, members_of
 from levelshift.encoding.values import Envelope, Item, Opaque, Span, Timestamp
 from levelshift.encoding.wire import Child, Children, Family, Integer, ListOf, Model, Scalar, to_f32
+from levelshift.engine import documents
+from levelshift.engine.census import open_and_count
 from levelshift.engine.comparing import differences
-from levelshift.engine.documents import upgrade_document
+from levelshift.engine.documents import rewrite, upgrade_document
 from levelshift.engine.loader import load_registry
 from levelshift.engine.target import Target
+from levelshift.engine.walk import NO_SHORTCUTS
+from levelshift.problems import PackageError
 from levelshift.versions import v1
 
 REHEARSAL = Path(__file__).parent.parent / "rehearsal"
@@ -46,6 +52,23 @@ def migrate(data, codec, domain, to, **options):
     if upgraded.census.problem:
         raise upgraded.census.problem
     return upgraded
+
+
+def rewritten(data, codec, domain, shortcuts, to=None):
+    """The new bytes and the losses, with the shortcuts or without, or else the problem."""
+    to = to or target(4)
+    census, root = open_and_count(data, codec, domain, to)
+    if census.problem or not census.outdated:
+        return said(census.problem)
+    try:
+        with pytest.MonkeyPatch.context() as patch:
+            if not shortcuts:
+                patch.setattr(documents, "shortcuts_for", lambda *_, **__: NO_SHORTCUTS)
+            return rewrite(root, codec, to, None)
+    except PackageError as problem:
+        return said(problem)
+    except SYNTAX_ERRORS:
+        return "not UTF-8"
 
 
 def compare(old, old_codec, new, new_codec, domain, to):

@@ -12,14 +12,11 @@ import pytest
 
 import levelshift
 from levelshift.encoding import BLOB, JSON
-from levelshift.encoding.json.text import SYNTAX_ERRORS
-from levelshift.engine import documents
-from levelshift.engine.census import open_and_count
+from levelshift.encoding.values import Span
 from levelshift.engine.compiled import compiler
 from levelshift.engine.compiled.shortcuts import shortcuts_for
-from levelshift.engine.documents import rewrite
-from levelshift.engine.walk import NO_SHORTCUTS, Walk
-from levelshift.problems import FailedError, PackageError
+from levelshift.engine.walk import Walk
+from levelshift.problems import FailedError
 from levelshift.sample.catalogue import Recipe, package_files
 from levelshift.versions import v1
 from tests.engine.engine import (
@@ -30,28 +27,13 @@ from tests.engine.engine import (
     future,
     level,
     migrate,
-    said,
+    rewritten,
     spoilt,
     target,
 )
+from tests.engine.made_up import made_up_level
 
 both_codecs = pytest.mark.parametrize("codec", [JSON, BLOB], ids=["json", "blob"])
-
-
-def rewritten(data, codec, domain, shortcuts, to=None):
-    to = to or target(4)
-    census, root = open_and_count(data, codec, domain, to)
-    if census.problem or not census.outdated:
-        return said(census.problem)
-    try:
-        with pytest.MonkeyPatch.context() as patch:
-            if not shortcuts:
-                patch.setattr(documents, "shortcuts_for", lambda changes, binary: NO_SHORTCUTS)
-            return rewrite(root, codec, to, None)
-    except PackageError as problem:
-        return said(problem)
-    except SYNTAX_ERRORS:
-        return "not UTF-8"
 
 
 @both_codecs
@@ -232,3 +214,27 @@ def test_the_compiled_folder_can_be_deleted(tmp_path):
     assert losses.splitlines() == [str(upgrade.losses) for upgrade in expected.values()]
     for name, upgrade in expected.items():
         assert (tmp_path / f"new.{name}").read_bytes() == upgrade.data
+
+
+def test_minus_zero_is_an_integer_and_so_has_no_sign():
+    old = b'{"g":1,"v":{"pos":[{"v":[3,{"x":0.0,"y":0.0,"rad":-0}],"f":1,"e":0}]}}'
+    quick = rewritten(old, JSON, "CameraEvents", True)
+    assert quick == rewritten(old, JSON, "CameraEvents", False)
+    assert b'"dia":0.0' in quick[0]
+
+
+@both_codecs
+def test_a_computation_gets_a_span_as_the_game_clamps_it(codec):
+    spans = (Span(0, 5), Span(2_000_000, 5), Span(7, 5, anchors=3))
+    old = codec.encode(v1.Prefab(objs=tuple(v1.RectObject(sp=sp, pos=(v1.PosKey(), None)) for sp in spans)))
+    quick = rewritten(old, codec, "Prefab", True, target(5))
+    assert quick == rewritten(old, codec, "Prefab", False, target(5))
+    assert [each.pos[0].f for each in decoded(quick[0], codec, "Prefab", target(5)).objs] == [1, 1_000_000, 7]
+
+
+def test_shortcuts_agree_with_the_walk_on_odd_json_in_generation_5():
+    for seed in range(60):
+        data = spoilt(JSON.encode(made_up_level(seed % 5)), Random(seed))
+        assert rewritten(data, JSON, "Level", True, target(5)) == rewritten(
+            data, JSON, "Level", False, target(5)
+        )

@@ -375,7 +375,11 @@ def _read_class(
         # Every rename takes effect at once, so that two keys can trade names.
         vacated = {each[Was].member for each in markers.values() if Was in each} | set(dropped)
         for key, annotation in annotations.items():
-            if key in old and key not in vacated and markers[key].get(Was, Was(key)).member != key:
+            if (
+                key in old
+                and key not in vacated
+                and markers[key].get(Was, Was(key)).member not in (key, None)
+            ):
                 raise RegistryError(f"an old member has this key too; rename it, or add without={key!r}")
             if key in old and key in vacated and Was not in markers[key]:
                 markers[key][Was] = Was(None)
@@ -383,6 +387,7 @@ def _read_class(
     except (RegistryError, NameError) as error:
         raise RegistryError(f".{key}: {error}") from None
     # They go last, so that `After` can still name one.
+    dropped += [each.name for each in members if each.is_fresh]
     members = [each for each in members if not (each.name in dropped and each is old.get(each.name))]
     return replace(
         declaration, own=tuple(_with_override_key(members)), stated=frozenset(annotations), **options

@@ -123,6 +123,17 @@ class ModelChange(Struct, frozen=True, eq=False, dict=True):
         return [name for name in members_of(self.old) if name not in kept]
 
     @cached_property
+    def copied(self) -> dict[str, str]:
+        """The source of each new member that takes an old value as it is, since it can hold no model."""
+        old = members_of(self.old)
+        sources = {name: self.source_of(name) for name in members_of(self.new) if name not in self.computed}
+        return {
+            name: source
+            for name, source in sources.items()
+            if source in old and not self.steps and not records_in(old[source].wire)
+        }
+
+    @cached_property
     def override_holders(self) -> list[str]:
         """The old members that hold prefab overrides."""
         members = members_of(self.old).values()
@@ -158,11 +169,10 @@ class GenerationChanges(Struct, frozen=True, eq=False, dict=True):
 
     def reaches(self, wire: Wire) -> bool:
         """Whether a member of this type can hold anything that changes."""
-        records = records_in(wire)
-        return bool(records) and any(
-            record in self.by_model or record in self.retired or record.__name__ in self._joined
-            for record in records
-        )
+        for record in records_in(wire):
+            if record in self.by_model or record in self.retired or record.__name__ in self._joined:
+                return True
+        return False
 
     @cached_property
     def _joined(self) -> set[str]:

@@ -70,7 +70,7 @@ def _conformed(wire: Wire, value: Any, name: str) -> Any:
             )
         case Child(domain) if _domain_of(value) == domain:
             return value
-        case Children(domain) if all(type(each) is Item for each in value):
+        case Children(domain) if type(value) in (tuple, list) and all(type(each) is Item for each in value):
             return tuple(replace(each, value=conformed(Child(domain), each.value, name)) for each in value)
     raise TypeError
 

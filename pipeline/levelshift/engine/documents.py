@@ -22,7 +22,7 @@ from levelshift.encoding.wire import Children
 from levelshift.engine.census import Census, open_and_count
 from levelshift.engine.changes import GenerationChanges
 from levelshift.engine.compiled.shortcuts import shortcuts_for
-from levelshift.engine.conforming import conformed_record
+from levelshift.engine.conforming import conformed, conformed_record
 from levelshift.engine.deep import DeepFindings, check_members
 from levelshift.engine.ids.preservation import DocumentVersions, check_ids, may_change_ids
 from levelshift.engine.losses import LossLedger, LossOrigin, record_loss
@@ -121,7 +121,7 @@ def rewrite(
     node = _opened_for_writing(node, ledger)
     # The whole document goes through one generation before the next, so every function sees the same
     # values around it, whether the upgrade takes one hop or several.
-    for changes in target.history:
+    for changes in target.history_of(root.domain):
         node = _GenerationPass(node, changes, ledger).domain((node,), "", {})
     if claim is not None:
         node = node.with_value(replace(node.value, **{node.shape.__roles__[MemberRole.CLAIM]: claim}))
@@ -155,7 +155,6 @@ class _GenerationPass:
     def __init__(self, root: DomainNode, changes: GenerationChanges, ledger: LossLedger) -> None:
         self._changes = changes
         self._ledger = ledger
-        self._shortcuts = shortcuts_for(changes, binary=root.codec is not JSON)
         self._overrides = DocumentOverrides(root, changes)
         self._accounted: dict[DomainNode, set[str]] = {}
         """The locations in each domain for which a function of an outer one has spoken."""
@@ -183,14 +182,18 @@ class _GenerationPass:
             if has_hop or given:
                 value, spoken = self._walk(enclosing, location).snapshot(value, given, is_new=not has_hop)
                 self._pass_on(enclosing[-1], spoken)
-        return node.with_value(self._children(value, enclosing, location))
+        return node.with_value(
+            self._children(value, enclosing, location) if children_of(type(value)) else value
+        )
 
     def _walk(self, enclosing: tuple[DomainNode, ...], location: str) -> Walk:
         shape = enclosing[-1].shape
         accounted = self._accounted.get(enclosing[-1], set())
         origin = LossOrigin(shape.__name__, shape.__generation__, self._changes.number, location, accounted)
         surroundings = Surroundings(self._changes, enclosing)
-        return Walk(self._changes, self._ledger, origin, surroundings, self._shortcuts, self._overrides)
+        is_binary = enclosing[-1].codec is not JSON
+        shortcuts = shortcuts_for(self._changes, binary=is_binary, bare_roots=self._overrides.has_bare_roots)
+        return Walk(self._changes, self._ledger, origin, surroundings, shortcuts, self._overrides)
 
     def _pass_on(self, node: DomainNode, spoken: set[str]) -> None:
         """Tell the domains inside a node which of their values its functions have spoken for."""
@@ -234,8 +237,9 @@ class _GenerationPass:
             return slot
         # A function made it, perhaps in the shape of an earlier generation, from which it must catch up.
         holder = enclosing[-1]
-        node = DomainNode(holder.codec, holder.target, location, None, slot)
-        for changes in holder.target.history:
+        slots = {name: conformed(wire, getattr(slot, name), name) for name, wire in children_of(type(slot))}
+        node = DomainNode(holder.codec, holder.target, location, None, replace(slot, **slots))
+        for changes in holder.target.history_of(node.shape.__name__):
             if slot.__generation__ <= changes.number < self._changes.number:
                 earlier = _GenerationPass(node, changes, self._ledger)
                 node = earlier.domain((*enclosing, node), location, {}, is_made=True)

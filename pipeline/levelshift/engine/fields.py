@@ -173,6 +173,17 @@ class FieldTable:
                 found[change.old] = frozenset(names)
         return found
 
+    @cached_property
+    def root_lists_at_risk(self) -> dict[type[Record], list[str]]:
+        """By kind of placement, the old lists whose items are all that is at risk, if that is so."""
+        found = {}
+        for kind, names in self.root_members_at_risk.items():
+            changes = [change for change in self.kinds.values() if change]
+            computations = {change.computed.get(name) for change in changes for name in names}
+            if all(computation and computation.item_member for computation in computations):
+                found[kind] = sorted({computation.replaces[0] for computation in computations if computation})
+        return found
+
     @property
     def _placements(self) -> list[ModelChange]:
         changes = filter(None, self.kinds.values())

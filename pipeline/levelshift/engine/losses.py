@@ -271,8 +271,8 @@ def _is_same_value(old: object, new: object) -> bool:
 def account_for_member(member: Member, old: Any, new: Any, losses: Losses) -> None:
     """Record what one member lost in becoming `new`, which is ABSENT if it is gone."""
     location = f"/{member.name}"
-    if type(old) is tuple and type(new) is tuple:
-        account_for_items(location, old, new, losses)
+    if type(old) is tuple and type(new) in (tuple, list):
+        account_for_items(location, old, tuple(new), losses)
     elif isinstance(old, NestedDomain) and (_is_same_value(old, new) or losses.spoke_for(location)):
         pass
     elif isinstance(old, NestedDomain) and losses.knows(location):

@@ -80,6 +80,14 @@ class DocumentOverrides(OverridePlanner):
     ) -> list[tuple[Any, NewOverride | None]]:
         return _OverrideListPlanner(self._changes, self._templates, walk, holder, name, losses).plan(items)
 
+    @cached_property
+    def has_bare_roots(self) -> bool:
+        """Whether no template's root has an item that a placement would need an override for."""
+        lists = {name for names in field_table(self._changes).root_lists_at_risk.values() for name in names}
+        templates = self._templates.domains_with(MemberRole.TEMPLATE_ROOT) if lists else ()
+        roots = (root for each in templates for root in objects_in(each, MemberRole.TEMPLATE_ROOT))
+        return all(root.is_empty_in(lists) for root in roots)
+
     def check_rebuilt(self, surroundings: Surroundings, role: MemberRole, value: Any) -> None:
         """Fail if a function of a prefab, or of a domain around it, has changed an overridden object.
 
@@ -153,7 +161,7 @@ class _OverrideListPlanner:
         """The old items that stay and those that are added, each with its new address and value."""
         overrides = stored_overrides(items, self._name)
         by_target: dict[Any, list[StoredOverride]] = {}
-        if self._placement.kind in self._table.root_members_at_risk:
+        if self._is_at_risk_from_root():
             by_target[ROOT_ID] = []
         for override in overrides:
             change = self._table.by_number.get(override.number)
@@ -170,6 +178,13 @@ class _OverrideListPlanner:
         removed = {id(override.item) for override in self._removed}
         planned = [(item, edits.get(id(item))) for item in items if id(item) not in removed]
         return planned + [(self._new_item(target, new), new) for target, new in self._added]
+
+    def _is_at_risk_from_root(self) -> bool:
+        """Whether the placement may need an override of its root although it has none."""
+        placement = self._placement
+        if lists := self._table.root_lists_at_risk.get(placement.kind):
+            return not (self._templates.root_of(placement) or placement).is_empty_in(lists)
+        return placement.kind in self._table.root_members_at_risk
 
     def _migrate_alone(self, override: StoredOverride, change: FieldChange) -> None:
         """Migrate an override of a member that only passes into the new object."""

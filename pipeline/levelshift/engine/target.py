@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from levelshift.encoding.records import Snapshot, children_of, models_in
 from levelshift.encoding.values import Envelope
-from levelshift.engine.changes import Hop
+from levelshift.engine.changes import GenerationChanges, Hop
 from levelshift.engine.registry import Registry
 from levelshift.problems import DamagedError, NewerGenerationError, Reason, RefusedError
 
@@ -54,8 +54,7 @@ class Target:
         self.metadata_shapes = {g: s for g, s in self._chain("LevelMeta").items() if not children_of(s)}
         """By generation, the snapshots of the metadata that one strict decoder can read."""
         self.level_domains = self._inside("Level")
-        self.history = [changes for changes in registry.history if 0 < changes.number <= self.release.mg]
-        """The changes of each generation up to this release."""
+        self._histories: dict[str, list[GenerationChanges]] = {}
         self.required = max(self.ceilings[domain] for domain in self.level_domains)
 
     @cached_property
@@ -88,6 +87,13 @@ class Target:
             for hop in self.registry.hops[domain]
             if start <= hop.source.__generation__ and hop.result.__generation__ <= last
         ]
+
+    def history_of(self, domain: str) -> list[GenerationChanges]:
+        """The generations in which a domain, or one that it can hold, has a hop."""
+        if domain not in self._histories:
+            changes = {hop.changes for each in self.outline(domain) for hop in self.hops(each, 0)}
+            self._histories[domain] = sorted(changes, key=lambda each: each.number)
+        return self._histories[domain]
 
     def steps(self, domain: str, start: int, end: int | None = None) -> list[StepInfo]:
         """Describe a domain's hops for people."""

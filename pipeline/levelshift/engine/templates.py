@@ -119,6 +119,10 @@ class TemplateObject:
         name = self.kind.__roles__.get(role)
         return name and self.member(name)
 
+    def is_empty_in(self, lists: Iterable[str]) -> bool:
+        """Whether it has each of these lists, with nothing in it."""
+        return all(name in members_of(self.kind) and self.member(name) == () for name in lists)
+
     def read(self, names: Iterable[str]) -> Any:
         """The record, with these members read."""
         return replace(self.record, **{name: self.member(name) for name in names})

@@ -27,11 +27,12 @@ from levelshift.engine.losses import (
 )
 from levelshift.engine.nesting import Surroundings, as_seen, read_member
 from levelshift.engine.read_back import read_back_value
-from levelshift.engine.steps import Computation, MigrationFunction
+from levelshift.engine.steps import MigrationFunction
 from levelshift.engine.templates import unwrapped, value_member
 from levelshift.problems import FailedError, PackageError, Reason
 
 _LONGEST_MESSAGE = 500
+_EMPTY_LIST = Raw(b"[]")
 
 
 class Shortcuts:
@@ -208,12 +209,13 @@ class Walk:
         members = self._members(old, change, values, names, change.gone, losses)
         if change.override_value:
             members |= self._as_planned(change, members)
-        # The game never saw an undeclared key, so it must not become a member now.
-        account_for_keys((pair for pair in undeclared if pair[0] in members_of(change.new)), losses)
-        travelling = tuple(pair for pair in undeclared if pair[0] not in members_of(change.new))
+        if undeclared:
+            # The game never saw an undeclared key, so it must not become a member now.
+            account_for_keys((pair for pair in undeclared if pair[0] in members_of(change.new)), losses)
+            undeclared = tuple(pair for pair in undeclared if pair[0] not in members_of(change.new))
         _forget(self._places, places_before)
         _forget(self._new_overrides, overrides_before)
-        return change.new(undeclared=travelling, **members, **given)
+        return change.new(undeclared=undeclared, **members, **given)
 
     def _members(
         self,
@@ -227,7 +229,9 @@ class Walk:
         """Give new members their values, and account for old ones that are gone. A default is left out."""
         members = {}
         for name in names:
-            if name in change.computed:
+            if name in change.copied:
+                members[name] = values[change.copied[name]]
+            elif name in change.computed:
                 members[name] = self._computed(name, old, change, values, losses)
             elif change.source_of(name) in values:
                 members[name] = self._carried(name, old, change, values, losses.prefix)
@@ -272,14 +276,24 @@ class Walk:
         """Compute a member, and record what is lost of the old one of its name and of those it replaces."""
         computation = change.computed[name]
         source = change.source_of(name)
-        new = self._compute(computation, members_of(change.new)[name].wire, old, losses)
-        if source in members_of(change.old) and source in values and source not in change.replaced:
-            account_for_member(members_of(change.old)[source], values[source], new, losses)
-        for replaced in computation.replaces:
-            before = values.get(replaced)
-            if type(before) is tuple and type(new) is tuple and len(new) < len(before):
-                account_for_items(f"/{replaced}", before, new, losses)
-        return self._made(change, name, new, f"{losses.prefix}/{source}")
+        old_members = members_of(change.old)
+
+        def run() -> Any:
+            new = computation.run(old, losses, self.surroundings)
+            if members_of(change.new)[name].wire is Scalar.FLOAT:
+                new = to_f32(new)
+            elif type(new) is list:
+                new = tuple(new)
+            if source in old_members and source in values and source not in change.replaced:
+                account_for_member(old_members[source], values[source], new, losses)
+            for replaced in computation.replaces:
+                before = values.get(replaced)
+                if type(before) is tuple and type(new) is tuple and len(new) < len(before):
+                    account_for_items(f"/{replaced}", before, new, losses)
+            return new
+
+        self._remember_places(old, computation.arguments, losses.prefix)
+        return self._made(change, name, _guarded(computation, run), f"{losses.prefix}/{source}")
 
     def _made(self, change: ModelChange, name: str, value: Any, at: str) -> Any:
         """Finish what a function gave for a new member: migrate the old values in it, and conform it."""
@@ -291,7 +305,7 @@ class Walk:
 
     def _text(self, wire: Wire, raw: Raw, at: str) -> Any:
         """Migrate JSON text. Text that no change reaches is returned unopened."""
-        if not self._changes.reaches(wire):
+        if not self._changes.reaches(wire) or (raw == _EMPTY_LIST and isinstance(wire, ListOf)):
             return raw
         if new := self._shortcuts.text(wire, raw):
             return new
@@ -324,13 +338,15 @@ class Walk:
 
     def _opened(self, old: Any, change: ModelChange, at: str) -> Any:
         """The same record, with those members read that a function or the account of losses looks at."""
+        if not change.opened:
+            return old
         opened = {}
         for name, member in members_of(type(old)).items():
             if name in change.opened:
                 value = read_member(old, name, at, self._reader)
                 is_slot = isinstance(member.wire, Child | Children)
                 opened[name] = as_seen(value, self._changes) if is_slot else value
-        return replace(old, **opened) if opened else old
+        return replace(old, **opened)
 
     def _run_step(self, part: StepChange, old: Any, values: Mapping[str, Any], losses: Losses) -> Record:
         source = part.source
@@ -338,16 +354,6 @@ class Walk:
             old = source(**{name: values.get(name, getattr(old, name)) for name in members_of(source)})
         self._remember_places(old, members_of(source), losses.prefix)
         return _guarded(part.step, lambda: part.step.run(old, losses, self.surroundings))  # type: ignore[no-any-return]
-
-    def _compute(self, computation: Computation, wire: Wire, old: Any, losses: Losses) -> Any:
-        def run() -> Any:
-            value = computation.run(old, losses, self.surroundings)
-            if wire is Scalar.FLOAT:
-                return to_f32(value)
-            return tuple(value) if type(value) is list else value
-
-        self._remember_places(old, computation.arguments, losses.prefix)
-        return _guarded(computation, run)
 
     def _remember_places(self, old: Record, names: Iterable[str], at: str) -> None:
         """Note where a function's inputs are, so that a loss in one is located there even if it moves."""
@@ -361,20 +367,20 @@ class Walk:
     def _with_overrides_planned(self, old: Any, name: str, losses: Losses) -> Any:
         """The same record with the overrides that one member is to have. They still have their old shape."""
         wire = members_of(type(old))[name].wire
-        value = read_member(old, name, losses.prefix, self._reader) if self._changes.reaches(wire) else ABSENT
-        if value is ABSENT:
+        if not self._changes.reaches(wire) or getattr(old, name) is ABSENT:
             return old
+        value = read_member(old, name, losses.prefix, self._reader)
+        old = replace(old, **{name: value})
         items = value if type(value) in (tuple, list) else (value,) if value else ()
         # A function may have moved overrides that are planned already, or have made some of the new shape.
         if not all(item is None or self._is_unplanned(unwrapped(item)) for item in items):
-            return replace(old, **{name: value})
-        old = replace(old, **{name: value})
+            return old
         self._remember_places(old, [name], losses.prefix)
         planned = self._planner.plan(self, old, name, items, losses)
         for item, new in planned:
             if record := unwrapped(item):
-                # The list is remembered with its items, so no other object can get this id meanwhile.
                 self._new_overrides[id(getattr(record, value_member(type(record))))] = new
+                # This locates an added one, and keeps each alive, so that no other JSON gets its id.
                 self._places.setdefault(id(item), (item, f"{losses.prefix}/{name}"))
         items = tuple(item for item, _ in planned)
         if isinstance(wire, ListOf):

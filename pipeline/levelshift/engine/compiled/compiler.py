@@ -37,10 +37,14 @@ def give_up(*_: object) -> None:
 
 
 class Compiler:
-    """Generates the functions for records, as a blob is read into them."""
+    """Generates the functions for records, as a blob is read into them.
 
-    def __init__(self, changes: GenerationChanges) -> None:
+    With `bare_roots` they are only for documents in which no template's root has an item that is at risk.
+    """
+
+    def __init__(self, changes: GenerationChanges, bare_roots: bool = False) -> None:
         self._changes = changes
+        self._bare_roots = bare_roots
         self.by_class: LazyFunctions[type] = LazyFunctions(self._record_function)
         """The function for the values of each class."""
         self._by_list: LazyFunctions[ListOf] = LazyFunctions(self._list_function)
@@ -80,9 +84,18 @@ class Compiler:
             return False
         if change.steps and not _has_a_small_step(change):
             return False
-        if change.override_holders and change.old in field_table(self._changes).root_members_at_risk:
-            return False  # even a placement with no override may need one
+        # Even a placement with no override may need one.
+        is_at_risk = change.override_holders and change.old in field_table(self._changes).root_members_at_risk
+        if is_at_risk and not (self._bare_roots and self._lists_at_risk(change)):
+            return False
         return all(self._can_compute(change, computation) for computation in change.computed.values())
+
+    def _lists_at_risk(self, change: ModelChange) -> list[str]:
+        return (
+            field_table(self._changes).root_lists_at_risk.get(change.old, [])
+            if change.override_holders
+            else []
+        )
 
     def _can_compute(self, change: ModelChange, computation: Computation) -> bool:
         """Whether a computation takes only its record's numbers and spans, and gives a number."""
@@ -107,6 +120,9 @@ class Compiler:
     def _add_record(self, source: FunctionSource, change: ModelChange) -> str:
         """Add the statements that prepare the record `old`, and return the expression for its new value."""
         old = self._members(change)
+        for name in self._lists_at_risk(change):  # it stands for the root's, if the template is elsewhere
+            with source.block(f"if {old}.{name} != ()"):
+                source.add(f"raise {source.constant(UnusualValueError)}")
         for name in change.gone:
             if name not in change.stepped:  # unless it is its default, it is a loss
                 default = source.constant(self._default(members_of(change.old)[name]), f"old_default_{name}")
@@ -248,8 +264,8 @@ class Compiler:
 class JsonCompiler(Compiler):
     """Generates the functions for msgspec structs that mirror the JSON. What no change reaches stays text."""
 
-    def __init__(self, changes: GenerationChanges) -> None:
-        super().__init__(changes)
+    def __init__(self, changes: GenerationChanges, bare_roots: bool = False) -> None:
+        super().__init__(changes, bare_roots)
         compiled = [change for change in changes.by_model.values() if self._can_compile(change)]
         self._item_members = {place for change in compiled for place in _item_members(change)}
         """The members that `computes_each` reads and sets, by their old models."""
