@@ -10,7 +10,7 @@ from levelshift.encoding.records import members_of, models_in
 from levelshift.encoding.values import Item, Opaque
 from levelshift.problems import DamagedError, FailedError
 from levelshift.versions import v1
-from tests.engine.engine import compare, future, migrate, target
+from tests.engine.engine import Values, compare, future, migrate, target
 from tests.support.catalogue import code_blocks
 from tests.support.files import vector
 
@@ -392,3 +392,154 @@ def test_a_bases_member_widens_in_an_heir_that_gives_it_another_default(tmp_path
     to = future(tmp_path, KEYFRAMES + "class Keyframe(v1.Keyframe):\n  e: U16 = 0")
     old = BLOB.encode(v1.CameraEvents(shake=(v1.ShakeKey(f=5, e=3),)))
     assert migrate(old, BLOB, "CameraEvents", to).data.endswith(struct.pack("<iHffff", 5, 3, 0, 1, 1, 1))
+
+
+def test_keys_trade_names_and_a_later_step_does_not_trade_them_back(tmp_path):
+    traded = (
+        "class Keyframe(v1.Keyframe):\n  n: I32 = 0\n"
+        "class ShakeKey(v1.ShakeKey):\n  y: Annotated[F32, Was('x')] = 1.0\n"
+        "  x: Annotated[F32, Was('y')] = 1.0"
+    )
+    carried = (
+        "from .. import v4\nclass CameraEvents(v1.CameraEvents, generation=5): pass\n"
+        "@computes(CameraEvents, 'shake', replaces='shake')\n"
+        "def same(shake, losses): return [carry(key, type(key), losses) for key in shake]"
+    )
+    to = future(tmp_path, KEYFRAMES + traded, carried)
+    camera, losses = both(to, v1.CameraEvents(shake=(v1.ShakeKey(x=2.0, y=3.0),)))
+    assert (list(camera["shake"][0].items())[2:4], losses) == ([("y", 2), ("x", 3)], {})
+
+
+@pytest.mark.parametrize(
+    ("source", "members", "lost"),
+    [
+        ("):\n  title: Annotated[str, Was('name')] = ''\n  name: I32 = 7", {"title": "a", "name": 7}, set()),
+        (", without='name'):\n  name: Annotated[str, Was('desc')] = ''", {"name": "b"}, {"/markers/0/name"}),
+        ("):\n  name: Annotated[I32, Was(None)] = 7", {"name": 7}, {"/markers/0/name"}),
+    ],
+    ids=["by a new member", "by a renamed one", "after its member is dropped"],
+)
+def test_a_key_is_used_again(tmp_path, source, members, lost):
+    to = future(tmp_path, EVENTS + "class Marker(v1.Marker" + source)
+    events, losses = both(to, v1.GameEvents(markers=(v1.Marker(name="a", desc="b"),)))
+    assert (events["markers"][0].items() >= members.items(), losses.keys()) == (True, lost)
+
+
+BASE_STEP = (
+    "@step\ndef lift(old: v1.RectObject, losses: Losses) -> RectObject:\n"
+    "  losses.moved('/l')\n  return carry(old, RectObject, losses, l=old.l + 1)\n"
+)
+HEIR_STEP = (
+    "@step\ndef same(old: v1.ShapeObject, losses: Losses) -> ShapeObject:\n"
+    "  return carry(old, ShapeObject, losses)\n"
+)
+
+
+@pytest.mark.parametrize("steps", ["", BASE_STEP, HEIR_STEP], ids=["declared", "base's step", "heir's step"])
+def test_members_move_between_a_base_and_an_heir(tmp_path, steps):
+    to = future(
+        tmp_path,
+        OBJECTS + "class RectObject(v1.RectObject, without='pv'):\n"
+        "  shader: Annotated[U8, Was('sh'), Field(515)] = 9\n"
+        "class ShapeObject(v1.ShapeObject, without='sh'):\n"
+        "  pv: Annotated[Many[v1.AlignmentKey], Field(268)] = ()\n" + steps,
+        "from .. import v4\n" + OBJECTS + "class ShapeObject(v4.ShapeObject):\n  n: I32 = 0",
+    )
+    pivot = (v1.AlignmentKey(f=4),)
+    prefab, losses = both(to, v1.Prefab(objs=(v1.ShapeObject(id=1, sh=2, pv=pivot), v1.TextObject(pv=pivot))))
+    (_, shape), (_, text) = prefab["objs"]
+    assert (shape["shader"], shape["pv"][0]["f"], "sh" in shape) == (2, 4, False)
+    assert (text["shader"], "pv" in text, list(losses)) == (9, False, ["/objs/1/1/pv"])
+
+
+@pytest.mark.parametrize(
+    ("body", "value", "lost"),
+    [
+        ("return v1.Vector2Value(x=old.x)", [0, {"x": 2, "y": 0}], "/pos/0/v/1"),
+        ("return carry(old, v1.Vector2Value, losses)", [0, {"x": 2, "y": 0}], "/pos/0/v/1/rad"),
+        ("losses.moved(''); return v1.Vector2Value()", [0, {"x": 0, "y": 0}], None),
+        ("return None", None, "/pos/0/v/1"),
+    ],
+)
+def test_a_family_loses_a_form(tmp_path, body, value, lost):
+    retirement = f"@retires\ndef point(old: v1.Vector2Circle, losses) -> v1.Vector2Value | None:\n  {body}"
+    to = future(tmp_path, VECTORS + retirement, VECTORS + "class PosKey(v1.PosKey):\n  n: I32 = 0")
+    camera, losses = both(to, v1.CameraEvents(pos=(v1.PosKey(v=v1.Vector2Circle(x=2.0, rad=3.0)),)))
+    assert (camera["pos"][0]["v"], list(losses)) == (value, [lost] if lost else [])
+    with pytest.raises(DamagedError, match="/pos/0/v is"):
+        migrate(b'{"g":5,"v":{"pos":[{"v":[3,{}]}]}}', JSON, "CameraEvents", to, deep=True)
+
+
+def test_a_family_becomes_a_scalar_and_the_computation_says_what_is_lost(tmp_path):
+    (source,) = [each for each in code_blocks("docs/adding-a-generation.md", "python") if "ZoomKey" in each]
+    keys = (v1.ZoomKey(), v1.ZoomKey(v=v1.FloatMinMax(min=2.0, max=4.0)))
+    camera, losses = both(
+        future(tmp_path, "DOMAINS = ['CameraEvents']\n" + source), v1.CameraEvents(zoom=keys)
+    )
+    assert ([key["v"] for key in camera["zoom"]], list(losses)) == ([10, 2], ["/zoom/1/v"])
+
+
+@pytest.mark.parametrize(
+    ("members", "lost"),
+    [({"shid": v1.SQUARE, "cid": v1.SQUARE}, "cid"), ({"name": "x", "amsk": "x"}, "amsk")],
+    ids=["guid", "text"],
+)
+def test_a_dropped_member_is_a_loss_though_another_is_equal(tmp_path, members, lost):
+    kind = "ShapeObject" if lost == "cid" else "TextObject"
+    to = future(
+        tmp_path,
+        OBJECTS + f"class {kind}(v1.{kind}, without='{lost}'): pass\n"
+        f"@step\ndef drop(old: v1.{kind}, losses: Losses) -> {kind}:\n  return carry(old, {kind}, losses)",
+    )
+    assert list(both(to, v1.Prefab(objs=(getattr(v1, kind)(**members),)))[1]) == [f"/objs/0/1/{lost}"]
+
+
+@pytest.mark.parametrize(
+    ("member", "result", "text"),
+    [
+        ("I32 = 0", "2.0", "2"),
+        ("I32 = 0", "True", "1"),
+        ("bool = False", "1", "true"),
+        ("F32 = 0.0", "True", "1.0"),
+        ("v1.ScreenAspect = None", "v1.ScreenAspect(w=2.0, h=True)", '{"w": 2, "h": 1}'),
+        ("Span = Span()", "Span(0, 2.0)", "[1, 2]"),
+    ],
+)
+@pytest.mark.parametrize(
+    "function",
+    [
+        "@computes(BoolKey, 'n')\ndef make(f): return {0}",
+        "@step\ndef make(old: v1.BoolKey, losses) -> BoolKey: return carry(old, BoolKey, losses, n={0})",
+    ],
+    ids=["computation", "step"],
+)
+def test_a_result_is_the_same_value_in_both_encodings(tmp_path, function, member, result, text):
+    source = f"DOMAINS = ['PlayerEvents']\nclass BoolKey(v1.BoolKey):\n  n: {member}\n" + function.format(
+        result
+    )
+    events, _ = both(future(tmp_path, source), v1.PlayerEvents(controls=(v1.BoolKey(),)))
+    assert json.dumps(events["controls"][0]["n"]) == text
+
+
+JUNK = ["object()", "[[1]]", "{'a': 1}", "(5,)", "float('nan')", "v1.LevelHints()", "v1.Marker(clr=7)", "b''"]
+JUNK += ["v1.LevelResources(themes=(5,))", "[Item(1, 2)]", "[v1.PrefabObject(mod=5)]", "(x for x in ())"]
+
+
+@pytest.mark.filterwarnings("ignore:a shortcut has a bug")
+@pytest.mark.parametrize("junk", JUNK)
+def test_a_result_of_any_wrong_type_fails_the_package(tmp_path_factory, junk):
+    level = Values(0, nulls=0).record(v1.Level)
+    members = [
+        ("Level", "resources"),
+        ("LevelResources", "themes"),
+        ("GameLevel", "objs"),
+        ("LevelSettings", "fps"),
+    ]
+    for model, member in members:
+        source = f"class {model}(v1.{model}, generation=4): pass\n"
+        source += f"@computes({model}, '{member}')\ndef junk(): return {junk}"
+        to = future(tmp_path_factory.mktemp("junk"), source, KEYFRAMES + "class Keyframe(v1.Keyframe): pass")
+        for codec in (JSON, BLOB):
+            with pytest.raises(FailedError) as raised:
+                migrate(codec.encode(level), codec, "Level", to)
+            assert raised.value.reason in ("step_failed", "verify_failed")

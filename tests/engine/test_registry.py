@@ -135,6 +135,17 @@ MARKER = EVENTS + "class Marker(v1.Marker):\n  n: I32 = 0\n"
             OBJECTS + "class RectObject(v1.RectObject, without='l'):\n  z: Annotated[F32, Field(260)] = 0.0",
             r"RectObject\.z has Field\(260\), which old overrides use",
         ),
+        (EVENTS + "class Marker(v1.Marker):\n  name: Annotated[str, Was('desc')] = ''", "add without='name'"),
+        (EVENTS + "class Marker(v1.Marker):\n  n: Annotated[I32, Field(9)] = 0", "no member of an object"),
+        (MARKER + "@computes_each(Marker, 'name', 'f')\ndef a(f): pass", "no plain list of records"),
+        ("@retires\ndef a(old: v1.Marker, losses) -> v1.Checkpoint: pass", "with forms"),
+        ("@retires\ndef a(old: v1.Vector2Circle, losses) -> v1.FloatValue: pass", "but not the FloatValue"),
+        ("@retires\ndef a(old: v1.Vector2Circle, losses) -> None: pass", "GameLevel holds Vector2Circle"),
+        ("@retires\ndef a(old: v1.Color4Value, losses) -> v1.Color4Lerp: pass", "can hold nothing else"),
+        (
+            OBJECTS + "class RectObject(v1.RectObject): pass\n@computes(RectObject, 'l')\ndef a(l): 1 / l",
+            "a default of Prefab cannot be migrated: step a raised ZeroDivisionError",
+        ),
         (KEYFRAME + "  dir: F32 = 0.0", r"FillmentKey\.dir has another type than Keyframe\.dir"),
         (
             KEYFRAME + "  e: F32 = 0.0\n@computes(Keyframe, 'e')\ndef a(e): pass",
