@@ -215,6 +215,16 @@ def test_a_function_of_the_prefab_must_not_change_an_overridden_object(tmp_path,
         migrate(codec.encode(level(override(1, 260, 1))), codec, "Level", to)
 
 
+def test_a_template_whose_ids_lost_their_roles_counts_as_missing(tmp_path):
+    to = future(
+        tmp_path,
+        OBJECTS + "class IdPair(v1.IdPair, without='v'): pass",
+        OBJECTS + SHIFT_IN_A_STEP,
+    )
+    with pytest.raises(FailedError, match="only its template can tell"):
+        migrate(JSON.encode(level(override(1, 262, TRACK))), JSON, "Level", to)
+
+
 @both_codecs
 def test_a_template_is_read_once_however_often_it_is_placed(codec, monkeypatch):
     reads = []

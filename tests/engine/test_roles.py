@@ -225,6 +225,7 @@ def test_a_new_model_with_an_override_needs_no_mark_on_a_member_named_key(tmp_pa
             r"LevelMeta\.needs has the role CLAIM, so it must be an integer",
         ),
         (OBJECTS + "class ModificationKey(v1.ModificationKey, without='f'): pass", "role OVERRIDE_FIELD"),
+        (OBJECTS + "class ModificationKey(v1.ModificationKey, without='id'): pass", "role OVERRIDE_OBJECT"),
         (OBJECTS + "class ModificationKey(v1.ModificationKey, without='i'): pass", "role OVERRIDE_INDEX"),
         (
             "class Tweak(Record):\n  v: Override | None = None\n"

@@ -170,14 +170,12 @@ def _annotated(inner: Any, markers: tuple[Any, ...]) -> Wire:
 
 def records_in(wire: Wire) -> "tuple[type[Record], ...]":
     """The models that a member of this type holds itself, or as its items."""
-    match wire:
-        case Model(record):
-            return (record,)
-        case Family(forms):
-            return forms
-        case ListOf(item):
-            return records_in(item)
-    return ()
+    # The walk asks this of every member, and `match` is slower.
+    if type(wire) is Model:
+        return (wire.record,)
+    if type(wire) is Family:
+        return wire.forms
+    return records_in(wire.item) if type(wire) is ListOf else ()
 
 
 def fits(old: Wire, new: Wire) -> bool:

@@ -85,17 +85,17 @@ class Derivation:
         """The class of a model at this generation. It is the old one if nothing in it changes."""
         if name in self._open:
             raise RegistryError(f"{name} holds itself, by way of {', '.join(self._open)}")
+        if name in self._models:
+            return self._models[name]
         if name in self._retired:
             holder = self._open[-1] if self._open else "a folder"
             raise RegistryError(
                 f"{self._retired[name].name} retires {name}, but {holder} "
                 "still declares it, inherits it, or has a member that can hold nothing else"
             )
-        if name not in self._models:
-            self._open.append(name)
-            self._models[name] = self._derive(name)
-            self._after[name] = self._models[name]
-            self._open.pop()
+        self._open.append(name)
+        self._models[name] = self._after[name] = self._derive(name)
+        self._open.pop()
         return self._models[name]
 
     def _derive(self, name: str) -> type[Record]:
@@ -179,6 +179,7 @@ class Derivation:
             successors = [
                 member
                 for member in members.values()
+                if not member.is_fresh or member.name in replaced
                 if not member.role and old.name in (member.was or member.name, *replaced.get(member.name, ()))
             ]
             if len(successors) == 1:
@@ -220,6 +221,8 @@ class Derivation:
 
     def _family(self, forms: list[type[Record]]) -> Family:
         """A family without its retired forms. It must have every form that they become."""
+        if not self._retired:
+            return Family(tuple(map(self._held, forms)))
         kept = {form.__name__: form for form in forms if form.__name__ not in self._retired}
         for form in forms:
             retirement = self.changes.retired.get(self._before.get(form.__name__, form))

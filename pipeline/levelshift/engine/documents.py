@@ -142,11 +142,12 @@ def _opened_for_writing(node: DomainNode, ledger: LossLedger) -> DomainNode:
     """Decode an envelope that is to be written anew, and record the keys that this leaves behind."""
     if not node.is_stored:
         return node
-    if node.codec is JSON and node.envelope:
+    value = node.value
+    if node.envelope and not node.is_compact:
         with node.blamed():
             reader = loss_recording_reader(ledger, _origin_of_reading(node))
             reader.notice_duplicates(node.shape, node.envelope.payload, node.envelope.members or {}, "")
-    return node.with_value(node.value)
+    return node.with_value(value)
 
 
 class _GenerationPass:
@@ -181,7 +182,8 @@ class _GenerationPass:
         with node.blamed():
             if has_hop or given:
                 value, spoken = self._walk(enclosing, location).snapshot(value, given, is_new=not has_hop)
-                self._pass_on(enclosing[-1], spoken)
+                if spoken:
+                    self._pass_on(enclosing[-1], spoken)
         return node.with_value(
             self._children(value, enclosing, location) if children_of(type(value)) else value
         )

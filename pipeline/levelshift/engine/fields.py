@@ -7,9 +7,9 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from levelshift.encoding.records import MemberRole, Record, members_of, per_record
-from levelshift.encoding.wire import Integer, ListOf, Model, Scalar, Wire
-from levelshift.engine.changes import GenerationChanges, ModelChange
+from levelshift.encoding.records import Record, members_of, per_record
+from levelshift.encoding.wire import Integer, ListOf, Model, Scalar, Wire, records_in
+from levelshift.engine.changes import GenerationChanges, ModelChange, holds_override
 
 LENGTH_FIELD = 1282
 """A placement's length. It is no member, but the second half of the span."""
@@ -57,7 +57,7 @@ def fields_of(kind: type[Record]) -> Mapping[int, AddressedMember]:
     """The members of one kind of object that an override can address, by their numbers."""
     fields = {field.number: field for field in _numbered(kind, ())}
     spans = [field for field in fields.values() if field.wire is Scalar.SPAN and len(field.path) == 1]
-    if spans and MemberRole.OVERRIDES in kind.__roles__:
+    if spans and overrides_member(kind):
         return {LENGTH_FIELD: AddressedMember(LENGTH_FIELD, spans[0].path, Integer("i")), **fields}
     return fields
 
@@ -71,8 +71,15 @@ def _numbered(model: type[Record], path: tuple[str, ...]) -> Iterator[AddressedM
 
 
 def kinds_among(models: Mapping[str, type[Record]]) -> list[type[Record]]:
-    """The kinds of object: the models that have an object's id."""
-    return [model for model in models.values() if MemberRole.OBJECT_ID in model.__roles__]
+    """The kinds of object: the forms that have members for overrides to address."""
+    return [model for model in models.values() if model.__tag__ is not None and fields_of(model)]
+
+
+@per_record
+def overrides_member(kind: type[Record]) -> str | None:
+    """The member in which a placement has its overrides. None for any other kind of object."""
+    members = members_of(kind).values()
+    return next((each.name for each in members if any(map(holds_override, records_in(each.wire)))), None)
 
 
 class FieldChange(Struct, frozen=True):
@@ -94,7 +101,11 @@ class FieldTable:
         """Each old kind of object with its change, or with None if it leaves its family."""
         self.before = {n: field for kind in self.kinds for n, field in fields_of(kind).items()}
         self.after = {n: field for kind in kinds_among(changes.after) for n, field in fields_of(kind).items()}
-        self.by_number = {number: self._field_change(field) for number, field in self.before.items()}
+
+    @cached_property
+    def by_number(self) -> dict[int, FieldChange]:
+        """What becomes of each old field."""
+        return {number: self._field_change(field) for number, field in self.before.items()}
 
     def _change_of(self, kind: type[Record]) -> ModelChange | None:
         if kind in self._changes.retired:
@@ -158,6 +169,8 @@ class FieldTable:
         """
         found = {}
         for change in self._placements:
+            if not change.by_function:
+                continue
             taken = self._taken_from_root(change)
             names = set()
             for number, field in fields_of(change.new).items():
@@ -187,7 +200,7 @@ class FieldTable:
     @property
     def _placements(self) -> list[ModelChange]:
         changes = filter(None, self.kinds.values())
-        return [change for change in changes if MemberRole.OVERRIDES in change.old.__roles__]
+        return [change for change in changes if overrides_member(change.old)]
 
     def _taken_from_root(self, change: ModelChange) -> set[str]:
         """The old members of a placement that are wholly its root's."""

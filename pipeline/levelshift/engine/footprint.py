@@ -8,6 +8,7 @@ import ast
 import inspect
 import textwrap
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any
 
 from msgspec import Struct
@@ -22,6 +23,7 @@ class Footprint(Struct, frozen=True):
     always_writes: frozenset[str] = frozenset()
 
 
+@cache
 def footprint_of(function: Callable[..., Any], carry: object) -> Footprint:
     """Read a step whose every `return` is `carry(old, ...)`, with the changes spelt out as keywords."""
     try:

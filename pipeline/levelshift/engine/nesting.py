@@ -1,7 +1,6 @@
 """A document as a tree of domains, and what a generation's functions can see of that tree."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -66,6 +65,8 @@ class DomainNode:
         if value is not None:
             self.value = value
         self.shape: type[Snapshot] = target.snapshot_for(envelope) if envelope and not value else type(value)
+        self.is_compact = True
+        """Whether its JSON has no white space and no key twice. It is known once the value is."""
         self._members: dict[str, Any] = {}
 
     def with_value(self, value: Snapshot) -> "DomainNode":
@@ -78,13 +79,11 @@ class DomainNode:
         envelope = self.envelope
         assert envelope is not None
         with self.blamed():
-            if self.codec is JSON:
-                value = _READER.snapshot(envelope, self.shape, whole=False)
-            else:
-                value = self.codec.decode(envelope, self.shape)
-            if self.codec is JSON and not json_text.is_compact(envelope.payload, envelope.members or {}):
-                value = _compacted(value)
-        return with_slots(value, self._node_of)
+            if self.codec is not JSON:
+                return with_slots(self.codec.decode(envelope, self.shape), self._node_of)
+            value = _READER.snapshot(envelope, self.shape, whole=False)
+            self.is_compact = json_text.is_compact(envelope.payload, envelope.members or {})
+            return with_slots(value if self.is_compact else _compacted(value), self._node_of)
 
     def _node_of(self, slot: Any, place: str) -> Any:
         if not isinstance(slot, Envelope):
@@ -128,18 +127,25 @@ class DomainNode:
         value = with_slots(self.value, lambda slot, _: slot.written() if type(slot) is DomainNode else slot)
         return NewEnvelope(value, self.envelope.undeclared if self.envelope else ())
 
-    @contextmanager
-    def blamed(self) -> Iterator[None]:
-        """Say of any problem that it is in this envelope, unless it is known to be in another."""
-        try:
-            yield
-        except PackageError as error:
-            error.in_envelope(self.location)
-            if type(error) is not DamagedError or self.envelope is None:
-                raise
+    def blamed(self) -> "_Blame":
+        """Say of any problem in a `with` block that it is in this envelope, unless it is in another."""
+        return _Blame(self)
+
+
+# A class, because it is entered for every member that is read, and `contextmanager` is much slower.
+class _Blame(Struct, frozen=True):
+    node: DomainNode
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, PackageError):
+            error.in_envelope(self.node.location)
+        if type(error) is DamagedError and self.node.envelope:
             damage = EnvelopeDamageError(error.reason, error.problem.detail)
             damage.problem = error.problem
-            damage.envelope = self.envelope
+            damage.envelope = self.node.envelope
             raise damage from None
 
 

@@ -464,7 +464,7 @@ class _OverrideListPlanner:
         key_name = model.__roles__[MemberRole.OVERRIDE_KEY]
         (key,) = records_in(members_of(model)[key_name].wire)
         address = {MemberRole.OVERRIDE_OBJECT: target, MemberRole.OVERRIDE_FIELD: new.number}
-        members = {key.__roles__[role]: value for role, value in address.items() if role in key.__roles__}
+        members = {key.__roles__[role]: value for role, value in address.items()}
         values: dict[str, Any] = {key_name: key(**members), value_member(model): Opaque(new.value.json)}
         return model(**values)
 

@@ -378,12 +378,15 @@ def _check_roles(snapshot: type[Snapshot]) -> None:
     for model in filter(holds_override, models_in(snapshot).values()):
         why = "it says which member a prefab override addresses"
         (key,) = records_in(_require_role(model, MemberRole.OVERRIDE_KEY, Model, why))
+        _require_role(key, MemberRole.OVERRIDE_OBJECT, None, why)
         _require_role(key, MemberRole.OVERRIDE_FIELD, Integer, why)
         _require_role(key, MemberRole.OVERRIDE_INDEX, Integer, why)
 
 
-def _require_role(model: type[Record], role: MemberRole, kind: type[Integer | Model], why: str) -> Wire:
-    """The type of a model's member in this role, which must be of this kind."""
+def _require_role(
+    model: type[Record], role: MemberRole, kind: type[Integer | Model] | None, why: str
+) -> Wire:
+    """The type of a model's member in this role, which must be of this kind if one is given."""
     name = model.__roles__.get(role)
     if name is None:
         raise RegistryError(
@@ -391,7 +394,7 @@ def _require_role(model: type[Record], role: MemberRole, kind: type[Integer | Mo
             f"that member, rename it with Was, or mark the one that takes its place: Annotated[..., {role}]"
         )
     wire = members_of(model)[name].wire
-    if not isinstance(wire, kind):
+    if kind and not isinstance(wire, kind):
         raise RegistryError(
             f"{model.__name__}.{name} has the role {role.name}, so it must be "
             f"{'an integer' if kind is Integer else 'one model'}; give it such a type, or mark another "

@@ -51,7 +51,11 @@ class Step(MigrationFunction, frozen=True):
     """Makes a model's new value from the whole of its old one."""
 
     source: type[Record]
-    footprint: Footprint
+
+    @property
+    def footprint(self) -> Footprint:
+        """The members that it reads and sets."""
+        return footprint_of(self.function, carry)
 
     def run(self, old: Record, losses: Losses, surroundings: Surroundings) -> Record:
         """Call it, and record whatever it left behind."""
@@ -114,7 +118,7 @@ def step(function: Callable[..., Record]) -> Step:
     source, result = _ends(function)
     if not _is_model(source) or not _is_model(result):
         raise RegistryError(f"step {function.__name__}: annotate its first argument and result with models")
-    return Step(function, result, _step_parameters(function), source, footprint_of(function, carry))
+    return Step(function, result, _step_parameters(function), source)
 
 
 def retires(function: Callable[..., Record | None]) -> Retirement:

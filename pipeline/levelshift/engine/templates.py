@@ -10,17 +10,32 @@ from msgspec.structs import replace
 from levelshift.encoding.json import text as json_text
 from levelshift.encoding.json.reader import NULL, JsonReader
 from levelshift.encoding.json.strict import JsonChecker
-from levelshift.encoding.records import MemberRole, Record, children_of, in_role, members_of, per_record
+from levelshift.encoding.records import (
+    MemberRole,
+    Record,
+    children_of,
+    in_role,
+    members_of,
+    models_in,
+    per_record,
+)
 from levelshift.encoding.values import ZERO_GUID, Item, Opaque
 from levelshift.encoding.wire import ListOf, Scalar, Wire
 from levelshift.engine.changes import GenerationChanges
-from levelshift.engine.fields import ROOT_ID, AddressedMember, field_table, fields_of
+from levelshift.engine.fields import ROOT_ID, AddressedMember, field_table, fields_of, overrides_member
 from levelshift.engine.nesting import DomainNode, Surroundings, domains_in, read_member
 from levelshift.problems import DamagedError
 
 _READER = JsonReader()
 _DEEPEST_NESTING = 64
 """How many prefabs inside each other are followed. The game itself gives up far sooner."""
+_ROLES_OF_A_TEMPLATE = {
+    MemberRole.OBJECTS,
+    MemberRole.OBJECT_ID,
+    MemberRole.COPIES,
+    MemberRole.ORIGINAL_ID,
+    MemberRole.COPY_ID,
+}
 
 
 class StoredOverride(Struct, eq=False):
@@ -199,7 +214,8 @@ def _shallow(wire: Wire, value: Any, at: str) -> Any:
 def overrides_by_target(placement: TemplateObject) -> dict[Any, list[StoredOverride]]:
     """A placement's overrides, by the id of the object that they address."""
     found: dict[Any, list[StoredOverride]] = {}
-    for override in stored_overrides(placement.in_role(MemberRole.OVERRIDES) or (), ""):
+    name = overrides_member(placement.kind)
+    for override in stored_overrides((name and placement.member(name)) or (), ""):
         found.setdefault(override.target, []).append(override)
     return found
 
@@ -263,6 +279,17 @@ class Templates:
         found.pop(ZERO_GUID, None)  # a placement with that id is empty, and places nothing
         return found
 
+    @cached_property
+    def _can_be_searched(self) -> bool:
+        """Whether the models still have the roles by which an object is found. A step can have lost one."""
+        prefabs = [
+            model for model in self._changes.before.values() if MemberRole.PREFAB_ID in model.__roles__
+        ]
+        roles = {
+            role for prefab in prefabs for model in models_in(prefab).values() for role in model.__roles__
+        }
+        return roles >= _ROLES_OF_A_TEMPLATE
+
     def of(self, placement: TemplateObject) -> Template:
         """A placement's template."""
         if template := self._by_id.get(placement.in_role(MemberRole.PREFAB_REFERENCE)):
@@ -272,7 +299,7 @@ class Templates:
     def target(self, placement: TemplateObject, target: Any, depth: int = 0) -> TemplateObject | None:
         """The object of a placement's template that has this id, or None if there is none."""
         template = self.of(placement)
-        if depth > _DEEPEST_NESTING:  # which also ends a cycle
+        if depth > _DEEPEST_NESTING or not self._can_be_searched:  # the depth also ends a cycle
             raise UnknownTemplateError
         if target not in template.targets:
             template.targets[target] = self._find(template, target, depth)
@@ -284,7 +311,7 @@ class Templates:
             found = self.target(placement, original, depth + 1)
             return found and found.with_overrides(overrides, fields_of(found.kind))[0]
         found = template.objects.get(target)
-        if found is None or MemberRole.OVERRIDES not in found.kind.__roles__:
+        if found is None or not overrides_member(found.kind):
             return found
         overrides = overrides_by_target(found).get(ROOT_ID, [])
         return self.with_root(found).with_overrides(overrides, self.root_fields(found.kind))[0]
