@@ -215,6 +215,30 @@ def test_a_function_of_the_prefab_must_not_change_an_overridden_object(tmp_path,
         migrate(codec.encode(level(override(1, 260, 1))), codec, "Level", to)
 
 
+def test_an_override_that_a_domains_function_rebuilds_is_not_left_with_old_json(tmp_path):
+    to = future(
+        tmp_path,
+        "DOMAINS = ['Prefab', 'CameraEvents']\nclass PosKey(v1.PosKey):\n  n: I32 = 0\n"
+        "class Modification(v1.Modification): pass\nclass GameLevel(v1.GameLevel, generation=4): pass\n"
+        "@computes(GameLevel, 'objs', replaces='objs')\ndef renew(objs, losses):\n"
+        "  mod = [carry(each, Modification, losses) for each in objs[0].mod]\n"
+        "  return [carry(objs[0], v1.PrefabObject, losses, mod=mod)]",
+    )
+    with pytest.raises(FailedError, match="has made a new Modification"):
+        migrate(JSON.encode(level(override(1, 262, TRACK))), JSON, "Level", to)
+
+
+@both_codecs
+def test_one_kind_of_object_computes_a_member_that_its_base_gains(tmp_path, codec):
+    to = future(
+        tmp_path,
+        OBJECTS + "class RectObject(v1.RectObject):\n  z: Annotated[I32, Field(269)] = 0\n"
+        "class ShapeObject(v1.ShapeObject): pass\n@computes(ShapeObject, 'z')\ndef depth(l): return -l",
+    )
+    overrides, _ = judged(to, codec, override(1, 260, 7), override(2, 260, 8))
+    assert overrides == [(1, 260, -1, 7), (2, 260, -1, 8), (1, 269, -1, -7)]
+
+
 def test_a_template_whose_ids_lost_their_roles_counts_as_missing(tmp_path):
     to = future(
         tmp_path,

@@ -146,6 +146,11 @@ MARKER = EVENTS + "class Marker(v1.Marker):\n  n: I32 = 0\n"
             OBJECTS + "class RectObject(v1.RectObject): pass\n@computes(RectObject, 'l')\ndef a(l): 1 / l",
             "a default of Prefab cannot be migrated: step a raised ZeroDivisionError",
         ),
+        (
+            OBJECTS + "class RectObject(v1.RectObject):\n  z: Annotated[I32, Was('l')] = 0\n"
+            "class TextObject(v1.TextObject): pass\n@computes(TextObject, 'l')\ndef a(l): pass",
+            "computes 'l', which the new TextObject lacks",
+        ),
         (KEYFRAME + "  dir: F32 = 0.0", r"FillmentKey\.dir has another type than Keyframe\.dir"),
         (
             KEYFRAME + "  e: F32 = 0.0\n@computes(Keyframe, 'e')\ndef a(e): pass",

@@ -107,6 +107,7 @@ class Registry:
         derivation = Derivation(generation, self._models, self._joined, self.history)
         moving = [*generation.domains, *(snapshot.__name__ for snapshot in generation.snapshots)]
         models = {name: derivation.model(name) for name in (*self.snapshots, *derivation.changes.declared)}
+        _check_computed_members(generation, models)
         self._check_holders(generation, models, moving)
         for domain in dict.fromkeys(moving):
             snapshot = models[domain]
@@ -314,9 +315,15 @@ def _check_arounds(generation: Generation, changes: GenerationChanges) -> None:
                 )
 
 
+def _check_computed_members(generation: Generation, models: Mapping[str, type[Record]]) -> None:
+    """Check each computed member in its derived model, which alone has what the bases gain and lose."""
+    for function in generation.functions:
+        name = function.result.__name__
+        if isinstance(function, Computation) and function.member not in members_of(models[name]):
+            raise RegistryError(f"{function.name} computes {function.member!r}, which the new {name} lacks")
+
+
 def _check_computation(computation: Computation, old: type[Record]) -> None:
-    if computation.member not in members_of(computation.result):
-        raise RegistryError(f"{computation.name} computes {computation.member!r}, which {old.__name__} lacks")
     for name in (*computation.arguments, *computation.replaces):
         if name not in members_of(old):
             raise RegistryError(

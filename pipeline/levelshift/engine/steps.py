@@ -7,7 +7,7 @@ from typing import Any, TypeVar, get_args
 from msgspec import Struct
 from msgspec.structs import replace
 
-from levelshift.encoding.records import Record, members_of, sources_of
+from levelshift.encoding.records import Record, generation_of, members_of, renames_in, sources_of
 from levelshift.engine.footprint import Footprint, footprint_of
 from levelshift.engine.losses import Losses, account, account_for_member
 from levelshift.engine.nesting import Around, NestedDomain, Surroundings
@@ -152,11 +152,11 @@ def computes_each(
 
     Its first parameter gets the item's old value. The others are those of a computation on `model`.
     """
-    source = members_of(model)[member].was if member in members_of(model) else None
+    source = renames_in(model, generation_of(model) or 0).get(member, member)
 
     def mark(function: Callable[..., Any]) -> Computation:
         parameters = _parameters(function)[1:]
-        return Computation(function, model, parameters, member, (source or member,), item_member)
+        return Computation(function, model, parameters, member, (source,), item_member)
 
     return mark
 

@@ -390,10 +390,25 @@ class Walk:
         return replace(old, **{name: items[0] if items else None})
 
     def _is_unplanned(self, override: Any) -> bool:
-        """Whether a value is an override of the old shape whose JSON is still old."""
+        """Whether a value is an override of the old shape whose JSON is still old.
+
+        One that a function has rebuilt fails the package, if this generation changes what overrides hold.
+        """
         if override is None:
             return True
-        if self._changes.before.get(type(override).__name__) is not type(override):
+        name = type(override).__name__
+        if self._changes.before.get(name) is not type(override):
+            is_written = type(override) is self._changes.declared.get(name)
+            if (
+                is_written
+                and name in self._changes.before
+                and self._changes.after[name] is not type(override)
+            ):
+                raise FailedError(
+                    Reason.STEP_FAILED,
+                    f"a function of a domain has made a new {name}, whose JSON may be old or new; "
+                    f"leave the old one in place, and write the function for {name} itself",
+                )
             return False
         return not self._new_overrides.get(id(getattr(override, value_member(type(override)))))
 
