@@ -6,7 +6,7 @@ import pytest
 
 from levelshift.encoding.blob.format import unwrap, wrap
 from tests.engine.engine import envelope_bytes
-from tests.support.files import level_files
+from tests.support.files import level_files, scaffold_files
 
 CURRENT = level_files("typical.g3.blob")
 
@@ -104,10 +104,19 @@ def test_a_trees_own_copies_do_not_speak_for_the_layout(catalogue, options):
 def test_a_check_in_full_tests_the_levels_too(catalogue):
     files = level_files("typical.g3.json", "small.g1.blob")
     fill(catalogue, "saved", 10, files | {"level.blob": with_a_member_more(files["level.blob"], "Level")})
+    fill(catalogue, "a-old", 4, scaffold_files("blob"))
+    before = catalogue.state()
     for dry_run in (True, False):
         summary = catalogue.upgrade(deep=True, dry_run=dry_run, tolerate="damaged")
         assert (summary.exit_code, summary.catalogue_target) == (1, None)
         assert "a blob of Level at generation 1" in summary.error
+        assert (catalogue.state(), summary.counts["pending"]) == (before, 4)
+
+
+def test_the_limit_spans_the_packages_that_look_current_and_the_old_ones(catalogue):
+    fill(catalogue, "behind-a-claim", 2, level_files("typical.g3.json", "scaffold.g0.json"))
+    fill(catalogue, "old", 2, level_files())
+    assert catalogue.upgrade(deep=True, limit=3).counts == {"migrated": 3, "pending": 1}
 
 
 def test_the_screen_does_not_send_the_operator_to_the_authors(real):

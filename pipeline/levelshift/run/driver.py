@@ -114,8 +114,10 @@ class Driver:
 
     @property
     def limit(self) -> int | None:
-        """The most packages to migrate. `--limit` counts commits, so a run that writes nothing has none."""
-        return self.options.limit if self.holds_lock else None
+        """How many more packages may be migrated. `--limit` counts commits, so a dry run has no limit."""
+        if self.options.limit is None or not self.holds_lock:
+            return None
+        return max(self.options.limit - self.report.tally.written, 0)
 
     @property
     def has_upgraded_all(self) -> bool:
@@ -167,9 +169,9 @@ class Driver:
         if self._progress:
             self._progress(Progress(stage, done, total))
 
-    def check_layouts(self, evidence: LayoutEvidence, consequence: str) -> None:
+    def check_layouts(self, evidence: LayoutEvidence) -> None:
         """Stop the run if the catalogue shows one of our layouts to be wrong."""
-        if not self.stop.requested and (error := evidence.verdict(consequence)):
+        if not self.stop.requested and (error := evidence.verdict(self.report.tally.written)):
             self._doubts_a_layout = True
             self.stop.fail(error)
 

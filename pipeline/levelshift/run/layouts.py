@@ -56,8 +56,9 @@ class LayoutEvidence:
             self._add_examples(layout, paths)
         return self
 
-    def verdict(self, consequence: str) -> RunError | None:
-        """The error that must stop the run, if any. `consequence` says what has become of the run."""
+    def verdict(self, migrated: int) -> RunError | None:
+        """The error that must stop the run, if any. `migrated` is how many packages it has written."""
+        consequence = "what this run migrated must not be served" if migrated else "nothing was migrated"
         for layout, misfits in self._misfits.most_common():
             blobs = self._blobs[layout]
             if blobs >= _FEWEST_BLOBS and 2 * misfits > blobs:

@@ -12,10 +12,13 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
+from levelshift.destinations.protocol import Task
+from levelshift.results import Partition
 from levelshift.run.discovery import Discovery
 from levelshift.run.driver import Driver
 from levelshift.run.layouts import LayoutEvidence
 from levelshift.run.queues import CommitQueue, Spool
+from levelshift.stages.job import Job
 from levelshift.summary import Mode
 from levelshift.workers.batches import LostBatch
 
@@ -27,15 +30,18 @@ def upgrade(driver: Driver) -> None:
     destination = driver.destination
     if driver.holds_lock:
         destination.prepare(driver.job)
-    with closing(Spool[Any]()) as tasks:  # on disk, so that memory stays flat
-        _first_pass(driver, tasks)
+    # The tasks wait on disk, so that memory stays flat.
+    with closing(Spool[Any]()) as to_check, closing(Spool[Any]()) as to_migrate:
+        _first_pass(driver, to_check, to_migrate)
         _remove(driver)  # first, since something new may need the name of something that has gone
         if driver.holds_lock and not driver.stop.requested:
             destination.before_writing(driver.job, driver.stop)
-        if tasks:
+        if to_check or to_migrate:
+            driver.begin_stage(_PROGRESS_NAMES[driver.job.mode], len(to_check) + len(to_migrate))
+        # The levels that the game saved at the target go first, so that they test our layouts in time.
+        for tasks in filter(None, (to_check, to_migrate)):
             _second_pass(driver, tasks)
-    # Only a check in full opens the levels, so what they say of our layouts is known only now.
-    driver.check_layouts(driver.report.layouts, "no upgrade to this target must be served")
+            driver.check_layouts(driver.report.layouts)
     if driver.holds_lock:
         destination.after_writing(driver.job, driver.stop)
     if driver.has_upgraded_all:
@@ -43,20 +49,26 @@ def upgrade(driver: Driver) -> None:
         driver.moved_target = destination.move_target(driver.job)
 
 
-def _first_pass(driver: Driver, tasks: Spool[Any]) -> None:
+def _first_pass(driver: Driver, to_check: Spool[Any], to_migrate: Spool[Any]) -> None:
     discovery = Discovery(driver)
     unreported = LayoutEvidence()
     for survey in driver.workers.map(driver.destination.survey, discovery.next_batch):
         if isinstance(survey, LostBatch):  # its worker died or hung, or the run is stopping
             discovery.note_lost(survey)
             continue
-        tasks.add(survey.second_pass)
+        to_check.add([task for task in survey.second_pass if _is_only_checked(driver.job, task)])
+        to_migrate.add([task for task in survey.second_pass if not _is_only_checked(driver.job, task)])
         unreported.see(task.result for task in survey.second_pass)
         driver.report.add(survey.results)
         driver.destination.note_survey(survey)
         discovery.note(survey)
     discovery.check_enough_packages()
-    driver.check_layouts(unreported.joined_with(driver.report.layouts), "nothing was changed")
+    driver.check_layouts(unreported.joined_with(driver.report.layouts))
+
+
+def _is_only_checked(job: Job, task: Task) -> bool:
+    """Whether its metadata is current, so that it is opened only to be checked in full."""
+    return job.deep and task.result.partition is Partition.CURRENT
 
 
 def _remove(driver: Driver) -> None:
@@ -71,7 +83,6 @@ def _remove(driver: Driver) -> None:
 
 
 def _second_pass(driver: Driver, tasks: Spool[Any]) -> None:
-    driver.begin_stage(_PROGRESS_NAMES[driver.job.mode], len(tasks))
     queue = CommitQueue(tasks, len(tasks), driver.workers.pool, driver.limit)
     _commit(driver, queue, migrates=True)
 
