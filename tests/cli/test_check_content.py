@@ -48,6 +48,9 @@ SOUND = {
     "saved with its copies": level_of(
         placement(5, RING, {1: 6, 2: 7}), placement(6, BURST, {}, pid=5), group(7, 6), prefabs=NESTED
     ),
+    "a saved copy with the ids of its own prefab": level_of(
+        placement(2, RING, {1: 6, 2: 7}), placement(6, BURST, {1: 2}, pid=2), group(7, 6), prefabs=NESTED
+    ),
     "one prefab twice": level_of(placement(1, BURST, {1: 2}), placement(3, BURST, {1: 4}), prefabs=(ONE,)),
     "a null track that nothing copies": level_of(
         group(1, pos=None), prefabs=(prefab(BURST, group(1, pos=None)),)
@@ -73,6 +76,11 @@ INCOMPLETE = {
     "two objects have the id 9": (
         "duplicate_id",
         level_of(placement(1, BURST, {1: 9}), placement(2, BURST, {1: 9}), prefabs=(ONE,)),
+    ),
+    "two objects have the id 3": ("duplicate_id", level_of(placement(3, BURST, {1: 3}), prefabs=(ONE,))),
+    "two objects have the id 4": (
+        "duplicate_id",
+        level_of(placement(3, BURST, {1: 4}), placement(4, BURST, {1: 3}), prefabs=(ONE,)),
     ),
     "two textures have the id -1": ("duplicate_id", level_of(textures=(texture(-1), texture(-1)))),
     f"two themes have the id {OTHER}": ("duplicate_id", level_of(themes=(THEME, THEME))),
@@ -135,6 +143,9 @@ def placing(template_object):
 DAMAGED = {
     "/resources/prefabs/0/objs/1/1/rot is null": placing(group(1, rot=None)),
     "/resources/prefabs/0/objs/1/1/clr/1 is null": placing(v1.ShapeObject(id=1, clr=(v1.Color4Key(), None))),
+    "/resources/prefabs/0/objs/0/1/sz is null": level_of(
+        placement(3, BURST, {1: 3}), prefabs=(prefab(BURST, group(1, sz=None)),)
+    ),
     "/resources/prefabs/1/objs/0/1/pos/0 is null": level_of(
         prefabs=(NESTED[0], prefab(BURST, group(1, pos=(None,))))
     ),

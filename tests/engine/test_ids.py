@@ -62,6 +62,7 @@ BREAKING = {
     "two textures have the id -1": computed("TextureResource", txid="max(txid, -1)"),
     "two audio tracks have the id 1": computed("LevelTrack", aid="1"),
     "two objects have the id 4": computed("RectObject", id="4 if id == 6 else id"),
+    "two objects have the id 5": computed("IdPair", v="5 if v == 12 else v"),
     f"two prefabs have the id {RING}": computed("Prefab", pfid=repr(RING)),
     "/hints/fontchrs has the key 1 twice": computed("CachedFontText", fnid="1"),
     "both have the id 12": computed("RectObject", id="12 if id == 6 else id"),

@@ -114,7 +114,7 @@ class FlawFinder:
         """Check a scope after the templates that it places, whose own copies are copied with them."""
         if start in self._expanded:
             return
-        unfinished = {start: iter(_own_placements(start))}
+        unfinished = {start: iter(self._own_placements(start).items())}
         while unfinished:
             scope = next(reversed(unfinished))
             for own, placement in unfinished[scope]:
@@ -122,7 +122,7 @@ class FlawFinder:
                 if template in unfinished:
                     yield _flaw(FlawKind.PREFAB_CYCLE, "prefab", placement.prefab, scope, own)
                 elif template and template not in self._expanded:
-                    unfinished[template] = iter(_own_placements(template))
+                    unfinished[template] = iter(self._own_placements(template).items())
                     break
             else:
                 unfinished.popitem()
@@ -133,9 +133,13 @@ class FlawFinder:
             yield _flaw(FlawKind.DUPLICATE_ID, "object", own, scope, own, position)
         parents: dict[Id, Id] = {**dict.fromkeys(scope.positions, 0), **scope.parents}
         placers: dict[Id, Id] = {}
-        for own, placement in _own_placements(scope):
+        placements = self._own_placements(scope)
+        for own, placement in placements.items():
             yield from self._in_placement(scope, own, placement)
             for copy, parent in self._copies(own, placement):
+                if copy in placements:
+                    yield _flaw(FlawKind.DUPLICATE_ID, "object", copy, scope, own)
+                    continue
                 if copy in placers:
                     yield _flaw(FlawKind.DUPLICATE_ID, "object", copy, scope, own)
                 elif copy in scope.positions:
@@ -152,6 +156,35 @@ class FlawFinder:
         if (highest := _reached_by(counter, parents)) is not None:
             yield _flaw(FlawKind.STALE_COUNTER, "object", highest, scope, None)
         self._expanded[scope] = parents
+
+    def _own_placements(self, scope: Scope) -> dict[Id, Placement]:
+        """The placements that the game expands: not those that have no prefab yet, or are saved copies.
+
+        Only a placement that is surely no copy makes another one a copy. So none escapes the checks by
+        naming itself, or one that names it in turn.
+        """
+        placements = {
+            own: placement
+            for own, placement in scope.placements.items()
+            if placement.prefab not in (0, ZERO_GUID)
+        }
+        claims = {own: list(self._claimed_by(own, placements)) for own in placements}
+        claimed = {copy for copies in claims.values() for copy in copies}
+        saved = {copy for own, copies in claims.items() if own not in claimed for copy in copies}
+        return {own: placement for own, placement in placements.items() if own not in saved}
+
+    def _claimed_by(self, own: Id, placements: dict[Id, Placement]) -> Iterator[Id]:
+        """The other placements that have the id of one of this one's copies, and can be that copy."""
+        template = self._templates.get(placements[own].prefab)
+        for original, copy in placements[own].copies.items():
+            if copy == own or copy not in placements:
+                continue
+            if (
+                template is None
+                or original not in template.positions
+                or ((inner := template.placements.get(original)) and inner.prefab == placements[copy].prefab)
+            ):
+                yield copy
 
     def _originals(self, placement: Placement) -> dict[Id, Id] | None:
         """The parent of each object that a placement copies. None for a missing template, or a cycle."""
@@ -211,16 +244,6 @@ def _flaw(
         scope.prefab,
         readable(as_name(scope.name)[:_LONGEST_NAME]),
     )
-
-
-def _own_placements(scope: Scope) -> list[tuple[Id, Placement]]:
-    """The placements that the game expands: not those that have no prefab yet, or are themselves copies."""
-    copies = {copy for each in scope.placements.values() for copy in each.copies.values()}
-    return [
-        (own, placement)
-        for own, placement in scope.placements.items()
-        if own not in copies and placement.prefab not in (0, ZERO_GUID)
-    ]
 
 
 def _broken_chains(parents: dict[Id, Id]) -> Iterator[tuple[FlawKind, Id]]:
