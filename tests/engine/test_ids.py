@@ -147,22 +147,48 @@ def test_ids_may_change_together_with_their_references(tmp_path, codec):
 def flawed_level():
     shapes = [v1.ShapeObject(id=number, txid=named) for number, named in ((4, -5), (5, -10), (6, -1))]
     objects = (group(9), group(1, 20), group(2, 40), group(2, 40), placement(3, BURST, {}), *shapes)
-    return level_of(*objects, textures=(texture(-1), texture(-1)), counter=3)
+    return level_of(
+        *objects,
+        placement(7, RING, {1: 8, 2: 10}),
+        textures=(texture(-1), texture(-1)),
+        prefabs=(prefab(RING, group(1), group(2), group(3)),),
+        counter=3,
+    )
 
 
 @both_codecs
 @pytest.mark.parametrize(
-    "change", [RENUMBERING, computed("GameLevel", objs="objs[1:]")], ids=["ids", "places"]
+    "change",
+    [RENUMBERING, computed("GameLevel", objs="objs[1:]"), computed("Prefab", objs="objs[::-1]")],
+    ids=["ids", "places", "originals"],
 )
 def test_a_flaw_that_was_there_is_not_held_against_the_migration(tmp_path, codec, change):
     assert migrate(codec.encode(flawed_level()), codec, "Level", generation(tmp_path, change)).data
 
 
-@both_codecs
-def test_an_old_flaw_excuses_no_further_one(tmp_path, codec):
-    to = generation(tmp_path, computed("ShapeObject", txid="-5"))
-    problem = upgrade_document(codec.encode(flawed_level()), codec, "Level", to).census.problem
-    assert "names the texture -5" in str(problem)
+BEHIND_AN_OLD_FLAW = {
+    "one more": ("names the texture -5", computed("ShapeObject", txid="-5")),
+    "another holder": (
+        "names the texture -5",
+        computed("ShapeObject", txid="{-5: -1, -1: -5}.get(txid, txid)"),
+    ),
+    "another child": (
+        "object 9 has the parent 20",
+        revised("RectObject")
+        + "@computes(RectObject, 'pid')\n"
+        + "def swap(id, pid): return {1: 0, 9: 20}.get(id, pid)\n",
+    ),
+    "one more copy": ("7 has no id for object 1", computed("PrefabObject", ids="ids[1:]")),
+    "another copy": ("7 has no id for object 2", computed("IdPair", k="3 if k == 2 else k")),
+}
+
+
+@pytest.mark.parametrize("case", BEHIND_AN_OLD_FLAW)
+def test_an_old_flaw_excuses_no_other_one(tmp_path, case):
+    words, source = BEHIND_AN_OLD_FLAW[case]
+    to = generation(tmp_path, source)
+    for codec in (JSON, BLOB):
+        assert words in str(upgrade_document(codec.encode(flawed_level()), codec, "Level", to).census.problem)
 
 
 @both_codecs

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from levelshift.encoding.records import MemberRole
 from levelshift.encoding.values import ZERO_GUID
-from levelshift.engine.ids.inventory import Id, Inventory, Origin, Placement, Scope, as_id, as_name
+from levelshift.engine.ids.inventory import Id, Inventory, Placement, Scope, Site, as_id, as_name
 from levelshift.engine.ids.marks import SPACE_OF_REFERENCE, SPACES, IdSpace
 from levelshift.problems import DamagedError, Reason
 from levelshift.results import readable
@@ -53,7 +53,7 @@ class Flaw(Struct, frozen=True, gc=False):
     """What has the id, such as "texture". For a section or a key, the pointer in the document."""
     id: Id
     """The id that is repeated, missing or too high."""
-    site: tuple[Origin, int] | None = None
+    site: Site | None = None
     """The envelope and the position in it, by which the flaw is known after its id has changed."""
     object_id: Id | None = None
     """The object that has the flaw, if one has."""
@@ -65,6 +65,17 @@ class Flaw(Struct, frozen=True, gc=False):
     """The object is a placement, and the flaw is that of one of its copies."""
 
 
+class Shortfall(Struct, frozen=True):
+    """Which copies a placement lacks. It lists those that it has, so it is no larger than the placement."""
+
+    flaw: Flaw
+    """It names the first that is lacking."""
+    ranks: dict[Id, int]
+    """The number of each original, counted through the template. All its placements share this."""
+    copied: set[Id]
+    """The originals that have a copy."""
+
+
 class FlawFinder:
     """Finds an inventory's flaws. Unless it `is_whole`, references may lead to other files."""
 
@@ -74,6 +85,9 @@ class FlawFinder:
         self._templates = {scope.prefab: scope for scope in inventory.scopes if scope.prefab is not None}
         self._expanded: dict[Scope, dict[Id, Id]] = {}
         """Of each scope that is done: the parent of every object, the placed copies included. 0 is none."""
+        self._ranks: dict[Id, dict[Id, int]] = {}
+        self.shortfalls: list[Shortfall] = []
+        """Filled by `flaws`, with one for each `MISSING_COPY`."""
         self.damage: DamagedError | None = None
         """Set by `flaws`, if a placement copies an object on which the game's importer fails."""
 
@@ -201,7 +215,9 @@ class FlawFinder:
         # reading them did.
         missing = next((each for each in originals if each not in placement.copies), None)
         if missing is not None:
-            yield _flaw(FlawKind.MISSING_COPY, "object", missing, scope, own)
+            flaw = _flaw(FlawKind.MISSING_COPY, "object", missing, scope, own)
+            self._note_shortfall(flaw, placement, originals)
+            yield flaw
         for original in dict.fromkeys([*placement.copies, *placement.overridden]):
             if original not in originals and _names_an_object(original):
                 yield _flaw(FlawKind.MISSING_ORIGINAL, "object", original, scope, own)
@@ -212,6 +228,12 @@ class FlawFinder:
                 error = DamagedError(Reason.BAD_VALUE, detail, template.null_tracks[original])
                 self.damage = error.in_envelope(template.location)
                 break
+
+    def _note_shortfall(self, flaw: Flaw, placement: Placement, originals: dict[Id, Id]) -> None:
+        if placement.prefab not in self._ranks:
+            self._ranks[placement.prefab] = {each: rank for rank, each in enumerate(originals)}
+        copied = {each for each in placement.copies if each in originals}
+        self.shortfalls.append(Shortfall(flaw, self._ranks[placement.prefab], copied))
 
     def _copies(self, own: Id, placement: Placement) -> Iterator[tuple[Id, Id]]:
         """The id and the parent of each copy that a placement makes."""

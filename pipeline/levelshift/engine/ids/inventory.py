@@ -41,6 +41,8 @@ from levelshift.problems import DamagedError, Reason
 Id: TypeAlias = int | str
 Origin: TypeAlias = tuple[str, int]
 """An envelope, as its domain and its number among those of that domain. A renamed key does not change it."""
+Site: TypeAlias = tuple[Origin, int]
+"""An envelope, and a position in it."""
 
 _READER = JsonReader()
 

@@ -1,8 +1,8 @@
 """Checking that a migration makes no id collide and no reference dangle that did not before."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
+from itertools import chain
 from typing import Any
 
 from msgspec import Struct
@@ -14,9 +14,10 @@ from levelshift.encoding.values import Envelope
 from levelshift.encoding.wire import ListOf, Wire, records_in
 from levelshift.engine.census import Census
 from levelshift.engine.changes import GenerationChanges, Hop
-from levelshift.engine.ids.flaws import Flaw, FlawFinder, FlawKind
+from levelshift.engine.ids.flaws import FlawFinder, FlawKind, Shortfall
 from levelshift.engine.ids.inventory import Id, Inventory, as_id, envelopes_in
 from levelshift.engine.ids.marks import SPACE_OF_ID, key_of, marked_members
+from levelshift.engine.ids.matching import Trace, added, traces_of, widened
 from levelshift.engine.ids.reading import marked_value
 from levelshift.engine.target import Target
 from levelshift.problems import FailedError, PackageError, Reason
@@ -43,6 +44,14 @@ class DocumentVersions(Struct, frozen=True):
     codec: Codec
     old: bytes
     new: bytes
+
+
+class _Defects(Struct, frozen=True):
+    """What is wrong with the documents on one side of a migration."""
+
+    traces: list[Trace]
+    shortfalls: list[Shortfall]
+    has_counters: bool
 
 
 def may_change_ids(census: Census, target: Target) -> bool:
@@ -107,14 +116,11 @@ def check_ids(documents: Sequence[DocumentVersions], target: Target, *, is_whole
 
     `is_whole` says that they are a level or all of a collection, so that references lead nowhere else.
     """
-    before = _inventory([(each, each.old) for each in documents], target)
-    old = list(_flaws(before, is_whole))
-    # The scaffold has no counters, and the game's own migration starts them at 1 whatever ids are in use.
-    had_counters = bool(before.counters)
-    del before
-    new = list(_flaws(_inventory([(each, each.new) for each in documents], target), is_whole))
-    for flaw in _added(old, new):
-        if had_counters or flaw.kind is not FlawKind.STALE_COUNTER or flaw.prefab_id is not None:
+    old = _defects(_inventory([(each, each.old) for each in documents], target), is_whole)
+    new = _defects(_inventory([(each, each.new) for each in documents], target), is_whole)
+    for flaw in chain(added(old.traces, new.traces), widened(old.shortfalls, new.shortfalls)):
+        # The scaffold has no counters, and the game's own migration starts them at 1 whatever ids are in use.
+        if old.has_counters or flaw.kind is not FlawKind.STALE_COUNTER or flaw.prefab_id is not None:
             what = _CONSEQUENCES[flaw.kind].format(noun=flaw.noun, id=flaw.id, object=flaw.object_id)
             where = "" if flaw.prefab_id is None else f", in the prefab {flaw.prefab_id}"
             raise FailedError(Reason.STEP_FAILED, f"after the migration, {what}{where}")
@@ -152,47 +158,8 @@ def _members(envelope: Envelope, snapshot: type[Snapshot], codec: Codec) -> Any:
     return codec.decode(envelope, snapshot)
 
 
-def _flaws(inventory: Inventory, is_whole: bool) -> Iterator[Flaw]:
+def _defects(inventory: Inventory, is_whole: bool) -> _Defects:
     finder = FlawFinder(inventory, is_whole=is_whole)
-    yield from (flaw for flaw in finder.flaws() if flaw.kind in _CONSEQUENCES)
-    yield from finder.dangling_references()
-
-
-def _added(old: list[Flaw], new: list[Flaw]) -> list[Flaw]:
-    """The new flaws that no old one accounts for. Each old one accounts for at most one.
-
-    A step may move things or renumber them, so a flaw is the same if it has kept its id or its site. Which
-    of the two says more depends on the step, so both orders are tried.
-    """
-    moved = _unmatched(*_unmatched(old, new, _by_id), _by_site)[1]
-    renumbered = _unmatched(*_unmatched(old, new, _by_site), _by_id)[1]
-    return min(moved, renumbered, key=len)
-
-
-def _unmatched(
-    old: list[Flaw], new: list[Flaw], key: Callable[[Flaw], object]
-) -> tuple[list[Flaw], list[Flaw]]:
-    """Pair off the flaws that have the same key, and return what is left of each list."""
-    return _without(old, Counter(map(key, new)), key), _without(new, Counter(map(key, old)), key)
-
-
-def _without(flaws: list[Flaw], taken: Counter[object], key: Callable[[Flaw], object]) -> list[Flaw]:
-    left = []
-    for flaw in flaws:
-        taken[key(flaw)] -= 1
-        if taken[key(flaw)] < 0:
-            left.append(flaw)
-    return left
-
-
-def _by_id(flaw: Flaw) -> object:
-    return _sort_of(flaw), flaw.id
-
-
-def _by_site(flaw: Flaw) -> object:
-    return _sort_of(flaw), flaw.site
-
-
-def _sort_of(flaw: Flaw) -> object:
-    # The noun of a key is a pointer, which a rename changes.
-    return flaw.kind, None if flaw.kind is FlawKind.DUPLICATE_KEY else flaw.noun
+    flaws = [flaw for flaw in finder.flaws() if flaw.kind in _CONSEQUENCES]
+    flaws += finder.dangling_references()
+    return _Defects(traces_of(flaws, inventory), finder.shortfalls, bool(inventory.counters))
