@@ -95,6 +95,12 @@ BREAKING = {
     f"names the shape {ELSEWHERE}": computed("ShapeObject", cid=repr(ELSEWHERE)),
     f"names the theme {OTHER}": computed("ThemeData", thid=repr(ELSEWHERE)),
     f"names the effect {OTHER}": computed("EffectData", eid=repr(ELSEWHERE)),
+    "/resources/prefabs/1/objs/0/1/minanc is null": computed("RectObject", minanc="minanc or None"),
+    "/resources/prefabs/0/objs/0/1/uv/0 is null": computed("ShapeObject", uv="(None,)"),
+    "/resources/prefabs/0/objs/0/1/glow is null": revised("ShapeObject", "glow: Many[v1.UVKey] = None"),
+    "/settings/tags is null": revised(
+        "LevelSettings", "tags: Annotated[Many[str], MemberRole.NEVER_NULL] = None"
+    ),
     "names the texture -8,": revised(
         "ShapeObject", "mask: Annotated[I32, MemberRole.TEXTURE_REFERENCE] = -8"
     ),
@@ -189,6 +195,40 @@ def test_an_old_flaw_excuses_no_other_one(tmp_path, case):
     to = generation(tmp_path, source)
     for codec in (JSON, BLOB):
         assert words in str(upgrade_document(codec.encode(flawed_level()), codec, "Level", to).census.problem)
+
+
+def damaged_level():
+    template = prefab(BURST, group(1, pos=None), group(2))
+    placed = placement(3, BURST, {1: 4, 2: 5})
+    return level_of(replace(placed, ids=(*placed.ids, None)), prefabs=(template,), audios=None)
+
+
+BESIDE_OLD_DAMAGE = {
+    "renumbered": (
+        "",
+        computed("RectObject", id="id * 2 if id > 0 else id") + computed("IdPair", k="k * 2", v="v * 2"),
+    ),
+    "moved": ("", computed("Prefab", objs="objs[::-1]")),
+    "renamed": ("", revised("RectObject", "path: Annotated[Many[v1.PosKey], Was('pos')] = ()")),
+    "another track": ("/objs/0/1/rot is null", computed("RectObject", rot="None")),
+    "another object": ("/objs/1/1/pos is null", computed("RectObject", pos="() if pos is None else None")),
+    "another pair": ("/ids/3 is null", computed("PrefabObject", ids="(*ids, None)")),
+    "another list": ("/resources/fonts is null", computed("LevelResources", fonts="None", audios="()")),
+}
+
+
+@pytest.mark.parametrize("case", BESIDE_OLD_DAMAGE)
+def test_only_new_damage_is_held_against_the_migration(tmp_path, case):
+    words, source = BESIDE_OLD_DAMAGE[case]
+    to = generation(tmp_path, source)
+    upgraded = upgrade_document(JSON.encode(damaged_level()), JSON, "Level", to)
+    assert bool(upgraded.data) != bool(words)
+    assert words in str(upgraded.census.problem)
+
+
+def test_a_new_track_that_starts_empty_skips_the_check(tmp_path):
+    to = generation(tmp_path, revised("ShapeObject", "glow: Many[v1.UVKey] = ()"))
+    assert not any(touches_ids(hop) for domain in DOMAINS for hop in to.hops(domain, 1))
 
 
 @both_codecs

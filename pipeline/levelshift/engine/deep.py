@@ -69,13 +69,14 @@ def check_members(data: bytes, root: Envelope, codec: Codec, target: Target, cen
                 value = codec.decode(envelope, snapshot)
             inventory.add(envelope, value, location, checker)
             if inventory.damage:
-                raise inventory.damage
+                raise inventory.damage[0].error()
             media += _media(value)
         finder = FlawFinder(inventory, is_whole=root.domain == "Level")
         flaws = tuple(_first_few(finder.flaws()))
         if finder.damage:
-            location = finder.damage.problem.envelope
-            raise finder.damage
+            damage = next(iter(finder.damage.values()))[0]
+            location = damage.location
+            raise damage.error()
     except PackageError as problem:
         if codec is JSON:
             check_text(data)  # a fault of the text is the document's, wherever the check first met it

@@ -108,7 +108,7 @@ class DocumentMigrator:
         self._layout = opened.layout
         self._findings = findings
         self._with_changed_ids: set[str] = set()
-        """The names of the documents whose migration may have changed an id or a reference."""
+        """The names of the documents whose migration may have changed ids or references, or added damage."""
 
     def migrate_all(self) -> DocumentsResult:
         """Migrate every document. A problem in one does not end this, so that no refusal is hidden."""

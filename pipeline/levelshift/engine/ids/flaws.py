@@ -11,9 +11,8 @@ from msgspec.structs import replace
 
 from levelshift.encoding.records import MemberRole
 from levelshift.encoding.values import ZERO_GUID
-from levelshift.engine.ids.inventory import Id, Inventory, Placement, Scope, Site, as_id, as_name
+from levelshift.engine.ids.inventory import FatalValue, Id, Inventory, Placement, Scope, Site, as_id, as_name
 from levelshift.engine.ids.marks import SPACE_OF_REFERENCE, SPACES, IdSpace
-from levelshift.problems import DamagedError, Reason
 from levelshift.results import readable
 
 _SHIPPED_GUIDS = ZERO_GUID[:24]
@@ -88,8 +87,8 @@ class FlawFinder:
         self._ranks: dict[Id, dict[Id, int]] = {}
         self.shortfalls: list[Shortfall] = []
         """Filled by `flaws`, with one for each `MISSING_COPY`."""
-        self.damage: DamagedError | None = None
-        """Set by `flaws`, if a placement copies an object on which the game's importer fails."""
+        self.damage: dict[tuple[Scope, Id], list[FatalValue]] = {}
+        """Filled by `flaws`: the null tracks of each object that a placement copies, by template and id."""
 
     def flaws(self) -> Iterator[Flaw]:
         """Every flaw but the dangling references to resources."""
@@ -222,12 +221,9 @@ class FlawFinder:
             if original not in originals and _names_an_object(original):
                 yield _flaw(FlawKind.MISSING_ORIGINAL, "object", original, scope, own)
         template = self._templates[placement.prefab]
-        for original in placement.copies if template.null_tracks and not self.damage else ():
+        for original in placement.copies if template.null_tracks else ():
             if original in template.null_tracks:
-                detail = "is null, on which the game's importer fails when it places the prefab"
-                error = DamagedError(Reason.BAD_VALUE, detail, template.null_tracks[original])
-                self.damage = error.in_envelope(template.location)
-                break
+                self.damage[template, original] = template.null_tracks[original]
 
     def _note_shortfall(self, flaw: Flaw, placement: Placement, originals: dict[Id, Id]) -> None:
         if placement.prefab not in self._ranks:

@@ -45,6 +45,7 @@ Site: TypeAlias = tuple[Origin, int]
 """An envelope, and a position in it."""
 
 _READER = JsonReader()
+_NULL_TRACK = "is null, on which the game's importer fails when it places the prefab"
 
 
 class Placement(Struct, frozen=True):
@@ -76,8 +77,23 @@ class Scope(Struct, eq=False):
     """Only of the objects that a flaw can be about. They may still be JSON."""
     repeated: list[tuple[int, Id]] = []
     """The position and id of each object whose id an earlier one has."""
-    null_tracks: dict[Id, str] = {}
-    """In a prefab: the pointer of an object's first null track or keyframe."""
+    null_tracks: dict[Id, list["FatalValue"]] = {}
+    """In a prefab: an object's tracks that are null or have a null keyframe. They count once it is copied."""
+
+
+class FatalValue(Struct, frozen=True, gc=False):
+    """A value on which the game's importer fails."""
+
+    detail: str
+    member: str
+    """The name of the member that is or holds the value."""
+    site: Site
+    location: str
+    pointer: str
+
+    def error(self) -> DamagedError:
+        """The problem of a document that has it."""
+        return DamagedError(Reason.BAD_VALUE, self.detail, self.pointer).in_envelope(self.location)
 
 
 class RepeatedKey(Struct, frozen=True):
@@ -106,7 +122,7 @@ class Inventory:
 
     def __init__(self, *, with_references: bool) -> None:
         self.with_references = with_references
-        """Whether `references` is to be complete. Only the check of a migration needs it."""
+        """Whether `references` and `damage` are to be complete. Only the check of a migration needs that."""
         self.scopes: list[Scope] = []
         self.ids: defaultdict[MemberRole, list[tuple[Origin, int, Id]]] = defaultdict(list)
         """By the role of the id, each with its envelope and its position there."""
@@ -116,8 +132,7 @@ class Inventory:
         """The level's own. A prefab's is in its scope."""
         self.repeated_keys: list[RepeatedKey] = []
         self.missing_sections: list[str] = []
-        self.damage: DamagedError | None = None
-        """The first value on which the game's importer fails."""
+        self.damage: list[FatalValue] = []
         self._counts: Counter[str] = Counter()
 
     def add(
@@ -148,6 +163,13 @@ def object_lists(snapshot: type[Record]) -> tuple[str, ...]:
     """The name of a snapshot's list of objects, if it has one."""
     members = marked_members(snapshot).values()
     return tuple(m.name for m in members if m.role is MemberRole.OBJECTS and isinstance(m.wire, ListOf))
+
+
+@per_record
+def never_null(model: type[Record]) -> tuple[str, ...]:
+    """The members in which a null can be damage: an object's tracks, and those that are marked so."""
+    marked = tuple(name for name, m in members_of(model).items() if m.role is MemberRole.NEVER_NULL)
+    return marked + (_groups_of(model).tracks if MemberRole.OBJECT_ID in model.__roles__ else ())
 
 
 def as_id(value: Any) -> Id:
@@ -207,8 +229,8 @@ class _EnvelopeReader:
 
     def read(self, checker: JsonChecker | None) -> None:
         snapshot = type(self._value)
-        for member in members_of(snapshot).values():
-            self._check_presence(member)
+        for position, member in enumerate(members_of(snapshot).values()):
+            self._check_presence(member, position)
         is_template = PREFABS.id in snapshot.__roles__
         if is_template:
             self._counters = {}
@@ -230,22 +252,25 @@ class _EnvelopeReader:
         if is_template:
             scope.counter = self._counters.get(MemberRole.OBJECT_COUNTER)
 
-    def _check_presence(self, member: Member) -> None:
+    def _check_presence(self, member: Member, position: int) -> None:
         """Note a snapshot's member that must be there, and is null or missing."""
         value = getattr(self._value, member.name)
         is_null = value is None or (type(value) is Raw and value == NULL)
         if member.role is MemberRole.NEVER_NULL and is_null:
-            self._damaged("is null, but the game's importer needs a list", f"/{member.name}")
+            self._damaged(
+                "is null, but the game's importer needs a list", member.name, position, f"/{member.name}"
+            )
         if member.role in (MemberRole.ESSENTIAL, MemberRole.OBJECTS):
             is_missing = not self._envelope.binary and member.name not in (self._envelope.members or {})
             if is_null or is_missing:
                 self._inventory.missing_sections.append(f"{self._location}/{member.name}")
 
-    def _damaged(self, detail: str, pointer: str) -> None:
-        if self._inventory.damage is None:
-            self._inventory.damage = DamagedError(Reason.BAD_VALUE, detail, pointer).in_envelope(
-                self._location
-            )
+    def _damaged(self, detail: str, member: str, position: int, pointer: str) -> None:
+        if self._inventory.with_references or not self._inventory.damage:
+            self._inventory.damage.append(self._damage(detail, member, position, pointer))
+
+    def _damage(self, detail: str, member: str, position: int, pointer: str) -> FatalValue:
+        return FatalValue(detail, member, (self._origin, position), self._location, pointer)
 
     def _member(self, member: Member, value: Any, position: int | None, at: str) -> None:
         """Take in one marked member. `position` is that of the outermost item which holds it, if any."""
@@ -338,8 +363,9 @@ class _EnvelopeReader:
                 scope.names[own] = getattr(record, name_key)
             if is_placement:
                 scope.placements[own] = self._placement(record, groups, position, f"{at}/{position}/1")
-            if is_template and (pointer := _null_track(record, groups.tracks)):
-                scope.null_tracks[own] = f"{at}/{position}/1{pointer}"
+            for track, pointer in _null_tracks(record, groups.tracks) if is_template else ():
+                damage = self._damage(_NULL_TRACK, track, position, f"{at}/{position}/1{pointer}")
+                scope.null_tracks.setdefault(own, []).append(damage)
 
     def _placement(self, record: Any, groups: _MemberGroups, position: int, at: str) -> Placement:
         placement = Placement(as_id(getattr(record, groups.roles[PREFABS.reference])), {}, [], {})
@@ -347,7 +373,9 @@ class _EnvelopeReader:
         for index, item in enumerate(getattr(record, pairs) or ()):
             model, pair = unwrapped(item)
             if model is None:
-                self._damaged("is null, but the game expects a pair of ids", f"{at}/{pairs}/{index}")
+                self._damaged(
+                    "is null, but the game expects a pair of ids", pairs, position, f"{at}/{pairs}/{index}"
+                )
                 continue
             original = _half_of(pair, model, MemberRole.ORIGINAL_ID)
             if original in placement.copies:
@@ -371,19 +399,19 @@ class _EnvelopeReader:
                 self._repeated(position, at, f"({original}, {field}, {item_index})")
             addresses.add((original, field, item_index))
             placement.overridden.append(original)
-            text = self._override_text(getattr(override, name), f"{at}/{index}/{name}")
+            text = self._override_text(getattr(override, name), name, position, f"{at}/{index}/{name}")
             _, member = fields_in(type(self._value)).get(field, (None, None))
             if text is not None and member:
                 self._overriding_value(placement, original, member, item_index >= 0, text, position)
 
-    def _override_text(self, value: Opaque | Raw | None, at: str) -> Raw | None:
+    def _override_text(self, value: Opaque | Raw | None, name: str, position: int, at: str) -> Raw | None:
         """An override's JSON, unless it is null. A blob has it as a string, which may hold anything."""
         text = value.json if isinstance(value, Opaque) else bytes(value or b"")
         if text and self._envelope.binary:
             try:
                 text = strict_text(text)
             except DamagedError:
-                self._damaged("is an override whose text is not JSON", at)
+                self._damaged("is an override whose text is not JSON", name, position, at)
                 return None
         return None if text in (b"", b"null") else Raw(text)
 
@@ -423,19 +451,20 @@ def _half_of(pair: Any, model: type[Record], role: MemberRole) -> Id:
     return as_id(value)
 
 
-def _null_track(record: Any, tracks: tuple[str, ...]) -> str | None:
-    """The pointer of an object's first null track or null keyframe."""
+def _null_tracks(record: Any, tracks: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+    """Each of an object's tracks that is null or has a null keyframe, with the pointer of its first null."""
     for name in tracks:
         track = getattr(record, name)
         if type(track) is Raw:
             text = bytes(track)
             if text == b"null":
-                return f"/{name}"
-            # Splitting is slow, and few tracks have the word at all.
-            track = split_array(text, MAX_ITEMS) if b"null" in text and text.startswith(b"[") else ()
+                track = None
+            else:  # splitting is slow, and few tracks have the word at all
+                track = split_array(text, MAX_ITEMS) if b"null" in text and text.startswith(b"[") else ()
         if track is None:
-            return f"/{name}"
+            yield name, f"/{name}"
+            continue
         for index, keyframe in enumerate(track):
             if keyframe is None or (type(keyframe) is Raw and keyframe == NULL):
-                return f"/{name}/{index}"
-    return None
+                yield name, f"/{name}/{index}"
+                break

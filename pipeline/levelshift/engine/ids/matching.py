@@ -11,18 +11,18 @@ from operator import attrgetter
 from msgspec import Struct
 
 from levelshift.engine.ids.flaws import Flaw, FlawKind, Shortfall
-from levelshift.engine.ids.inventory import Id, Inventory, Site
+from levelshift.engine.ids.inventory import FatalValue, Id, Inventory, Site
 
 
 class Trace(Struct, frozen=True, gc=False):
-    """A flaw, with the two keys by which it is known again."""
+    """A flaw or some damage, with the two keys by which it is known again."""
 
-    flaw: Flaw
+    flaw: Flaw | FatalValue
     by_id: object
     by_site: object
 
 
-def traces_of(flaws: list[Flaw], inventory: Inventory) -> list[Trace]:
+def traces_of(flaws: list[Flaw | FatalValue], inventory: Inventory) -> list[Trace]:
     """Give each of an inventory's flaws its keys."""
     holders = _holders(inventory) if flaws else {}
     return [_trace(flaw, holders) for flaw in flaws]
@@ -39,7 +39,12 @@ def _holders(inventory: Inventory) -> dict[Site | None, object]:
     return holders
 
 
-def _trace(flaw: Flaw, holders: dict[Site | None, object]) -> Trace:
+def _trace(flaw: Flaw | FatalValue, holders: dict[Site | None, object]) -> Trace:
+    if isinstance(flaw, FatalValue):
+        # The site of a snapshot's own member is its place among the members, where no holder is.
+        is_own = flaw.pointer == f"/{flaw.member}"
+        place = flaw.site[0] if is_own else holders.get(flaw.site)
+        return Trace(flaw, (flaw.detail, place, flaw.member), (flaw.detail, flaw.site))
     # The noun of a key is a pointer, which a rename changes.
     sort = flaw.kind, None if flaw.kind is FlawKind.DUPLICATE_KEY else flaw.noun
     # These belong to no one object: which of two is blamed for an id depends on their order.
@@ -48,7 +53,7 @@ def _trace(flaw: Flaw, holders: dict[Site | None, object]) -> Trace:
     return Trace(flaw, (sort, holder, flaw.id), (sort, flaw.site))
 
 
-def added(old: list[Trace], new: list[Trace]) -> list[Flaw]:
+def added(old: list[Trace], new: list[Trace]) -> list[Flaw | FatalValue]:
     """The new flaws that no old one accounts for. Each old one accounts for at most one.
 
     Which of the two keys says more depends on the step, so both orders are tried.

@@ -1,4 +1,4 @@
-"""Checking that a migration makes no id collide and no reference dangle that did not before."""
+"""Checking that a migration adds no id that collides, no reference that dangles, and no damage."""
 
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -13,9 +13,9 @@ from levelshift.encoding.records import Member, Record, Snapshot, children_of, m
 from levelshift.encoding.values import Envelope
 from levelshift.encoding.wire import ListOf, Wire, records_in
 from levelshift.engine.census import Census
-from levelshift.engine.changes import GenerationChanges, Hop
-from levelshift.engine.ids.flaws import FlawFinder, FlawKind, Shortfall
-from levelshift.engine.ids.inventory import Id, Inventory, as_id, envelopes_in
+from levelshift.engine.changes import GenerationChanges, Hop, ModelChange
+from levelshift.engine.ids.flaws import Flaw, FlawFinder, FlawKind, Shortfall
+from levelshift.engine.ids.inventory import FatalValue, Id, Inventory, as_id, envelopes_in, never_null
 from levelshift.engine.ids.marks import SPACE_OF_ID, key_of, marked_members
 from levelshift.engine.ids.matching import Trace, added, traces_of, widened
 from levelshift.engine.ids.reading import marked_value
@@ -55,7 +55,7 @@ class _Defects(Struct, frozen=True):
 
 
 def may_change_ids(census: Census, target: Target) -> bool:
-    """Whether any hop that a document needs can touch an id or a reference."""
+    """Whether any hop that a document needs can touch an id or a reference, or bring damage."""
     return any(
         touches_ids(hop)
         for kind in census.counts
@@ -66,7 +66,10 @@ def may_change_ids(census: Census, target: Target) -> bool:
 
 @cache
 def touches_ids(hop: Hop) -> bool:
-    """Whether a hop can change, add or drop an id or a reference. It follows from the declarations alone."""
+    """Whether a hop can change, add or drop an id or a reference, or put a null where it is damage.
+
+    It follows from the declarations alone.
+    """
     return _touches_model(hop.source, hop.changes, None)
 
 
@@ -75,6 +78,8 @@ def _touches_model(old: type[Record], changes: GenerationChanges, key: str | Non
     change = changes.by_model.get(old)
     if change is None:
         return False
+    if any(_may_become_null(change, name) for name in never_null(change.new)):
+        return True
     before = _watched(old)
     if key:
         before[key] = members_of(old)[key]
@@ -90,6 +95,21 @@ def _touches_model(old: type[Record], changes: GenerationChanges, key: str | Non
             return True
         carried.add(source)
     return carried != before.keys()
+
+
+def _may_become_null(change: ModelChange, name: str) -> bool:
+    """Whether a new list can be null or hold a null, if the old record had no such damage."""
+    member = members_of(change.new)[name]
+    source = change.source_of(name)
+    if name in change.computed or name in change.by_step or source in change.stepped:
+        return True
+    if member.default is None or (type(member.default) is tuple and None in member.default):
+        return True
+    old = members_of(change.old).get(source)
+    if old is None:
+        return False
+    # A form that retires from the list's family may become a null.
+    return source not in never_null(change.old) or _outline(old.wire) != _outline(member.wire)
 
 
 def _watched(model: type[Record]) -> dict[str, Member]:
@@ -112,13 +132,16 @@ def _outline(wire: Wire) -> object:
 
 
 def check_ids(documents: Sequence[DocumentVersions], target: Target, *, is_whole: bool) -> None:
-    """Raise `step_failed` if the new documents have a flaw that the old ones did not.
+    """Raise `step_failed` if the new documents have a flaw or damage that the old ones did not.
 
     `is_whole` says that they are a level or all of a collection, so that references lead nowhere else.
     """
     old = _defects(_inventory([(each, each.old) for each in documents], target), is_whole)
     new = _defects(_inventory([(each, each.new) for each in documents], target), is_whole)
     for flaw in chain(added(old.traces, new.traces), widened(old.shortfalls, new.shortfalls)):
+        if isinstance(flaw, FatalValue):
+            what = f"{flaw.location}{flaw.pointer} {flaw.detail}"
+            raise FailedError(Reason.STEP_FAILED, f"after the migration, {what}")
         # The scaffold has no counters, and the game's own migration starts them at 1 whatever ids are in use.
         if old.has_counters or flaw.kind is not FlawKind.STALE_COUNTER or flaw.prefab_id is not None:
             what = _CONSEQUENCES[flaw.kind].format(noun=flaw.noun, id=flaw.id, object=flaw.object_id)
@@ -144,7 +167,7 @@ def _inventory(documents: Iterable[tuple[DocumentVersions, bytes]], target: Targ
         for location, envelope in envelopes_in(codec.open(data, document.domain), "", codec, target):
             snapshot = target.snapshot_for(envelope)
             try:
-                if marked_members(snapshot):
+                if marked_members(snapshot) or never_null(snapshot):
                     inventory.add(envelope, _members(envelope, snapshot, codec), location)
             except PackageError as problem:
                 raise problem.in_envelope(location) from None
@@ -160,6 +183,8 @@ def _members(envelope: Envelope, snapshot: type[Snapshot], codec: Codec) -> Any:
 
 def _defects(inventory: Inventory, is_whole: bool) -> _Defects:
     finder = FlawFinder(inventory, is_whole=is_whole)
-    flaws = [flaw for flaw in finder.flaws() if flaw.kind in _CONSEQUENCES]
+    flaws: list[Flaw | FatalValue] = [flaw for flaw in finder.flaws() if flaw.kind in _CONSEQUENCES]
     flaws += finder.dangling_references()
+    flaws += inventory.damage
+    flaws += chain.from_iterable(finder.damage.values())
     return _Defects(traces_of(flaws, inventory), finder.shortfalls, bool(inventory.counters))
