@@ -278,6 +278,18 @@ def test_a_collections_media_is_looked_for(catalogue, container):
     assert 'The collection uses files that are not included, such as "media/a.png"' in said
 
 
+def test_a_folder_or_a_dangling_link_is_no_media_file(catalogue):
+    names = ("folder.png", "dangling.png", "linked.png")
+    textures = tuple(texture(-number, (1, name)) for number, name in enumerate(names, 1))
+    path = catalogue.add("a", package(level_of(textures=textures)))
+    (path / "folder.png").mkdir()
+    (path / "dangling.png").symlink_to("gone.png")
+    (path / "linked.png").symlink_to("here.png")
+    (answer,) = levelshift.check(path).packages
+    assert answer.notes == ("missing_media",)
+    assert 'such as "folder.png", "dangling.png". ' in answer.sentences[1]
+
+
 MOVED_TEXTURES = "DOMAINS = ['LevelResources', 'ResourceCollection']\n" + computed(
     "TextureResource", txid="txid - 1"
 )

@@ -128,11 +128,14 @@ def guid_in_name(entry: Document) -> str:
 
 
 def _has_file(store: Store, document: Document, name: str) -> bool:
-    """Whether the package has a file that a document names. Nothing outside the package is looked at."""
+    """Whether the package has a file that a document names.
+
+    A link to a file counts as that file. A name that leads out of the package is not looked for.
+    """
     relative = posixpath.normpath(name)
     if relative.startswith(("/", "../")) or "\0" in relative:
         return False
     inside = posixpath.join(posixpath.dirname(document.name), relative)
     if store.container is Container.FOLDER:
-        return os.path.lexists(f"{store.path}/{inside}")
+        return os.path.isfile(f"{store.path}/{inside}")
     return inside in store.names
