@@ -42,6 +42,9 @@ def with_text(old, new):
 SOUND = {
     "every kind of id": linked_level(),
     "camera and player": level_of(group(1, -1), group(2, -2)),
+    "an override that names the root as parent": level_of(
+        placement(1, BURST, {1: 2}, (1, 261, b"-3")), prefabs=(ONE,)
+    ),
     "no prefab yet": level_of(placement(1, ZERO_GUID, {})),
     "an empty prefab": level_of(placement(1, BURST, {}), prefabs=(prefab(BURST),)),
     "an id that the prefab has lost": level_of(placement(1, BURST, {1: 2, 7: 500}), prefabs=(ONE,)),
@@ -102,6 +105,11 @@ INCOMPLETE = {
     "the parent of a copy that is placed by object 1 is object 8": (
         "missing_parent",
         level_of(placement(1, BURST, {1: 2}, (1, 261, b"8")), prefabs=(ONE,)),
+    ),
+    "the parent of object 1 is object -3": ("missing_parent", level_of(group(1, -3))),
+    "the parent of object 1 is object -4": (
+        "missing_parent",
+        level_of(prefabs=(prefab(BURST, group(1, -4)),)),
     ),
     "object 2 is its own parent": ("parent_cycle", level_of(group(1, 2), group(2, 3), group(3, 2))),
     "object 1 is its own parent": (

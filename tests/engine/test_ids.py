@@ -69,6 +69,7 @@ BREAKING = {
     "object 3 has the parent 77, which does not exist": computed(
         "RectObject", pid="77 if pid == 11 else pid"
     ),
+    "object 2 has the parent -7,": computed("RectObject", pid="-7 * pid if pid > 0 else pid"),
     "lead in a circle": computed("RectObject", pid="3 if pid == 11 else pid"),
     f"object 5 places the prefab {ELSEWHERE}": computed(
         "PrefabObject", pfid=f"{ELSEWHERE!r} if pfid == {BURST!r} else pfid"

@@ -18,6 +18,10 @@ from levelshift.results import readable
 _SHIPPED_GUIDS = ZERO_GUID[:24]
 """How the guids of the game's own shapes begin."""
 _LONGEST_NAME = 80
+_TEMPLATE_ROOT = -3
+_TOPS_IN_A_LEVEL: frozenset[Id] = frozenset([0, ZERO_GUID, -1, -2])
+"""The parents that are no objects: none, the camera and the player."""
+_TOPS_IN_A_TEMPLATE = _TOPS_IN_A_LEVEL | {_TEMPLATE_ROOT}
 
 
 class FlawKind(Enum):
@@ -159,7 +163,8 @@ class FlawFinder:
                     yield _flaw(FlawKind.OVERWRITTEN_OBJECT, "object", copy, scope, own)
                 placers[copy] = own
                 parents[copy] = parent
-        for kind, child in _broken_chains(parents):
+        tops = _TOPS_IN_A_LEVEL if scope.prefab is None else _TOPS_IN_A_TEMPLATE
+        for kind, child in _broken_chains(parents, tops):
             # A copy is not in the file, so its placement stands for it.
             flaw = _flaw(kind, "object", parents[child], scope, placers.get(child, child))
             yield replace(flaw, is_in_copy=child in placers)
@@ -238,7 +243,8 @@ class FlawFinder:
             if originals is None:
                 yield copy, 0  # so that one missing prefab does not also leave objects without a parent
             elif original in placement.parents and original in originals:
-                yield copy, placement.parents[original]
+                parent = placement.parents[original]
+                yield copy, own if parent == _TEMPLATE_ROOT else parent
             elif original in originals:
                 parent = originals[original]
                 # A parent without a copy is the flaw of the template, or of the placement's ids.
@@ -264,8 +270,8 @@ def _flaw(
     )
 
 
-def _broken_chains(parents: dict[Id, Id]) -> Iterator[tuple[FlawKind, Id]]:
-    """Each object whose parent does not exist, and one object of each cycle."""
+def _broken_chains(parents: dict[Id, Id], tops: frozenset[Id]) -> Iterator[tuple[FlawKind, Id]]:
+    """Each object whose parent does not exist, and one object of each cycle. Chains end at `tops`."""
     reached_from: dict[Id, Id] = {}
     for start, parent in parents.items():
         if not parent or start in reached_from:
@@ -274,7 +280,7 @@ def _broken_chains(parents: dict[Id, Id]) -> Iterator[tuple[FlawKind, Id]]:
         while child not in reached_from:
             reached_from[child] = start
             above = parents[child]
-            if not _names_an_object(above):
+            if above in tops:
                 break
             if above not in parents:
                 yield FlawKind.MISSING_PARENT, child
