@@ -71,7 +71,7 @@ INCOMPLETE = {
         "incomplete_placement",
         level_of(replace(placement(1, BURST, {}), ids=None), prefabs=(ONE,)),
     ),
-    "object 5 places a prefab, but has no id for that prefab's object 2": (
+    "object 5 places a prefab, but has no id for the copy 2 that a placement inside that prefab makes": (
         "incomplete_placement",
         level_of(placement(5, RING, {1: 6}), prefabs=NESTED),
     ),

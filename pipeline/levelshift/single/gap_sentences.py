@@ -41,6 +41,10 @@ _BY_FLAW = {
         "the id of another. Set the counter to {next_id} or more."
     ),
 }
+_MISSING_INNER_COPY = (
+    "{object} places a prefab, but has no id for the copy {id} that a placement inside that prefab makes, "
+    "so the game leaves it out. Place the prefab again."
+)
 
 
 def gap_sentences(gaps: ContentGaps, kind: Kind) -> Iterator[str]:
@@ -77,7 +81,8 @@ def _flaw_sentence(document: str, flaw: Flaw) -> str:
     subject = _named("object", flaw.object_id, flaw.object_name)
     if flaw.is_in_copy:
         subject = f"a copy that is placed by {subject}"
-    what = _BY_FLAW[flaw.kind].format(
+    wording = _MISSING_INNER_COPY if flaw.names_inner_copy else _BY_FLAW[flaw.kind]
+    what = wording.format(
         noun=flaw.noun,
         id=flaw.id,
         next_id=flaw.id + 1 if isinstance(flaw.id, int) else "",

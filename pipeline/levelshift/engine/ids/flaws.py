@@ -66,6 +66,8 @@ class Flaw(Struct, frozen=True, gc=False):
     prefab_name: str = ""
     is_in_copy: bool = False
     """The object is a placement, and the flaw is that of one of its copies."""
+    names_inner_copy: bool = False
+    """`id` is not in the placed prefab's list of objects, but is a copy that a placement in there makes."""
 
 
 class Shortfall(Struct, frozen=True):
@@ -215,17 +217,18 @@ class FlawFinder:
             if self._is_whole and placement.prefab not in self._templates:
                 yield _flaw(FlawKind.MISSING_PREFAB, "prefab", placement.prefab, scope, own)
             return
+        template = self._templates[placement.prefab]
         # Only the first is looked for, so that many placements of a large template take no longer than
         # reading them did.
         missing = next((each for each in originals if each not in placement.copies), None)
         if missing is not None:
             flaw = _flaw(FlawKind.MISSING_COPY, "object", missing, scope, own)
+            flaw = replace(flaw, names_inner_copy=missing not in template.positions)
             self._note_shortfall(flaw, placement, originals)
             yield flaw
         for original in dict.fromkeys([*placement.copies, *placement.overridden]):
             if original not in originals and _names_an_object(original):
                 yield _flaw(FlawKind.MISSING_ORIGINAL, "object", original, scope, own)
-        template = self._templates[placement.prefab]
         for original in placement.copies if template.null_tracks else ():
             if original in template.null_tracks:
                 self.damage[template, original] = template.null_tracks[original]
