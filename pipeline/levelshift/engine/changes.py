@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from levelshift.encoding.records import Record, Snapshot, members_of, renames_in
 from levelshift.encoding.wire import Family, ListOf, Model, Scalar, Wire, records_in
-from levelshift.engine.steps import Computation, Retirement, Step
+from levelshift.engine.steps import Computation, MigrationFunction, Retirement, Step
 
 
 class StepChange(Struct, frozen=True):
@@ -166,6 +166,7 @@ class GenerationChanges(Struct, frozen=True, eq=False, dict=True):
     after: Mapping[str, type[Record]]
     """By name, every model's class before the generation and after it."""
     previous: "GenerationChanges | None"
+    functions: tuple[MigrationFunction, ...]
 
     def reaches(self, wire: Wire) -> bool:
         """Whether a member of this type can hold anything that changes."""

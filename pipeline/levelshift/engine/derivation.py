@@ -74,6 +74,7 @@ class Derivation:
             before=self._before,
             after=self._after,
             previous=earlier[-1] if earlier else None,
+            functions=generation.functions,
         )
         self._history = [*earlier, self.changes]
         self._retired = {form.__name__: each for past in self._history for form, each in past.retired.items()}

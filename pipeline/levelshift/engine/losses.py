@@ -11,7 +11,7 @@ from levelshift.encoding.json import writer as json_writer
 from levelshift.encoding.json.text import pointer
 from levelshift.encoding.records import Member, Record, members_of, sources_of
 from levelshift.encoding.values import ABSENT, Item, Opaque
-from levelshift.engine.nesting import NestedDomain, as_plain
+from levelshift.engine.nesting import NestedDomain, Surroundings, as_plain
 from levelshift.results import Loss, LossKind, readable
 
 MAX_VALUE_BYTES = 64 << 10
@@ -110,6 +110,10 @@ class Losses:
         """By identity, the records of which `carry` has made new ones."""
         self.bypassed: Set[str] = frozenset()
         """The record's members that go past the step in hand, and so are not its to lose."""
+        self.surroundings: Surroundings | None = None
+        """Those of the function in hand, for the computations that `carry` runs."""
+        self.step_result: type[Record] | None = None
+        """The model that the step in hand gives. The walk runs its computations, so `carry` does not."""
 
     @property
     def from_generation(self) -> int:
@@ -129,6 +133,17 @@ class Losses:
         nested.prefix += location
         nested.bypassed = frozenset() if location else self.bypassed
         return nested
+
+    def for_function(self, surroundings: Surroundings, step_result: type[Record] | None = None) -> "Losses":
+        """The same collector, to be handed to one of a generation's functions."""
+        same = self.at("")
+        same.surroundings = surroundings
+        same.step_result = step_result
+        return same
+
+    def on_trial(self) -> "Losses":
+        """A collector for the same record, whose losses are thrown away."""
+        return Losses(LossLedger(), self._origin, self.model, self.prefix)
 
     def about(self, model: type[Record]) -> "Losses":
         """The same collector, for a value of this model. In a base's step, it stays about the heir."""

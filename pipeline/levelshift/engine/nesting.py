@@ -290,7 +290,7 @@ class Surroundings:
     """
 
     def __init__(self, changes: "GenerationChanges", enclosing: tuple[DomainNode, ...] = ()) -> None:
-        self._changes = changes
+        self.changes = changes
         self.enclosing = enclosing
         self._values: dict[tuple[str, str], Any] = {}
 
@@ -308,14 +308,14 @@ class Surroundings:
                 f"{around.member} from, and the parameter has no default"
             )
         if node := self._find(holders[-1], around.domain) if holders else None:
-            self._values[key] = getattr(NestedDomain(node, self._changes), around.member)
+            self._values[key] = getattr(NestedDomain(node, self.changes), around.member)
         else:
-            self._values[key] = members_of(self._changes.before[around.domain])[around.member].default
+            self._values[key] = members_of(self.changes.before[around.domain])[around.member].default
         return self._values[key]
 
     def _leads_to(self, holder: str, domain: str) -> bool:
         """Whether a holder is the domain, or has exactly one of it. One in a dictionary is one of many."""
-        return domain in domains_in(holder, self._changes.before, (Child,))
+        return domain in domains_in(holder, self.changes.before, (Child,))
 
     def _find(self, node: DomainNode, domain: str) -> DomainNode | None:
         if node.shape.__name__ == domain:

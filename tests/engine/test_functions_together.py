@@ -1,0 +1,83 @@
+"""Where two of a generation's functions have a say in one record, both count or the generation is refused."""
+
+import pytest
+
+from levelshift.encoding import BLOB, JSON
+from levelshift.encoding.values import Span
+from levelshift.errors import RegistryError
+from levelshift.problems import FailedError
+from levelshift.versions import v1
+from tests.engine.engine import decoded, future, migrate
+
+OBJECTS = "DOMAINS = ['GameLevel', 'Prefab']\n"
+KEYFRAMES = """
+DOMAINS = ['GameLevel', 'Prefab', 'GameEvents', 'CameraEvents', 'PostProcessingEvents', 'PlayerEvents']
+DOMAINS += ['AudioLevel']
+"""
+SHIFT = """
+class RectObject(v1.RectObject): pass
+class ShapeObject(v1.ShapeObject): pass
+@computes_each(RectObject, 'pos', 'f')
+def shift(f, sp): return f + sp.start - 1
+"""
+SHAPE = v1.ShapeObject(id=1, l=3, sp=Span(11, 50), pos=(v1.PosKey(f=1, e=1), v1.PosKey(f=5, e=0)))
+
+
+def migrated(to):
+    """The shape and the locations of the losses, on which JSON and a blob must agree."""
+    results = []
+    for codec in (JSON, BLOB):
+        upgrade = migrate(codec.encode(v1.Prefab(objs=(SHAPE,), idctr=2)), codec, "Prefab", to)
+        (shape,) = decoded(upgrade.data, codec, "Prefab", to).objs
+        results.append((shape, [loss.location for loss in upgrade.losses]))
+    assert results[0] == results[1]
+    return results[0]
+
+
+def test_a_retired_form_that_is_carried_into_a_new_shape_is_computed(tmp_path):
+    source = """
+class RectObject(v1.RectObject): pass
+@computes_each(RectObject, 'pos', 'f')
+def shift(f, sp): return f + sp.start - 1
+@retires
+def flatten(old: v1.ShapeObject, losses: Losses) -> RectObject: return carry(old, RectObject, losses)
+"""
+    shape, losses = migrated(future(tmp_path, OBJECTS + source))
+    assert ([key.f for key in shape.pos], losses) == ([11, 15], [])
+
+
+CARRIED_KEYS = """
+class PosKey(v1.PosKey):
+    z: I32 = 0
+class RectObject(v1.RectObject): pass
+@step
+def deepen(old: v1.RectObject, losses: Losses) -> RectObject:
+    keys = [carry(key, PosKey, losses.at(f'/pos/{n}'), z=old.l) for n, key in enumerate(old.pos)]
+    return carry(old, RectObject, losses, pos=keys)
+"""
+
+
+def test_a_nested_record_that_is_carried_gets_the_computations_and_renames_of_its_base(tmp_path):
+    source = """
+class Keyframe(v1.Keyframe, without='e'):
+    frame: Annotated[I32, Was('f')] = 1
+    hold: bool = False
+@computes(Keyframe, 'hold', replaces='e')
+def hold(e): return e == 1
+"""
+    shape, losses = migrated(future(tmp_path, KEYFRAMES + source + CARRIED_KEYS))
+    assert ([(key.frame, key.hold, key.z) for key in shape.pos], losses) == (
+        [(1, True, 3), (5, False, 3)],
+        [],
+    )
+
+
+def test_a_carry_cannot_skip_a_step(tmp_path):
+    source = """
+class Keyframe(v1.Keyframe):
+    hold: bool = False
+@step
+def hold(old: v1.Keyframe, losses: Losses) -> Keyframe: return carry(old, Keyframe, losses, hold=old.e == 1)
+"""
+    with pytest.raises(FailedError, match="its hold through hold; carry into the old PosKey"):
+        migrated(future(tmp_path, KEYFRAMES + source + CARRIED_KEYS))
