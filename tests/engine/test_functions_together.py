@@ -81,3 +81,23 @@ def hold(old: v1.Keyframe, losses: Losses) -> Keyframe: return carry(old, Keyfra
 """
     with pytest.raises(FailedError, match="its hold through hold; carry into the old PosKey"):
         migrated(future(tmp_path, KEYFRAMES + source + CARRIED_KEYS))
+
+
+@pytest.mark.parametrize("mark", ["computes_each(RectObject, 'pos', 'f')", "computes(RectObject, 'pos')"])
+def test_an_heirs_computes_each_cannot_cancel_the_computation_of_its_base(tmp_path, mark):
+    source = f"""
+class RectObject(v1.RectObject): pass
+class ShapeObject(v1.ShapeObject): pass
+@{mark}
+def first(pos): return pos
+@computes_each(ShapeObject, 'pos', 'e')
+def ease(e, l): return l
+"""
+    with pytest.raises(RegistryError, match=r"ease and first both compute ShapeObject\.pos"):
+        future(tmp_path, OBJECTS + source)
+
+
+def test_an_heir_can_compute_the_same_member_of_the_items_in_its_own_way(tmp_path):
+    source = "@computes_each(ShapeObject, 'pos', 'f')\ndef double(f): return 2 * f"
+    shape, _ = migrated(future(tmp_path, OBJECTS + SHIFT + source))
+    assert [key.f for key in shape.pos] == [2, 10]

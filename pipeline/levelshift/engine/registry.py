@@ -108,6 +108,7 @@ class Registry:
         moving = [*generation.domains, *(snapshot.__name__ for snapshot in generation.snapshots)]
         models = {name: derivation.model(name) for name in (*self.snapshots, *derivation.changes.declared)}
         _check_computed_members(generation, models)
+        _check_inherited_computations(generation, models)
         self._check_holders(generation, models, moving)
         for domain in dict.fromkeys(moving):
             snapshot = models[domain]
@@ -321,6 +322,22 @@ def _check_computed_members(generation: Generation, models: Mapping[str, type[Re
         name = function.result.__name__
         if isinstance(function, Computation) and function.member not in members_of(models[name]):
             raise RegistryError(f"{function.name} computes {function.member!r}, which the new {name} lacks")
+
+
+def _check_inherited_computations(generation: Generation, models: Mapping[str, type[Record]]) -> None:
+    """Refuse an heir's `computes_each` that would cancel more of a base's computation than it redoes."""
+    computations = [each for each in generation.functions if isinstance(each, Computation)]
+    for own in (each for each in computations if each.item_member):
+        heir = own.result.__name__
+        bases = [base.__name__ for base in lineage(models[heir])[1:]]
+        for other in computations:
+            is_inherited = other.result.__name__ in bases and other.member == own.member
+            if is_inherited and other.item_member != own.item_member:
+                raise RegistryError(
+                    f"{own.name} and {other.name} both compute {heir}.{own.member}, and only one can; "
+                    f'in place of {own.name}, write a @computes({heir}, "{own.member}", '
+                    f'replaces="{own.replaces[0]}") that does the work of both'
+                )
 
 
 def _check_computation(computation: Computation, old: type[Record]) -> None:
