@@ -101,3 +101,25 @@ def test_an_heir_can_compute_the_same_member_of_the_items_in_its_own_way(tmp_pat
     source = "@computes_each(ShapeObject, 'pos', 'f')\ndef double(f): return 2 * f"
     shape, _ = migrated(future(tmp_path, OBJECTS + SHIFT + source))
     assert [key.f for key in shape.pos] == [2, 10]
+
+
+CUT = """
+@step
+def cut(old: v1.ShapeObject, losses: Losses) -> ShapeObject:
+    return carry(old, ShapeObject, losses, %s)
+"""
+
+
+def test_a_step_that_sets_a_computed_member_is_refused_at_loading(tmp_path):
+    with pytest.raises(RegistryError, match="step cut sets pos, but shift computes"):
+        future(tmp_path, OBJECTS + SHIFT + CUT % "pos=old.pos[:1]")
+
+
+def test_a_step_whose_source_hides_that_it_sets_a_computed_member_fails(tmp_path):
+    with pytest.raises(FailedError, match="step cut sets pos, but shift computes"):
+        migrated(future(tmp_path, OBJECTS + SHIFT + CUT % "**{'pos': ()}"))
+
+
+def test_a_step_and_a_computation_of_different_members_both_count(tmp_path):
+    shape, losses = migrated(future(tmp_path, OBJECTS + SHIFT + CUT % "**{'l': 0}"))
+    assert ([key.f for key in shape.pos], shape.l, losses) == ([11, 15], 0, ["/objs/0/1/l"])

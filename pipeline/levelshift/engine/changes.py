@@ -6,7 +6,7 @@ from functools import cached_property
 from msgspec import Struct
 from msgspec.structs import replace
 
-from levelshift.encoding.records import Record, Snapshot, members_of, renames_in
+from levelshift.encoding.records import Record, Snapshot, lineage, members_of, renames_in
 from levelshift.encoding.wire import Family, ListOf, Model, Scalar, Wire, records_in
 from levelshift.engine.steps import Computation, MigrationFunction, Retirement, Step
 
@@ -20,7 +20,9 @@ class StepChange(Struct, frozen=True):
     gives: Mapping[str, str]
     """For each member of its result that counts, the source whose value it stands for."""
     bypassed: frozenset[str]
-    """The old members that its result has no place for, and that reach the new record all the same."""
+    """The old members that it does not answer for, and that reach the new record all the same."""
+    contested: Mapping[str, Computation]
+    """The members of its result that it may set but must not, each with the computation that gives it."""
 
 
 # `dict=True` makes room for the cached properties. With `eq=False` a change is hashed as an object, so that
@@ -56,6 +58,7 @@ class ModelChange(Struct, frozen=True, eq=False, dict=True):
     def step_changes(self) -> list[StepChange]:
         """The steps, each with the members that it answers for."""
         kept = {self.source_of(name) for name in members_of(self.new)} | self.replaced
+        computed = {self.source_of(name): computation for name, computation in self.computed.items()}
         found = []
         for source, step in self.steps:
             renames = renames_in(step.result, self.generation)
@@ -64,7 +67,16 @@ class ModelChange(Struct, frozen=True, eq=False, dict=True):
             unseen = members_of(self.old).keys() - members_of(source).keys()
             gives = {name: old for name, old in sources.items() if old not in unseen}
             bypassed = frozenset(members_of(source).keys() & kept - set(sources.values()))
-            found.append(StepChange(source, step, gives, bypassed))
+            writes = step.footprint.writes
+            contested = {}
+            for name, old in sources.items():
+                if old in computed and old not in unseen and (writes is None or name in writes):
+                    # The computation answers for it, and for its losses.
+                    del gives[name]
+                    bypassed |= {old} & members_of(source).keys()
+                    if not _takes_over(computed[old], step, old):
+                        contested[name] = computed[old]
+            found.append(StepChange(source, step, gives, bypassed, contested))
         return found
 
     @cached_property
@@ -205,6 +217,20 @@ class Hop(Struct, frozen=True, eq=False):
     source: type[Snapshot]
     result: type[Snapshot]
     changes: GenerationChanges
+
+
+def _takes_over(computation: Computation, step: Step, source: str) -> bool:
+    """Whether an heir gives a member afresh, so that it has no use for what the step of its base gives."""
+    bases = [base.__name__ for base in lineage(computation.result)[1:]]
+    return step.result.__name__ in bases and source not in computation.arguments
+
+
+def both_set(step: Step, computation: Computation) -> str:
+    """The message for a step that sets a computed member."""
+    return (
+        f"step {step.name} sets {computation.member}, but {computation.name} computes that member from the "
+        "old record and would discard what the step gave; do the work of both in one of them"
+    )
 
 
 def holds_override(model: type[Record]) -> bool:

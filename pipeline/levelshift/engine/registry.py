@@ -33,7 +33,7 @@ from levelshift.encoding.wire import (
     fits,
     records_in,
 )
-from levelshift.engine.changes import GenerationChanges, Hop, ModelChange, holds_override
+from levelshift.engine.changes import GenerationChanges, Hop, ModelChange, both_set, holds_override
 from levelshift.engine.derivation import Derivation, Generation
 from levelshift.engine.fields import LENGTH_FIELD, field_table, fields_of, kinds_among
 from levelshift.engine.nesting import domains_in
@@ -109,6 +109,7 @@ class Registry:
         models = {name: derivation.model(name) for name in (*self.snapshots, *derivation.changes.declared)}
         _check_computed_members(generation, models)
         _check_inherited_computations(generation, models)
+        _check_steps_against_computations(derivation.changes)
         self._check_holders(generation, models, moving)
         for domain in dict.fromkeys(moving):
             snapshot = models[domain]
@@ -338,6 +339,14 @@ def _check_inherited_computations(generation: Generation, models: Mapping[str, t
                     f'in place of {own.name}, write a @computes({heir}, "{own.member}", '
                     f'replaces="{own.replaces[0]}") that does the work of both'
                 )
+
+
+def _check_steps_against_computations(changes: GenerationChanges) -> None:
+    """Refuse a step whose source shows that it sets a computed member. The walk watches any other step."""
+    for change in changes.by_model.values():
+        for part in change.step_changes if change.steps and change.computed else ():
+            if part.contested and part.step.footprint.writes is not None:
+                raise RegistryError(both_set(part.step, next(iter(part.contested.values()))))
 
 
 def _check_computation(computation: Computation, old: type[Record]) -> None:

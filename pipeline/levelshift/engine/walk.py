@@ -10,10 +10,10 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from levelshift.encoding.json.reader import NULL, JsonReader, ReadingLoss, choose_form
-from levelshift.encoding.records import MemberRole, Record, Snapshot, members_of
+from levelshift.encoding.records import MemberRole, Record, Snapshot, members_of, sources_of
 from levelshift.encoding.values import ABSENT, Item, Opaque, Undeclared
 from levelshift.encoding.wire import Child, Children, Family, ListOf, Scalar, Wire, records_in, to_f32
-from levelshift.engine.changes import GenerationChanges, ModelChange, StepChange
+from levelshift.engine.changes import GenerationChanges, ModelChange, StepChange, both_set
 from levelshift.engine.conforming import conformed, conformed_record
 from levelshift.engine.losses import (
     Losses,
@@ -27,7 +27,7 @@ from levelshift.engine.losses import (
 )
 from levelshift.engine.nesting import Surroundings, as_seen, read_member
 from levelshift.engine.read_back import read_back_value
-from levelshift.engine.steps import MigrationFunction
+from levelshift.engine.steps import Computation, MigrationFunction
 from levelshift.engine.templates import unwrapped, value_member
 from levelshift.problems import FailedError, PackageError, Reason
 
@@ -353,7 +353,24 @@ class Walk:
         if source is not type(old):  # the step of a base sees only the base's members
             old = source(**{name: values.get(name, getattr(old, name)) for name in members_of(source)})
         self._remember_places(old, members_of(source), losses.prefix)
-        return _guarded(part.step, lambda: part.step.run(old, losses, self.surroundings))  # type: ignore[no-any-return]
+        result: Record = _guarded(part.step, lambda: part.step.run(old, losses, self.surroundings))
+        for name, computation in part.contested.items():
+            if self._is_set(name, computation, old, result, losses):
+                raise FailedError(Reason.STEP_FAILED, both_set(part.step, computation))
+        return result
+
+    def _is_set(
+        self, name: str, computation: Computation, old: Record, result: Record, losses: Losses
+    ) -> bool:
+        """Whether a step has given a computed member a value of its own."""
+        value = getattr(result, name)
+        default = members_of(type(result))[name].default
+        source = sources_of(type(old), type(result), self._changes.number).get(name)
+        untouched = [getattr(old, source) if source else default]
+        # A step that calls the new class leaves a member to its computation by not naming it.
+        if id(old) not in losses.carried and not computation.item_member:
+            untouched.append(default)
+        return value not in untouched
 
     def _remember_places(self, old: Record, names: Iterable[str], at: str) -> None:
         """Note where a function's inputs are, so that a loss in one is located there even if it moves."""

@@ -427,7 +427,7 @@ def _has_a_small_step(change: ModelChange) -> bool:
     ((source, step),) = change.steps
     (part,) = change.step_changes
     sources = {name: change.source_of(name) for name in members_of(step.result)}
-    if step.arounds or part.bypassed or part.gives != sources:
+    if step.arounds or part.bypassed or part.contested or part.gives != sources:
         return False
     members = [*members_of(source).values(), *members_of(step.result).values()]
     return all(_is_integer_or_bool(member.wire) for member in members)
