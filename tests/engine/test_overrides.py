@@ -273,3 +273,28 @@ def test_a_lone_surrogate_in_a_blobs_override_is_a_loss():
     prefab = v1.Prefab(objs=(v1.PrefabObject(mod=(odd,)),))
     (loss,) = migrate(BLOB.encode(prefab), BLOB, "Prefab", target(4)).losses
     assert (loss.location, loss.old_value) == ("/objs/0/1/mod/0/v", r'"\ud83d"')
+
+
+AROUND_THE_PREFAB = """
+DOMAINS = ['GameLevel', 'Prefab', 'CameraEvents']
+class PosKey(v1.PosKey):
+    n: I32 = 0
+@computes(PosKey, 'n')
+def count(idctr: Annotated[int, Around('Prefab', 'idctr')] = -1): return idctr
+"""
+SAME_TRACK = """
+class RectObject(v1.RectObject): pass
+@computes(RectObject, 'pos', replaces='pos')
+def same(pos): return pos
+"""
+
+
+@pytest.mark.parametrize("more", ["", SAME_TRACK], ids=["alone", "with its template"])
+def test_an_override_has_its_templates_prefab_around_it(tmp_path, more):
+    to = future(tmp_path, AROUND_THE_PREFAB + more)
+    for codec in (JSON, BLOB):
+        data = codec.encode(level(override(1, 262, TRACK[:1]), override(ROOT, 262, TRACK[:1])))
+        overrides, _ = outcome(migrate(data, codec, "Level", to), codec, to)
+        assert [track[0]["n"] for *_, track in overrides] == [PREFAB.idctr] * 2
+    with pytest.raises(FailedError, match="needs the idctr of its template's Prefab"):
+        in_a_library(to, override(1, 262, TRACK))

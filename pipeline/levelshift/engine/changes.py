@@ -6,8 +6,9 @@ from functools import cached_property
 from msgspec import Struct
 from msgspec.structs import replace
 
-from levelshift.encoding.records import Record, Snapshot, lineage, members_of, renames_in
-from levelshift.encoding.wire import Family, ListOf, Model, Scalar, Wire, records_in
+from levelshift.encoding.records import MemberRole, Record, Snapshot, lineage, members_of, renames_in
+from levelshift.encoding.wire import Child, Family, ListOf, Model, Scalar, Wire, records_in
+from levelshift.engine.nesting import domains_in
 from levelshift.engine.steps import Computation, MigrationFunction, Retirement, Step
 
 
@@ -192,6 +193,15 @@ class GenerationChanges(Struct, frozen=True, eq=False, dict=True):
         """The forms of families that gain one. An old file must not turn out to have the new tag already."""
         families = [model.__declaration__.joins for model in self.declared.values()]
         return {form.__name__ for family in families if family for form in family.forms}
+
+    @cached_property
+    def template_arounds(self) -> set[str]:
+        """The domains that a function asks with `Around`, and of which each prefab has its own."""
+        templates = [
+            name for name, model in self.before.items() if MemberRole.TEMPLATE_ROOT in model.__roles__
+        ]
+        inside = {domain for name in templates for domain in domains_in(name, self.before, (Child,))}
+        return inside & {around.domain for function in self.functions for around in function.arounds}
 
     def wire_after(self, wire: Wire) -> Wire:
         """A type that holds whatever the values of this one become."""

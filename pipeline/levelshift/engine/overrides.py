@@ -26,7 +26,7 @@ from levelshift.engine.fields import (
     fields_of,
 )
 from levelshift.engine.losses import Losses, LossList
-from levelshift.engine.nesting import DomainNode, Surroundings
+from levelshift.engine.nesting import Around, DomainNode, Surroundings
 from levelshift.engine.read_back import read_back_value
 from levelshift.engine.templates import (
     StoredOverride,
@@ -66,6 +66,18 @@ class _ObjectResult(Struct):
     """The old overrides whose effect no new one can have, in whole or in part."""
     losses: list[Loss] = []
     """What the copy lost and its template did not. The locations are from the placement."""
+
+
+class _UnknownTemplateSurroundings(Surroundings):
+    """What is around an object whose template is not in the document: all but the prefab itself."""
+
+    def value(self, around: Around) -> Any:
+        if around.domain in self.changes.template_arounds:
+            raise LookupError(
+                f"an override needs the {around.member} of its template's {around.domain}, and this file "
+                "does not have the template at the same generation"
+            )
+        return super().value(around)
 
 
 class DocumentOverrides(OverridePlanner):
@@ -148,7 +160,7 @@ class _OverrideListPlanner:
         self._changes = changes
         self._table = field_table(changes)
         self._templates = templates
-        self._walk = walk.for_overrides()
+        self._walk = walk.for_overrides(walk.surroundings)
         self._placement = TemplateObject(holder, walk.surroundings, losses.prefix)
         self._name = name
         self._losses = losses
@@ -201,11 +213,26 @@ class _OverrideListPlanner:
         value = override.value
         if self._changes.reaches(old_wire):
             self._note_lone_surrogates(override)
-            migrated = self._walk.value(old_wire, text, self._losses.prefix + override.location)
+            walk = self._walk
+            if self._changes.template_arounds:  # only then is it worth finding the template
+                walk = walk.for_overrides(self._surroundings_of(override.target))
+            migrated = walk.value(old_wire, text, self._losses.prefix + override.location)
             if migrated is None:
                 raise self._inexpressible(change.new)
             value = Opaque(read_back_value(new_wire, migrated))
         self._edits[override] = NewOverride(change.new.number, override.index, value)
+
+    def _surroundings_of(self, target: Any) -> Surroundings:
+        """What is around an object of the template. It may be in a prefab that the template places."""
+        try:
+            found = None if target == ROOT_ID else self._templates.target(self._placement, target)
+            return (found or self._templates.of(self._placement)).surroundings
+        except UnknownTemplateError:
+            return self._unknown_surroundings
+
+    @cached_property
+    def _unknown_surroundings(self) -> Surroundings:
+        return _UnknownTemplateSurroundings(self._changes, self._walk.surroundings.enclosing)
 
     def _keep_ignored(self, override: StoredOverride, fields: Mapping[int, AddressedMember]) -> None:
         """Carry an override that the game ignored, unless it would no longer ignore it."""
@@ -280,6 +307,7 @@ class _OverrideListPlanner:
         placement = self._placement
         old_fields = self._templates.root_fields(placement.kind)
         copy, applied = self._templates.with_root(placement).with_overrides(group, old_fields)
+        copy.surroundings = self._surroundings_of(ROOT_ID)
         names = self._affected(placement.kind, applied)
         names |= self._table.root_members_at_risk.get(placement.kind, frozenset())
         root = self._templates.root_of(placement) or self._presumed_root(old_fields)
@@ -297,7 +325,7 @@ class _OverrideListPlanner:
     def _presumed_root(self, fields: Mapping[int, AddressedMember]) -> TemplateObject:
         """The root of a template that is elsewhere. A placement is saved with its root's values in it."""
         group = lineage(self._placement.kind)[-1]
-        return taken_from(self._placement, TemplateObject(group(), self._walk.surroundings), fields)
+        return taken_from(self._placement, TemplateObject(group(), self._unknown_surroundings), fields)
 
     def _without_template(self, group: list[StoredOverride]) -> _ObjectResult:
         """Migrate overrides by their own values alone. Every kind of object must agree on the result."""
@@ -330,7 +358,7 @@ class _OverrideListPlanner:
             for name in dependents(change, fields[override.number].path[0]) & addressable:
                 if unknown := change.inputs[name] - known:
                     raise self._needs_template(override, f"the object's {', '.join(sorted(unknown))}")
-        copy, _ = TemplateObject(kind(), self._walk.surroundings).with_overrides(fitting, fields)
+        copy, _ = TemplateObject(kind(), self._unknown_surroundings).with_overrides(fitting, fields)
         names = self._affected(kind, fitting) & addressable
         return self._difference(copy, fitting, names, None, fields_of(change.new))
 

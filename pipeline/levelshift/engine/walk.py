@@ -125,9 +125,9 @@ class Walk:
         self._new_overrides: dict[int, NewOverride | None] = {}
         """What the planner has said of the overrides in hand, by the `id` of each one's old JSON."""
 
-    def for_overrides(self) -> "Walk":
+    def for_overrides(self, surroundings: Surroundings) -> "Walk":
         """The same walk for the values in overrides, which are JSON even in a blob."""
-        return Walk(self._changes, self._ledger, self._origin, self.surroundings, self._shortcuts.for_json())
+        return Walk(self._changes, self._ledger, self._origin, surroundings, self._shortcuts.for_json())
 
     def for_copy(self, ledger: LossLedger, surroundings: Surroundings) -> "Walk":
         """The same walk for a placed copy of an object, whose losses are not yet the document's."""
