@@ -123,3 +123,22 @@ def test_a_step_whose_source_hides_that_it_sets_a_computed_member_fails(tmp_path
 def test_a_step_and_a_computation_of_different_members_both_count(tmp_path):
     shape, losses = migrated(future(tmp_path, OBJECTS + SHIFT + CUT % "**{'l': 0}"))
     assert ([key.f for key in shape.pos], shape.l, losses) == ([11, 15], 0, ["/objs/0/1/l"])
+
+
+NULL_ITEMS = {
+    "retired": "@retires\ndef drop(old: v1.ShapeObject, losses: Losses) -> None: return None",
+    "computed": """
+class Prefab(v1.Prefab, generation=4): pass
+@computes(Prefab, 'objs')
+def drop(): return [None]""",
+    "newly keyed": "class RectObject(v1.RectObject):\n    pos: Annotated[Many[v1.PosKey], KeyedBy('f')] = ()",
+}
+
+
+@pytest.mark.parametrize("source", NULL_ITEMS.values(), ids=NULL_ITEMS)
+def test_a_null_that_ends_up_in_a_dictionary_is_the_fault_of_the_generation(tmp_path, source):
+    to = future(tmp_path, OBJECTS + source)
+    prefab = v1.Prefab(objs=(v1.ShapeObject(id=1, pos=(None,)),), idctr=2)
+    for codec in (JSON, BLOB):
+        with pytest.raises(FailedError, match="leaves a null item in a dictionary"):
+            migrate(codec.encode(prefab), codec, "Prefab", to)

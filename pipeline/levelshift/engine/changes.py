@@ -147,6 +147,13 @@ class ModelChange(Struct, frozen=True, eq=False, dict=True):
         }
 
     @cached_property
+    def newly_keyed(self) -> set[str]:
+        """The old lists that become dictionaries, and so can no longer hold a null."""
+        old = members_of(self.old)
+        wires = {self.source_of(name): member.wire for name, member in members_of(self.new).items()}
+        return {name for name, wire in wires.items() if name in old and gains_a_key(old[name].wire, wire)}
+
+    @cached_property
     def override_holders(self) -> list[str]:
         """The old members that hold prefab overrides."""
         members = members_of(self.old).values()
@@ -160,10 +167,10 @@ class ModelChange(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def opened(self) -> set[str]:
-        """The old members whose JSON must be read: for a function, or for the account of losses."""
+        """The old members whose JSON must be read: for a function, a check or the account of losses."""
         members = members_of(self.old)
         carried = {self.source_of(name) for name in members_of(self.new) if name not in self.computed}
-        return self.arguments | self.stepped | (members.keys() - carried)
+        return self.arguments | self.stepped | self.newly_keyed | (members.keys() - carried)
 
 
 class GenerationChanges(Struct, frozen=True, eq=False, dict=True):
@@ -241,6 +248,13 @@ def both_set(step: Step, computation: Computation) -> str:
         f"step {step.name} sets {computation.member}, but {computation.name} computes that member from the "
         "old record and would discard what the step gave; do the work of both in one of them"
     )
+
+
+def gains_a_key(old: Wire, new: Wire) -> bool:
+    """Whether a list, or one inside it, becomes a dictionary."""
+    if not isinstance(old, ListOf) or not isinstance(new, ListOf):
+        return False
+    return bool(new.key and not old.key) or gains_a_key(old.item, new.item)
 
 
 def holds_override(model: type[Record]) -> bool:

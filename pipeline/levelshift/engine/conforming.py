@@ -49,6 +49,15 @@ def conformed_record(record: Record) -> Any:
     return replace(record, **changed) if changed else record
 
 
+def null_in_dictionary() -> FailedError:
+    """The failure of a generation that leaves a null item in a keyed list, where it would have no key."""
+    return FailedError(
+        Reason.VERIFY_FAILED,
+        "the migration leaves a null item in a dictionary, which cannot hold one; "
+        "compute that list, and leave out each item that is null or that retires to None",
+    )
+
+
 def _conformed(wire: Wire, value: Any, name: str) -> Any:
     if isinstance(wire, Scalar | Integer):
         return _scalar(wire, value)
@@ -62,6 +71,8 @@ def _conformed(wire: Wire, value: Any, name: str) -> Any:
         case Family(forms) if type(value) in forms:
             return conformed_record(value)
         case ListOf(item, key) if type(value) in (tuple, list):
+            if key and any(each is None for each in value):
+                raise null_in_dictionary()
             return tuple(
                 replace(each, value=conformed(item, each.value, name))
                 if key and type(each) is Item

@@ -8,14 +8,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from levelshift.encoding.json import text as json_text
+from levelshift.encoding.json.reader import JsonReader
 from levelshift.encoding.records import MemberRole, Record, in_role, lineage, members_of, sources_of
 from levelshift.encoding.values import Opaque
 from levelshift.encoding.wire import ListOf, records_in
-from levelshift.engine.changes import GenerationChanges, ModelChange
+from levelshift.engine.changes import GenerationChanges, ModelChange, gains_a_key
+from levelshift.engine.conforming import conformed
 from levelshift.engine.fields import (
     LENGTH_FIELD,
     ROOT_ID,
@@ -220,6 +222,12 @@ class _OverrideListPlanner:
             if migrated is None:
                 raise self._inexpressible(change.new)
             value = Opaque(read_back_value(new_wire, migrated))
+        if gains_a_key(old_wire, new_wire):
+            # The game would ignore it from now on if its list has a null.
+            migrated_items = JsonReader().value(
+                self._changes.wire_after(old_wire), Raw(json_text.strict_text(value.json)), "", whole=True
+            )
+            conformed(new_wire, migrated_items, "override")
         self._edits[override] = NewOverride(change.new.number, override.index, value)
 
     def _surroundings_of(self, target: Any) -> Surroundings:

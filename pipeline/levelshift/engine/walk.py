@@ -14,7 +14,7 @@ from levelshift.encoding.records import MemberRole, Record, Snapshot, members_of
 from levelshift.encoding.values import ABSENT, Item, Opaque, Undeclared
 from levelshift.encoding.wire import Child, Children, Family, ListOf, Scalar, Wire, records_in, to_f32
 from levelshift.engine.changes import GenerationChanges, ModelChange, StepChange, both_set
-from levelshift.engine.conforming import conformed, conformed_record
+from levelshift.engine.conforming import conformed, conformed_record, null_in_dictionary
 from levelshift.engine.losses import (
     Losses,
     LossLedger,
@@ -145,9 +145,16 @@ class Walk:
             at = self._places[id(value)][1]
         if type(value) in (tuple, list):
             item = wire.item if isinstance(wire, ListOf) else None
-            return tuple([self.value(item, each, f"{at}/{index}") for index, each in enumerate(value)])
+            items = tuple([self.value(item, each, f"{at}/{index}") for index, each in enumerate(value)])
+            # Only a retirement makes null of a record.
+            if self._changes.retired and isinstance(wire, ListOf) and wire.key and None in items:
+                raise null_in_dictionary()
+            return items
         if type(value) is Item:
-            return Item(self.value(None, value.key, at), self.value(wire, value.value, at))
+            inside = self.value(wire, value.value, at)
+            if inside is None and value.value is not None:
+                raise null_in_dictionary()
+            return Item(self.value(None, value.key, at), inside)
         if type(value) in self._changes.retired:
             return self.retired(value, at + "/1")
         if type(value) not in self._changes.by_model or isinstance(value, Snapshot):
@@ -266,7 +273,8 @@ class Walk:
         if member is None or value is not getattr(old, source):
             return self._made(change, name, value, f"{at}/{source}")
         value = self.value(member.wire, value, f"{at}/{source}")
-        if change.steps and member.wire != members_of(change.new)[name].wire and not records_in(member.wire):
+        is_retyped = change.steps and member.wire != members_of(change.new)[name].wire
+        if (is_retyped and not records_in(member.wire)) or source in change.newly_keyed:
             return conformed(members_of(change.new)[name].wire, value, f"{change.new.__name__}.{name}")
         return value
 
@@ -330,6 +338,8 @@ class Walk:
         # Each is written and read back at once: as text, a long list takes a fraction of the room.
         for index, text in enumerate(texts):
             new = text or self._open(wire.item, items[index], f"{at}/{index}")
+            if new is None and wire.key:
+                raise null_in_dictionary()
             if index:
                 out += b","
             out += new if type(new) is Raw else read_back_value(new_wire, new)

@@ -80,7 +80,7 @@ class Compiler:
 
     def _can_compile(self, change: ModelChange) -> bool:
         """Whether a change can do without the walk, which alone knows where a value is and records losses."""
-        if change.starts_from_new or holds_override(change.old):
+        if change.starts_from_new or change.newly_keyed or holds_override(change.old):
             return False
         if change.steps and not _has_a_small_step(change):
             return False
