@@ -298,3 +298,41 @@ def test_an_override_has_its_templates_prefab_around_it(tmp_path, more):
         assert [track[0]["n"] for *_, track in overrides] == [PREFAB.idctr] * 2
     with pytest.raises(FailedError, match="needs the idctr of its template's Prefab"):
         in_a_library(to, override(1, 262, TRACK))
+
+
+TAGS = """
+class RectObject(v1.RectObject):
+    tags: Many[str] = ()
+@step
+def tag(old: v1.RectObject, losses: Losses) -> RectObject:
+    new = carry(old, RectObject, losses, %s)
+    return new
+"""
+
+
+def test_a_step_may_return_its_result_by_way_of_a_variable(tmp_path):
+    to = future(tmp_path, OBJECTS + TAGS % "tags=('x',)")
+    assert in_a_library(to, override(1, 260, 7)) == [(260, 7)]
+
+
+def test_a_variable_that_is_read_or_set_in_another_way_widens_the_footprint():
+    def read(old, losses):
+        new = carry(old, v1.RectObject, losses, l=1)
+        if new.a:
+            new = carry(old, v1.RectObject, losses)
+        return new
+
+    def looped(old, losses):
+        new = carry(old, v1.RectObject, losses)
+        for new in losses:
+            print(new)
+        return new
+
+    assert footprint_of(read, carry) == Footprint(None, frozenset("l"))
+    assert footprint_of(looped, carry) == Footprint()
+
+
+def test_a_step_that_counts_as_needing_every_member_is_told_the_remedy(tmp_path):
+    to = future(tmp_path, OBJECTS + TAGS % "**{'tags': ('x',)}")
+    with pytest.raises(FailedError, match="step tag counts as needing every member, so have it return carry"):
+        in_a_library(to, override(1, 260, 7))

@@ -7,7 +7,7 @@ the source leaves any doubt, the answer is "all of them".
 import ast
 import inspect
 import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any
 
@@ -25,7 +25,7 @@ class Footprint(Struct, frozen=True):
 
 @cache
 def footprint_of(function: Callable[..., Any], carry: object) -> Footprint:
-    """Read a step whose every `return` is `carry(old, ...)`, with the changes spelt out as keywords."""
+    """Read a step that always returns the result of a `carry(old, ...)` whose changes are keywords."""
     try:
         definition = ast.parse(textwrap.dedent(inspect.getsource(function.__code__))).body[0]
     except (AttributeError, OSError, SyntaxError):
@@ -38,7 +38,18 @@ def footprint_of(function: Callable[..., Any], carry: object) -> Footprint:
     if any(not isinstance(use.ctx, ast.Load) for use in uses):
         return Footprint()
     changes = []
-    for call in _returned(definition):
+    returned = [branch for value in _returned(definition) for branch in _branches(value)]
+    variables = {value.id for value in returned if isinstance(value, ast.Name)}
+    mentions = {node for node in nodes if isinstance(node, ast.Name) and node.id in variables}
+    assigned = {name: value for name, value in _assignments(nodes) if name in mentions}
+    stores = {node for node in mentions if not isinstance(node.ctx, ast.Load)}
+    parameters = {node.arg for node in nodes if isinstance(node, ast.arg)}
+    # A variable is followed only if plain assignments give it every value that it can have.
+    if stores != assigned.keys() or variables != {name.id for name in assigned} or variables & parameters:
+        return Footprint()
+    calls = [value for value in returned if not isinstance(value, ast.Name)]
+    calls += [branch for value in assigned.values() for branch in _branches(value)]
+    for call in calls:
         match call:
             case ast.Call(ast.Name(name), [ast.Name() as first, *_], keywords) if first in uses:
                 if function.__globals__.get(name) is not carry or not all(each.arg for each in keywords):
@@ -52,7 +63,22 @@ def footprint_of(function: Callable[..., Any], carry: object) -> Footprint:
     reads = [node for node in nodes if isinstance(node, ast.Attribute) and node.value in uses]
     # Any other use hands the whole record to code that is not seen here.
     names = frozenset(node.attr for node in reads) if len(reads) == len(uses) else None
+    if mentions - stores - set(returned):  # the old members can be read from the new record too
+        names = None
     return Footprint(names, frozenset.union(*changes), frozenset.intersection(*changes))
+
+
+def _branches(value: ast.expr | None) -> list[ast.expr | None]:
+    """The expressions between which a conditional expression chooses, or else the expression itself."""
+    return [*_branches(value.body), *_branches(value.orelse)] if isinstance(value, ast.IfExp) else [value]
+
+
+def _assignments(nodes: Iterable[ast.AST]) -> Iterator[tuple[ast.Name, ast.expr | None]]:
+    """The statements that assign to one variable, each as that variable and its value."""
+    for node in nodes:
+        match node:
+            case ast.Assign([ast.Name() as name], value) | ast.AnnAssign(ast.Name() as name, _, value):
+                yield name, value
 
 
 def _returned(node: ast.AST) -> Iterator[ast.expr | None]:

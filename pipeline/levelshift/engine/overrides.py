@@ -365,7 +365,7 @@ class _OverrideListPlanner:
         for override in fitting:
             for name in dependents(change, fields[override.number].path[0]) & addressable:
                 if unknown := change.inputs[name] - known:
-                    raise self._needs_template(override, f"the object's {', '.join(sorted(unknown))}")
+                    raise self._needs_template(override, f"the object's {', '.join(sorted(unknown))}", change)
         copy, _ = TemplateObject(kind(), self._unknown_surroundings).with_overrides(fitting, fields)
         names = self._affected(kind, fitting) & addressable
         return self._difference(copy, fitting, names, None, fields_of(change.new))
@@ -514,11 +514,20 @@ class _OverrideListPlanner:
         for old, new in json_text.lone_surrogates(override.value.json):
             self._losses.substituted(override.location, old, new)
 
-    def _needs_template(self, override: StoredOverride, what: str) -> FailedError:
+    def _needs_template(
+        self, override: StoredOverride, what: str, change: ModelChange | None = None
+    ) -> FailedError:
+        remedy = ""
+        for _, step in change.steps if change else ():
+            if step.footprint.reads is None:
+                remedy = (
+                    f"; step {step.name} counts as needing every member, so have it return "
+                    "carry(old, ...) with its changes as keywords, and use old only as old.member"
+                )
         return FailedError(
             Reason.STEP_FAILED,
             f"migrating the override at {self._losses.prefix}{override.location} needs {what}, which only "
-            "its template can tell, and this file does not have the template at the same generation",
+            "its template can tell, and this file does not have the template at the same generation" + remedy,
         )
 
     def _inexpressible(self, field: AddressedMember) -> FailedError:
