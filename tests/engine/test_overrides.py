@@ -336,3 +336,11 @@ def test_a_step_that_counts_as_needing_every_member_is_told_the_remedy(tmp_path)
     to = future(tmp_path, OBJECTS + TAGS % "**{'tags': ('x',)}")
     with pytest.raises(FailedError, match="step tag counts as needing every member, so have it return carry"):
         in_a_library(to, override(1, 260, 7))
+
+
+def test_only_the_override_that_has_an_effect_on_a_member_without_a_field_is_a_loss(tmp_path):
+    to = future(tmp_path, OBJECTS + TAGS % "**{'tags': (old.name,)}")
+    for codec in (JSON, BLOB):
+        data = codec.encode(level(override(1, 257, "x"), override(1, 260, 4), override(1, 258, False)))
+        overrides, losses = outcome(migrate(data, codec, "Level", to), codec, to)
+        assert (len(overrides), list(losses)) == (3, ["/objs/0/1/mod/0/v"])

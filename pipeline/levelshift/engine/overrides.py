@@ -44,7 +44,7 @@ from levelshift.engine.templates import (
     value_member,
 )
 from levelshift.engine.walk import NewOverride, OverridePlanner, Walk
-from levelshift.problems import FailedError, Reason
+from levelshift.problems import FailedError, PackageError, Reason
 from levelshift.results import Loss
 
 
@@ -438,10 +438,36 @@ class _OverrideListPlanner:
             if reached is value or reached == value:
                 unexpressed.discard(name)
         causes = {old for name in unexpressed for old in (change.inputs[name] if change else living)}
+        if template and len(causes & living) > 1:
+            causes = self._true_causes(copy, new, unexpressed, causes & living)
         result.lost = [each for each in applied if old_names[each] in causes or old_names[each] not in living]
         if applied:
             result.losses = list(_losses_of_overrides(new, template, old_names))
         return result
+
+    def _true_causes(
+        self, copy: TemplateObject, new: _MigratedObject, unexpressed: set[str], suspects: set[str]
+    ) -> set[str]:
+        """The overridden members that do have an effect on new ones for which no override can stand.
+
+        A function may be given more than it uses, so the copy is migrated again without each in turn.
+        """
+        change = self._table.kinds[copy.kind]
+        effects: dict[str, set[str]] = {}
+        for suspect in suspects:
+            try:
+                other = self._migrated(copy.with_original(suspect), frozenset(unexpressed), set()).members
+            except PackageError:  # no copy in the level is like that, so the package does not fail
+                other = {}
+            effects[suspect] = {
+                name for name in unexpressed if other.get(name, _UNKNOWN) != new.members[name]
+            }
+        causes = set()
+        for name in unexpressed:
+            inputs = suspects & change.inputs[name] if change else suspects
+            # If either of two overrides is enough for the effect, neither shows it by its absence.
+            causes |= {suspect for suspect in inputs if name in effects[suspect]} or inputs
+        return causes
 
     def _pins(
         self, field: AddressedMember, change: ModelChange | None, old_names: Mapping[StoredOverride, str]

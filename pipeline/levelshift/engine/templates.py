@@ -149,6 +149,11 @@ class TemplateObject:
         copy._original = self
         return copy
 
+    def with_original(self, name: str) -> "TemplateObject":
+        """The same copy, with one member as it is in the object that it was copied from."""
+        assert self._original is not None
+        return self.with_members({name: self._original.member(name)})
+
     def with_overrides(
         self, overrides: Iterable[StoredOverride], fields: Mapping[int, AddressedMember]
     ) -> tuple["TemplateObject", list[StoredOverride]]:
