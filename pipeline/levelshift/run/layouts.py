@@ -7,6 +7,7 @@ game would misread whatever we wrote in it.
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Self, TypeAlias
 
 from levelshift.errors import RunError
@@ -38,13 +39,12 @@ class LayoutEvidence:
     def see(self, results: Iterable[Result]) -> None:
         """Count what was read of these packages."""
         for result in results:
-            rows = [row for row in result.domains if row.has_checksum and _is_at_ceiling(row)]
-            if not rows:
-                continue
-            self._blobs.update({_layout_of(row) for row in rows})
+            layouts, damaged = _layouts_in(result.domains)
+            for layout in layouts:
+                self._blobs[layout] += 1
             # A blob whose checksum fails is never opened, so it has no row with a generation.
-            if result.reason is Reason.BAD_BLOB:
-                for layout in {_layout_of(row) for row in rows if row.domain_outcome is Outcome.DAMAGED}:
+            if damaged and result.reason is Reason.BAD_BLOB:
+                for layout in damaged:
                     self._misfits[layout] += 1
                     self._add_examples(layout, [result.path])
 
@@ -78,10 +78,15 @@ class LayoutEvidence:
         self._examples[layout] = sorted([*self._examples[layout], *paths])[:_EXAMPLES]
 
 
-def _is_at_ceiling(row: DomainRow) -> bool:
-    """Whether it is at the generation that the run would write."""
-    return row.from_generation is not None and row.from_generation == row.to_generation
-
-
-def _layout_of(row: DomainRow) -> _Layout:
-    return row.domain, row.from_generation
+@lru_cache(maxsize=1024)  # nearly all packages have one of a few sets of rows
+def _layouts_in(rows: tuple[DomainRow, ...]) -> tuple[set[_Layout], set[_Layout]]:
+    """The layouts that a package's blobs have and the run would write, and those that have damage."""
+    layouts: set[_Layout] = set()
+    damaged: set[_Layout] = set()
+    for row in rows:
+        is_at_ceiling = row.from_generation is not None and row.from_generation == row.to_generation
+        if row.has_checksum and is_at_ceiling:
+            layouts.add((row.domain, row.from_generation))
+            if row.domain_outcome is Outcome.DAMAGED:
+                damaged.add((row.domain, row.from_generation))
+    return layouts, damaged

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -62,7 +63,7 @@ def noting_checksum(rows: tuple[DomainRow, ...], document: Document, data: bytes
     """The rows that were read from a document, marked if it is a blob that has a checksum."""
     if document.codec is not BLOB or not has_checksum(data):
         return rows
-    return tuple(replace(row, has_checksum=row.basis is Basis.READ) for row in rows)
+    return _with_checksum(rows)
 
 
 def as_our_own(rows: Iterable[DomainRow]) -> tuple[DomainRow, ...]:
@@ -79,3 +80,8 @@ def merged(rows: Iterable[DomainRow]) -> tuple[DomainRow, ...]:
             key = replace(key, from_generation=None)
         counts[key] += row.envelopes
     return tuple(replace(row, envelopes=count) for row, count in counts.items())
+
+
+@lru_cache(maxsize=256)  # shared rows are also sent to the driver only once for each batch
+def _with_checksum(rows: tuple[DomainRow, ...]) -> tuple[DomainRow, ...]:
+    return tuple(replace(row, has_checksum=row.basis is Basis.READ) for row in rows)
