@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test lint faults fuzz histories bench
+.PHONY: install demo test slow lint faults fuzz histories bench
 
 install: $(INSTALLED)
 
@@ -22,7 +22,10 @@ demo: $(INSTALLED)
 # The tests start hundreds of processes, which must not each compile the source.
 test: $(INSTALLED)
 	$(BIN)/python -m compileall -q pipeline
-	$(BIN)/pytest --quiet --numprocesses auto --dist loadfile
+	$(BIN)/pytest --quiet --numprocesses auto --dist worksteal -m "not slow"
+
+slow: $(INSTALLED)
+	$(BIN)/pytest --quiet --numprocesses auto --dist loadfile -m slow
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

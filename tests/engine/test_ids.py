@@ -322,6 +322,7 @@ def one_change(random):
     )
 
 
+@pytest.mark.slow
 def test_a_hop_that_skips_the_check_leaves_every_id_as_it_was(tmp_path, monkeypatch):
     monkeypatch.setattr(documents, "check_ids", lambda *_, **__: None)
     outcomes = set()

@@ -25,6 +25,8 @@ LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127
 # Dask otherwise tries for 30 s to fetch a result from a worker that was killed.
 IMPATIENT = os.environ | {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "3s"}
 
+pytestmark = pytest.mark.slow
+
 
 class Cluster:
     def __init__(self, folder):

@@ -104,6 +104,7 @@ def test_no_sample_package_is_our_fault(catalogue, every_recipe, generation4, to
     assert summary.counts.keys() - {"current"} == {"pending", "refused", "locked", "damaged"}
 
 
+@pytest.mark.slow
 def test_five_thousand_packages(real, tmp_path):
     levelshift.write_sample(real.root, packages=5000, seed=3)
     original = shutil.copytree(real.root, tmp_path / "original")
