@@ -67,16 +67,21 @@ def multiply(originals, folder, packages):
                 os.link(file, copy / file.name)
 
 
-def folders(folder, packages):
-    originals = folder.with_name(folder.name + "-originals")
-    for index in range(1000):
+def small(folder, packages):
+    """Two thirds of them need migrating."""
+    for index in range(packages):
         random = Random(index)
         recipe = Recipe(
             generation=random.choice((1, 2, 3)),
             metadata=BLOB if random.random() < 0.15 else JSON,
             every_model=False,
         )
-        write_package(originals / str(index), Container.FOLDER, package_files(recipe, random))
+        write_package(folder / str(index), Container.FOLDER, package_files(recipe, random))
+
+
+def folders(folder, packages):
+    originals = folder.with_name(folder.name + "-originals")
+    small(originals, 1000)
     multiply(originals, folder, packages)
 
 
@@ -93,6 +98,10 @@ def large_media(folder):
 
 
 BUILDERS = {
+    "small-1": lambda folder: small(folder, 1),
+    "small-3k": lambda folder: small(folder, 3000),
+    "small-10k": lambda folder: small(folder, 10_000),
+    "small-20k": lambda folder: small(folder, 20_000),
     "folders-10k": lambda folder: folders(folder, 10_000),
     "folders-100k": lambda folder: folders(folder, 100_000),
     "first-night": lambda folder: mixed(folder, 500, current=False),

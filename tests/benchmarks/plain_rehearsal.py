@@ -1,7 +1,6 @@
 """The rehearsal as a plain script would make it, with no check. It is here to be timed, not to be used.
 
-With `--dumps` it writes by `json.dumps`, which is several times quicker than `json.dump`. With `--read` it
-only parses each level.
+With `--read` it only parses each level.
 """
 
 import json
@@ -91,10 +90,7 @@ def rewrite(path, change):
     document = read(path)
     change(document)
     with open(path + ".tmp", "w", encoding="utf-8") as file:
-        if "--dumps" in sys.argv:
-            file.write(json.dumps(document, separators=(",", ":")))
-        else:
-            json.dump(document, file, separators=(",", ":"))
+        file.write(json.dumps(document, separators=(",", ":")))  # several times quicker than json.dump
         file.flush()
         os.fsync(file.fileno())
     os.replace(path + ".tmp", path)

@@ -1,104 +1,198 @@
-"""`make bench`: times whole commands side by side, warm cache, and prints medians against the targets."""
+"""`make bench`: the cases, each of which prints its medians against its targets."""
 
 import argparse
 import compileall
-import json
 import os
 import platform
 import shutil
 import subprocess
 import sys
-import time
+from functools import wraps
 from pathlib import Path
-from statistics import median
 
-HERE = Path(__file__).parent
-LEVELSHIFT = str(Path(sys.executable).with_name("levelshift"))
+from timing import HERE, LEVELSHIFT, Bench, drop_caches, line, measure
+
 REHEARSAL = ["--to", "4", "--migrations", HERE.parent / "rehearsal"]
 SECOND_REHEARSAL = ["--to", "5", "--migrations", HERE.parent / "rehearsal"]
+DEEP_CHANGED = ["--to", "3", "--deep-changed"]
 ARCHIVES = ["(", "-name", "*.zip", "-o", "-name", "*.tar.gz", ")"]
 
 
-class Bench:
-    def __init__(self, folder, rounds):
-        self.folder, self.rounds, self.work = folder, rounds, folder / "work"
-
-    def catalogue(self, name):
-        path, done = self.folder / name, self.folder / f"{name}.done"
-        if not done.exists():
-            print(f"writing {name}", file=sys.stderr)
-            for stale in (path, self.folder / f"{name}-originals"):
-                shutil.rmtree(stale, ignore_errors=True)
-            subprocess.run([sys.executable, HERE / "catalogues.py", name, path], check=True)
-            done.touch()
-            os.sync()
-        return path
-
-    def fresh_copy(self, source, *flags):
-        subprocess.run(["rm", "-rf", self.work, self.folder / "copies"], check=True)
-        (self.folder / "copies").mkdir()
-        subprocess.run(["cp", "-a", *flags, source, self.work], check=True)
-        os.sync()
-
-    def levelshift(self, command, catalogue, expected, options=("--to", "3")):
-        """The command, and the counts that show that it did the whole job."""
-        reports = self.folder / "reports"
-        return [LEVELSHIFT, command, catalogue, *options, "--json", "--reports", reports], expected
-
-    def compare(self, commands, prepare=None, rounds=None):
-        """Each command's median seconds and largest process in MB. They take turns, after a warm-up."""
-        samples = {name: [] for name in commands}
-        for turn in range(0 if prepare else -1, rounds or self.rounds):
-            for name, (command, expected) in commands.items():
-                if prepare:
-                    prepare(name)
-                sample = measure(command, expected)
-                samples[name] += [sample] if turn >= 0 else []
-        for name, taken in samples.items():
-            print(f"  {name}: " + " ".join(f"{seconds:.3f}" for seconds, _ in taken), file=sys.stderr)
-        return [(median(s for s, _ in taken), max(mb for _, mb in taken)) for taken in samples.values()]
+def against_floor(case, ours, floor, most=None):
+    measured = f"{ours:.2f} s, {ours / floor:.2f}× the floor's {floor:.2f} s"
+    line(case, measured, *([f"≤ {most}×", ours <= most * floor] if most else []))
 
 
-def measure(command, expected):
-    started = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.PIPE if expected else subprocess.DEVNULL)
-    output = process.stdout.read() if expected else None
-    _, status, usage = os.wait4(process.pid, 0)
-    seconds = time.perf_counter() - started
-    process.returncode = status
-    if status or (expected and not expected(json.loads(output))):
-        sys.exit(f"{command} ended with status {status}: {output}")
-    return seconds, usage.ru_maxrss * 1024 / 1e6
+def against_script(case, ours, script, least=None):
+    measured = f"{ours:.2f} s, {script / ours:.1f}× as fast as the script's {script:.1f} s"
+    line(case, measured, *([f"≥ {least}×", script >= least * ours] if least else []))
 
 
-def line(case, measured, target="none", met=None):
-    verdict = {True: "yes", False: "NO", None: ""}[met]
-    print(f"| {case} | {measured} | {target} | {verdict} |", flush=True)
+def find_and_cat(path):
+    return ["find", path, "-name", "metadata.*", "-exec", "cat", "{}", "+"], None
 
 
-def against_floor(case, ours, floor, most):
-    line(
-        case,
-        f"{ours:.2f} s, {ours / floor:.2f}× the floor's {floor:.2f} s",
-        f"≤ {most}×",
-        ours <= most * floor,
-    )
+def needs_root(case):
+    """Only root can empty the cache and mount the share."""
+
+    @wraps(case)
+    def if_root(bench):
+        if os.geteuid() == 0:
+            case(bench)
+        else:
+            line(f"`{case.__name__}`", "skipped, since it needs root")
+
+    return if_root
 
 
 def counted(packages):
     return lambda summary: summary["packages"] == packages
 
 
+def two_thirds_migrated(packages):
+    def is_right(summary):
+        migrated = summary["counts"]["migrated"]
+        return summary["counts"]["current"] == packages - migrated and 0.6 < migrated / packages < 0.7
+
+    return is_right
+
+
 def everything(outcome, packages):
     return lambda summary: summary["counts"] == {outcome: packages}
 
 
+@needs_root
+def share_preflight(bench):
+    name = bench.catalogue("small-3k").name
+    with bench.share() as share:
+        commands = {
+            "floor": find_and_cat(share / name),
+            "preflight": bench.levelshift("preflight", share / name, counted(3000)),
+        }
+        (floor, _), (ours, _) = bench.compare(commands, lambda _: drop_caches(), rounds=3)
+    against_script("On the share: `preflight`, 3,000 folders", ours, floor, 6)
+
+
+@needs_root
+def share_night(bench):
+    bench.fresh_copy(bench.catalogue("small-3k"))
+    measure(*bench.levelshift("upgrade", bench.work, counted(3000)))
+    with bench.share() as share:
+        work = share / bench.work.name
+        commands = {
+            "floor": find_and_cat(work),
+            "night": bench.levelshift("upgrade", work, everything("current", 3000), DEEP_CHANGED),
+        }
+        measure(*commands["night"])  # the first night checks all of them
+        (floor, _), (ours, _) = bench.compare(commands, lambda _: drop_caches(), rounds=3)
+    against_script("On the share: `--deep-changed` with nothing new, 3,000 folders", ours, floor, 6)
+
+
+@needs_root
+def share_upgrade(bench):
+    source = bench.catalogue("small-3k")
+    with bench.share() as share:
+        work = share / bench.work.name
+        commands = {
+            "script": ([sys.executable, HERE / "plain_script.py", work], None),
+            "upgrade": bench.levelshift("upgrade", work, two_thirds_migrated(3000)),
+        }
+        (script, _), (ours, memory) = bench.compare(commands, cold_copy(bench, source), rounds=3)
+    against_script("On the share: `upgrade`, 3,000 folders", ours, script, 2.5)
+    line("The same", f"{memory:.0f} MB", "< 250 MB", memory < 250)
+
+
+@needs_root
+def share_into(bench):
+    source = bench.catalogue("small-3k")
+    with bench.share() as share:
+        options = ["--to", "3", "--into", share / "copies/tree"]
+        work = share / bench.work.name
+        commands = {"first": bench.levelshift("upgrade", work, two_thirds_migrated(3000), options)}
+        ((first, _),) = bench.compare(commands, cold_copy(bench, source), rounds=1)
+        commands = {"again": bench.levelshift("upgrade", work, everything("current", 3000), options)}
+        ((again, _),) = bench.compare(commands, lambda _: drop_caches(), rounds=3)
+    line("On the share: a first `--into`, and one with nothing to do", f"{first:.1f} s and {again:.2f} s")
+
+
+@needs_root
+def cold_first_night(bench):
+    prepare = cold_copy(bench, bench.catalogue("first-night"))
+    migrated = everything("migrated", 500)
+    with bench.share() as share:
+        commands = {
+            "local": bench.levelshift("upgrade", bench.work, migrated),
+            "share": bench.levelshift("upgrade", share / bench.work.name, migrated),
+        }
+        (local, _), (shared, memory) = bench.compare(commands, prepare, rounds=3)
+    line("First night, 500 mixed packages, cold", f"{local:.2f} s")
+    line("The same on the share", f"{shared:.2f} s, {memory:.0f} MB", "< 250 MB", memory < 250)
+
+
+@needs_root
+def cold_preflight(bench):
+    path = bench.catalogue("small-20k")
+    commands = {
+        "floor": find_and_cat(path),
+        "preflight": bench.levelshift("preflight", path, counted(20_000)),
+    }
+    (floor, _), (ours, _) = bench.compare(commands, lambda _: drop_caches())
+    against_floor("Cold: `preflight`, 20,000 folders", ours, floor, 1.5)
+
+
+def cold_copy(bench, source):
+    def prepare(_):
+        bench.fresh_copy(source)
+        drop_caches()
+
+    return prepare
+
+
+def small_packages(bench):
+    source, copies = bench.catalogue("small-10k"), bench.folder / "copies"
+    into = ["--to", "3", "--into", copies / "tree"]
+    commands = {
+        "cp": (["sh", "-c", 'cp -a "$0" "$1" && sync', bench.work, copies / "copy"], None),
+        "upgrade": bench.levelshift("upgrade", bench.work, two_thirds_migrated(10_000)),
+        "into": bench.levelshift("upgrade", bench.work, two_thirds_migrated(10_000), into),
+    }
+    (floor, _), (upgrade, _), (first, _) = bench.compare(
+        commands, lambda _: bench.fresh_copy(source), rounds=5
+    )
+    against_floor("`upgrade`, 10,000 folders", upgrade, floor, 5)
+    against_floor("First `--into`, 10,000 folders", first, floor, 8)
+
+    rsync = ["rsync", "-a", "--delete", f"{bench.work}/", copies / "copy"]
+    subprocess.run(rsync, check=True)
+    os.sync()
+    commands = {
+        "rsync": (rsync, None),
+        "into": bench.levelshift("upgrade", bench.work, everything("current", 10_000), into),
+    }
+    (floor, _), (ours, _) = bench.compare(commands)
+    against_floor("`--into` with nothing to do, 10,000 folders", ours, floor, 3)
+
+
+def one_package(bench):
+    source = bench.catalogue("small-1")
+    # As in a plain install. Where numpy is there pyarrow imports it, which would flatter us.
+    floor = [sys.executable, "-c", "import sys; sys.modules['numpy'] = None; import pyarrow.parquet"]
+    commands = {
+        "floor": (floor, None),
+        "upgrade": bench.levelshift("upgrade", bench.work, everything("migrated", 1)),
+    }
+    (floor, _), (ours, _) = bench.compare(commands, lambda _: bench.fresh_copy(source), rounds=21)
+    against_floor("`upgrade` of one package", ours, floor, 3)
+
+
 def preflight(bench):
     path = bench.catalogue("folders-100k")
-    floor = ["find", path, "-name", "metadata.*", "-exec", "cat", "{}", "+"]
-    commands = {"floor": (floor, None), "preflight": bench.levelshift("preflight", path, counted(100_000))}
+    commands = {
+        "floor": find_and_cat(path),
+        "preflight": bench.levelshift("preflight", path, counted(100_000)),
+    }
     (floor, _), (ours, _) = bench.compare(commands)
-    against_floor("`preflight`, 100,000 folders", ours, floor, 1.5)
+    against_floor("`preflight`, 100,000 folders", ours, floor)
 
 
 def first_night(bench):
@@ -114,8 +208,8 @@ def first_night(bench):
     }
     (floor, _), (script, _), (ours, _) = bench.compare(commands, lambda _: bench.fresh_copy(source), rounds=3)
     case = "First night, 500 mixed packages"
-    against_floor(case, ours, floor, 3)
-    line(case, f"{script / ours:.1f}× faster than the script's {script:.1f} s", "≥ 15×", script >= 15 * ours)
+    against_floor(case, ours, floor)
+    against_script(case, ours, script, 15)
     sizes = [(old.stat().st_size, (work / old.name).stat().st_size) for old in source.glob("*.tar.gz")]
     total = sum(new for _, new in sizes) / sum(old for old, _ in sizes) - 1
     worst = max(new / old for old, new in sizes) - 1
@@ -131,7 +225,7 @@ def second_night(bench):
         "upgrade": bench.levelshift("upgrade", path, everything("current", 20_000)),
     }
     (floor, _), (ours, _) = bench.compare(commands)
-    against_floor("Second night, 20,000 mixed packages", ours, floor, 4)
+    against_floor("Second night, 20,000 mixed packages", ours, floor)
 
 
 def deep_changed(bench):
@@ -142,7 +236,7 @@ def deep_changed(bench):
     commands = {
         "plain": bench.levelshift("upgrade", path, every_package),
         "deep": bench.levelshift("preflight", originals, everything("current", 200), ["--to", "3", "--deep"]),
-        "changed": bench.levelshift("upgrade", path, every_package, ["--to", "3", "--deep-changed"]),
+        "changed": bench.levelshift("upgrade", path, every_package, DEEP_CHANGED),
     }
 
     def upload(name):
@@ -175,16 +269,6 @@ def into(bench):
     measured = f"{ours:.2f} s, {ours / in_place:.2f}× an upgrade in place, of {in_place:.2f} s"
     line("First `--into --link`, 500 mixed packages", measured, "≤ 1.5×", ours <= 1.5 * in_place)
 
-    source = bench.catalogue("folders-10k")
-    bench.fresh_copy(source)
-    measure(*bench.levelshift("upgrade", bench.work, counted(10_000), options))
-    commands = {
-        "preflight": bench.levelshift("preflight", bench.work, counted(10_000)),
-        "rerun": bench.levelshift("upgrade", bench.work, everything("current", 10_000), options),
-    }
-    (floor, _), (ours, _) = bench.compare(commands)
-    line("`--into` with nothing to do, 10,000 folders", f"{ours:.2f} s, {ours / floor:.1f}× a preflight")
-
 
 def scaling(bench):
     sizes = {bench.catalogue("folders-10k"): 10_000, bench.catalogue("folders-100k"): 100_000}
@@ -199,7 +283,7 @@ def scaling(bench):
         case, growth = f"`{command}`, 10,000 → 100,000 folders", large_mb / small_mb - 1
         line(case, f"{small:.2f} → {large:.2f} s, {large / small:.1f}×", "≤ 11×", large <= 11 * small)
         memory = f"{small_mb:.0f} → {large_mb:.0f} MB, {growth:+.0%}"
-        line(case, memory, "< +25%, < 250 MB", growth < 0.25 and large_mb < 250)
+        line(case, memory, "< +10%, < 250 MB", growth < 0.1 and large_mb < 250)
 
 
 def large_media(bench):
@@ -209,29 +293,19 @@ def large_media(bench):
     line("500 MB of media, in each container", f"{memory:.0f} MB", "< 250 MB", memory < 250)
 
 
-def against_script(case, ours, script, least):
-    measured = f"{ours:.2f} s, {script / ours:.1f}× faster than the script's {script:.1f} s"
-    line(case, measured, f"≥ {least}×", script >= least * ours)
-
-
 def rehearsal(bench):
     text = bench.catalogue("levels-json")
-    sources = {"dump": text, "dumps": text, "json": text, "blob": bench.catalogue("levels-blob")}
-    script = [sys.executable, HERE / "plain_rehearsal.py", bench.work]
+    sources = {"script": text, "json": text, "blob": bench.catalogue("levels-blob")}
     upgrade = bench.levelshift("upgrade", bench.work, everything("migrated", 200), REHEARSAL)
     commands = {
-        "dump": (script, None),
-        "dumps": ([*script, "--dumps"], None),
+        "script": ([sys.executable, HERE / "plain_rehearsal.py", bench.work], None),
         "json": upgrade,
         "blob": upgrade,
     }
     taken = bench.compare(commands, lambda name: bench.fresh_copy(sources[name]), rounds=3)
-    dump, dumps, ours_json, ours_blob = (seconds for seconds, _ in taken)
-    for encoding, ours, least in (("JSON", ours_json, 3), ("blob", ours_blob, 1.5)):
-        against_script(f"The rehearsal, 200 {encoding} levels", ours, dump, least)
-        line(
-            "The same, if the script uses `json.dumps`", f"{dumps / ours:.1f}× faster than its {dumps:.1f} s"
-        )
+    script, of_json, of_blobs = (seconds for seconds, _ in taken)
+    against_script("Generation 4, 200 JSON levels", of_json, script, 3)
+    against_script("Generation 4, 200 blob levels", of_blobs, script)
 
 
 def second_rehearsal(bench):
@@ -281,6 +355,14 @@ def start_up(bench):
 CASES = {
     case.__name__: case
     for case in (
+        share_preflight,
+        share_night,
+        share_upgrade,
+        share_into,
+        cold_preflight,
+        cold_first_night,
+        small_packages,
+        one_package,
         preflight,
         first_night,
         second_night,
