@@ -3,14 +3,23 @@
 from random import Random
 
 import pytest
+from msgspec import Raw
 from msgspec.structs import replace
 
 from levelshift.encoding import BLOB, JSON
+from levelshift.encoding.json import reader as json_reader
+from levelshift.encoding.json import writer as json_writer
+from levelshift.encoding.json.reader import JsonReader
 from levelshift.encoding.json.strict import JsonChecker
-from levelshift.engine import metadata
+from levelshift.encoding.json.text import SYNTAX_ERRORS
+from levelshift.encoding.json.usual import UNUSUAL, usual_value
+from levelshift.encoding.records import members_of, models_in
+from levelshift.encoding.wire import Model
+from levelshift.engine import metadata, read_back
 from levelshift.engine.documents import upgrade_document
 from levelshift.engine.metadata import quick_card, read_metadata
 from levelshift.engine.printing import to_json
+from levelshift.problems import DamagedError
 from levelshift.versions import v1
 from tests.engine.engine import Values, compare, level, migrate, said, spoilt, target
 from tests.support.files import blob
@@ -50,6 +59,50 @@ def test_the_verdict_on_metadata_does_not_depend_on_the_decoder(monkeypatch):
     monkeypatch.setattr(metadata, "quick_card", lambda *_: None)
     assert quick == answers()
     assert quick[-1][2] == ("bad_value", "/tags is 5, but the game expects an array")
+
+
+def without_usual_values(monkeypatch):
+    for module in (json_reader, read_back):
+        monkeypatch.setattr(module, "usual_value", lambda *_: UNUSUAL)
+
+
+def test_usual_values_are_those_of_the_general_reader(monkeypatch):
+    models = {name: m for shape in target(3).shapes.values() for name, m in models_in(shape).items()}
+    models = [
+        model for model in models.values() if members_of(model) and model.__name__ not in target(3).shapes
+    ]
+    clean = [(Model(m), json_writer.encode(Values(seed).record(m))) for seed, m in enumerate(models)]
+    assert all(usual_value(wire, Raw(text)) is not UNUSUAL for wire, text in clean)
+    odd = [(wire, spoilt(text, Random(seed))) for seed, (wire, text) in enumerate(clean * 20)]
+
+    def answer(wire, text):
+        losses = []
+        try:
+            value = JsonReader(losses.append).value(wire, Raw(text), "", whole=True)
+        except DamagedError as problem:
+            return said(problem)
+        except SYNTAX_ERRORS:
+            return "not UTF-8"
+        # Equal values may differ in the spelling that they keep, and a NaN equals nothing.
+        return repr(value), json_writer.encode(value), [(x.kind, x.location, bytes(x.old)) for x in losses]
+
+    quick = [answer(*each) for each in clean + odd]
+    without_usual_values(monkeypatch)
+    assert quick == [answer(*each) for each in clean + odd]
+
+
+def test_metadata_migrates_the_same_without_usual_values(monkeypatch):
+    clean = [JSON.encode(Values(seed, nulls=seed % 2 / 10).record(v1.LevelMeta)) for seed in range(60)]
+    texts = clean + [spoilt(clean[seed % 60], Random(seed)) for seed in range(600)]
+
+    def answers():
+        found = [upgrade_document(data, JSON, "LevelMeta", target(3), claim=1) for data in texts]
+        return [(each.data, each.losses, said(each.census.problem)) for each in found]
+
+    quick = answers()
+    without_usual_values(monkeypatch)
+    assert quick == answers()
+    assert {"duplicate", "substituted", "dropped"} <= {loss.kind for _, losses, _ in quick for loss in losses}
 
 
 def test_both_encodings_give_the_same_card():

@@ -3,11 +3,12 @@
 import pytest
 
 from levelshift.encoding import BLOB, JSON
+from levelshift.encoding.json import writer as json_writer
 from levelshift.encoding.json.text import MAX_DEPTH
 from levelshift.encoding.records import NewEnvelope
 from levelshift.engine.read_back import read_back_document
 from levelshift.problems import FailedError, PackageError
-from levelshift.versions import v1
+from levelshift.versions import v1, v3
 from tests.engine.engine import future, migrate, target
 
 
@@ -18,6 +19,14 @@ def test_an_envelope_below_its_ceiling_is_never_written(codec):
     assert read_back_document(level, codec, target(3).ceilings)
     with pytest.raises(FailedError, match="AudioLevel reads back at generation 1"):
         read_back_document(level, codec, target(4).ceilings)
+
+
+def test_a_wrong_value_deep_in_a_list_is_never_written(monkeypatch):
+    meta = NewEnvelope(v3.LevelMeta(authors=(v1.Author(name=v1.StringValue(v="Ada")),)))
+    assert read_back_document(meta, JSON, target(3).ceilings)
+    monkeypatch.setitem(json_writer._SPELLINGS, str, lambda text: b'"%s"' % text.lower().encode())
+    with pytest.raises(FailedError, match=r"StringValue\.v reads back as another value"):
+        read_back_document(meta, JSON, target(3).ceilings)
 
 
 def test_a_migration_never_nests_deeper_than_the_game_reads(tmp_path):

@@ -3,6 +3,7 @@
 import re
 import struct
 from enum import Enum, auto
+from functools import cache
 from types import NoneType, UnionType
 from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, TypeVar, Union, get_args, get_origin
 
@@ -51,10 +52,15 @@ class Integer(Struct, frozen=True):
     @property
     def bounds(self) -> range:
         """Every number that fits."""
-        size = 1 << 8 * struct.calcsize("<" + self.code)
-        if self.code.isupper():
-            return range(size)
-        return range(-size // 2, size // 2)
+        return _bounds(self.code)
+
+
+@cache
+def _bounds(code: str) -> range:
+    size = 1 << 8 * struct.calcsize("<" + code)
+    if code.isupper():
+        return range(size)
+    return range(-size // 2, size // 2)
 
 
 class Model(Struct, frozen=True):

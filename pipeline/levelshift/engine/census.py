@@ -131,8 +131,9 @@ class _CensusTaker:
             outcome = Outcome.REFUSED if isinstance(problem, RefusedError) else Outcome.DAMAGED
             if envelope.duplicates and outcome is Outcome.DAMAGED:
                 self._look_for_newer(envelope)
-        if any(isinstance(child, DamagedError) for _, child in children):
-            outcome = Outcome.DAMAGED
+        for _, child in children:
+            if isinstance(child, DamagedError):
+                outcome = Outcome.DAMAGED
         self._count(envelope, outcome)
         for place, child in children:
             if isinstance(child, DamagedError):

@@ -8,9 +8,9 @@ from typing import Any
 from msgspec import Raw
 from msgspec.structs import replace
 
-from levelshift.encoding.records import Record, Snapshot, members_of
+from levelshift.encoding.records import Member, Record, Snapshot, members_of, per_record
 from levelshift.encoding.values import ABSENT, Item, Opaque, Span, Timestamp, VerbatimNumber, VerbatimText
-from levelshift.encoding.wire import Child, Children, Family, Integer, ListOf, Model, Scalar, Wire, to_f32
+from levelshift.encoding.wire import Child, Children, Integer, ListOf, Model, Scalar, Wire, records_in, to_f32
 from levelshift.engine.nesting import DomainNode, NestedDomain
 from levelshift.problems import FailedError, Reason
 
@@ -23,6 +23,7 @@ _CLASSES: dict[Scalar, Any] = {
     Scalar.JSON_ONLY: object,
     Scalar.OVERRIDE: Opaque | None,
 }
+_PLAIN: dict[Wire, type] = {Scalar.BOOL: bool, Scalar.TEXT: str, Scalar.GUID: str}
 
 
 def conformed(wire: Wire, value: Any, name: str) -> Any:
@@ -40,13 +41,27 @@ def conformed(wire: Wire, value: Any, name: str) -> Any:
 def conformed_record(record: Record) -> Any:
     """The same record, with every member conformed."""
     changed = {}
-    for name, member in members_of(type(record)).items():
+    for name, member, plain, models in _members_with_classes(type(record)):
         value = getattr(record, name)
-        if value is not member.default:
+        # Most members were only carried, and their class alone shows that there is nothing to do.
+        if type(value) is plain or value is member.default:
+            continue
+        if type(value) in models:
+            new = conformed_record(value)
+        else:
             new = conformed(member.wire, value, f"{type(record).__name__}.{name}")
-            if new is not value:
-                changed[name] = new
+        if new is not value:
+            changed[name] = new
     return replace(record, **changed) if changed else record
+
+
+@per_record
+def _members_with_classes(model: type[Record]) -> list[tuple[str, Member, type | None, tuple[type, ...]]]:
+    """Each member by name, with the class whose values it holds as they are, and the models that it holds."""
+    return [
+        (name, m, _PLAIN.get(m.wire), () if isinstance(m.wire, ListOf) else records_in(m.wire))
+        for name, m in members_of(model).items()
+    ]
 
 
 def null_in_dictionary() -> FailedError:
@@ -59,26 +74,18 @@ def null_in_dictionary() -> FailedError:
 
 
 def _conformed(wire: Wire, value: Any, name: str) -> Any:
-    if isinstance(wire, Scalar | Integer):
+    # This is asked of every member, and `match` is slower.
+    if type(wire) is Scalar or type(wire) is Integer:
         return _scalar(wire, value)
     if value is None:
         return None
+    if type(wire) is ListOf:
+        return _items(wire, value, name)
+    if type(value) in records_in(wire):
+        return conformed_record(value)
     match wire:
         case Model(or_opaque=True) if type(value) is Opaque:
             return value
-        case Model(record) if type(value) is record:
-            return conformed_record(value)
-        case Family(forms) if type(value) in forms:
-            return conformed_record(value)
-        case ListOf(item, key) if type(value) in (tuple, list):
-            if key and any(each is None for each in value):
-                raise null_in_dictionary()
-            return tuple(
-                replace(each, value=conformed(item, each.value, name))
-                if key and type(each) is Item
-                else conformed(item, each, name)
-                for each in value
-            )
         case Child(domain) if _domain_of(value) == domain:
             return value
         case Children(domain) if type(value) in (tuple, list) and all(type(each) is Item for each in value):
@@ -86,9 +93,23 @@ def _conformed(wire: Wire, value: Any, name: str) -> Any:
     raise TypeError
 
 
+def _items(wire: ListOf, value: Any, name: str) -> tuple[Any, ...]:
+    if type(value) not in (tuple, list):
+        raise TypeError
+    if wire.key and any(each is None for each in value):
+        raise null_in_dictionary()
+    items = []
+    for each in value:
+        if wire.key and type(each) is Item:
+            items.append(replace(each, value=conformed(wire.item, each.value, name)))
+        else:
+            items.append(conformed(wire.item, each, name))
+    return tuple(items)
+
+
 def _scalar(wire: Scalar | Integer, value: Any) -> Any:
     if isinstance(wire, Integer):
-        if isinstance(value, int | float) and int(value) == value and int(value) in wire.bounds:
+        if isinstance(value, (int, float)) and int(value) == value and int(value) in wire.bounds:
             return int(value)
     elif wire is Scalar.BOOL:
         if value in (False, True):

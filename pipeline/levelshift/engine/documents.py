@@ -1,8 +1,7 @@
 """Taking one document to the target: its census, then each old envelope, then the reading back."""
 
 import gc
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any
 
 from msgspec import Struct
@@ -64,12 +63,17 @@ def upgrade_document(
     `claim` is written into a level's metadata or a profile's manifest, even if nothing there is old. With
     `deep`, every member is checked first.
     """
+    # A level is millions of objects and no cycle, which the garbage collector would search again and again.
+    was_collecting = gc.isenabled()
+    gc.disable()
     try:
-        with _no_collections():
-            return _upgrade(data, codec, domain, target, claim, deep)
+        return _upgrade(data, codec, domain, target, claim, deep)
     except MemoryError:
         problem = DamagedError(Reason.OVER_LIMIT, "reading it takes too much memory")
         return DocumentUpgrade(Census(problem=problem))
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def _upgrade(
@@ -84,8 +88,9 @@ def _upgrade(
             findings = check_members(data, root, codec, target, census)
         if census.problem or not (census.outdated or claim is not None):
             return DocumentUpgrade(census, findings=findings)
-        # A migration opens only what it changes, but no new card may be one that the game misreads.
-        if domain == "LevelMeta" and (damage := read_metadata(data, codec, target).problem):
+        # No new card may be one that the game misreads. A migration decodes a blob's envelope whole, but of
+        # JSON it opens only what it changes.
+        if domain == "LevelMeta" and codec is JSON and (damage := read_metadata(data, codec, target).problem):
             raise damage
         new, losses = rewrite(root, codec, target, claim)
         if may_change_ids(census, target):
@@ -96,18 +101,6 @@ def _upgrade(
     except SYNTAX_ERRORS as error:
         census.blame(root, diagnose(data, error), target)
     return DocumentUpgrade(census, findings=findings)
-
-
-@contextmanager
-def _no_collections() -> Iterator[None]:
-    """Pause the garbage collector. A level is millions of objects and no cycle, searched again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def rewrite(

@@ -1,6 +1,6 @@
 """Finding and recording what a migration drops or substitutes, within bounds that no package can raise."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Set
 from typing import Any
 
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from levelshift.encoding.json import writer as json_writer
 from levelshift.encoding.json.text import pointer
-from levelshift.encoding.records import Member, Record, members_of, sources_of
+from levelshift.encoding.records import Member, Record, members_of, per_record, sources_of
 from levelshift.encoding.values import ABSENT, Item, Opaque
 from levelshift.engine.nesting import NestedDomain, Surroundings, as_plain
 from levelshift.results import Loss, LossKind, readable
@@ -32,8 +32,8 @@ class LossLedger:
 
     def __init__(self) -> None:
         self._rows: list[Loss] = []
-        self._listed: Counter[str] = Counter()
-        self._rest: Counter[str] = Counter()
+        self._listed: defaultdict[str, int] = defaultdict(int)
+        self._rest: defaultdict[str, int] = defaultdict(int)
         self._room = MAX_ROWS
         self._text = 0
 
@@ -251,22 +251,13 @@ def _describe(value: object) -> str:
 def account(old: Record, new: Record, losses: Losses) -> None:
     """Record whatever of `old` is not in `new`, so that a step cannot lose a value by forgetting it."""
     losses = losses.about(type(old))
-    had = members_of(type(old))
-    sources = sources_of(type(old), type(new), losses.to_generation)
-    kept = {source: getattr(new, name) for name, source in sources.items()}
-    # A member that only holds what it held before is no sign that an equal value has moved there.
-    arrivals = [
-        getattr(new, name)
-        for name in members_of(type(new))
-        if name not in sources or not _is_same_value(getattr(old, sources[name]), getattr(new, name))
-    ]
-    for name in had:
+    for name, successor_name in _successors(type(old), type(new), losses.to_generation):
         value = getattr(old, name)
-        successor = kept.get(name, ABSENT)
+        successor = getattr(new, successor_name) if successor_name else ABSENT
         if successor is value or name in losses.bypassed:
             continue
         # Equal integers are too common to show that one has moved.
-        if not isinstance(value, int) and any(_is_same_value(value, arrival) for arrival in arrivals):
+        if not isinstance(value, int) and _has_arrived(value, old, new, losses.to_generation):
             continue
         if id(value) in losses.carried and successor not in (None, (), ABSENT):
             continue  # `carry` rebuilt it, and has accounted for its members
@@ -274,6 +265,25 @@ def account(old: Record, new: Record, losses: Losses) -> None:
     if old.undeclared:
         travelled = set(new.undeclared)
         account_for_keys((pair for pair in old.undeclared if pair not in travelled), losses)
+
+
+@per_record
+def _successors(old: type[Record], new: type[Record], generation: int) -> list[tuple[str, str | None]]:
+    """The name of each old member, with that of the new one that takes its value, if there is one."""
+    successors = {source: name for name, source in sources_of(old, new, generation).items()}
+    return [(name, successors.get(name)) for name in members_of(old)]
+
+
+def _has_arrived(value: object, old: Record, new: Record, generation: int) -> bool:
+    """Whether a value has moved to some member of `new`. One that held it before is no sign of that."""
+    sources = sources_of(type(old), type(new), generation)
+    for name in members_of(type(new)):
+        held = getattr(new, name)
+        if _is_same_value(value, held):
+            held_it_before = name in sources and _is_same_value(getattr(old, sources[name]), held)
+            if not held_it_before:
+                return True
+    return False
 
 
 def _is_same_value(old: object, new: object) -> bool:
@@ -333,10 +343,10 @@ def account_for_keys(undeclared: Iterable[tuple[str, bytes]], losses: Losses) ->
 
 def _identity(item: object) -> object:
     """What tells an item from the others: a scalar's value, or a record's `id`, as equal ones are two."""
+    if isinstance(item, (Record, tuple)):
+        return id(item)
     if isinstance(item, Item):
         return _identity(item.value)
     if isinstance(item, NestedDomain):
         return id(item.domain_node)
-    if isinstance(item, Record | tuple):
-        return id(item)
     return (item,)

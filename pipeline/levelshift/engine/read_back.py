@@ -6,10 +6,12 @@ from contextlib import contextmanager
 from typing import Any
 
 from msgspec import Raw
+from msgspec.structs import astuple
 
 from levelshift.encoding import JSON, Codec
 from levelshift.encoding.json import writer as json_writer
 from levelshift.encoding.json.reader import JsonReader
+from levelshift.encoding.json.usual import usual_value
 from levelshift.encoding.records import NewEnvelope, Record, members_of
 from levelshift.encoding.values import ABSENT, Envelope, Item, Opaque, Span
 from levelshift.encoding.wire import Child, Children, ListOf, Scalar, Wire, to_f32
@@ -49,6 +51,13 @@ def _verifying(what: str) -> Iterator[None]:
         raise FailedError(Reason.VERIFY_FAILED, message) from error
 
 
+def _seems_whole(value: object) -> bool:
+    """Whether it is a list or a record that is worth reading back whole. One that holds text is not."""
+    if isinstance(value, Record):
+        return Raw not in map(type, astuple(value))
+    return type(value) is tuple
+
+
 class _ReadBackComparer:
     """Compares what was written with what is read. JSON is opened as far as the written value was."""
 
@@ -75,11 +84,13 @@ class _ReadBackComparer:
 
     def is_same(self, wire: Wire, written: Any, read: Any) -> bool:
         if type(read) is Raw and type(written) is not Raw:
+            if _seems_whole(written) and usual_value(wire, read) == written:
+                return True
             read = _READER.value(wire, read, "", whole=False)
-        if isinstance(wire, Child | Children):
-            return self._is_same_slot(written, read)
         if written == read:
             return True
+        if isinstance(wire, Child | Children):
+            return self._is_same_slot(written, read)
         # Equality is too strict for a few values, and those can stand anywhere.
         if wire is Scalar.FLOAT:
             return to_f32(written) == read or (math.isnan(written) and math.isnan(read))

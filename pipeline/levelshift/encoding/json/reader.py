@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from levelshift.encoding.json import scalars as json_scalars
 from levelshift.encoding.json import text as json_text
 from levelshift.encoding.json.text import check_count, excerpt, pointer, split_array, split_object
+from levelshift.encoding.json.usual import UNUSUAL, usual_value
 from levelshift.encoding.records import Record, Snapshot, children_of, members_of
 from levelshift.encoding.values import Buffer, Envelope, Item, Opaque
 from levelshift.encoding.wire import (
@@ -31,6 +32,7 @@ NULL = Raw(b"null")
 
 _GENERATION = re.compile(rb"-?\d{1,9}")
 _USUAL_START = re.compile(rb'\{"g":(0|[1-9]\d{0,8}),"v":(?=\{)')
+_STARTS_WITH_AN_ENVELOPE = re.compile(rb'\{"[^"]*+":\{"g":')
 
 
 class _UsualEnvelope(Struct, forbid_unknown_fields=True):
@@ -167,6 +169,8 @@ def _only_envelopes(payload: memoryview) -> dict[str, Envelope] | None:
     One scan opens them all, where the general way would scan most of the level again. Their text is found by
     adding up lengths, which must account for every byte.
     """
+    if not _STARTS_WITH_AN_ENVELOPE.match(payload):  # it takes the decoder longer to say so
+        return None
     try:
         found = _split_envelopes(payload)
     except (msgspec.DecodeError, UnicodeDecodeError):
@@ -262,6 +266,8 @@ class JsonReader:
             return value
         if raw == NULL:
             return None
+        if whole and (usual := usual_value(wire, raw)) is not UNUSUAL:
+            return usual
         if type(wire) is Family:
             return self._form(wire.forms, raw, at, whole)
         if type(wire) is ListOf:

@@ -5,7 +5,6 @@ import re
 import struct
 from collections.abc import Callable
 from datetime import datetime, timedelta
-from functools import cache
 
 import orjson
 
@@ -47,7 +46,7 @@ def _read_integer(wire: Integer, raw: bytes) -> tuple[int, bool]:
     if raw.startswith(b'"') and not raw.strip(b'"').strip().lstrip(b"+-").isdigit():
         raise ValueError("only digits in a quoted integer")
     # Ties go to even, as in the game.
-    if not math.isfinite(number) or round(number) not in _bounds(wire):
+    if not math.isfinite(number) or round(number) not in wire.bounds:
         raise ValueError(f"an integer that fits {struct.calcsize('<' + wire.code) * 8} bits")
     return round(number), raw == b"null" or round(number) != number
 
@@ -60,11 +59,6 @@ def canonical_guid(text: str) -> str | None:
         return None
     digits = match[1].replace("-", "").lower()
     return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
-
-
-@cache
-def _bounds(wire: Integer) -> range:
-    return wire.bounds
 
 
 def _read_number(raw: bytes) -> float:

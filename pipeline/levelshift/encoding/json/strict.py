@@ -13,8 +13,14 @@ import msgspec
 from msgspec import Meta, Raw
 
 from levelshift.encoding.json.reader import JsonReader, ReadingLoss
-from levelshift.encoding.json.structs import StructFields, StructTypes
-from levelshift.encoding.json.text import LONGEST_UNCOUNTED, SYNTAX_ERRORS, check_text, is_compact
+from levelshift.encoding.json.structs import NO_DATE, StructFields, StructTypes
+from levelshift.encoding.json.text import (
+    LONGEST_TRIED_WHOLE,
+    LONGEST_UNCOUNTED,
+    SYNTAX_ERRORS,
+    check_text,
+    is_compact,
+)
 from levelshift.encoding.records import Record, Snapshot, members_of, models_in, per_record
 from levelshift.encoding.source import LazyFunctions
 from levelshift.encoding.values import Envelope
@@ -22,10 +28,8 @@ from levelshift.encoding.wire import Family, Integer, ListOf, Model, Scalar, Wir
 from levelshift.results import LossKind
 
 _TIME_OF_DAY = re.compile(rb"T\d\d:\d\d:\d\d")
-_NO_DATE = Annotated[str, Meta(pattern=r"^(?!\d{4}-\d\d-\d\dT|/Date\()")]
 _I32 = Annotated[int, Meta(ge=-(2**31), lt=2**31)]
 _PART = "(0|[1-9][0-9]{0,8})"
-_LONGEST_TRIED_WHOLE = 64 << 10
 _DEEPEST_OVERRIDE = 5
 """The nesting up to which the strict types take an override. A deeper one goes to the general reader."""
 
@@ -90,7 +94,7 @@ def _strict_types(dates: bool) -> StructTypes:
         # A missing key gives the member's own default, so a decoded struct can hold records.
         return [(name, types.of_value(m.wire), m.default) for name, m in members_of(record).items()]
 
-    types = StructTypes(_SCALARS | {Scalar.TEXT: (_NO_DATE if dates else str) | None}, fields_of)
+    types = StructTypes(_SCALARS | {Scalar.TEXT: (NO_DATE if dates else str) | None}, fields_of)
     return types
 
 
@@ -155,8 +159,7 @@ class JsonChecker:
 
     def _is_strict(self, wire: Wire, raw: Raw) -> bool:
         """Whether the strict types accept a value. If they do not, it may still be sound."""
-        # Item by item, a long list needs little memory, and one odd item slows down no other.
-        if isinstance(wire, ListOf) and not 2 < len(raw) <= _LONGEST_TRIED_WHOLE:
+        if isinstance(wire, ListOf) and not 2 < len(raw) <= LONGEST_TRIED_WHOLE:
             return False
         if len(raw) > LONGEST_UNCOUNTED:  # the decoder builds a list before it looks at its length
             return False

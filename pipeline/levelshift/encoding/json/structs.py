@@ -14,6 +14,9 @@ from levelshift.encoding.wire import Family, Integer, ListOf, Model, Scalar, Wir
 StructFields: TypeAlias = list[tuple[str, Any] | tuple[str, Any, Any]]
 """As `msgspec.defstruct` takes them: each a name, a type and perhaps a default."""
 
+NO_DATE = Annotated[str, Meta(pattern=r"^(?!\d{4}-\d\d-\d\dT|/Date\()")]
+"""A string that does not start as a date does. One that is just a date fails the game's read."""
+
 
 class StructTypes:
     """The msgspec type of any wire type. It accepts only the game's own spelling, and no undeclared key.

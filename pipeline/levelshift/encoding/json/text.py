@@ -25,6 +25,11 @@ LONGEST_UNCOUNTED = 4 << 20
 Whatever it holds fits in the smallest worker, and a usual level is spared a second scan.
 """
 
+LONGEST_TRIED_WHOLE = 64 << 10
+"""The longest list that a fast path takes at once.
+
+A longer one goes item by item, which needs little memory, and where one odd item slows no other.
+"""
 
 SYNTAX_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
@@ -169,8 +174,9 @@ def check_depth(data: bytes) -> None:
     skeleton = b"".join(skeleton.replace(b'""', b"").split(b'"')[::2])
     for _ in range(MAX_DEPTH):
         skeleton = skeleton.replace(b"()", b"")  # each pass peels off the innermost level
-    if skeleton:
-        raise too_deep()
+        if not skeleton:
+            return
+    raise too_deep()
 
 
 def diagnose(data: bytes, error: Exception) -> DamagedError:

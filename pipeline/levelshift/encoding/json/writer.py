@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, TypeAlias
 
 import msgspec
 from msgspec import Raw
 
 from levelshift.encoding.records import NewEnvelope, Record, Snapshot, json_members_of, per_record
+from levelshift.encoding.source import LazyFunctions
 from levelshift.encoding.values import (
     ABSENT,
     Envelope,
@@ -22,6 +23,8 @@ from levelshift.encoding.values import (
     VerbatimText,
 )
 from levelshift.encoding.wire import to_f32
+
+_Write: TypeAlias = Callable[[Any, bytearray], None]
 
 _encode = msgspec.json.Encoder().encode
 
@@ -49,70 +52,76 @@ def float_text(number: float) -> bytes:
 
 
 def _write(value: Any, out: bytearray) -> None:
-    if spell := _SPELLINGS.get(type(value)):
-        out += spell(value)
-    elif type(value) in (tuple, list):
-        _write_items(value, out)
-    elif isinstance(value, Snapshot):
-        _write(NewEnvelope(value), out)
-    elif isinstance(value, Record):
-        _write_record(value, out)
-    elif isinstance(value, NewEnvelope):
-        out += b'{"g":%d,"v":' % value.value.__generation__
-        _write_record(value.value, out)
-        out += b","
-        _write_undeclared(value.undeclared, out)
-        _close(b"}", out)
-    elif isinstance(value, Item):
-        _write(value.value, out)
-    elif isinstance(value, int):  # such as a step's own enum
-        out += b"%d" % value
-    else:
-        raise TypeError(f"JSON cannot hold {type(value).__name__}")
+    _WRITERS[type(value)](value, out)
+
+
+def _writer(held: type) -> _Write:
+    """The function that appends the values of one class."""
+    if held in (tuple, list):
+        return _write_items
+    if issubclass(held, Snapshot):
+        return lambda snapshot, out: _write_envelope(NewEnvelope(snapshot), out)
+    if issubclass(held, Record):
+        return _record_writer(held)
+    if held is NewEnvelope:
+        return _write_envelope
+    if held is Item:
+        return lambda item, out: _write(item.value, out)
+    if spell := _SPELLINGS.get(held):
+        return lambda value, out: out.extend(spell(value))
+    if issubclass(held, int):  # such as a step's own enum
+        return lambda number, out: out.extend(b"%d" % number)
+    raise TypeError(f"JSON cannot hold {held.__name__}")
+
+
+def _write_envelope(envelope: NewEnvelope, out: bytearray) -> None:
+    out += b'{"g":%d,"v":' % envelope.value.__generation__
+    _record_writer(type(envelope.value))(envelope.value, out)
+    if envelope.undeclared:
+        out += b"," + _undeclared(envelope.undeclared)
+    out += b"}"
 
 
 def _write_items(items: Iterable[object], out: bytearray) -> None:
     out += b"["
+    separator = b""
     for item in items:
-        _write(item, out)
-        out += b","
-    _close(b"]", out)
-
-
-def _write_record(record: Record, out: bytearray) -> None:
-    start, members, end = _frame(type(record))
-    out += start
-    for name, key, omitted_if_null in members:
-        value = getattr(record, name)
-        if value is ABSENT or (value is None and omitted_if_null):
-            continue
-        out += key
-        _write(value, out)
-        out += b","
-    if record.undeclared:
-        _write_undeclared(record.undeclared, out)
-    _close(end, out)
+        out += separator
+        separator = b","
+        _WRITERS[type(item)](item, out)
+    out += b"]"
 
 
 @per_record
-def _frame(record: type[Record]) -> tuple[bytes, list[tuple[str, bytes, bool]], bytes]:
-    """All of a model's text that is the same for every value."""
-    members = [(m.name, _encode(m.name) + b":", m.omitted_if_null) for m in json_members_of(record)]
-    if record.__tag__ is None:
-        return b"{", members, b"}"
-    return b"[%d,{" % record.__tag__, members, b"}]"
+def _record_writer(model: type[Record]) -> _Write:
+    """A model's writer, which holds all of the text that is the same for every value."""
+    members = [(m.name, _encode(m.name) + b":", m.omitted_if_null) for m in json_members_of(model)]
+    start = b"{" if model.__tag__ is None else b"[%d,{" % model.__tag__
+    end = b"}" if model.__tag__ is None else b"}]"
+
+    def write_record(record: Record, out: bytearray) -> None:
+        out += start
+        separator = b""
+        for name, key, omitted_if_null in members:
+            value = getattr(record, name)
+            if value is ABSENT or (value is None and omitted_if_null):
+                continue
+            out += separator + key
+            separator = b","
+            # Most values are scalars, and this spares each of them a call.
+            if spell := _SPELLINGS.get(type(value)):
+                out += spell(value)
+            else:
+                _WRITERS[type(value)](value, out)
+        if record.undeclared:
+            out += separator + _undeclared(record.undeclared)
+        out += end
+
+    return write_record
 
 
-def _write_undeclared(undeclared: Undeclared, out: bytearray) -> None:
-    for key, text in undeclared:
-        out += b"%s:%s," % (_encode(key), text)
-
-
-def _close(end: bytes, out: bytearray) -> None:
-    """End an array or an object. Every value is followed by a comma, so the last one's is taken back."""
-    if out.endswith(b","):
-        del out[-1]
-    out += end
+def _undeclared(undeclared: Undeclared) -> bytes:
+    return b",".join(b"%s:%s" % (_encode(key), text) for key, text in undeclared)
 
 
 def _text(text: str) -> bytes:
@@ -156,3 +165,4 @@ _SPELLINGS: dict[type, Callable[[Any], Any]] = {
     VerbatimNumber: _verbatim,
     VerbatimSpan: lambda span: span.json or _span(span),
 }
+_WRITERS: LazyFunctions[type] = LazyFunctions(_writer)

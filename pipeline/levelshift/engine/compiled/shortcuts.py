@@ -12,16 +12,13 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from levelshift.encoding.json.text import SYNTAX_ERRORS
+from levelshift.encoding.json.text import LONGEST_TRIED_WHOLE, SYNTAX_ERRORS
 from levelshift.encoding.records import Record
 from levelshift.encoding.source import LazyFunctions
 from levelshift.encoding.wire import ListOf, Wire
 from levelshift.engine.changes import GenerationChanges
 from levelshift.engine.compiled.compiler import Compiler, JsonCompiler, UnusualValueError, give_up
 from levelshift.engine.walk import Shortcuts
-
-_LONGEST_TRIED_WHOLE = 64 << 10
-"""A longer list goes item by item, which needs little memory, and where one odd item slows no other."""
 
 _UNUSUAL = (UnusualValueError, *SYNTAX_ERRORS, UnicodeEncodeError, MemoryError)
 """What a document or a generation's function can cause. Any other exception is a bug in a shortcut."""
@@ -67,7 +64,7 @@ class _JsonShortcuts(Shortcuts):
         self._transcoders: LazyFunctions[Wire] = LazyFunctions(self._transcoder)
 
     def text(self, wire: Wire, raw: Raw) -> Raw | None:
-        if len(raw) > _LONGEST_TRIED_WHOLE and isinstance(wire, ListOf):
+        if len(raw) > LONGEST_TRIED_WHOLE and isinstance(wire, ListOf):
             return None
         return self._transcoders[wire](raw)  # type: ignore[no-any-return]
 
