@@ -68,10 +68,10 @@ class ModelChange(Struct, frozen=True, eq=False, dict=True):
             unseen = members_of(self.old).keys() - members_of(source).keys()
             gives = {name: old for name, old in sources.items() if old not in unseen}
             bypassed = frozenset(members_of(source).keys() & kept - set(sources.values()))
-            writes = step.footprint.writes
             contested = {}
             for name, old in sources.items():
-                if old in computed and old not in unseen and (writes is None or name in writes):
+                # The footprint comes last, since parsing the step's source takes milliseconds.
+                if old in computed and old not in unseen and step.footprint.may_write(name):
                     # The computation answers for it, and for its losses.
                     del gives[name]
                     bypassed |= {old} & members_of(source).keys()
@@ -93,7 +93,7 @@ class ModelChange(Struct, frozen=True, eq=False, dict=True):
             for name, source in part.gives.items():
                 if name in footprint.always_writes:
                     found[source] = mixed
-                elif footprint.writes is None or name in footprint.writes:
+                elif footprint.may_write(name):
                     found[source] = mixed | found.get(source, frozenset())
         inputs = {name: found.get(self.source_of(name), frozenset()) for name in members_of(self.new)}
         return inputs | {
@@ -105,8 +105,7 @@ class ModelChange(Struct, frozen=True, eq=False, dict=True):
         """The new members that a step may set."""
         sources = set()
         for part in self.step_changes:
-            writes = part.step.footprint.writes
-            sources |= {source for name, source in part.gives.items() if writes is None or name in writes}
+            sources |= {source for name, source in part.gives.items() if part.step.footprint.may_write(name)}
         return {name for name in members_of(self.new) if self.source_of(name) in sources} - set(self.computed)
 
     @cached_property

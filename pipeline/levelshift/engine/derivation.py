@@ -17,7 +17,7 @@ from levelshift.encoding.records import (
     models_in,
     renames_in,
 )
-from levelshift.encoding.wire import Children, Family, ListOf, Model, Wire, fits, records_in
+from levelshift.encoding.wire import Children, Family, Integer, ListOf, Model, Scalar, Wire, fits, records_in
 from levelshift.engine.changes import GenerationChanges, ModelChange, holds_override
 from levelshift.engine.fields import fields_of
 from levelshift.engine.releases import Release
@@ -133,6 +133,9 @@ class Derivation:
         members = {}
         for member in written.__declaration__.own:
             name = member.name
+            if name not in inherited and type(member.wire) in (Scalar, Integer):
+                members[name] = member  # as most are, in every model at every generation
+                continue
             wire = self._wire(member.wire)
             default = member.default if wire == member.wire else self._default(member.default)
             # If it only has another default, it follows the base's member.

@@ -22,6 +22,10 @@ class Footprint(Struct, frozen=True):
     """The new members that it may set. It carries the others."""
     always_writes: frozenset[str] = frozenset()
 
+    def may_write(self, name: str) -> bool:
+        """Whether the step may set this new member."""
+        return self.writes is None or name in self.writes
+
 
 @cache
 def footprint_of(function: Callable[..., Any], carry: object) -> Footprint:

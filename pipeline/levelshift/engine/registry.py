@@ -20,6 +20,7 @@ from levelshift.encoding.records import (
     lineage,
     members_of,
     models_in,
+    per_record,
 )
 from levelshift.encoding.wire import (
     Child,
@@ -373,15 +374,20 @@ def _check_snapshot(snapshot: type[Snapshot], before: type[Snapshot] | None) -> 
     if partial and before and not before.__declaration__.partial:
         raise RegistryError(f"{domain} can be a blob, so it cannot be partial; start from its old snapshot")
     for model in models_in(snapshot).values():
-        for member in model.__declaration__.own:
-            if fault := _fault(member.wire, is_own=model in lineage(snapshot), partial=partial):
-                raise RegistryError(f"{model.__name__}.{member.name}: {fault}")
-            base = model.__declaration__.base
-            if members_of(base).get(member.name, member).wire != member.wire:
-                raise RegistryError(
-                    f"{model.__name__}.{member.name} has another type than {base.__name__}.{member.name}, "
-                    f"which it inherits; declare it again in {model.__name__} with that type, or rename one"
-                )
+        _check_members(model, is_own=model in lineage(snapshot), partial=partial)
+
+
+@per_record  # many snapshots hold the same model
+def _check_members(model: type[Record], *, is_own: bool, partial: bool) -> None:
+    base = model.__declaration__.base
+    for member in model.__declaration__.own:
+        if fault := _fault(member.wire, is_own=is_own, partial=partial):
+            raise RegistryError(f"{model.__name__}.{member.name}: {fault}")
+        if members_of(base).get(member.name, member).wire != member.wire:
+            raise RegistryError(
+                f"{model.__name__}.{member.name} has another type than {base.__name__}.{member.name}, "
+                f"which it inherits; declare it again in {model.__name__} with that type, or rename one"
+            )
 
 
 def _fault(wire: Wire, *, is_own: bool, partial: bool) -> str | None:
