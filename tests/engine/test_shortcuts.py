@@ -11,9 +11,10 @@ from random import Random
 import pytest
 
 import levelshift
-from levelshift.encoding import BLOB, JSON
+from levelshift.encoding import BLOB, JSON, wire
+from levelshift.encoding.records import members_of
 from levelshift.encoding.values import Span
-from levelshift.engine.compiled import compiler
+from levelshift.engine.compiled import compiler, runs, shortcuts
 from levelshift.engine.compiled.shortcuts import shortcuts_for
 from levelshift.engine.walk import Walk
 from levelshift.problems import FailedError
@@ -52,6 +53,55 @@ def test_shortcuts_agree_with_the_walk_on_odd_json():
         assert quick == rewritten(data, JSON, domain, False), data
         kinds.add(type(quick and quick[0]).__name__)
     assert {"bytes", "Reason"} <= kinds
+
+
+@pytest.fixture
+def short_runs(monkeypatch):
+    """Cut even a short list, before nearly every item."""
+    monkeypatch.setattr(shortcuts, "LONGEST_TRIED_WHOLE", 1500)
+    monkeypatch.setattr(runs, "RUN_BYTES", 300)
+
+
+def game_of(objects):
+    return b'{"g":1,"v":{"objs":[%s]}}' % b",".join(objects)
+
+
+def test_runs_agree_with_the_walk(short_runs):
+    kinds = set()
+    for seed in range(60):
+        values = Values(seed, nulls=0)
+        objects = [JSON.encode(v1.RectObject(id=n, pos=(values.record(v1.PosKey),))) for n in range(20)]
+        objects[seed % 20] = spoilt(objects[seed % 20], Random(seed))
+        objects[-seed % 7] = objects[0].replace(b'"l":', b'"name":"twice","l":')
+        quick = rewritten(game_of(objects), JSON, "GameLevel", True)
+        assert quick == rewritten(game_of(objects), JSON, "GameLevel", False), seed
+        kinds.add(type(quick and quick[0]).__name__)
+    assert {"bytes", "Reason"} <= kinds
+
+
+@pytest.mark.parametrize("case", ["a cut inside an item", "a null", "too many", "no list"])
+def test_runs_leave_an_odd_list_to_the_walk(short_runs, monkeypatch, case):
+    usual = JSON.encode(v1.RectObject())
+    holder = usual.replace(b'"l":', b'"extra":[%s],"l":' % b",".join([usual] * 5))
+    odd = {"a cut inside an item": holder, "a null": b"null"}.get(case, usual)
+    data = game_of([*[usual] * 20, odd, usual])
+    if case == "too many":
+        monkeypatch.setattr(wire, "MAX_KEYED_ITEMS", 21)
+    if case == "no list":
+        data = b'{"g":1,"v":{"objs":"%s"}}' % (b"1," * 1000 + b"1")
+    quick = rewritten(data, JSON, "GameLevel", True)
+    assert quick == rewritten(data, JSON, "GameLevel", False)
+    assert isinstance(quick[0], bytes) == (odd is holder)
+
+
+def test_runs_take_the_usual_objects_of_a_long_list():
+    (hop,) = target(4).hops("GameLevel", 1)
+    data = package_files(Recipe(every_model=False, objects=200), Random(0))["level.json"]
+    objects = dict(JSON.nested(JSON.open(data, "Level"), v1.Level))["/game"].members["objs"]
+    objs = members_of(hop.source)["objs"].wire
+    assert len(list(runs.guessed_runs(objs, objects))) > 10
+    (migrated,) = shortcuts_for(hop.changes, binary=False).items(objs, objects)
+    assert migrated.count(b'"tags":[]') == 200
 
 
 OTHER_GENERATION = """

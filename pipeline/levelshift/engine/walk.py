@@ -4,7 +4,7 @@ JSON that no change reaches is never opened, and so keeps its text.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from msgspec import Raw, Struct
 from msgspec.structs import replace
@@ -34,6 +34,9 @@ from levelshift.problems import FailedError, PackageError, Reason
 _LONGEST_MESSAGE = 500
 _EMPTY_LIST = Raw(b"[]")
 
+ListPart: TypeAlias = bytearray | tuple[int, Raw]
+"""The text of some migrated items, with the commas between them, or else one old item after its index."""
+
 
 class Shortcuts:
     """Quicker ways to the walk's result, for one generation and one encoding.
@@ -49,9 +52,9 @@ class Shortcuts:
         """Migrate a value's JSON, and read it back."""
         return None
 
-    def items(self, wire: Wire, raws: Sequence[Raw]) -> Iterable[Raw | None]:
-        """Do as `text` does, for each item of a list."""
-        return [None] * len(raws)
+    def items(self, wire: ListOf, raw: Raw) -> list[ListPart] | None:
+        """Do as `text` does, for as many of a list's items as it can."""
+        return None
 
     def for_json(self) -> "Shortcuts":
         """The shortcuts for an override, which is JSON even in a blob."""
@@ -330,21 +333,25 @@ class Walk:
         return self.value(wire, self._reader.value(wire, raw, at, whole=False), at)
 
     def _items(self, wire: ListOf, raw: Raw, at: str) -> Any:
-        """Migrate the text of a list, item by item."""
-        items = self._reader.value(wire, raw, at, whole=False)
-        texts = self._shortcuts.items(wire.item, items)
-        new_wire = self._changes.wire_after(wire.item)
+        """Migrate the text of a list, part by part."""
+        parts: Iterable[ListPart] | None = self._shortcuts.items(wire, raw)
+        if parts is None:
+            parts = enumerate(self._reader.value(wire, raw, at, whole=False))
         out = bytearray(b"[")
-        # Each is written and read back at once: as text, a long list takes a fraction of the room.
-        for index, text in enumerate(texts):
-            new = text or self._open(wire.item, items[index], f"{at}/{index}")
-            if new is None and wire.key:
-                raise null_in_dictionary()
-            if index:
-                out += b","
-            out += new if type(new) is Raw else read_back_value(new_wire, new)
+        separator = b""
+        for part in parts:
+            out += separator
+            out += self._item(wire, *part, at) if isinstance(part, tuple) else part
+            separator = b","
         out += b"]"
         return Raw(out)
+
+    def _item(self, wire: ListOf, index: int, raw: Raw, at: str) -> Any:
+        """Migrate an item's text. It is read back at once: as text, a long list takes far less room."""
+        new = self._shortcuts.text(wire.item, raw) or self._open(wire.item, raw, f"{at}/{index}")
+        if new is None and wire.key:
+            raise null_in_dictionary()
+        return new if type(new) is Raw else read_back_value(self._changes.wire_after(wire.item), new)
 
     def _opened(self, old: Any, change: ModelChange, at: str) -> Any:
         """The same record, with those members read that a function or the account of losses looks at."""

@@ -28,7 +28,7 @@ Whatever it holds fits in the smallest worker, and a usual level is spared a sec
 LONGEST_TRIED_WHOLE = 64 << 10
 """The longest list that a fast path takes at once.
 
-A longer one goes item by item, which needs little memory, and where one odd item slows no other.
+A longer one goes in parts, which needs little memory, and where one odd item slows few others.
 """
 
 SYNTAX_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
@@ -167,16 +167,28 @@ def check_text(data: bytes) -> None:
 
 def check_depth(data: bytes) -> None:
     """Refuse text that is nested too deeply. Its syntax must be sound."""
-    skeleton = data.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in data else data
-    skeleton = skeleton.translate(_BRACKETS, _NOT_STRUCTURE)
-    if skeleton.count(b"(") <= MAX_DEPTH:
-        return
-    skeleton = b"".join(skeleton.replace(b'""', b"").split(b'"')[::2])
-    for _ in range(MAX_DEPTH):
-        skeleton = skeleton.replace(b"()", b"")  # each pass peels off the innermost level
-        if not skeleton:
-            return
-    raise too_deep()
+    brackets = _brackets(data)
+    depth = 0
+    at = 0
+    while at < len(brackets):
+        # So many brackets cannot lead past the limit and back, and need only be counted.
+        stride = MAX_DEPTH - depth or 1
+        opening = brackets.count(b"(", at, at + stride)
+        depth += opening - (stride - opening)
+        if depth > MAX_DEPTH:
+            raise too_deep()
+        at += stride
+
+
+def _brackets(data: bytes) -> bytes:
+    """The brackets and braces outside a text's strings, each as a parenthesis."""
+    unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in data else data
+    skeleton = unescaped.translate(_BRACKETS, _NOT_STRUCTURE)
+    brackets = skeleton.translate(None, b'"')
+    # Usually no string holds a bracket, so that every quote stands next to its partner.
+    if len(brackets) + 2 * skeleton.count(b'""') == len(skeleton):
+        return brackets
+    return b"".join(skeleton.replace(b'""', b"").split(b'"')[::2])
 
 
 def diagnose(data: bytes, error: Exception) -> DamagedError:

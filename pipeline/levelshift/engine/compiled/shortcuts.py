@@ -5,20 +5,23 @@ is wrong with it, says what and where.
 """
 
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import msgspec
-from msgspec import Raw
+from msgspec import Raw, Struct
 
-from levelshift.encoding.json.text import LONGEST_TRIED_WHOLE, SYNTAX_ERRORS
+from levelshift.encoding.json.reader import NULL
+from levelshift.encoding.json.text import LONGEST_TRIED_WHOLE, SYNTAX_ERRORS, split_array
 from levelshift.encoding.records import Record
 from levelshift.encoding.source import LazyFunctions
 from levelshift.encoding.wire import ListOf, Wire
 from levelshift.engine.changes import GenerationChanges
 from levelshift.engine.compiled.compiler import Compiler, JsonCompiler, UnusualValueError, give_up
-from levelshift.engine.walk import Shortcuts
+from levelshift.engine.compiled.runs import guessed_runs
+from levelshift.engine.walk import ListPart, Shortcuts
+from levelshift.problems import DamagedError
 
 _UNUSUAL = (UnusualValueError, *SYNTAX_ERRORS, UnicodeEncodeError, MemoryError)
 """What a document or a generation's function can cause. Any other exception is a bug in a shortcut."""
@@ -55,6 +58,13 @@ class _BlobShortcuts(Shortcuts):
         return shortcuts_for(self._changes, binary=False, bare_roots=self._bare_roots)
 
 
+class _Migrated(Struct, frozen=True, gc=False):
+    """A new value, and its JSON, which reads back as that value."""
+
+    value: Any
+    text: bytes
+
+
 class _JsonShortcuts(Shortcuts):
     """Migrates text: it is decoded, migrated, encoded and read back in one go."""
 
@@ -64,20 +74,40 @@ class _JsonShortcuts(Shortcuts):
         self._transcoders: LazyFunctions[Wire] = LazyFunctions(self._transcoder)
 
     def text(self, wire: Wire, raw: Raw) -> Raw | None:
-        if len(raw) > LONGEST_TRIED_WHOLE and isinstance(wire, ListOf):
-            return None
-        return self._transcoders[wire](raw)  # type: ignore[no-any-return]
+        migrated = self._transcoders[wire](raw)
+        return migrated and Raw(migrated.text)
 
-    def items(self, wire: Wire, raws: Sequence[Raw]) -> Iterable[Raw | None]:
-        return map(self._transcoders[wire], raws)
+    def items(self, wire: ListOf, raw: Raw) -> list[ListPart] | None:
+        transcode = self._transcoders[wire]
+        parts: list[ListPart] = []
+        count = 0
+        for run in guessed_runs(wire, raw):
+            if migrated := transcode(run):
+                _append(parts, memoryview(migrated.text)[1:-1])
+                count += len(migrated.value)
+            else:
+                try:
+                    items = split_array(run, wire.limit)
+                except (*SYNTAX_ERRORS, DamagedError):  # the guess was wrong, or the list is damaged
+                    return None
+                if wire.key and NULL in items:
+                    return None
+                parts += enumerate(items, count)
+                count += len(items)
+            if count > wire.limit:
+                return None
+        return parts or None
 
-    def _transcoder(self, wire: Wire) -> Callable[[Raw], Raw | None]:
+    def _transcoder(self, wire: Wire) -> Callable[[Raw | bytes], _Migrated | None]:
         types = self._compiler.types
         decode = msgspec.json.Decoder(types.of_value(wire)).decode
         read_back = msgspec.json.Decoder(types.of_value(self._changes.wire_after(wire))).decode
         migrate = self._compiler.value_function(wire)
+        is_list = isinstance(wire, ListOf)
 
-        def transcode(raw: Raw) -> Raw | None:
+        def transcode(raw: Raw | bytes) -> _Migrated | None:
+            if is_list and len(raw) > LONGEST_TRIED_WHOLE:
+                return None
             try:
                 old = decode(raw)
                 if old is None:  # whether a null is written or left out is for its holder to say
@@ -87,12 +117,21 @@ class _JsonShortcuts(Shortcuts):
                     return None
                 new = migrate(old)
                 text = _encode(new)
-                return Raw(text) if read_back(text) == new else None
+                return _Migrated(new, text) if read_back(text) == new else None
             except Exception as error:
                 _warn_of_a_bug(error)
                 return None
 
         return transcode
+
+
+def _append(parts: list[ListPart], text: memoryview) -> None:
+    """Add migrated items. Kept apart, thousands of small texts would leave their memory in pieces."""
+    if parts and isinstance(last := parts[-1], bytearray):
+        last += b","
+        last += text
+    else:
+        parts.append(bytearray(text))
 
 
 def _warn_of_a_bug(error: Exception) -> None:
