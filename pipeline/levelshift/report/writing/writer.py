@@ -23,6 +23,8 @@ from levelshift.summary import RunInfo, RunStatus, Summary
 
 _Columns: TypeAlias = Mapping[str, Sequence[Any]]
 
+_PIECE_ROWS = 2048
+"""Rows wait as Python objects only until there are so many. In Arrow they take far less memory."""
 _GROUP_ROWS = 16_384
 _GROUP_CHARACTERS = 1 << 20
 """Of free text, so at most 4 MiB. Only a single row that is larger makes a larger row group."""
@@ -125,6 +127,8 @@ class _Table:
         self._waiting: dict[str, list[Any]] = {
             column: [] for column in self._schema.names if column not in RUN_COLUMNS
         }
+        self._pieces: list[pa.RecordBatch] = []
+        self._waiting_rows = 0
         self._rows = 0
         self._characters = 0
         # Arrow writes into memory, so that the file itself is written through `operations`.
@@ -166,21 +170,30 @@ class _Table:
             self._waiting[name] += values
         self._rows += rows
         self._characters += characters
+        self._waiting_rows += rows
+        if self._waiting_rows >= _PIECE_ROWS:
+            self._make_piece()
 
-    def _write_group(self) -> None:
-        if not self._rows:
-            return
+    def _make_piece(self) -> None:
         arrays = []
         for column in self._schema:
             if column.name in RUN_COLUMNS:
                 value = pa.scalar(getattr(self._info, column.name), column.type)
-                arrays.append(pa.repeat(value, self._rows))
+                arrays.append(pa.repeat(value, self._waiting_rows))
             else:
                 arrays.append(pa.array(self._waiting[column.name], column.type))
                 self._waiting[column.name] = []
+        self._waiting_rows = 0
+        self._pieces.append(pa.RecordBatch.from_arrays(arrays, schema=self._schema))
+
+    def _write_group(self) -> None:
+        if not self._rows:
+            return
+        self._make_piece()
+        self._writer.write_table(pa.Table.from_batches(self._pieces))
+        self._pieces = []
         self._rows = 0
         self._characters = 0
-        self._writer.write_table(pa.Table.from_arrays(arrays, schema=self._schema))
         self._drain()
 
     def _drain(self) -> None:
