@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
+from levelshift.allowance import insist_on_being_alone
 from levelshift.errors import RunError
 from levelshift.problems import (
     ChangedError,
@@ -117,6 +118,7 @@ def _explained(error: Exception) -> tuple[Outcome, Problem]:
         path = os.path.normpath(error.filename) if isinstance(error.filename, str) else ""
         return outcome, Problem(reason, error.strerror or str(error), path)
     if isinstance(error, MemoryError):
+        insist_on_being_alone()
         return Outcome.DAMAGED, Problem(Reason.OVER_LIMIT, "reading it takes too much memory")
     return Outcome.FAILED, Problem(Reason.INTERNAL_ERROR, f"{type(error).__name__}: {error}")
 

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Collection
 from enum import StrEnum
+from functools import lru_cache
 from typing import Self
 
 from msgspec import Struct
@@ -273,7 +274,7 @@ class Result(Struct, frozen=True, gc=False):
             claim_after=self.claim,
             files=(),
             is_package=self.is_package or problem is not None,
-            domains=self._relabelled(WRITTEN | {Outcome.PENDING}, of_envelopes) or unread,
+            domains=_relabelled(self.domains, WRITTEN | {Outcome.PENDING}, of_envelopes) or unread,
             losses=tuple(replace(loss, applied=False) for loss in self.losses),
         )
 
@@ -283,7 +284,7 @@ class Result(Struct, frozen=True, gc=False):
             self,
             outcome=outcome,
             claim_after=claim,
-            domains=self._relabelled(frozenset({Outcome.PENDING}), outcome),
+            domains=_relabelled(self.domains, frozenset({Outcome.PENDING}), outcome),
             losses=tuple(replace(loss, applied=True) for loss in self.losses),
         )
 
@@ -341,10 +342,10 @@ class Result(Struct, frozen=True, gc=False):
         rows = 1 + len(self.domains) + len(self.losses) + len(self.files)
         return _BYTES_PER_CHARACTER * characters + _BYTES_PER_ROW * rows
 
-    def _relabelled(self, old: frozenset[Outcome], new: Outcome) -> tuple[DomainRow, ...]:
-        return tuple(
-            replace(row, domain_outcome=new) if row.domain_outcome in old else row for row in self.domains
-        )
+
+@lru_cache(maxsize=256)  # nearly all packages have one of a few sets of rows
+def _relabelled(rows: tuple[DomainRow, ...], old: frozenset[Outcome], new: Outcome) -> tuple[DomainRow, ...]:
+    return tuple(replace(row, domain_outcome=new) if row.domain_outcome in old else row for row in rows)
 
 
 def blank_result(path: str, kind: Kind = Kind.LEVEL, container: Container = Container.OTHER) -> Result:

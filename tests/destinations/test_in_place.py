@@ -6,7 +6,6 @@ import struct
 import pytest
 
 from levelshift import RunError
-from levelshift.destinations.staging import Staging
 from levelshift.disk import operations as disk
 from levelshift.disk import swap
 from levelshift.disk.swap import Swap
@@ -345,13 +344,13 @@ def test_one_closed_folder_does_not_block_recovery(shared):
 
 
 def test_what_a_dead_worker_staged_is_cleared_though_its_retry_succeeds(catalogue, monkeypatch):
-    sync = Staging.sync
+    append = journal.Segment.append
 
-    def die_once(staging):
-        monkeypatch.setattr(Staging, "sync", sync)
+    def die_once(*_):
+        monkeypatch.setattr(journal.Segment, "append", append)
         raise FailedError(Reason.WORKER_DIED, "before it journalled anything")
 
     catalogue.add("a")
-    monkeypatch.setattr(Staging, "sync", die_once)
+    monkeypatch.setattr(journal.Segment, "append", die_once)
     assert catalogue.upgrade().counts == {"migrated": 1}
     assert catalogue.temporaries() == []

@@ -23,5 +23,11 @@ def exchanges():
 
 
 @pytest.fixture
-def scenes(catalogue, memory_folder, monkeypatch, exchanges):
-    return Scenes(memory_folder, monkeypatch, exchanges)
+def seed():
+    """Of the order in which threads take turns. With none there are no threads."""
+    return
+
+
+@pytest.fixture
+def scenes(catalogue, memory_folder, monkeypatch, exchanges, seed):
+    return Scenes(memory_folder, monkeypatch, exchanges, seed)

@@ -65,7 +65,10 @@ class Scene:
         tree = self._tree_from(disk.after_power_cut())
         disk.release()
         disk = FaultyDisk(
-            tree.base, **faults | {"fail_at": None, "watch": False}, exchanges=self._scenes.exchanges
+            tree.base,
+            **faults | {"fail_at": None, "watch": False},
+            exchanges=self._scenes.exchanges,
+            seed=self._scenes.seed,
         )
         if self._name == "recovery":
             # It leaves renames that nobody has synced.
@@ -163,18 +166,26 @@ def by_package(tree):
     return packages
 
 
-CASES = pytest.mark.parametrize(("name", "exchanges"), [*((name, True) for name in SCENES), ("rerun", False)])
+CASES = pytest.mark.parametrize(
+    ("name", "exchanges", "seed"),
+    [
+        *((name, True, None) for name in SCENES),
+        ("rerun", False, None),
+        ("first", True, 1),
+        ("rerun", False, 2),
+    ],
+)
 
 
 @CASES
-def test_a_crash_at_any_disk_operation_leaves_whole_packages(scenes, name, exchanges):
+def test_a_crash_at_any_disk_operation_leaves_whole_packages(scenes, name, exchanges, seed):
     disk = Scene(scenes, name).crash_everywhere()
-    print(f"\n--into, {name}, {exchanges=}: {disk.count} operations, {len(disk.images)} trees")
+    print(f"\n--into, {name}, {exchanges=}, {seed=}: {disk.count} operations, {len(disk.images)} trees")
     assert len(disk.images) > 25
 
 
 @CASES
-def test_failing_any_disk_operation_leaves_whole_packages(scenes, name, exchanges):
+def test_failing_any_disk_operation_leaves_whole_packages(scenes, name, exchanges, seed):
     scene = Scene(scenes, name)
     for number in itertools.count(1, STRIDE):
         tree, disk = scene.prepare(fail_at=number, watch=False)
@@ -194,7 +205,7 @@ def test_failing_any_disk_operation_leaves_whole_packages(scenes, name, exchange
             scene.check_rerun(tree)
         except Exception as error:
             raise AssertionError(f"operation {number} ({disk.failed}) failed: {error!r}") from error
-    print(f"\n--into, {name}, {exchanges=}: failed each of {number - 1} disk operations")
+    print(f"\n--into, {name}, {exchanges=}, {seed=}: failed each of {number - 1} disk operations")
     assert number > 50
 
 

@@ -11,9 +11,11 @@ from tests.support.scenes import PHASES
 from tests.support.stride import STRIDE
 
 
-@pytest.mark.parametrize("exchanges", [True, False])
-@pytest.mark.parametrize("phase", PHASES)
-def test_failing_any_disk_operation_loses_nothing(scenes, phase, exchanges):
+@pytest.mark.parametrize(
+    ("phase", "exchanges", "seed"),
+    [*itertools.product(PHASES, [True, False], [None]), ("upgrade", True, 4), ("upgrade", False, 5)],
+)
+def test_failing_any_disk_operation_loses_nothing(scenes, phase, exchanges, seed):
     for number in itertools.count(1, STRIDE):
         catalogue, faulty, run = scenes.prepare(phase, fail_at=number, watch=False)
         with faulty.installed():
@@ -36,7 +38,7 @@ def test_failing_any_disk_operation_loses_nothing(scenes, phase, exchanges):
             scenes.check_recovery(catalogue, phase)
         except Exception as error:
             raise AssertionError(f"operation {number} ({faulty.failed}) failed: {error!r}") from error
-    print(f"\n{phase}, {exchanges=}: failed each of {number - 1} disk operations")
+    print(f"\n{phase}, {exchanges=}, {seed=}: failed each of {number - 1} disk operations")
     assert number > 50
 
 

@@ -12,7 +12,7 @@ from random import Random
 
 import pytest
 
-from levelshift.destinations.staging import Staging
+from levelshift.destinations.staging import Staging, stage_beside
 from levelshift.problems import Reason
 from levelshift.stages.discover import Candidate, FileType, discover
 from levelshift.stages.job import Job
@@ -109,7 +109,7 @@ def examine(job, name):
     if not package.must_open:
         return package.result
     with closing(migrate(job, package)) as plan, closing(Staging()) as staging:
-        for swap, _ in staging.stage(job.root, plan) if isinstance(plan, Rewrite) else ():
+        for swap, _ in stage_beside(staging, job.root, plan) if isinstance(plan, Rewrite) else ():
             os.remove(f"{swap.folder_path(job.root)}/{swap.temporary}")
     return plan.result
 

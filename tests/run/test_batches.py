@@ -7,7 +7,6 @@ from functools import partial
 import pytest
 
 import levelshift.run.driver
-from levelshift.destinations.staging import Staging
 from levelshift.disk import operations as disk
 from levelshift.state import journal
 from levelshift.workers.batches import run_batch
@@ -54,13 +53,13 @@ def test_a_batch_that_runs_twice_reports_its_package_once_with_its_losses(
 
 def test_a_worker_cannot_commit_once_another_run_has_begun(catalogue, monkeypatch):
     catalogue.add("a")
-    before, sync = catalogue.contents(), Staging.sync
+    before, sync = catalogue.contents(), disk.sync_files
 
-    def overtaken(staging):
+    def overtaken(files):
         (catalogue.root / ".levelshift/fence").write_text("a later run")
-        sync(staging)
+        sync(files)
 
-    monkeypatch.setattr(Staging, "sync", overtaken)
+    monkeypatch.setattr(disk, "sync_files", overtaken)
     assert catalogue.upgrade().counts == {"pending": 1}
     assert (catalogue.contents(), catalogue.temporaries()) == (before, [])
 

@@ -5,11 +5,11 @@ import subprocess
 import zlib
 from pathlib import Path
 
-import msgspec
 import pytest
 
 import levelshift
 from levelshift.state import journal
+from levelshift.state.folder import encode_line
 from tests.support.catalogue import Catalogue
 from tests.support.files import level_files, scaffold_files
 
@@ -82,11 +82,7 @@ def test_an_entry_cannot_point_outside_the_catalogue(catalogue, upgraded, monkey
     entry, originals = journal.read_entry(first), journal.read_originals(first)
     outside = shutil.copytree(catalogue.root / entry.path, catalogue.base / "outside")
     with monkeypatch.context() as patch:
-        patch.setattr(
-            msgspec,
-            "to_builtins",
-            lambda e, real=msgspec.to_builtins: real(e) | {"path": "../outside"},
-        )
+        patch.setattr(journal, "encode_line", lambda keys: encode_line(keys | {"path": "../outside"}))
         segment.write_bytes(segment.read_bytes() + journal.encode_frame(entry, originals))
     shutil.rmtree(catalogue.root / entry.path)
     (catalogue.root / entry.path).symlink_to(outside)

@@ -10,8 +10,14 @@ import re
 import stat
 import sys
 from contextlib import contextmanager
+from types import SimpleNamespace
 
+import pytest
+
+from levelshift import overlap
+from levelshift.destinations import lots
 from levelshift.disk import operations as disk
+from tests.support.interleaving import Interleaving
 
 OPERATIONS = (
     "create",
@@ -38,10 +44,21 @@ class Killed(BaseException):
     pass
 
 
-class FaultyDisk:
-    """Without `exchanges` it is like NFS, which has no renameat2 at all."""
+def one_by_one(action, items):
+    for item in items:
+        action(item)
 
-    def __init__(self, base, *, fail_at=None, kill_when=None, without_sync=None, watch=True, exchanges=True):
+
+class FaultyDisk:
+    """Without `exchanges` it is like NFS, which has no renameat2 at all.
+
+    Packages are written one by one. With a `seed` they are all in hand at once, in lots of two.
+    """
+
+    def __init__(
+        self, base, *, fail_at=None, kill_when=None, without_sync=None, watch=True, exchanges=True, seed=None
+    ):
+        self.seed, self.threads = seed, None
         self.exchanges = exchanges
         self.base, self.fail_at, self.kill_when, self.without_sync, self.watch = (
             base,
@@ -60,17 +77,20 @@ class FaultyDisk:
 
     @contextmanager
     def installed(self):
-        real = {name: getattr(disk, name) for name in (*OPERATIONS, "together")}
-        for name in OPERATIONS:
-            setattr(disk, name, self._wrap(name, real[name]))
-        if not self.exchanges:
-            disk.exchange = disk.rename_without_replacing = lambda *_: False
-        disk.together = lambda action, items: [action(item) for item in sorted(items, key=str)]
-        try:
+        with pytest.MonkeyPatch.context() as patch:
+            for name in OPERATIONS:
+                patch.setattr(disk, name, self._wrap(name, getattr(disk, name)))
+            if not self.exchanges:
+                patch.setattr(disk, "exchange", lambda *_: False)
+                patch.setattr(disk, "rename_without_replacing", lambda *_: False)
+            patch.setattr(overlap, "together", one_by_one)
+            if self.seed is not None:
+                self.threads = Interleaving(self.seed)
+                patch.setattr(overlap, "together", self.threads.together)
+                patch.setattr(lots, "ThreadPoolExecutor", self.threads.executor)
+                patch.setattr(lots, "threading", SimpleNamespace(Lock=self.threads.lock))
+                patch.setattr(lots, "_PACKAGES_PER_LOT", 2)
             yield self
-        finally:
-            for name, function in real.items():
-                setattr(disk, name, function)
 
     def release(self):
         while self._pins:
@@ -83,6 +103,8 @@ class FaultyDisk:
 
     def _wrap(self, name, real):
         def operation(*arguments):
+            if self.threads:
+                self.threads.pause()
             self.dead = self.dead or bool(self.kill_when and self.kill_when(name, arguments))
             if self.dead:
                 if name == "close":

@@ -28,8 +28,8 @@ PHASES = ["upgrade", "recovery", "rollback"]
 
 
 class Scenes:
-    def __init__(self, tmp_path, monkeypatch, exchanges):
-        self.exchanges = exchanges
+    def __init__(self, tmp_path, monkeypatch, exchanges, seed):
+        self.exchanges, self.seed = exchanges, seed
         # Without an exchange each file takes five operations, so there are fewer of them.
         self.packages = {name: files for name, files in PACKAGES.items() if exchanges or "both" in name}
         # One batch, so that the packages are committed as a group.
@@ -68,7 +68,10 @@ class Scenes:
         """A catalogue, its disk, and the run to do on it."""
         catalogue = self.copy_of(self._upgraded if phase == "rollback" else self._fresh)
         disk = FaultyDisk(
-            catalogue.base, **faults | {"fail_at": None, "watch": False}, exchanges=self.exchanges
+            catalogue.base,
+            **faults | {"fail_at": None, "watch": False},
+            exchanges=self.exchanges,
+            seed=self.seed,
         )
         if phase == "recovery":
             kill_between_renames(catalogue, disk)

@@ -15,16 +15,18 @@ class Share:
         self.back.mkdir()
         self.path.mkdir()
 
-    def mount(self):
-        settings = {"BACK": str(self.back), "DELAY_US": "0", "INODES": "0"}
-        subprocess.run([self._program, self.path], env=os.environ | settings, check=True)
+    def mount(self, delay_us=0):
+        settings = {"BACK": str(self.back), "DELAY_US": str(delay_us), "INODES": "0"}
+        subprocess.run(
+            [self._program, self.path, "-o", "max_threads=100"], env=os.environ | settings, check=True
+        )
 
     def unmount(self):
         subprocess.run(["umount", "--lazy", self.path], check=True)
 
-    def remount(self):
+    def remount(self, delay_us=0):
         self.unmount()
-        self.mount()
+        self.mount(delay_us)
 
 
 def build_slowfs(folder):

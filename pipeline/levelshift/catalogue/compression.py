@@ -7,6 +7,7 @@ from typing import Protocol, TypeAlias
 import zstandard
 from zlib_ng import zlib_ng
 
+from levelshift.allowance import reserve_memory
 from levelshift.catalogue.store import MIB, bad_archive
 from levelshift.disk.reading import read_at
 from levelshift.problems import DamagedError, Reason
@@ -24,7 +25,7 @@ _HARDEST = 2
 _HAS_NAME = 0x08
 
 _USUAL_WINDOW = 2 * MIB
-"""The window of zstd's default level."""
+"""The window of zstd's default level. Like any other buffer, it is not taken from a package's allowance."""
 _LARGEST_WINDOW = 64 * MIB
 """The most that a frame may fill. A rewrite holds the window twice, to unpack and to pack."""
 _LARGEST_DECLARED_WINDOW = 128 * MIB
@@ -187,6 +188,7 @@ class ZstdUnpacker:
             # Content that had no checksum cannot be checked, so it must not get one now.
             write_checksum=self._frames.checksummed,
         )
+        reserve_memory(parameters.estimated_compression_context_size() - _USUAL_WINDOW)
         return _ZstdPacker(write, zstandard.ZstdCompressor(compression_params=parameters))
 
 
@@ -241,6 +243,7 @@ class _ZstdFrames:
         frame = zstandard.get_frame_parameters(header)
         if frame.window_size > _LARGEST_DECLARED_WINDOW:
             raise _window_too_large(frame.window_size)
+        reserve_memory(frame.window_size - _USUAL_WINDOW)
         self.window = max(self.window, frame.window_size)
         self.checksummed |= frame.has_checksum
         decompressor = zstandard.ZstdDecompressor().decompressobj()

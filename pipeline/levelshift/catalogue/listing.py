@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from levelshift.catalogue.archives import looks_like_archive
 from levelshift.catalogue.layout import DOCUMENT_NAMES, LIBRARY, is_library_entry
@@ -25,6 +26,7 @@ _BESIDE_LEVELS = frozenset(
 """Any of these beside `levels/` marks a game data folder, in which the game keeps a player's files."""
 _BARE_REPOSITORY = frozenset({"HEAD", "objects/", "refs/"})
 _MARKER_NAMES = frozenset(name.rstrip("/") for name in {"levels", STATE, *_BESIDE_LEVELS, *_BARE_REPOSITORY})
+_FEW_NAMES = 64
 _MOST_TEMPORARIES = 16
 """How many leftover temporary files a run takes from one folder. An uploader could make any number."""
 
@@ -36,13 +38,16 @@ class Listing(Struct, frozen=True, gc=False):
     irregular: tuple[str, ...] = ()
     """The documents that are links, pipes or devices."""
     temporaries: tuple[str, ...] = ()
+    others: list[os.DirEntry[str]] | None = None
+    """All that is no document, if it was listed for a stamp and there is little. That spares a listing."""
     is_catalogue: bool = False
     is_game_data: bool = False
     is_repository: bool = False
 
 
-def list_folder(path: str) -> Listing:
+def list_folder(path: str, *, for_a_stamp: bool = False) -> Listing:
     """List a folder's documents, and what else its names tell. It opens no file."""
+    others: list[os.DirEntry[str]] = []
     documents = []
     irregular = []
     temporaries: list[str] = []
@@ -53,19 +58,23 @@ def list_folder(path: str) -> Listing:
             if name.lower() in DOCUMENT_NAMES:
                 if entry.is_file(follow_symlinks=False):
                     documents.append(name)
-                elif not entry.is_dir(follow_symlinks=False):
+                    continue
+                if not entry.is_dir(follow_symlinks=False):
                     documents.append(name)
                     irregular.append(name)
-            elif name in _MARKER_NAMES:
+                    continue
+            if for_a_stamp and len(others) < _FEW_NAMES:
+                others.append(entry)
+            if name in _MARKER_NAMES:
                 markers.add(name + "/" if entry.is_dir() else name)
             elif name.startswith(PREFIX) and is_ours(entry) and len(temporaries) < _MOST_TEMPORARIES:
                 temporaries.append(name)
+    kept = others if for_a_stamp and len(others) < _FEW_NAMES else None
+    listing = Listing(tuple(documents), tuple(irregular), tuple(temporaries), kept)
     if not markers:  # as in nearly every folder
-        return Listing(tuple(documents), tuple(irregular), tuple(temporaries))
-    return Listing(
-        tuple(documents),
-        tuple(irregular),
-        tuple(temporaries),
+        return listing
+    return replace(
+        listing,
         is_catalogue=f"{STATE}/" in markers and has_state(path),
         is_game_data="levels/" in markers and not markers.isdisjoint(_BESIDE_LEVELS),
         is_repository=markers >= _BARE_REPOSITORY and not documents,
@@ -115,6 +124,9 @@ def walk(root: str, selection: Selection) -> Iterator[tuple[str, os.DirEntry[str
     prefixes = [""]
     while prefixes:
         prefix = prefixes.pop()
+        # Asked only now, since it costs a call, and most walks end at their first package.
+        if prefix and has_state(f"{root}/{prefix[:-1]}"):
+            continue
         # Discovery gives a folder that cannot be read its row.
         with suppress(OSError), os.scandir(f"{root}/{prefix}") as entries:
             for entry in entries:
@@ -141,6 +153,4 @@ def _may_enter(path: str, folder: os.DirEntry[str], selection: Selection) -> boo
     # One more than discovery, for the library folders of the deepest collection.
     if path.count("/") > DEEPEST or folder.name == STATE or selection.excludes(path):
         return False
-    if is_passed_over(folder.name, is_folder=True) and not selection.names(path):
-        return False
-    return not has_state(folder.path)
+    return not is_passed_over(folder.name, is_folder=True) or selection.names(path)

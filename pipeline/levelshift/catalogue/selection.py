@@ -4,6 +4,7 @@ import fnmatch
 import os
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from levelshift.catalogue.roots import STATE
 from levelshift.disk.swap import is_temporary
@@ -48,6 +49,7 @@ def belongs_to_storage(name: str) -> bool:
     return name in _SYSTEM_FOLDERS or _HIDDEN_SYSTEM_NAMES.fullmatch(name) is not None
 
 
+@lru_cache(maxsize=256)  # most packages have the same few names
 def is_left_out(name: str) -> bool:
     """Whether `--into` leaves this name out of its copy. It copies all else, even what is passed over."""
     if name == STATE or is_temporary(name) or belongs_to_storage(name):
@@ -62,6 +64,7 @@ class Selection:
         self._only_globs = [with_raw_bytes(glob) for glob in only]
         self._only = _compile(self._only_globs)
         self._exclude = _compile([with_raw_bytes(glob) for glob in exclude])
+        self.has_excludes = bool(exclude)
 
     def excludes(self, path: str) -> bool:
         """Whether `--exclude` rules out this path, and so everything beneath it."""

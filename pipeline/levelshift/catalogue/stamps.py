@@ -43,7 +43,7 @@ def stamp_folder(path: str, listing: Listing) -> PackageStamp:
     statuses = [(name, os.lstat(f"{path}/{name}")) for name in _documents(path, listing)]
     names = 0
     may_nest = False
-    for name in _other_names(path):
+    for name in _other_names(path, listing.others):
         names ^= xxh3_64_intdigest(os.fsencode(name))  # so that the order of listing plays no part
         may_nest = may_nest or _suggests_a_package(name)
         if may_nest and not is_whole(stems):
@@ -107,19 +107,26 @@ def _digest(values: list[object] | list[int]) -> str:
     return xxh3_64_hexdigest(ascii(values).encode())
 
 
-def _other_names(path: str) -> Iterator[str]:
-    """Every file beneath a package's folder, but for its own documents and for dot-files."""
-    prefixes = [""]
-    while prefixes:
-        prefix = prefixes.pop()
-        with suppress(OSError), os.scandir(f"{path}/{prefix}") as entries:
-            for entry in entries:
-                if entry.name.startswith("."):
-                    continue
-                if entry.is_dir(follow_symlinks=False) and prefix.count("/") < DEEPEST:
-                    prefixes.append(f"{prefix}{entry.name}/")
-                elif prefix or entry.name.lower() not in DOCUMENT_NAMES:
-                    yield prefix + entry.name
+def _other_names(path: str, listed: Iterable[os.DirEntry[str]] | None) -> Iterator[str]:
+    """Every file beneath a package's folder, but for its own documents and for dot-files.
+
+    `listed` is what lies directly in it, if that is known.
+    """
+    folders = [("", _entries(path) if listed is None else listed)]
+    while folders:
+        prefix, entries = folders.pop()
+        for entry in entries:
+            if entry.name.startswith("."):
+                continue
+            if entry.is_dir(follow_symlinks=False) and prefix.count("/") < DEEPEST:
+                folders.append((f"{prefix}{entry.name}/", _entries(entry.path)))
+            elif prefix or entry.name.lower() not in DOCUMENT_NAMES:
+                yield prefix + entry.name
+
+
+def _entries(path: str) -> Iterator[os.DirEntry[str]]:
+    with suppress(OSError), os.scandir(path) as entries:
+        yield from entries
 
 
 def _suggests_a_package(name: str) -> bool:

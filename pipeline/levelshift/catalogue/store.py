@@ -9,6 +9,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
+from levelshift.allowance import reserve_memory
 from levelshift.disk.reading import CHUNK, open_to_read, read_at
 from levelshift.problems import DamagedError, LockedError, Reason
 from levelshift.results import Container
@@ -182,6 +183,7 @@ class FolderStore:
             self.seen.setdefault(path, status)
             if status.st_size > limit:
                 raise too_large(limit)
+            reserve_memory(status.st_size)
             return read_at(fd, 0, status.st_size)
         finally:
             os.close(fd)

@@ -7,6 +7,7 @@ from functools import partial
 from msgspec import Struct
 from zlib_ng import zlib_ng
 
+from levelshift.allowance import reserve_memory
 from levelshift.catalogue.compression import GzipUnpacker, Packer, Unpacker, ZstdUnpacker
 from levelshift.catalogue.store import (
     MIB,
@@ -160,6 +161,7 @@ class Tar:
         for header in self._headers(stream):
             if not scan.undoing:
                 check_extensions(header)
+            reserve_memory(len(header.blocks))
             limit = 0
             if header.is_file:
                 check_name(header.name, earlier)
@@ -167,6 +169,7 @@ class Tar:
                 limit = scan.keep(header.name)
             crc = 0
             if limit and header.size <= limit:
+                reserve_memory(header.size)
                 content = _read_exactly(stream, header.size)
                 self._kept[header.name] = content
                 if scan.enough(header.name, content):

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from xxhash import xxh3_64
 from zlib_ng import zlib_ng
 
+from levelshift.allowance import reserve_memory
 from levelshift.catalogue import zip_format
 from levelshift.catalogue.store import (
     PACKAGE_LIMITS,
@@ -75,6 +76,7 @@ class Zip:
         """Read a file's content, and check it against its checksum."""
         if self._files[name].size > limit:
             raise too_large(limit)
+        reserve_memory(self._files[name].size)
         return b"".join(self._pieces(name))
 
     def stream(self, names: Collection[str]) -> Iterator[tuple[str, Iterator[bytes]]]:

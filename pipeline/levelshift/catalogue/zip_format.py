@@ -4,6 +4,7 @@ import struct
 
 from msgspec import Struct
 
+from levelshift.allowance import reserve_memory
 from levelshift.catalogue.store import MIB, PROFILE_LIMITS, bad_archive, entry_name, shortened
 from levelshift.disk.reading import read_at
 from levelshift.problems import DamagedError, Reason
@@ -33,6 +34,8 @@ _CENTRAL_EXTRA_LENGTH = 30
 _CENTRAL_OFFSET = 42
 # A descriptor's sizes have 64 or 32 bits, and its signature is optional.
 _DESCRIPTORS = [(mark, struct.Struct(code)) for code in ("<IQQ", "<III") for mark in (b"PK\x07\x08", b"")]
+_BYTES_PER_ENTRY = 500
+"""Roughly what an entry takes in memory, besides its name."""
 _MAX_DIRECTORY = 64 * MIB
 
 
@@ -91,6 +94,7 @@ def read_directory(fd: int, size: int) -> ZipDirectory:
         PROFILE_LIMITS.check("", 0, count, 0)
         if length > _MAX_DIRECTORY:
             raise DamagedError(Reason.OVER_LIMIT, f"its directory is over {_MAX_DIRECTORY // MIB} MiB")
+        reserve_memory(length + count * _BYTES_PER_ENTRY)
         return ZipDirectory(_parse_entries(read_at(fd, start, length), count), start, end64, end)
     except struct.error:
         raise bad_archive("its directory is cut short") from None

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from typing import Any
 
 import click
@@ -10,6 +11,11 @@ from click.core import ParameterSource
 import levelshift
 from levelshift.cli import parameters as shared
 from levelshift.cli.output import print_message, show
+
+_WHAT_A_WORKER_LOADS = (
+    "import levelshift.destinations.in_place.destination, levelshift.destinations.in_place.writing; "
+    "levelshift.engine.load_registry()"
+)
 
 
 class _RunCommand(click.Command):
@@ -32,7 +38,7 @@ def preflight(**options: Any) -> int | None:
 
     Reads only their metadata, and changes nothing in the catalogue.
     """
-    return _run(levelshift.preflight, **options)
+    return _run("preflight", **options)
 
 
 @click.command(
@@ -70,7 +76,7 @@ def upgrade(**options: Any) -> int | None:
 
     Every original is kept, so that 'levelshift rollback' can undo it.
     """
-    return _run(levelshift.upgrade, **options)
+    return _run("upgrade", **options)
 
 
 @click.command(
@@ -94,7 +100,7 @@ def rollback(**options: Any) -> int | None:
     """
     if not (options["run"] or options["since"]):
         _show_history(options["catalogue"], options["as_json"])
-    return _run(levelshift.rollback, **options)
+    return _run("rollback", **options)
 
 
 @click.command(epilog=shared.examples("status /srv/workshop", "status /srv/trees/1.3.0 --json"))
@@ -196,7 +202,15 @@ def sample(folder: str, packages: int, seed: int) -> None:
     show(None, lambda _: [f"Wrote {packages:,} packages ({size(written)}) to {folder}"], False)
 
 
-def _run(command: Callable[..., "levelshift.Summary"], as_json: bool, **options: Any) -> int | None:
+def _run(name: str, **options: Any) -> int | None:
+    from levelshift.workers.launching import launching_ahead
+
+    # Loading takes most of a small run, so the first worker does it while this process does.
+    with nullcontext() if options["scheduler"] else launching_ahead(_WHAT_A_WORKER_LOADS):
+        return _run_and_print(getattr(levelshift, name), **options)
+
+
+def _run_and_print(command: Callable[..., "levelshift.Summary"], as_json: bool, **options: Any) -> int | None:
     from levelshift.cli.progress import showing_progress
     from levelshift.cli.summary_text import summary_lines
     from levelshift.results import printable

@@ -6,14 +6,14 @@ must write nothing has the same destination, with `DryRun` as its writer.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, closing
 from typing import Any, ClassVar, Generic, Protocol, Self, TypeAlias, TypeVar
 
 from msgspec import Struct
 
 from levelshift.reasons import spends_budget
-from levelshift.results import MOST_RESULT_BYTES, PackageRow, Result
+from levelshift.results import PackageRow, Result
 from levelshift.stages.discover import Candidate, FirstPass, PassedOverName, Search, found_root, search_folder
 from levelshift.stages.job import Job
 from levelshift.stages.plan import Plan
@@ -35,8 +35,8 @@ class Task(Protocol):
 
 
 AnyTask = TypeVar("AnyTask", bound=Task)
-Planner: TypeAlias = Callable[[Job, Iterable[AnyTask]], Generator[Plan, None, None]]
-"""Makes a plan of each task, only once it is asked for."""
+Planner: TypeAlias = Callable[[Job], AbstractContextManager[Callable[[AnyTask], Plan]]]
+"""Gives a function that makes a plan of a task, for the length of one batch."""
 
 
 class Attempt(Struct, frozen=True):
@@ -77,7 +77,7 @@ class Group(Protocol):
         """Whether it should take no more."""
 
     def add(self, plan: Plan) -> Result:
-        """Prepare one package, and say how it stands so far."""
+        """Prepare one package, and say how it stands so far. Several threads may call it at once."""
 
     def finish(self) -> CommitResult:
         """Write what was prepared."""
@@ -122,13 +122,13 @@ class Destination(ABC, Generic[AnyTask]):
 
     def search(
         self, job: Job, folder: Search, has_enough: Callable[[], bool]
-    ) -> Iterator[Candidate | PassedOverName]:
+    ) -> Generator[Candidate | PassedOverName, None, None]:
         """List the names in a folder that the first pass must look at."""
         return search_folder(job, folder)
 
     @staticmethod
     @abstractmethod
-    def survey(job: Job, names: Iterable[Any]) -> FirstPass[AnyTask]:
+    def survey(job: Job, names: BatchFeed[Any]) -> FirstPass[AnyTask]:
         """The first pass: give each name its result or a task for the second pass. It changes nothing."""
 
     def note_survey(self, survey: Any) -> None:
@@ -150,8 +150,8 @@ class Destination(ABC, Generic[AnyTask]):
 
     @staticmethod
     @abstractmethod
-    def plans(job: Job, tasks: Iterable[AnyTask], *, migrates: bool) -> Generator[Plan, None, None]:
-        """The second pass: plan each task, only once it is asked for. Past `--limit` nothing `migrates`."""
+    def planner(job: Job, *, migrates: bool) -> AbstractContextManager[Callable[[AnyTask], Plan]]:
+        """The second pass: give the function that plans a task. Past `--limit` nothing `migrates`."""
 
     def is_due_past_limit(self, task: AnyTask) -> bool:
         """Whether a task needs a worker even if it is not to be migrated."""
@@ -177,13 +177,15 @@ class Destination(ABC, Generic[AnyTask]):
 
 def commit(planner: Planner[AnyTask], writer: Writer, job: Job, tasks: BatchFeed[AnyTask]) -> CommitResult:
     """Plan and write a batch's tasks in a worker, until they run out or there is cause to report back."""
-    size = 0
-    with closing(writer.open(job, Attempt.at(tasks.batch))) as group, closing(planner(job, tasks)) as plans:
-        for plan in plans:
-            with closing(plan):
+    with closing(writer.open(job, Attempt.at(tasks.batch))) as group, planner(job) as plan_of:
+
+        def prepare(task: AnyTask) -> Result:
+            with closing(plan_of(task)) as plan:
                 result = group.add(plan)
-            size += result.size()
             # A failure goes back at once, so that --max-failures is checked at each.
-            if group.is_full or size > MOST_RESULT_BYTES or spends_budget(result):
-                break
+            if group.is_full or spends_budget(result):
+                tasks.stop()
+            return result
+
+        tasks.map(prepare, Result.size)
         return group.finish()

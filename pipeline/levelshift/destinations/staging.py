@@ -1,24 +1,28 @@
 """Staging: writing a package's new files under temporary names, and reading them back."""
 
 import errno
-import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from msgspec.structs import replace
 
-from levelshift.catalogue.store import Archive, Store, file_of, is_loose
+from levelshift.allowance import already_reserved
+from levelshift.catalogue.store import MIB, Archive, Store, file_of, is_loose
 from levelshift.catalogue.tar import Tar
 from levelshift.catalogue.zip import Zip
 from levelshift.disk import operations
 from levelshift.disk.access import NOT_PERMITTED
-from levelshift.disk.reading import digest_at, digest_of_bytes, digest_of_file, read_at
+from levelshift.disk.reading import digest_at, digest_of_bytes, read_at, sha256_and_digest
 from levelshift.disk.swap import FileVersion, Swap, new_temporary
 from levelshift.problems import DamagedError, FailedError, Reason
 from levelshift.stages.plan import Edit, Rewrite
 
-_OPEN_FILES = 64
+MOST_STAGED_BYTES = 256 * MIB
+"""A group takes no other package once it has staged so much."""
+
+_OPEN_FILES = 16
+"""For each package that a worker has in hand."""
 _FATAL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 
 
@@ -27,69 +31,64 @@ class SyncError(OSError):
 
 
 class Staging:
-    """The new files of a group of packages, which are synced together."""
+    """One package's new files and folders, until they are synced."""
 
     def __init__(self) -> None:
-        self._unsynced: list[int] = []
-
-    def stage(self, root: str, rewrite: Rewrite) -> list[tuple[Swap, str]]:
-        """Write and verify the files that replace a package's, each beside its target. Each has its hash."""
-        created = []
-        swaps = []
-        try:
-            for target, edits in edits_by_file(rewrite).items():
-                temporary = f"{os.path.dirname(target)}/{new_temporary()}"
-                fd = self._create_beside(temporary)
-                created.append(temporary)
-                old = rewrite.store.seen[target]
-                is_document = is_loose(rewrite.store.container)
-                old_digest = digest_of_bytes(edits[0].old) if is_document else digest_at(target)
-                sha256 = write_edits(fd, rewrite.store, edits)
-                new_digest = digest_of_bytes(edits[0].new) if is_document else digest_of_file(fd)
-                with keeping_attributes(target, old):
-                    operations.set_attributes(fd, old, operations.extended_attributes(target))
-                swap = Swap(
-                    os.path.relpath(target, root),
-                    os.path.basename(temporary),
-                    replace(FileVersion.of(old), digest=old_digest),
-                    replace(FileVersion.of(os.fstat(fd)), digest=new_digest),
-                )
-                swaps.append((swap, sha256))
-        except BaseException:
-            for temporary in created:
-                with suppress(OSError):  # the driver clears what stays
-                    operations.remove(temporary)
-            raise
-        return swaps
+        self.files: list[int] = []
+        self.folders: list[str] = []
 
     def create(self, path: str) -> int:
         """Create a file, which stays open until it is synced."""
-        if len(self._unsynced) >= _OPEN_FILES:
-            self.sync()
-        self._unsynced.append(operations.create(path))
-        return self._unsynced[-1]
+        if len(self.files) >= _OPEN_FILES:
+            _sync_files([self])
+        self.files.append(operations.create(path))
+        return self.files[-1]
 
-    def sync(self) -> None:
-        """Make every file so far durable."""
-        try:
-            operations.sync_files(self._unsynced)
-            while self._unsynced:
-                operations.close(self._unsynced.pop())  # NFS reports a failed write only here
-        except OSError as error:
-            raise SyncError(error.errno, error.strerror) from error
+    def make_folder(self, path: str) -> None:
+        operations.make_folder(path)
+        self.folders.append(path)
 
     def close(self) -> None:
         """Close what was not synced."""
-        while self._unsynced:
+        while self.files:
             with suppress(OSError):
-                operations.close(self._unsynced.pop())
+                operations.close(self.files.pop())
 
-    def _create_beside(self, temporary: str) -> int:
-        try:
-            return self.create(temporary)
-        except PermissionError as error:
-            error.filename = os.path.dirname(temporary)  # which is what the operator must mend
-            raise
+
+def sync_staged(stagings: Sequence[Staging]) -> None:
+    """Make all that these have made durable. That costs a third of what it would one package at a time."""
+    _sync_files(stagings)
+    operations.sync_folders([folder for staging in stagings for folder in staging.folders])
+
+
+def stage_beside(staging: Staging, root: str, rewrite: Rewrite) -> list[tuple[Swap, str]]:
+    """Write and verify the files that replace a package's, each beside its target. Each has its hash."""
+    created = []
+    swaps = []
+    try:
+        for target, edits in edits_by_file(rewrite).items():
+            temporary = f"{os.path.dirname(target)}/{new_temporary()}"
+            fd = _create_beside(staging, temporary)
+            created.append(temporary)
+            old = rewrite.store.seen[target]
+            is_document = is_loose(rewrite.store.container)
+            old_digest = digest_of_bytes(edits[0].old) if is_document else digest_at(target)
+            sha256, new_digest = write_edits(fd, rewrite.store, edits)
+            with keeping_attributes(target, old):
+                operations.set_attributes(fd, old, operations.extended_attributes(target))
+            swap = Swap(
+                os.path.relpath(target, root),
+                os.path.basename(temporary),
+                replace(FileVersion.of(old), digest=old_digest),
+                replace(FileVersion.of(os.fstat(fd)), digest=new_digest),
+            )
+            swaps.append((swap, sha256))
+    except BaseException:
+        for temporary in created:
+            with suppress(OSError):  # the driver clears what stays
+                operations.remove(temporary)
+        raise
+    return swaps
 
 
 def is_fatal(error: Exception) -> bool:
@@ -105,18 +104,18 @@ def edits_by_file(rewrite: Rewrite) -> dict[str, list[Edit]]:
     return files
 
 
-def write_edits(fd: int, store: Store, edits: Sequence[Edit]) -> str:
-    """Write and verify the new version of one file. Returns its SHA-256."""
+def write_edits(fd: int, store: Store, edits: Sequence[Edit]) -> tuple[str, str]:
+    """Write and verify the new version of one file. Returns its SHA-256, and its digest."""
     first = edits[0]
     if isinstance(store, Zip | Tar):
         _write_archive(fd, store, edits)
-        sha256 = _sha256_of(fd)
+        hashes = sha256_and_digest(fd)
     else:
         _write_document(fd, first)
-        sha256 = first.new_sha256
+        hashes = first.new_sha256, digest_of_bytes(first.new)
     if first.mtime_ns is not None:
         operations.set_mtime(fd, first.mtime_ns)
-    return sha256
+    return hashes
 
 
 @contextmanager
@@ -132,6 +131,24 @@ def keeping_attributes(target: str, old: os.stat_result) -> Iterator[None]:
             f"{os.path.basename(target)}: user {os.geteuid()} cannot keep its owner "
             f"({old.st_uid}:{old.st_gid}), mode and extended attributes: {error.strerror}",
         ) from None
+
+
+def _create_beside(staging: Staging, temporary: str) -> int:
+    try:
+        return staging.create(temporary)
+    except PermissionError as error:
+        error.filename = os.path.dirname(temporary)  # which is what the operator must mend
+        raise
+
+
+def _sync_files(stagings: Sequence[Staging]) -> None:
+    try:
+        operations.sync_files([fd for staging in stagings for fd in staging.files])
+        for staging in stagings:
+            while staging.files:
+                operations.close(staging.files.pop())  # NFS reports a failed write only here
+    except OSError as error:
+        raise SyncError(error.errno, error.strerror) from error
 
 
 def _write_document(fd: int, edit: Edit) -> None:
@@ -151,15 +168,10 @@ def _write_archive(fd: int, archive: Archive, edits: Sequence[Edit]) -> None:
     archive.rewrite(documents, fd)
     operations.start_writeback(fd)
     try:
-        copy = archive.reopen(fd, documents)
-        has_documents = all(copy.read(name, len(new)) == new for name, new in documents.items())
+        with already_reserved():
+            copy = archive.reopen(fd, documents)
+            has_documents = all(copy.read(name, len(new)) == new for name, new in documents.items())
         if other_entries(copy) != before or not has_documents:
             raise FailedError(Reason.VERIFY_FAILED, "the rewritten archive holds other content")
     except (DamagedError, KeyError) as error:
         raise FailedError(Reason.VERIFY_FAILED, f"the rewritten archive is not sound: {error}") from error
-
-
-def _sha256_of(fd: int) -> str:
-    with open(fd, "rb", buffering=0, closefd=False) as file:
-        file.seek(0)
-        return hashlib.file_digest(file, "sha256").hexdigest()

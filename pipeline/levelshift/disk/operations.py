@@ -8,17 +8,14 @@ import errno
 import fcntl
 import os
 import stat
-from collections.abc import Callable, Collection, Mapping
-from concurrent.futures import ThreadPoolExecutor
+import time
+from collections.abc import Collection, Mapping
 from contextlib import suppress
-from typing import Protocol, TypeVar
+from typing import Protocol
 
+from levelshift import overlap
 from levelshift.log import log
 
-T = TypeVar("T")
-
-
-_THREADS = 8
 _COPY_BYTES = 1 << 20
 _AT_FDCWD = -100
 _RENAME_NOREPLACE = 1
@@ -151,7 +148,7 @@ def set_attributes(fd: int, like: Ownership, extended: Mapping[str, bytes]) -> N
 
 
 def set_mtime(fd: int, mtime_ns: int) -> None:
-    os.utime(fd, ns=(os.fstat(fd).st_atime_ns, mtime_ns))
+    os.utime(fd, ns=(time.time_ns(), mtime_ns))
 
 
 def extended_attributes(file: int | str) -> dict[str, bytes]:
@@ -170,18 +167,19 @@ def start_writeback(fd: int) -> None:
 
 
 def sync_files(fds: Collection[int]) -> None:
-    """Make the content of these files durable."""
-    together(sync, fds)
+    """Make the content of these files durable. Syncs that wait together share a commit of the disk."""
+    overlap.together(start_writeback, fds)  # so that no sync waits for its data alone
+    overlap.together(sync, fds)
 
 
 def sync_folders(paths: Collection[str]) -> None:
     """Make the names in these folders durable."""
-    together(_sync_folder, set(paths))
+    overlap.together(_sync_folder, sorted(set(paths)))
 
 
 def sync_open_folders(fds: Collection[int]) -> None:
     """Make the names in these open folders durable, wherever they have been moved since."""
-    together(_sync_open_folder, set(fds))
+    overlap.together(_sync_open_folder, sorted(set(fds)))
 
 
 def ensure_folder(path: str, *, private: bool = False) -> None:
@@ -264,22 +262,6 @@ def _sync_open_folder(fd: int) -> None:
         if error.errno != errno.EINVAL:
             raise
         log.warning("this file system cannot sync folders; a power cut may undo recent renames")
-
-
-def together(action: Callable[[T], None], items: Collection[T]) -> None:
-    """Apply an action to each item on a few threads, so that syncs share a commit of the disk's journal."""
-
-    def run(share: list[T]) -> None:
-        for item in share:
-            action(item)
-
-    count = min(_THREADS, len(items))
-    shares = [list(items)[start::count] for start in range(count)]
-    if count > 1:
-        with ThreadPoolExecutor(count) as threads:
-            list(threads.map(run, shares))
-    elif count:
-        run(shares[0])
 
 
 def move_without_replacing(source: str, target: str) -> None:

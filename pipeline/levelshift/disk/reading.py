@@ -3,6 +3,7 @@
 import ctypes
 import errno
 import fcntl
+import hashlib
 import os
 import signal
 import time
@@ -14,6 +15,8 @@ CHUNK = 256 << 10
 
 _ZEROS = bytes(CHUNK)
 _BLOCK = 512
+_TO_READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+_SECONDS_PER_TRY = 0.01
 _LEASE_SECONDS = 60.0
 """How long to wait for a lease. By default the kernel takes one away after 45 seconds."""
 
@@ -23,19 +26,20 @@ _NETWORK_FILE_SYSTEMS = (0x6969, 0xFF534D42, 0xFE534D42)
 _libc = ctypes.CDLL(None)
 
 
-def open_to_read(path: str, folder: int | None = None) -> int:
+def open_to_read(path: str, dir_fd: int | None = None) -> int:
     """Open a file without following a link or waiting on a pipe.
 
     A file server may hold a lease on it. The first try asks for that back, and the later ones wait for it.
     """
-    deadline = time.monotonic() + _LEASE_SECONDS
+    waited = 0.0
     while True:
         try:
-            return os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY, dir_fd=folder)
+            return os.open(path, _TO_READ, dir_fd=dir_fd)
         except BlockingIOError:
-            if time.monotonic() > deadline:
+            if waited > _LEASE_SECONDS:
                 raise
-            time.sleep(0.01)
+            time.sleep(_SECONDS_PER_TRY)
+            waited += _SECONDS_PER_TRY
 
 
 def read_at(fd: int, offset: int, size: int) -> bytes:
@@ -68,8 +72,25 @@ def digest_of_file(fd: int) -> str:
     """A hash of a file's content. Holes are not read, and hash like the zeros that they stand for."""
     status = os.fstat(fd)
     size = status.st_size
+    if size <= CHUNK:
+        return digest_of_bytes(read_at(fd, 0, size))
     offsets = {at for start, end in extents(fd, status) for at in range(start - start % CHUNK, end, CHUNK)}
     return _digest(size, ((at, read_at(fd, at, min(CHUNK, size - at))) for at in sorted(offsets)))
+
+
+def sha256_and_digest(fd: int) -> tuple[str, str]:
+    """A file's SHA-256, and the same as `digest_of_file`, from one reading."""
+    size = os.fstat(fd).st_size
+    sha256 = hashlib.sha256()
+
+    def chunks() -> Iterator[tuple[int, bytes]]:
+        for at in range(0, size, CHUNK):
+            chunk = read_at(fd, at, min(CHUNK, size - at))
+            sha256.update(chunk)
+            yield at, chunk
+
+    digest = _digest(size, chunks())
+    return sha256.hexdigest(), digest
 
 
 def digest_of_bytes(content: bytes) -> str:
@@ -78,9 +99,9 @@ def digest_of_bytes(content: bytes) -> str:
     return _digest(size, ((at, content[at : at + CHUNK]) for at in range(0, size, CHUNK)))
 
 
-def digest_at(path: str, folder: int | None = None) -> str:
+def digest_at(path: str, dir_fd: int | None = None) -> str:
     """The hash of the file with this name."""
-    fd = open_to_read(path, folder)
+    fd = open_to_read(path, dir_fd)
     try:
         return digest_of_file(fd)
     finally:

@@ -12,6 +12,7 @@ from levelshift.encoding.records import Snapshot, children_of
 from levelshift.encoding.values import Envelope
 from levelshift.engine.nesting import EnvelopeDamageError
 from levelshift.engine.target import Target
+from levelshift.engine.turns import in_turn
 from levelshift.problems import DamagedError, PackageError, Reason, RefusedError
 from levelshift.results import Outcome
 
@@ -62,6 +63,7 @@ def graver(first: PackageError | None, second: PackageError) -> PackageError:
     return first
 
 
+@in_turn
 def take_census(data: bytes, codec: Codec, domain: str, target: Target) -> Census:
     """Count a document's envelopes. Nothing is decoded or migrated."""
     return open_and_count(data, codec, domain, target)[0]

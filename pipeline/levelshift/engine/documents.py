@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from levelshift.allowance import insist_on_being_alone
 from levelshift.encoding import JSON, Codec
 from levelshift.encoding.json import text as json_text
 from levelshift.encoding.json.text import SYNTAX_ERRORS, diagnose
@@ -30,6 +31,7 @@ from levelshift.engine.nesting import DomainNode, NestedDomain, Surroundings
 from levelshift.engine.overrides import DocumentOverrides
 from levelshift.engine.read_back import read_back_document
 from levelshift.engine.target import Target
+from levelshift.engine.turns import in_turn
 from levelshift.engine.walk import Walk, loss_recording_reader
 from levelshift.problems import DamagedError, PackageError, Reason
 from levelshift.results import Loss, LossKind
@@ -47,6 +49,7 @@ class DocumentUpgrade(Struct, frozen=True):
     """Under `deep`: the media and the flaws of the document as it was found."""
 
 
+@in_turn
 def upgrade_document(
     data: bytes,
     codec: Codec,
@@ -69,6 +72,7 @@ def upgrade_document(
     try:
         return _upgrade(data, codec, domain, target, claim, deep)
     except MemoryError:
+        insist_on_being_alone()
         problem = DamagedError(Reason.OVER_LIMIT, "reading it takes too much memory")
         return DocumentUpgrade(Census(problem=problem))
     finally:

@@ -16,6 +16,7 @@ from levelshift.encoding.source import LazyFunctions
 from levelshift.encoding.values import ZERO_GUID, Envelope
 from levelshift.engine.census import readable_shape
 from levelshift.engine.target import Target
+from levelshift.engine.turns import TURN, in_turn
 from levelshift.problems import PackageError
 from levelshift.results import Card
 
@@ -40,19 +41,21 @@ class Metadata(Struct, frozen=True, gc=False):
 
 def read_metadata(data: bytes, codec: Codec, target: Target) -> Metadata:
     """Read a level's generation and card, and check every member. A problem is returned, not raised."""
-    if codec is JSON and (quick := quick_card(data, target)):
-        return Metadata(*quick)
-    generation = None
-    try:
-        envelope = codec.open(data, "LevelMeta")
-        generation = envelope.generation
-        return Metadata(generation, decode_card(data, envelope, codec, target))
-    except PackageError as problem:
-        return Metadata(generation, None, problem)
-    except SYNTAX_ERRORS as error:
-        return Metadata(generation, None, diagnose(data, error))
+    with TURN:  # as `in_turn` does, but a preflight would notice its call
+        if codec is JSON and (quick := quick_card(data, target)):
+            return Metadata(*quick)
+        generation = None
+        try:
+            envelope = codec.open(data, "LevelMeta")
+            generation = envelope.generation
+            return Metadata(generation, decode_card(data, envelope, codec, target))
+        except PackageError as problem:
+            return Metadata(generation, None, problem)
+        except SYNTAX_ERRORS as error:
+            return Metadata(generation, None, diagnose(data, error))
 
 
+@in_turn
 def exported_generation(data: bytes, target: Target) -> int:
     """Read the claim in a profile's manifest. A problem is raised."""
     envelope = JSON.open(data, "ProfileManifest")

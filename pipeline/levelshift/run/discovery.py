@@ -1,11 +1,14 @@
 """The driver's share of the first pass: searching folders, repeating what is remembered, and counting."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing, suppress
 from itertools import islice
 from typing import Any
 
 from msgspec.structs import replace
 
+from levelshift import overlap
 from levelshift.catalogue.listing import holds_a_package
 from levelshift.catalogue.selection import Selection
 from levelshift.destinations.protocol import Task
@@ -21,6 +24,8 @@ from levelshift.workers.batches import LostBatch
 
 _FIRST_BATCH = 8
 _LARGEST_BATCH = 512
+_FOLDERS_AT_ONCE = 64
+_MOST_NAMES_AHEAD = 256
 
 
 class Discovery:
@@ -30,6 +35,8 @@ class Discovery:
         self._driver = driver
         # A stack, so that few folders are open at once.
         self._searches: list[Iterator[Candidate]] = [iter([driver.destination.first_name(driver.job)])]
+        self._unlisted: list[Search] = []
+        self._listed: deque[Candidate] = deque()
         self._forgotten: list[Candidate] = []
         self._size = _FIRST_BATCH
         self._selected = 0
@@ -46,10 +53,15 @@ class Discovery:
         if self._forgotten:
             return [self._forgotten.pop() for _ in range(min(self._size, len(self._forgotten)))]
         names: list[Candidate] = []
-        while self._searches and len(names) < self._size:
-            names += islice(self._searches[-1], self._size - len(names))
-            if len(names) < self._size:
-                self._searches.pop()
+        while (self._listed or self._unlisted or self._searches) and len(names) < self._size:
+            if self._listed:
+                names.append(self._listed.popleft())
+            elif self._unlisted:
+                self._list_ahead()
+            else:
+                names += islice(self._searches[-1], self._size - len(names))
+                if len(names) < self._size:
+                    self._searches.pop()
         if len(names) == self._size:
             self._size = min(2 * self._size, _LARGEST_BATCH)
         return self._with_stamps(names)
@@ -58,7 +70,7 @@ class Discovery:
         """Take in all but a batch's results and its packages for the second pass."""
         for discovered in batch.others:
             if discovered.search:
-                self._searches.append(self._search(discovered.search))
+                self._unlisted.append(discovered.search)
             if discovered.passed_over:
                 self._driver.report.tally.pass_over(discovered.passed_over.path)
             if discovered.is_unselected:
@@ -102,10 +114,37 @@ class Discovery:
         if options.reports.startswith(f"{root}/") and holds_a_package(options.reports, Selection()):
             log.warning("the packages in %s are passed over: it is the --reports folder", options.reports)
 
-    def _search(self, folder: Search) -> Iterator[Candidate]:
+    def _list_ahead(self) -> None:
+        """List several folders at once, since a catalogue may have one for each author or each archive.
+
+        A folder that is large, or gives an error, is listed again when its turn comes. So none stays open.
+        """
+        folders = self._unlisted[-_FOLDERS_AT_ONCE:]
+        del self._unlisted[-_FOLDERS_AT_ONCE:]
+        listed: dict[Search, list[Candidate | PassedOverName]] = {}
+
+        def list_if_small(folder: Search) -> None:
+            with suppress(OSError), closing(self._names_in(folder)) as search:
+                names = list(islice(search, _MOST_NAMES_AHEAD))
+                if len(names) < _MOST_NAMES_AHEAD:
+                    listed[folder] = names
+
+        if len(folders) > 1:
+            overlap.together(list_if_small, folders)
+        for folder in folders:
+            if folder in listed:
+                self._listed += self._search(folder, listed[folder])
+            else:
+                self._searches.append(self._search(folder, self._names_in(folder)))
+
+    def _names_in(self, folder: Search) -> Generator[Candidate | PassedOverName, None, None]:
+        driver = self._driver
+        return driver.destination.search(driver.job, folder, lambda: self.has_enough)
+
+    def _search(self, folder: Search, names: Iterable[Candidate | PassedOverName]) -> Iterator[Candidate]:
         driver = self._driver
         try:
-            for name in driver.destination.search(driver.job, folder, lambda: self.has_enough):
+            for name in names:
                 if isinstance(name, PassedOverName):
                     driver.report.tally.pass_over(name.path)
                 else:

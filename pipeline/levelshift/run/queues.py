@@ -11,7 +11,7 @@ from levelshift.reasons import took_effect
 from levelshift.results import Result
 from levelshift.workers.pool import Pool
 
-_LARGEST_BATCH = 32
+_LARGEST_BATCH = 256
 _BATCHES_PER_WORKER = 3
 _SPOOLED_BYTES = 1 << 20
 

@@ -4,7 +4,9 @@ It has the shape of an upgrade. The journal stands in for discovery, and `restor
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 
 from levelshift.errors import RunError, UsageError
 from levelshift.log import log
@@ -36,7 +38,7 @@ def rollback(driver: Driver) -> None:
         restored.update(r.path for r in results if r.outcome in (Outcome.RESTORED, Outcome.CURRENT))
 
     driver.begin_stage("rollback", len(packages))
-    driver.commit(_plans, queue, note_restored)
+    driver.commit(_planner, queue, note_restored)
     driver.report_unreached(queue)
     if driver.holds_lock:
         wants = driver.job.selection.wants
@@ -67,9 +69,9 @@ def check_choice(root: str, options: Options) -> None:
         )
 
 
-def _plans(job: Job, packages: Iterable[RollbackTask]) -> Generator[Plan, None, None]:
-    for package in packages:
-        yield restore(job, package)
+@contextmanager
+def _planner(job: Job) -> Iterator[Callable[[RollbackTask], Plan]]:
+    yield partial(restore, job)
 
 
 def _without_undo_data(root: str, options: Options, runs: Sequence[RunFolder]) -> set[str]:

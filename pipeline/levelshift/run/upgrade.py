@@ -98,4 +98,4 @@ def _second_pass(driver: Driver, tasks: Spool[Any]) -> None:
 
 
 def _commit(driver: Driver, queue: CommitQueue[Any], *, migrates: bool) -> None:
-    driver.commit(partial(driver.destination.plans, migrates=migrates), queue)
+    driver.commit(partial(driver.destination.planner, migrates=migrates), queue)

@@ -5,7 +5,7 @@ Each package is read in full by a worker. What only keeps levelshift from migrat
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import closing, suppress
 
 from msgspec import Struct
@@ -81,7 +81,7 @@ def check_packages(paths: Sequence[str], catalogue: str | None, options: Options
         by_version[targets[os.path.dirname(place)].release.gv].append(place)
     found = {}
     for gv, group in by_version.items():
-        for examination in map_in_workers(_examine_batch, group, replace(options, to=gv), _lost):
+        for examination in map_in_workers(_examine_safely, group, replace(options, to=gv), _lost):
             found[examination.path] = examination
     versions = GameVersions(next(iter(targets.values())).registry)
     packages = [
@@ -125,12 +125,8 @@ def _exit_code(packages: Sequence[PackageCheck]) -> int:
     return 0
 
 
-def _examine_batch(job: Job, paths: Iterable[str]) -> list[Examination]:
-    """Examine the packages at these absolute paths. This runs in a worker."""
-    return [_examine_safely(job, path) for path in paths]
-
-
 def _examine_safely(job: Job, path: str) -> Examination:
+    """Examine the package at this absolute path. This runs in a worker."""
     folder, name = os.path.split(path)
     beside = replace(job, root=folder)
     vars(beside)["target"] = job.target  # with the codecs that it has compiled

@@ -1,6 +1,6 @@
 """Reading a stranger's package in a worker, which gives it its limits of time and memory."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from itertools import islice
@@ -15,7 +15,7 @@ from levelshift.run import driver
 from levelshift.run.options import Options
 from levelshift.single.opening import stopping_on_problem
 from levelshift.stages.job import Job, build_of
-from levelshift.workers.batches import LostBatch
+from levelshift.workers.batches import BatchFeed, LostBatch
 from levelshift.workers.limits import usable_workers
 from levelshift.workers.pool import Workers
 from levelshift.workers.stop import StopRequest
@@ -25,7 +25,7 @@ _Value = TypeVar("_Value")
 
 
 def map_in_workers(
-    function: Callable[[Job, Iterable[_Item]], list[_Value]],
+    function: Callable[[Job, _Item], _Value],
     items: Sequence[_Item],
     options: Options,
     when_lost: Callable[[_Item, FailedError], _Value],
@@ -39,7 +39,7 @@ def map_in_workers(
     with closing(driver.open_pool(job, options, stop)) as pool:
         workers = Workers(pool, stop, before_stopping=lambda: None)
         # One item to a batch, so that one which hangs is not tried a second time.
-        for arrived in workers.map(function, lambda: list(islice(waiting, 1))):
+        for arrived in workers.map(partial(_apply, function), lambda: list(islice(waiting, 1))):
             if not isinstance(arrived, LostBatch):
                 yield from arrived
             elif arrived.cause:
@@ -57,10 +57,14 @@ def call_in_worker(work: Callable[[], _Value], options: Options, what: str) -> _
     def give_up(_: object, cause: FailedError) -> _Value:
         raise RunError(f"{what}: {cause}")
 
-    values: list[_Value] = list(map_in_workers(partial(_call_each, what), [work], options, give_up))
+    values: list[_Value] = list(map_in_workers(partial(_call, what), [work], options, give_up))
     return values[0]
 
 
-def _call_each(what: str, _: Job, works: Iterable[Callable[[], _Value]]) -> list[_Value]:
+def _apply(function: Callable[[Job, _Item], _Value], job: Job, items: BatchFeed[_Item]) -> list[_Value]:
+    return items.map(partial(function, job))
+
+
+def _call(what: str, _: Job, work: Callable[[], _Value]) -> _Value:
     with stopping_on_io_error(what), stopping_on_problem(what):
-        return [work() for work in works]
+        return work()

@@ -4,7 +4,7 @@ The driver searches a folder for the names in it. A worker then looks at each na
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Generator
 from enum import Enum, auto
 from typing import Generic, TypeVar
 
@@ -174,7 +174,7 @@ def found_named(job: Job, path: str) -> Candidate:
     return Candidate(path, FileType.FILE, ancestry, domain)
 
 
-def search_folder(job: Job, search: Search) -> Iterator[Candidate | PassedOverName]:
+def search_folder(job: Job, search: Search) -> Generator[Candidate | PassedOverName, None, None]:
     """Everything directly in a folder that could be or hold a package."""
     with os.scandir(f"{job.root}/{search.path}") as entries:
         for entry in entries:
@@ -249,7 +249,7 @@ def discover_package(job: Job, found: Candidate) -> Package:
     if found.file_type is not FileType.FOLDER:
         return Package(found, stamp=stamp_file(path))
     try:
-        listing = list_folder(path)
+        listing = list_folder(path, for_a_stamp=True)
         return Package(found, listing, stamp=stamp_folder(path, listing))
     except OSError as problem:
         return Package(found, problem=problem, stamp=stamp_file(path))
@@ -306,7 +306,7 @@ def _check_depth(path: str) -> None:
 
 def _list(job: Job, path: str) -> Listing:
     _check_depth(path)
-    listing = list_folder(f"{job.root}/{path}")
+    listing = list_folder(f"{job.root}/{path}", for_a_stamp=job.deep)
     if listing.is_catalogue and path != ROOT:
         message = f"a catalogue of its own, with its own {STATE}/; run on it separately"
         raise FailedError(Reason.NESTED_CATALOGUE, message)

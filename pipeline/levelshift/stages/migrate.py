@@ -1,5 +1,6 @@
 """Migrate: open one package, have its documents migrated in memory, and make a plan of that."""
 
+from contextlib import ExitStack
 from time import perf_counter
 
 from msgspec.structs import replace
@@ -30,26 +31,31 @@ from levelshift.stages.plan import Edit, Leave, Plan, Rewrite
 from levelshift.stages.preflight import PreflightResult, notes_of, stamped
 
 
-def migrate(job: Job, package: PreflightResult, findings: Findings | None = None) -> Plan:
+def migrate(
+    job: Job, package: PreflightResult, findings: Findings | None = None, discovered: Package | None = None
+) -> Plan:
     """Plan one package's upgrade. It is read afresh, since it may have changed since its preflight.
 
-    A caller who wants to know more than the plan passes `findings` to be filled in.
+    A caller who wants to know more than the plan passes `findings` to be filled in. One who has just
+    listed and stamped the package passes that as `discovered`.
     """
     findings = findings or Findings()
     started = perf_counter()
-    discovered = discover_package(job, package.found)
+    discovered = discovered or discover_package(job, package.found)
     opened = None
-    try:
-        opened = _open_whole(job, discovered)
-        findings.layout = opened.layout
-        plan = _plan(job, package, opened, findings)
-    except Exception as error:
-        findings.note(error)
-        findings.ran_out_of_memory = isinstance(error, MemoryError)
-        cause = true_cause(error, opened.store.seen if opened else {})
-        plan = Leave(package.path, left_alone(_without_unknown_row(package.result), cause))
-    if opened and isinstance(plan, Leave):
-        opened.store.close()
+    with ExitStack() as unless_rewritten:
+        try:
+            opened = _open_whole(job, discovered)
+            unless_rewritten.callback(opened.store.close)
+            findings.layout = opened.layout
+            plan = _plan(job, package, opened, findings)
+        except Exception as error:
+            findings.note(error)
+            findings.ran_out_of_memory = isinstance(error, MemoryError)
+            cause = true_cause(error, opened.store.seen if opened else {})
+            plan = Leave(package.path, left_alone(_without_unknown_row(package.result), cause))
+        if isinstance(plan, Rewrite):
+            unless_rewritten.pop_all()
     seconds = package.result.seconds + perf_counter() - started
     return replace(plan, result=stamped(job, discovered, replace(plan.result, seconds=seconds)))
 

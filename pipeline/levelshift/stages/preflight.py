@@ -227,7 +227,9 @@ def _judge_level(store: Store, level: LevelDocuments, target: Target) -> tuple[C
     # A tar is read only as far as its metadata, so its level may yet come.
     if level.level is None and not (isinstance(store, Tar) and not store.complete):
         verdict = Judgement(verdict.partition, verdict.rows[:1], verdict.problem or no_level(level.metadata))
-    return metadata.card, replace(verdict, rows=noting_checksum(verdict.rows, level.metadata, data))
+    if level.metadata.codec is BLOB:
+        verdict = replace(verdict, rows=noting_checksum(verdict.rows, level.metadata, data))
+    return metadata.card, verdict
 
 
 def _judge_root(store: Store, document: Document, target: Target) -> Judgement:

@@ -6,7 +6,7 @@ left if an upload would keep it too new for the release before.
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -62,17 +62,19 @@ def restore(job: Job, package: RollbackTask) -> Plan:
     """Plan one package's rollback."""
     result = replace(blank_result(package.path), partition=None)
     store = None
-    try:
-        entries = [journal.read_entry(position) for position in package.positions]
-        result = _undoing(entries)
-        names = {document.name for entry in entries for document in entry.documents}
-        store = _open(job, entries[0], names)
-        found = {name: store.read(name, _ANY_DOCUMENT) for name in store.names if name in names}
-        plan = _plan(job, package, entries, store, found)
-    except Exception as error:
-        plan = Leave(package.path, left_alone(result, true_cause(error, store.seen if store else {})))
-    if store and isinstance(plan, Leave):
-        store.close()
+    with ExitStack() as unless_rewritten:
+        try:
+            entries = [journal.read_entry(position) for position in package.positions]
+            result = _undoing(entries)
+            names = {document.name for entry in entries for document in entry.documents}
+            store = _open(job, entries[0], names)
+            unless_rewritten.callback(store.close)
+            found = {name: store.read(name, _ANY_DOCUMENT) for name in store.names if name in names}
+            plan = _plan(job, package, entries, store, found)
+        except Exception as error:
+            plan = Leave(package.path, left_alone(result, true_cause(error, store.seen if store else {})))
+        if isinstance(plan, Rewrite):
+            unless_rewritten.pop_all()
     return plan
 
 

@@ -1,7 +1,6 @@
 """The rows of `outcomes` for one document, as preflight and migrate both give them."""
 
 from collections import Counter
-from collections.abc import Iterable
 from functools import lru_cache
 
 from msgspec.structs import replace
@@ -66,12 +65,14 @@ def noting_checksum(rows: tuple[DomainRow, ...], document: Document, data: bytes
     return _with_checksum(rows)
 
 
-def as_our_own(rows: Iterable[DomainRow]) -> tuple[DomainRow, ...]:
+@lru_cache(maxsize=256)
+def as_our_own(rows: tuple[DomainRow, ...]) -> tuple[DomainRow, ...]:
     """The rows of a copy that we migrated, whose blobs say nothing of how the game writes them."""
     return tuple(replace(row, has_checksum=False) for row in rows)
 
 
-def merged(rows: Iterable[DomainRow]) -> tuple[DomainRow, ...]:
+@lru_cache(maxsize=256)  # nearly all packages have one of a few sets of rows
+def merged(rows: tuple[DomainRow, ...]) -> tuple[DomainRow, ...]:
     """One row for the envelopes that several documents have in common."""
     counts: Counter[DomainRow] = Counter()
     for row in rows:

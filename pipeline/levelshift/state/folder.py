@@ -60,11 +60,11 @@ def open_to_readers(path: str) -> None:
 
 
 def encode_line(value: object) -> bytes:
-    """A value as one line of JSON.
-
-    It uses the standard library, because only its JSON can carry a name that is not UTF-8.
-    """
-    return json.dumps(msgspec.to_builtins(value), separators=(",", ":")).encode() + b"\n"
+    """A value as one line of JSON."""
+    try:
+        return msgspec.json.encode(value) + b"\n"
+    except UnicodeEncodeError:  # only the standard library's JSON can carry a name that is not UTF-8
+        return json.dumps(msgspec.to_builtins(value), separators=(",", ":")).encode() + b"\n"
 
 
 def decode_line(line: bytes, shape: type[T]) -> T:

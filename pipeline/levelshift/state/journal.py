@@ -18,6 +18,7 @@ from msgspec import Struct, convert
 from msgspec.structs import asdict, replace
 from zlib_ng.zlib_ng import crc32
 
+from levelshift.allowance import reserve_memory
 from levelshift.catalogue.store import is_loose
 from levelshift.disk import operations
 from levelshift.disk.reading import CHUNK, read_at
@@ -190,7 +191,9 @@ def read_originals(position: Position) -> list[bytes]:
     """The original documents of that entry, in its order. Their hashes are the caller's to check."""
     with open(position.segment, "rb", buffering=0) as file:
         body = _body(file, position.offset)
-        return [body.read(document.size) for document in _parse(body, Entry).documents]
+        sizes = [document.size for document in _parse(body, Entry).documents]
+        reserve_memory(sum(sizes))
+        return list(map(body.read, sizes))
 
 
 def newer_journal(path: str, version: int) -> RunError:
@@ -298,8 +301,10 @@ def _body(file: io.FileIO, offset: int) -> io.BufferedReader:
 
 
 def _parse(body: io.BufferedReader, shape: type[_Entry]) -> _Entry:
-    keys = decode_line(body.readline(), dict[str, Any])
-    if "result" in keys:
+    line = body.readline()
+    reserve_memory(len(line))
+    keys = decode_line(line, dict[str, Any])
+    if "result" in keys and "result" in shape.__struct_fields__:
         keys["result"] = convert(keys["result"], _JournalledRow).result()
     entry = convert(keys, shape)
     return cast(_Entry, _respelt(entry, local)) if isinstance(entry, Entry) else entry

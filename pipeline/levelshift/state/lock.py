@@ -15,6 +15,7 @@ from levelshift.errors import BusyError, RunError
 from levelshift.state.folder import prepare_state
 
 _FENCE_BYTES = 64
+_SECONDS_PER_LOOK = 0.05
 _COMMIT_SECONDS = 15.0
 """How long a worker that has passed the fence may take to finish its renames."""
 
@@ -85,6 +86,23 @@ def is_admitted(root: str, run_id: str) -> bool:
     with suppress(FileNotFoundError), open(f"{root}/{STATE}/fence", "rb", buffering=0) as fence:
         return _admits(fence, run_id)
     return False
+
+
+class FenceWatch:
+    """Tells a batch soon enough that its run is stopping. Only `past_the_fence` lets it commit."""
+
+    def __init__(self, root: str, run_id: str) -> None:
+        self._root = root
+        self._run_id = run_id
+        self._looked_at = time.monotonic()
+        self._is_closed = False
+
+    def is_closed(self) -> bool:
+        """Look again only now and then, since on a share each look costs three calls."""
+        if not self._is_closed and time.monotonic() > self._looked_at + _SECONDS_PER_LOOK:
+            self._looked_at = time.monotonic()
+            self._is_closed |= not is_admitted(self._root, self._run_id)
+        return self._is_closed
 
 
 def check_admitted(root: str, run_id: str) -> None:

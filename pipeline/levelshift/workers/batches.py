@@ -1,12 +1,15 @@
 """A batch, the function that a worker applies to it, and what can come of that."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection
 from typing import Any, Generic, Protocol, TypeVar
 
 from msgspec import Struct
 
+from levelshift import overlap
+from levelshift.allowance import ALLOWANCE, OverAllowance, account
 from levelshift.log import collecting_warnings
 from levelshift.problems import FailedError
+from levelshift.results import MOST_RESULT_BYTES
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -20,7 +23,7 @@ class WorkerContext(Protocol):
 
 
 class Batch(Struct, Generic[Item], frozen=True):
-    """Items that one worker takes in turn."""
+    """Items that one worker takes."""
 
     number: int
     items: tuple[Item, ...]
@@ -30,29 +33,61 @@ class Batch(Struct, Generic[Item], frozen=True):
 
 
 class BatchFeed(Generic[Item]):
-    """A batch as the function sees it. Taking an item starts that item's time limit.
-
-    The function may stop after any item. The rest then come back in a batch of their own.
-    """
+    """A batch as the function sees it. The items that it leaves come back in a batch of their own."""
 
     def __init__(self, batch: Batch[Item], heartbeat: Callable[[], None]) -> None:
         self.batch = batch
-        self.taken = 0
+        self.done: Collection[int] = ()
+        """The indexes of the items that have a value."""
         self._heartbeat = heartbeat
+        self._is_stopped = False
 
-    def __iter__(self) -> Iterator[Item]:
-        for item in self.batch.items:
+    def map(
+        self, action: Callable[[Item], Value], size_of: Callable[[Value], int] = lambda _: 0
+    ) -> list[Value]:
+        """The action's value for each item, in order, until `stop` is called or the values are too large.
+
+        Where calls have to wait, several items are in hand at a time, so the action must be safe in
+        threads. Each item that is finished starts the time limit anew.
+        """
+        items = self.batch.items
+        values: dict[int, Value] = {}
+        size = 0
+
+        def take(index: int, allowance: int | None = ALLOWANCE) -> None:
+            nonlocal size
+            if self._is_stopped or size > MOST_RESULT_BYTES:
+                return
+            account.left = allowance
+            try:
+                value = values[index] = action(items[index])
+            except OverAllowance:
+                return
+            finally:
+                account.left = None
+            added = size_of(value)  # first, since another thread may add its own meanwhile
+            size += added
             self._heartbeat()
-            self.taken += 1
-            yield item
-        self._heartbeat()  # whatever is done for the batch as a whole gets a time limit of its own
+
+        if len(items) > 1:
+            overlap.together(take, range(len(items)))
+        # What needs more than its allowance now has the worker to itself.
+        for index in sorted(set(range(len(items))) - values.keys()):
+            take(index, allowance=None)
+        self.done = values.keys()
+        return [values[index] for index in sorted(values)]
+
+    def stop(self) -> None:
+        """Begin no other item. Those that are in hand are finished."""
+        self._is_stopped = True
 
 
 class BatchReply(Struct, Generic[Value], frozen=True):
     """What a worker sends back."""
 
     value: Value
-    taken: int
+    left: list[int]
+    """The indexes of the items that are still to do."""
     warnings: list[str]
 
 
@@ -74,4 +109,5 @@ def run_batch(
     feed = BatchFeed(batch, heartbeat)
     with collecting_warnings() as warnings:
         value = function(context, feed)
-    return BatchReply(value, feed.taken, warnings)
+    left = [index for index in range(len(batch.items)) if index not in feed.done]
+    return BatchReply(value, left, warnings)

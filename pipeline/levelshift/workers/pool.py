@@ -158,7 +158,7 @@ class _Dispatcher(Generic[Item, Value]):
             else:
                 for warning in reply.warnings:
                     log.warning("%s", warning)
-                if rest := batch.items[reply.taken :]:
+                if rest := tuple(batch.items[index] for index in reply.left):
                     self._requeued.append(self._successor(batch, rest, is_retry=False))
                 yield reply.value
 

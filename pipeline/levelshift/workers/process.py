@@ -6,6 +6,7 @@ import os
 import resource
 import signal
 import socket
+import threading
 import time
 
 from levelshift.errors import LevelshiftError, RunError, UsageError
@@ -17,6 +18,8 @@ from levelshift.workers.channel import HEARTBEAT, READY, Channel
 HEARTBEATS_PER_TIMEOUT = 20
 
 _PR_SET_PDEATHSIG = 1
+_STACK_BYTES = 2 << 20
+"""For each thread. A stack counts in full against the worker's memory, however little of it is used."""
 _IDLE_SECONDS = 120
 """After this long without a batch a worker ends. On a cluster, nobody tells it that its driver was killed."""
 _SEND_SECONDS = 86_400
@@ -27,6 +30,9 @@ def main() -> None:
     """Serve the supervisor, whose socket is our standard input."""
     # The kernel ends us with our parent, even inside a C call. If that is gone already, so is the socket.
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+    threading.stack_size(_STACK_BYTES)
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # so that more files share a sync
     channel = Channel(socket.socket(fileno=os.dup(0)))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # a step that reads its input must not eat a batch
     try:
@@ -36,18 +42,20 @@ def main() -> None:
 
 
 class _Heartbeat:
-    """Tells the supervisor that another item has begun, but not more often than it needs to hear."""
+    """Tells the supervisor that another item is finished, but not more often than it needs to hear."""
 
     def __init__(self, channel: Channel, timeout: float) -> None:
         self._channel = channel
         self._interval = timeout / HEARTBEATS_PER_TIMEOUT
         self._last = time.monotonic()
+        self._lock = threading.Lock()
 
     def beat(self) -> None:
         now = time.monotonic()
         if now - self._last > self._interval:
             self._last = now
-            self._channel.send(HEARTBEAT, _SEND_SECONDS)
+            with self._lock:
+                self._channel.send(HEARTBEAT, _SEND_SECONDS)
 
 
 def _serve(channel: Channel) -> None:

@@ -3,7 +3,6 @@
 import signal
 import socket
 import subprocess
-import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,39 +13,21 @@ from levelshift.problems import FailedError, Reason
 from levelshift.reasons import stopping_on_io_error
 from levelshift.workers.batches import Batch, BatchFeed, BatchReply, Item, Value, WorkerContext
 from levelshift.workers.channel import HEARTBEAT, READY, Channel
+from levelshift.workers.launching import launch
 from levelshift.workers.process import HEARTBEATS_PER_TIMEOUT
 
-# A new interpreter, not a fork, so that no worker holds the catalogue lock. It gets our import path.
-# A service manager signals every process, but stopping cleanly is the driver's business.
-_BOOT = (
-    "import gc, signal, sys; gc.disable(); "
-    "signal.signal(signal.SIGTERM, signal.SIG_IGN); signal.signal(signal.SIGHUP, signal.SIG_IGN); "
-    "sys.path[:] = sys.argv[1:]; "
-    "from levelshift.workers.process import main; main()"
-)
 _LEAST_START_SECONDS = 10.0
 _START_ATTEMPTS = 5
 _REAP_SECONDS = 5.0
-_STDERR = 2
 
 
 class _WorkerProcess:
     """One process. It ends with the thread that started it."""
 
     def __init__(self) -> None:
-        # A step's stray print must not end up in --json. If stderr is closed, its number may be any file's.
-        output = _STDERR if sys.__stderr__ else subprocess.DEVNULL
         with stopping_on_io_error("cannot start a worker"):
-            ours, theirs = socket.socketpair()
-            self._channel = Channel(ours)
-            with theirs:
-                self._process = subprocess.Popen(
-                    [sys.executable, "-P", "-c", _BOOT, *sys.path],
-                    stdin=theirs.fileno(),
-                    stdout=output,
-                    stderr=output,
-                    start_new_session=True,
-                )
+            self._process, connection = launch()
+        self._channel = Channel(connection)
         self.is_ready = False
 
     @property
@@ -60,7 +41,7 @@ class _WorkerProcess:
 
     def answer(self, timeout: float, question: object = None) -> Any:
         """Ask `question`, if given, and wait for an answer. Raises FailedError if the worker is lost."""
-        # The latest heartbeat may be that much older than the item that is running.
+        # The latest heartbeat may be that much older than the last item that was finished.
         patience = timeout + timeout / HEARTBEATS_PER_TIMEOUT
         try:
             if question is not None:
@@ -115,7 +96,7 @@ class Supervisor:
     def start(self, count: int) -> None:
         """Start workers now, so that they import while the driver does."""
         for _ in range(count):
-            self._idle.append(self._new_worker())
+            self._idle.insert(0, self._new_worker())  # the last is taken first, and has had most time
 
     def run(self, function: Callable[[Any, BatchFeed[Item]], Value], batch: Batch[Item]) -> BatchReply[Value]:
         """Run a batch in a worker. Raises FailedError if that dies or hangs, and what the function raises."""

@@ -171,10 +171,15 @@ def test_a_file_that_becomes_a_package_between_the_passes_is_migrated(catalogue,
     assert new.preflight(check=True).counts == {"current": 2}
 
 
-def test_a_copy_that_does_not_read_back_is_thrown_away(catalogue, new, monkeypatch):
-    catalogue.add("a")
+@pytest.mark.parametrize("size", [100, 100_000])
+def test_a_copy_that_does_not_read_back_is_thrown_away(catalogue, new, monkeypatch, size):
+    song, write = b"s" * size, operations.write
+    catalogue.add("a", level_files() | {"audio.ogg": song})
     monkeypatch.setattr(operations, "clone", lambda *_: False)
     monkeypatch.setattr(operations, "copy", lambda fd, source, start, end: os.write(fd, b"x" * (end - start)))
+    monkeypatch.setattr(
+        operations, "write", lambda fd, data: write(fd, b"x" * size if data == song else data)
+    )
     summary = catalogue.upgrade(into=new.root)
     assert (catalogue.verdicts(summary), new.tree()) == ({"a": "verify_failed"}, {})
 

@@ -15,9 +15,10 @@ from random import Random
 import pytest
 
 import levelshift
+from levelshift import overlap
 from levelshift.disk import operations
 from tests.support.catalogue import Catalogue
-from tests.support.faulty_disk import OPERATIONS, Killed
+from tests.support.faulty_disk import OPERATIONS, Killed, one_by_one
 from tests.support.files import (
     BROKEN,
     COLLECTION,
@@ -294,7 +295,7 @@ class History:
         with self.monkeypatch.context() as patch, suppress(Killed):
             for name in OPERATIONS:
                 patch.setattr(operations, name, mortal(name, getattr(operations, name)))
-            patch.setattr(operations, "together", lambda action, items: [action(item) for item in items])
+            patch.setattr(overlap, "together", one_by_one)
             self.has_dead_run = True
             self.run(deep_changed=self.random.random() < 0.5)
 

@@ -1,12 +1,14 @@
 """An upgrade in place: its two passes, its target and its recovery."""
 
 from collections import defaultdict
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import partial
 
 from levelshift.destinations.into.record import source_of, unmark
 from levelshift.destinations.protocol import Destination
 from levelshift.log import log
-from levelshift.results import MOST_RESULT_BYTES, Outcome, Result
+from levelshift.results import Outcome, Result
 from levelshift.stages.discover import Candidate, FirstPass, discover
 from levelshift.stages.job import Job
 from levelshift.stages.migrate import migrate
@@ -17,6 +19,7 @@ from levelshift.state.journal import Damage, Position
 from levelshift.state.runs import RunFolder, runs_ahead
 from levelshift.state.target import raise_target
 from levelshift.summary import Mode
+from levelshift.workers.batches import BatchFeed
 from levelshift.workers.stop import StopRequest
 
 
@@ -24,31 +27,16 @@ class InPlace(Destination[PreflightResult]):
     """The catalogue itself. Only the packages that need migrating are written."""
 
     @staticmethod
-    def survey(job: Job, names: Iterable[Candidate]) -> FirstPass[PreflightResult]:
+    def survey(job: Job, names: BatchFeed[Candidate]) -> FirstPass[PreflightResult]:
         """Discover and preflight each name."""
         batch = FirstPass[PreflightResult]()
-        size = 0
-        for name in names:
-            discovered = discover(job, name)
-            if discovered.concerns_driver:  # such as a folder that is still to be searched
-                batch.others.append(discovered.without_package())
-            if discovered.package is None:
-                continue
-            if discovered.package.is_remembered:  # --deep-changed has checked it before
-                batch.remembered.append(name)
-                continue
-            package = preflight(job, discovered.package)
-            if package is None:  # a file that is no archive
-                continue
+        for package in filter(None, names.map(partial(_look_at, job, batch), _size_of)):
             is_to_migrate = package.result.outcome is Outcome.PENDING and job.mode is not Mode.PREFLIGHT
             # Under --deep, or where there is no claim to go by, only a package's content can decide.
             if is_to_migrate or package.must_open:
                 batch.second_pass.append(package)
             else:
                 batch.results.append(package.result)
-            size += package.result.size()
-            if size > MOST_RESULT_BYTES:
-                break  # the names that are left come back in another batch
         return batch
 
     def before_writing(self, job: Job, stop: StopRequest) -> None:
@@ -58,13 +46,9 @@ class InPlace(Destination[PreflightResult]):
             log.warning("%s is now a catalogue of its own, and follows %s no more", job.root, source)
 
     @staticmethod
-    def plans(job: Job, tasks: Iterable[PreflightResult], *, migrates: bool) -> Generator[Plan, None, None]:
-        for package in tasks:
-            plan = migrate(job, package)
-            if not migrates:
-                plan.close()
-                plan = Leave(plan.path, plan.result)
-            yield plan
+    @contextmanager
+    def planner(job: Job, *, migrates: bool) -> Iterator[Callable[[PreflightResult], Plan]]:
+        yield partial(migrate if migrates else _check_only, job)
 
     def is_due_past_limit(self, task: PreflightResult) -> bool:
         """Whether preflight could not decide the package. Past `--limit` nothing else is opened."""
@@ -91,3 +75,26 @@ class InPlace(Destination[PreflightResult]):
                 positions[item.entry.path].append(item.position)
         for attempts in positions.values():
             yield recovery.recover_package(run.root, [journal.read_entry(position) for position in attempts])
+
+
+def _look_at(job: Job, batch: FirstPass[PreflightResult], name: Candidate) -> PreflightResult | None:
+    """Preflight a name, if it is a package that needs it. Whatever else there is to say goes into `batch`."""
+    discovered = discover(job, name)
+    package = None
+    if discovered.package and discovered.package.is_remembered:  # --deep-changed has checked it before
+        batch.remembered.append(name)
+    elif discovered.package:
+        package = preflight(job, discovered.package)
+    # Last, since a preflight that is broken off for its memory is begun again.
+    if discovered.concerns_driver:  # such as a folder that is still to be searched
+        batch.others.append(discovered.without_package())
+    return package
+
+
+def _size_of(package: PreflightResult | None) -> int:
+    return package.result.size() if package else 0
+
+
+def _check_only(job: Job, package: PreflightResult) -> Leave:
+    with closing(migrate(job, package)) as plan:
+        return Leave(plan.path, plan.result)

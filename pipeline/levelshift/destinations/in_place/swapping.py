@@ -1,4 +1,4 @@
-"""Swapping a group's staged files into place, once their originals are in the journal."""
+"""Swapping a lot's staged files into place, once their originals are in the journal."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -6,15 +6,19 @@ from contextlib import contextmanager
 
 from msgspec import Struct
 
+from levelshift import overlap
 from levelshift.catalogue.baseline import PackageBaseline
-from levelshift.catalogue.store import MIB
+from levelshift.destinations.staging import Staging, is_fatal
 from levelshift.disk import operations
 from levelshift.disk.swap import Swap, open_folder
-from levelshift.problems import PackageError
+from levelshift.problems import PackageError, Reason
+from levelshift.reasons import problem_of
 from levelshift.results import Container, Result
 from levelshift.stages.discover import Candidate, FileType, discover_package
 from levelshift.stages.job import Job
 from levelshift.state.journal import Entry
+
+CANNOT_WRITE = "cannot write to the catalogue"
 
 
 class StagedPackage(Struct):
@@ -22,122 +26,128 @@ class StagedPackage(Struct):
 
     entry: Entry
     frame: bytes
+    staging: Staging
     baseline: PackageBaseline
     afterwards: Result | None = None
     applied: list[Swap] = []
     error: Exception | None = None
+    unsynced: OSError | None = None
+    """Set if the swaps of its lot may not be durable."""
+
+
+class DiskErrors(Struct):
+    """What the errors of a group's packages mean for the run."""
+
+    is_untidy: bool
+    """Whether temporary files may be left."""
+    fatal: str | None = None
+    """Set once an error is the disk's and not one package's. No name changes after that."""
+
+    def note(self, error: Exception) -> None:
+        if isinstance(error, MemoryError):  # first, since explaining one can break the package off
+            self.is_untidy = True
+        problem = problem_of(error)
+        # A package that was moved took its temporary files along.
+        if problem.reason in (Reason.IO_ERROR, Reason.DISK_FULL, Reason.REMOVED, Reason.OVER_LIMIT):
+            self.is_untidy = True
+        if is_fatal(error):
+            self.fatal = self.fatal or f"{CANNOT_WRITE}: {problem.message}"
 
 
 class Swapper:
-    """Swaps a group's files. Each package ends wholly new or wholly old, unless the disk fails under it.
+    """Swaps one package's files. It ends wholly new or wholly old, unless the disk fails under it."""
 
-    `note_error` hears of every error, and says whether the disk can still be trusted.
-    """
-
-    def __init__(
-        self, job: Job, group: Sequence[StagedPackage], note_error: Callable[[Exception], bool]
-    ) -> None:
-        self.left_temporaries = False
+    def __init__(self, job: Job, staged: StagedPackage, errors: DiskErrors) -> None:
         self._job = job
         self._root = job.root
-        self._group = group
-        self._note_error = note_error
-        self._disk_is_sound = True
+        self._staged = staged
+        self._errors = errors
         self._folders: dict[str, int] = {}
 
-    def swap(self) -> None:
-        """Put every staged file in place. Raises OSError if the swaps may not be durable."""
-        # Two rounds with a sync between, so that a package's last file is never ahead of the others.
-        for staged in self._group:
-            self._apply(staged, staged.entry.files[:-1])
-        self._sync()
-        for staged in self._group:
-            self._apply(staged, staged.entry.files[-1:])
-        for staged in self._group:
-            self._take_last_look(staged)
+    def swap_all_but_the_last(self) -> None:
+        if others := self._staged.entry.files[:-1]:
+            self._try(lambda: self._apply(others))
+
+    def swap_the_last(self) -> None:
+        """Finish the package, or undo it."""
+        self._try(lambda: self._apply(self._staged.entry.files[-1:]))
         self.clear()
-        self._sync()
+
+    def changed_folders(self) -> list[int]:
+        """The open folders in which a file of ours is in place."""
+        return [self._folder_of(swap) for swap in self._staged.applied]
 
     def clear(self) -> None:
         """Remove what waits under the temporary names: the originals, or our files if they went unused."""
-        swaps = [swap for staged in self._group for swap in staged.entry.files]
-        # Removing a large file waits for the disk; a small one is quicker than handing it to a thread.
-        large = [swap for swap in swaps if swap.old.size > MIB]
-        for swap in large:
-            with self._noting_errors():
-                self._folder_of(swap)  # opened here, since the threads must not race to
-        operations.together(self._clear, large)
-        for swap in swaps:
-            if swap.old.size <= MIB:
-                self._clear(swap)
+        for swap in self._staged.entry.files:
+            is_cleared = False
+            try:
+                is_cleared = swap.clear(self._folder_of(swap))
+            except (OSError, PackageError) as error:
+                self._errors.note(error)
+            if not is_cleared:
+                self._errors.is_untidy = True
 
     def close(self) -> None:
-        """Close the packages' folders."""
+        """Close the package's folders."""
         while self._folders:
             os.close(self._folders.popitem()[1])
 
-    def _apply(self, staged: StagedPackage, swaps: Sequence[Swap]) -> None:
-        if staged.error or not self._disk_is_sound or not swaps:
+    def _try(self, step: Callable[[], None]) -> None:
+        """Take a step, unless something has gone wrong. If this one does, undo all."""
+        if self._staged.error or self._errors.fatal:
             return
-        with self._noting_errors(staged):
-            self._check(staged)
-            for swap in swaps:
-                folder = self._folder_of(swap)
-                try:
-                    swap.apply(self._root, folder)
-                except OSError:
-                    # An exchange in steps can fail after the step that counts.
-                    if swap.is_in_place(folder):
-                        staged.applied.append(swap)
-                    raise
-                staged.applied.append(swap)
-                swap.check(folder)
-        if staged.error:
-            self._take_back(staged)
+        with self._noting_errors():
+            step()
+        if self._staged.error and not self._errors.fatal:
+            with self._noting_errors():
+                self._take_back()
 
-    def _take_last_look(self, staged: StagedPackage) -> None:
-        """Check a package once more, since its swaps cannot be taken back once the originals are cleared."""
-        if staged.error or not staged.applied:
-            return
+    def _apply(self, swaps: Sequence[Swap]) -> None:
+        staged = self._staged
+        self._check()
+        for swap in swaps:
+            folder = self._folder_of(swap)
+            try:
+                swap.apply(self._root, folder)
+            except OSError:
+                # An exchange in steps can fail after the step that counts.
+                if swap.is_in_place(folder):
+                    staged.applied.append(swap)
+                raise
+            staged.applied.append(swap)
+            if swap is staged.entry.files[-1]:
+                self._take_last_look()
+            else:
+                swap.check(folder)
+
+    def _take_last_look(self) -> None:
+        """Check all of it once more, since the swaps cannot be taken back once the originals are cleared."""
+        staged = self._staged
         if staged.afterwards:
             # Before the check, which then proves that this is the stamp of our files and not of an upload.
             staged.afterwards = staged.afterwards.with_stamp(self._stamp_of(staged.entry))
-        with self._noting_errors(staged):
-            self._check(staged)
-        if staged.error:
-            self._take_back(staged)
+        self._check()
 
     def _stamp_of(self, entry: Entry) -> str | None:
         file_type = FileType.FOLDER if entry.container is Container.FOLDER else FileType.FILE
         stamp = discover_package(self._job, Candidate(entry.path, file_type)).stamp
         return stamp.text if stamp else None
 
-    def _check(self, staged: StagedPackage) -> None:
+    def _check(self) -> None:
         """Raise if someone has changed, moved or removed any part of the package since we read it."""
-        for swap in staged.applied:
+        applied = self._staged.applied
+        for swap in applied:
             # Our own file shows whether the package is still where the report will say that it is.
             os.lstat(os.path.join(self._root, swap.target))
             swap.check(self._folder_of(swap))
-        staged.baseline.check({os.path.join(self._root, swap.target) for swap in staged.applied})
+        self._staged.baseline.check({os.path.join(self._root, swap.target) for swap in applied})
 
-    def _take_back(self, staged: StagedPackage) -> None:
-        """Undo a package's swaps, newest first. The open folders reach it wherever it has been moved."""
-        if not self._disk_is_sound:
-            return
-        with self._noting_errors(staged):
-            while staged.applied and staged.applied[-1].take_back(self._folder_of(staged.applied[-1])):
-                staged.applied.pop()
-
-    def _clear(self, swap: Swap) -> None:
-        is_cleared = False
-        with self._noting_errors():
-            is_cleared = swap.clear(self._folder_of(swap))
-        if not is_cleared:
-            self.left_temporaries = True
-
-    def _sync(self) -> None:
-        swaps = [swap for staged in self._group for swap in staged.applied]
-        operations.sync_open_folders([self._folder_of(swap) for swap in swaps])
+    def _take_back(self) -> None:
+        """Undo the swaps, newest first. The open folders reach the package wherever it has been moved."""
+        applied = self._staged.applied
+        while applied and applied[-1].take_back(self._folder_of(applied[-1])):
+            applied.pop()
 
     def _folder_of(self, swap: Swap) -> int:
         path = swap.folder_path(self._root)
@@ -146,11 +156,30 @@ class Swapper:
         return self._folders[path]
 
     @contextmanager
-    def _noting_errors(self, staged: StagedPackage | None = None) -> Iterator[None]:
+    def _noting_errors(self) -> Iterator[None]:
         try:
             yield
         except (OSError, PackageError) as error:
-            if not self._note_error(error):
-                self._disk_is_sound = False
-            if staged:
-                staged.error = staged.error or error
+            self._errors.note(error)
+            self._staged.error = self._staged.error or error
+
+
+def swap_all(swappers: Sequence[Swapper]) -> None:
+    """Put every staged file in place. Raises OSError if the swaps may not be durable.
+
+    Each package's calls keep their order, and no guarantee depends on the order between packages.
+    """
+    # Two rounds with a sync between, so that a package's last file is never ahead of the others.
+    overlap.together(Swapper.swap_all_but_the_last, swappers)
+    _sync(swappers)
+    overlap.together(Swapper.swap_the_last, swappers)
+    _sync(swappers)
+
+
+def clear_all(swappers: Sequence[Swapper]) -> None:
+    """Remove the staged files of packages that are not to be swapped after all."""
+    overlap.together(Swapper.clear, swappers)
+
+
+def _sync(swappers: Sequence[Swapper]) -> None:
+    operations.sync_open_folders([folder for swapper in swappers for folder in swapper.changed_folders()])

@@ -3,7 +3,8 @@
 docs/reference/guarantees.md says what this protocol promises.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+import threading
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from time import perf_counter
 from typing import ClassVar
@@ -13,11 +14,24 @@ from msgspec.structs import replace
 
 from levelshift.catalogue.baseline import true_cause
 from levelshift.catalogue.store import MIB, file_of, is_loose
-from levelshift.destinations.in_place.swapping import StagedPackage, Swapper
+from levelshift.destinations.in_place.swapping import (
+    CANNOT_WRITE,
+    DiskErrors,
+    StagedPackage,
+    Swapper,
+    clear_all,
+    swap_all,
+)
+from levelshift.destinations.lots import Lots
 from levelshift.destinations.protocol import Attempt, CommitResult
-from levelshift.destinations.staging import Staging, SyncError, is_fatal
+from levelshift.destinations.staging import (
+    MOST_STAGED_BYTES,
+    Staging,
+    SyncError,
+    stage_beside,
+    sync_staged,
+)
 from levelshift.disk.swap import Swap
-from levelshift.problems import Reason
 from levelshift.reasons import (
     left_alone,
     partly_written,
@@ -30,12 +44,10 @@ from levelshift.stages.job import Job
 from levelshift.stages.plan import Plan, Rewrite
 from levelshift.state import journal
 from levelshift.state.journal import Entry, Original
-from levelshift.state.lock import FencedError, check_admitted, is_admitted, past_the_fence
+from levelshift.state.lock import FencedError, FenceWatch, check_admitted, past_the_fence
 from levelshift.state.recovery import recover_packages
 from levelshift.state.runs import RunFolder
 
-_CANNOT_WRITE = "cannot write to the catalogue"
-_MOST_STAGED_BYTES = 256 * MIB
 _MOST_FRAME_BYTES = 32 * MIB
 
 
@@ -49,7 +61,7 @@ class InPlaceWriter(Struct, frozen=True):
     def open(self, job: Job, attempt: Attempt) -> "_InPlaceGroup":
         """Begin a batch, by finding out what any earlier attempt at its packages had done."""
         check_admitted(job.root, job.run_id)
-        with stopping_on_io_error(_CANNOT_WRITE):
+        with stopping_on_io_error(CANNOT_WRITE):
             return _InPlaceGroup(job, attempt, self.outcome)
 
     def salvage(self, job: Job, attempt: Attempt, unreached: Mapping[str, Result]) -> CommitResult:
@@ -68,11 +80,14 @@ class _InPlaceGroup:
         self._outcome = outcome
         self._results: dict[str, Result] = {}
         self._staged: list[StagedPackage] = []
-        self._staging = Staging()
-        self._fatal: str | None = None
+        self._lots = Lots(self._write)
+        self._staged_bytes = 0
+        self._frame_bytes = 0
+        self._fence = FenceWatch(job.root, job.run_id)
+        self._lock = threading.Lock()
         self._segment = journal.Segment(RunFolder(job.root, job.run_id).segment(attempt.number))
         # An earlier worker may have died with files staged that no journal entry names.
-        self._untidy = attempt.is_retry or self._segment.resumed
+        self._errors = DiskErrors(is_untidy=attempt.is_retry or self._segment.resumed)
         try:
             self._earlier_entries, self._earlier = self._recover_earlier_attempts(attempt)
         except BaseException:
@@ -81,42 +96,31 @@ class _InPlaceGroup:
 
     @property
     def is_full(self) -> bool:
-        staged_bytes = sum(staged.entry.result.bytes_written for staged in self._staged)
-        frame_bytes = sum(len(staged.frame) for staged in self._staged)
-        if self._fatal or staged_bytes > _MOST_STAGED_BYTES or frame_bytes > _MOST_FRAME_BYTES:
-            return True
-        return not self._is_admitted()
+        is_large = self._staged_bytes > MOST_STAGED_BYTES or self._frame_bytes > _MOST_FRAME_BYTES
+        return is_large or self._errors.fatal is not None or self._fence.is_closed()
 
     def add(self, plan: Plan) -> Result:
         result = plan.result
-        if isinstance(plan, Rewrite) and self._is_admitted():
+        if isinstance(plan, Rewrite) and not self._fence.is_closed():
             try:
-                self._staged.append(self._stage(plan))
+                staged = self._stage(plan)
             except Exception as error:
-                self._note_error(error)
+                self._errors.note(error)
                 result = left_alone(result, true_cause(error, plan.store.seen))
+            else:
+                self._enlist(staged)
         self._results[plan.path] = result
         return result
 
     def finish(self) -> CommitResult:
-        with closing(Swapper(self._job, self._staged, self._note_error)) as swapper:
-            unsynced = None
-            try:
-                self._write(swapper)
-            except FencedError:
-                swapper.clear()  # the run is stopping, and these packages stay pending
-            except OSError as error:
-                unsynced = error
-                self._note_error(SyncError(error.errno, error.strerror, error.filename))
-                swapper.clear()
-            return self._committed(unsynced, self._untidy or swapper.left_temporaries)
+        self._lots.finish()
+        return self._committed()
 
     def close(self) -> None:
-        self._staging.close()
+        self._lots.close()
+        for staged in self._staged:
+            staged.staging.close()
         self._segment.close()
-
-    def _is_admitted(self) -> bool:
-        return is_admitted(self._job.root, self._job.run_id)
 
     def _recover_earlier_attempts(self, attempt: Attempt) -> tuple[list[Entry], dict[str, Result]]:
         """Find out what earlier attempts wrote, and return their entries with each package's result.
@@ -138,46 +142,62 @@ class _InPlaceGroup:
 
     def _stage(self, plan: Rewrite) -> StagedPackage:
         started = perf_counter()
-        hashed = self._staging.stage(self._job.root, plan)
-        swaps = [swap for swap, _ in hashed]
-        package = plan.result.path
-        result = replace(
-            plan.result.written(self._outcome, plan.claim),
-            files=tuple(
-                file_row(package, s.target, Action.WRITTEN, s.new.size, sha256) for s, sha256 in hashed
-            ),
-            seconds=plan.result.seconds + perf_counter() - started,
-        )
-        entry = _entry(plan, swaps, result)
-        frame = journal.encode_frame(entry, [edit.old for edit in plan.edits])
-        return StagedPackage(entry, frame, plan.baseline, plan.afterwards)
+        staging = Staging()
+        try:
+            hashed = stage_beside(staging, self._job.root, plan)
+            package = plan.result.path
+            files = (file_row(package, s.target, Action.WRITTEN, s.new.size, sha256) for s, sha256 in hashed)
+            result = replace(
+                plan.result.written(self._outcome, plan.claim),
+                files=tuple(files),
+                seconds=plan.result.seconds + perf_counter() - started,
+            )
+            entry = _entry(plan, [swap for swap, _ in hashed], result)
+            frame = journal.encode_frame(entry, [edit.old for edit in plan.edits])
+        except BaseException:
+            staging.close()
+            raise
+        return StagedPackage(entry, frame, staging, plan.baseline, plan.afterwards)
 
-    def _write(self, swapper: Swapper) -> None:
-        if self._fatal or not self._staged:
-            swapper.clear()
+    def _enlist(self, staged: StagedPackage) -> None:
+        with self._lock:
+            self._staged.append(staged)
+            self._staged_bytes += staged.entry.result.bytes_written
+            self._frame_bytes += len(staged.frame)
+        self._lots.add(staged, len(staged.staging.files))
+
+    def _write(self, lot: Sequence[StagedPackage]) -> None:
+        with ExitStack() as open_folders:
+            swappers = [
+                open_folders.enter_context(closing(Swapper(self._job, staged, self._errors)))
+                for staged in lot
+            ]
+            try:
+                self._journal_and_swap(lot, swappers)
+            except FencedError:
+                clear_all(swappers)  # the run is stopping, and these packages stay pending
+            except OSError as error:
+                self._errors.note(SyncError(error.errno, error.strerror, error.filename))
+                clear_all(swappers)
+                for staged in lot:
+                    staged.unsynced = error
+                if not any(staged.applied for staged in lot):
+                    lot[0].error = error  # so that the report names the cause
+
+    def _journal_and_swap(self, lot: Sequence[StagedPackage], swappers: Sequence[Swapper]) -> None:
+        if self._errors.fatal:
+            clear_all(swappers)
             return
         # Before the journal, so that recovery can trust every temporary file that an entry names.
-        self._staging.sync()
+        sync_staged([staged.staging for staged in lot])
         with past_the_fence(self._job.root, self._job.run_id):
-            self._segment.append([staged.frame for staged in self._staged])
-            swapper.swap()
+            self._segment.append([staged.frame for staged in lot])
+            swap_all(swappers)
 
-    def _note_error(self, error: Exception) -> bool:
-        """Take note of an error. False if it is the disk's and not one package's, so the run must stop."""
-        problem = problem_of(error)
-        # A package that was moved took its temporary files along.
-        if problem.reason in (Reason.IO_ERROR, Reason.DISK_FULL, Reason.REMOVED, Reason.OVER_LIMIT):
-            self._untidy = True
-        if is_fatal(error):
-            self._fatal = self._fatal or f"{_CANNOT_WRITE}: {problem.message}"
-        return self._fatal is None
-
-    def _committed(self, unsynced: OSError | None, untidy: bool) -> CommitResult:
+    def _committed(self) -> CommitResult:
         results = dict(self._results)
-        if unsynced and not any(staged.applied for staged in self._staged):
-            self._staged[0].error = unsynced  # so that the report names the cause
         for staged in self._staged:
-            results[staged.entry.path] = _conclude(staged, unsynced)
+            results[staged.entry.path] = _conclude(staged)
         for path in results.keys() & self._earlier.keys():
             results[path] = self._with_earlier_attempts(path, results[path])
         to_remember = tuple(
@@ -186,7 +206,11 @@ class _InPlaceGroup:
             if staged.afterwards and results[staged.entry.path].outcome is self._outcome
         )
         return CommitResult(
-            list(results.values()), self._unwritten(results), self._fatal, untidy, to_remember
+            list(results.values()),
+            self._unwritten(results),
+            self._errors.fatal,
+            self._errors.is_untidy,
+            to_remember,
         )
 
     def _unwritten(self, results: Mapping[str, Result]) -> tuple[str, ...]:
@@ -240,10 +264,10 @@ def _entry(plan: Rewrite, swaps: list[Swap], result: Result) -> Entry:
     return Entry(plan.path, store.container, tuple(originals), tuple(swaps), result)
 
 
-def _conclude(staged: StagedPackage, unsynced: OSError | None) -> Result:
+def _conclude(staged: StagedPackage) -> Result:
     entry = staged.entry
     is_whole = len(staged.applied) == len(entry.files)
-    error = staged.error or unsynced
+    error = staged.error or staged.unsynced
     if is_whole and error is None:
         return entry.result
     if staged.applied:

@@ -7,9 +7,9 @@ from contextlib import suppress
 from levelshift.destinations.into.contents import (
     ListedFile,
     TreeItem,
+    at_path,
     children_of,
     file_at,
-    parent_of,
     parents_of,
 )
 from levelshift.destinations.into.tree import Tree
@@ -32,8 +32,7 @@ def is_followed(job: Job, path: str) -> bool:
 
 def set_access(root: str, path: str, original: Access) -> None:
     """Give a file or folder the access of its original."""
-    with parent_of(root, path) as (folder, name):
-        fd = open_to_read(name, folder)
+    fd = at_path(root, path, open_to_read)
     try:
         give_access(fd, original, path)
     finally:

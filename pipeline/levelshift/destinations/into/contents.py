@@ -2,23 +2,35 @@
 
 import os
 import stat
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from typing import Protocol, TypeVar
 
 from msgspec import Struct
 from xxhash import xxh3_64_hexdigest
 
+from levelshift.allowance import reserve_memory
 from levelshift.catalogue.layout import DOCUMENT_NAMES, LIBRARY, is_library_entry
 from levelshift.catalogue.listing import ROOT
 from levelshift.disk.reading import digest_at, digest_of_bytes
 from levelshift.problems import FailedError, Reason
 
+T = TypeVar("T", covariant=True)
+
 FOLDER = "folder"
 """What a folder has in place of a digest."""
 
+_IDENTITY_DIGITS = 16
+BYTES_PER_FILE = 1000
+"""Roughly what a listed file, or its row of the record, takes in memory."""
 _MOST_FILES = 20_000
 _MOST_NAME_CHARACTERS = 2_000_000
 """Every file gets a row, which a worker sends back."""
+
+
+class PathCall(Protocol[T]):
+    """A function like `os.lstat`, which takes a name in an open folder."""
+
+    def __call__(self, name: str, /, *, dir_fd: int | None) -> T: ...
 
 
 class TreeItem(Struct, frozen=True, gc=False):
@@ -67,15 +79,12 @@ class ListedFile(Struct, frozen=True, gc=False):
     @property
     def hint(self) -> str:
         """A hash of its numbers. While that stays the same, so do its content and its access."""
-        status = self.status
-        numbers = (status.st_ctime_ns, status.st_mode, status.st_uid, status.st_gid)
-        return self.identity + xxh3_64_hexdigest(ascii(numbers).encode())
+        return hint_of(self.status)
 
     @property
     def identity(self) -> str:
         """The start of its hint, which a rename or a new hard link leaves as it is."""
-        status = self.status
-        return xxh3_64_hexdigest(ascii((status.st_ino, status.st_size, status.st_mtime_ns)).encode())
+        return self.hint[:_IDENTITY_DIGITS]
 
     def digest(self, root: str) -> str:
         """A hash of its content. That of a link is its text."""
@@ -83,31 +92,88 @@ class ListedFile(Struct, frozen=True, gc=False):
             return FOLDER
         if not self.can_be_copied:
             return "special"
-        with parent_of(root, self.path) as (folder, name):
-            if self.is_regular:
-                return digest_at(name, folder)
-            return "link " + digest_of_bytes(os.fsencode(os.readlink(name, dir_fd=folder)))
+        if self.is_regular:
+            return at_path(root, self.path, digest_at)
+        return "link " + digest_of_bytes(os.fsencode(self.link_text(root)))
+
+    def link_text(self, root: str) -> str:
+        """Where a symbolic link leads."""
+        text: str = at_path(root, self.path, os.readlink)
+        return text
+
+
+def hint_of(status: os.stat_result) -> str:
+    """The `hint` of the file with this status."""
+    identity = b"%d %d %d" % (status.st_ino, status.st_size, status.st_mtime_ns)
+    rest = b"%d %d %d %d" % (status.st_ctime_ns, status.st_mode, status.st_uid, status.st_gid)
+    return xxh3_64_hexdigest(identity) + xxh3_64_hexdigest(rest)
+
+
+def has_only(
+    root: str,
+    path: str,
+    hints: Mapping[str, str],
+    takes: Callable[[str, bool], bool],
+    key: Callable[[str], str] = str,
+) -> bool:
+    """Whether `list_files` would give just the files in `hints`, each with its hint. They go by `key`.
+
+    A night asks this of every item, so it keeps nothing, and asks `takes` only about names that are new.
+    """
+    top = file_at(root, path)
+    if top is None or top.hint != hints.get(key(path)):
+        return False
+    found = 1
+    folders = [path] if top.is_folder else []
+    for folder in folders:  # which grows meanwhile
+        prefix = "" if folder == ROOT else f"{folder}/"
+        # By its path, since a link that takes the folder's place now cannot lead to the same hints.
+        with os.scandir(f"{root}/{folder}") as entries:
+            for entry in entries:
+                child = prefix + entry.name
+                is_folder = entry.is_dir(follow_symlinks=False)
+                if (hint := hints.get(key(child))) is not None:
+                    if hint_of(entry.stat(follow_symlinks=False)) != hint:
+                        return False
+                    found += 1
+                    if is_folder:
+                        folders.append(child)
+                elif takes(child, is_folder):
+                    return False
+    return found == len(hints)
 
 
 def file_at(root: str, path: str) -> ListedFile | None:
     """The file or folder at a path. None if there is none, or if a symbolic link lies on the way to it."""
-    with suppress(FileNotFoundError, NotADirectoryError), parent_of(root, path) as (folder, name):
-        return ListedFile(path, os.lstat(name, dir_fd=folder))
-    return None
+    try:
+        return ListedFile(path, at_path(root, path, os.lstat))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
 
 
 def list_files(
     root: str, path: str, takes: Callable[[str, bool], bool] = lambda *_: True
 ) -> list[ListedFile]:
     """What is at a path, and whatever `takes` takes beneath it. Each comes after its folder."""
-    files = list(filter(None, [file_at(root, path)]))
+    top = file_at(root, path)
+    if top is None:
+        return []
+    files = [top]
+    folders = [path] if top.is_folder else []
     characters = 0
-    for folder in files:  # which grows meanwhile
-        for child, entry in children_of(root, folder.path) if folder.is_folder else ():
-            if takes(child, entry.is_dir(follow_symlinks=False)):
-                with suppress(FileNotFoundError):  # it has just gone
-                    files.append(ListedFile(child, entry.stat(follow_symlinks=False)))
-                characters += len(child)
+    for folder in folders:  # which grows meanwhile
+        for child, entry in children_of(root, folder):
+            if not takes(child, entry.is_dir(follow_symlinks=False)):
+                continue
+            try:
+                status = entry.stat(follow_symlinks=False)
+            except FileNotFoundError:  # it has just gone
+                continue
+            files.append(ListedFile(child, status))
+            if stat.S_ISDIR(status.st_mode):
+                folders.append(child)
+            characters += len(child)
+            reserve_memory(BYTES_PER_FILE + len(child))
             if len(files) > _MOST_FILES or characters > _MOST_NAME_CHARACTERS:
                 message = f"more than {_MOST_FILES:,} files, or too long names, for --into to copy"
                 raise FailedError(Reason.TOO_MANY_FILES, message)
@@ -116,42 +182,42 @@ def list_files(
 
 def children_of(root: str, path: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
     """The names in a folder, each with its path."""
-    with opened_folder(root, path) as folder, os.scandir(folder) as entries:
-        for entry in entries:
-            yield entry.name if path == ROOT else f"{path}/{entry.name}", entry
-
-
-@contextmanager
-def opened_folder(root: str, path: str) -> Iterator[int]:
-    """A folder beneath the root, open for reading."""
-    with parent_of(root, path) as (parent, name):
-        fd = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+    prefix = "" if path == ROOT else f"{path}/"
+    folder = at_path(root, path, _open_to_list)
     try:
-        yield fd
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                yield prefix + entry.name, entry
     finally:
-        os.close(fd)
+        os.close(folder)
 
 
-@contextmanager
-def parent_of(root: str, path: str) -> Iterator[tuple[int, str]]:
-    """The open folder that holds a path, and its name there. Raises NotADirectoryError at a link.
+def at_path(root: str, path: str, call: PathCall[T]) -> T:
+    """Make a call on a path beneath the root. Raises NotADirectoryError at a link on the way.
 
-    It is opened name by name, so that no link leads out of the root, even one that is made meanwhile.
+    It goes name by name, so that no link leads out of the root, even one that is made meanwhile.
     """
-    *folders, name = path.split("/")
-    fd = os.open(root, os.O_PATH | os.O_DIRECTORY)
+    names = path.split("/")
+    names[0] = f"{root}/{names[0]}"
+    folder = None
     try:
-        for folder in folders:
-            parent = fd
-            fd = os.open(folder, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
-            os.close(parent)
-        yield fd, name
+        for name in names[:-1]:
+            parent = folder
+            folder = os.open(name, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+            if parent is not None:
+                os.close(parent)
+        return call(names[-1], dir_fd=folder)
     except OSError as error:
-        if error.filename in (*folders, name):
+        if error.filename in names:
             error.filename = f"{root}/{path}"  # which says whether the source is at fault, or the tree
         raise
     finally:
-        os.close(fd)
+        if folder is not None:
+            os.close(folder)
+
+
+def _open_to_list(name: str, /, *, dir_fd: int | None) -> int:
+    return os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=dir_fd)
 
 
 def parents_of(path: str) -> list[str]:

@@ -3,17 +3,19 @@
 import errno
 import os
 from collections.abc import Collection, Iterable
+from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from levelshift.catalogue.baseline import is_unchanged
+from levelshift.catalogue.store import is_loose
 from levelshift.destinations.into.access import access_of, set_access
-from levelshift.destinations.into.contents import ListedFile, moved, parent_of
+from levelshift.destinations.into.contents import ListedFile, at_path, moved
 from levelshift.destinations.staging import Staging, edits_by_file, write_edits
 from levelshift.disk import operations
 from levelshift.disk.access import Access, give_access
-from levelshift.disk.reading import digest_of_file, extents, open_to_read
+from levelshift.disk.reading import digest_of_bytes, digest_of_file, extents, open_to_read, read_at
 from levelshift.disk.swap import modified
 from levelshift.problems import FailedError, Reason
 from levelshift.results import Action, FileRow, Outcome, Result, file_row
@@ -21,6 +23,8 @@ from levelshift.stages.plan import Edit, Rewrite
 
 # Linux lets a user link only to files that they own or may write, and a file has a limit of links.
 _CANNOT_LINK = (errno.EPERM, errno.EMLINK, errno.EXDEV, errno.EOPNOTSUPP, errno.ENOSYS)
+_SMALL_FILE = 16 << 10
+"""Such a file must be read for its digest anyway, and has too few blocks for a clone or a hole to matter."""
 
 
 class StagedFile(Struct, frozen=True):
@@ -43,8 +47,6 @@ class Copier:
     """Builds the item at `path` under the name `at`."""
 
     def __init__(self, staging: Staging, path: str, at: str) -> None:
-        self.folders: list[str] = []
-        """Those that it has made, which are still to be synced."""
         self._staging = staging
         self._path = path
         self._at = at
@@ -53,9 +55,9 @@ class Copier:
         """Make the folders among these, with their access. Nobody else can reach them yet."""
         for file in files:
             if file.is_folder:
-                self.folders.append(self._place_of(file))
-                operations.make_folder(self.folders[-1])
-                set_access(*os.path.split(self.folders[-1]), access_of(root, file))
+                folder = self._place_of(file)
+                self._staging.make_folder(folder)
+                set_access(*os.path.split(folder), access_of(root, file))
 
     def stage(
         self, root: str, files: Iterable[ListedFile], rewrite: Rewrite | None, *, link: bool
@@ -77,45 +79,40 @@ class Copier:
         """Stage one file as it is. A symbolic link is copied itself, and never what it leads to."""
         target = self._place_of(file)
         is_linked = False
-        with parent_of(root, file.path) as (folder, name):
-            if not file.is_regular:
-                operations.symlink(os.readlink(name, dir_fd=folder), target)
-            elif not (is_linked := link and _try_link(name, target, folder)):
-                return self._copy_content(file, open_to_read(name, folder), target)
+        if not file.is_regular:
+            operations.symlink(file.link_text(root), target)
+        elif not (is_linked := link and at_path(root, file.path, partial(_try_link, target))):
+            source = at_path(root, file.path, open_to_read)
+            try:
+                return self._copy_content(file, source, target)
+            finally:
+                os.close(source)
         staged = ListedFile(os.path.basename(target), os.lstat(target))
         digest = staged.digest(os.path.dirname(target))
         return StagedFile(file, staged.status, digest, digest, is_linked=is_linked)
 
     def _copy_content(self, file: ListedFile, source: int, target: str) -> StagedFile:
-        try:
-            status = os.fstat(source)
-            if not is_unchanged(file.status, status):
+        status = os.fstat(source)
+        if not is_unchanged(file.status, status):
+            raise modified(file.path)
+        fd = self._staging.create(target)
+        digest = _copy_bytes(fd, source, status)
+        if digest_of_file(fd) != digest:
+            if not is_unchanged(status, os.fstat(source)):
                 raise modified(file.path)
-            fd = self._staging.create(target)
-            if not operations.clone(fd, source):
-                for start, end in extents(source, status):
-                    os.lseek(fd, start, os.SEEK_SET)
-                    operations.copy(fd, source, start, end)
-                if os.lseek(fd, 0, os.SEEK_CUR) != status.st_size:  # it ends in a hole
-                    operations.truncate(fd, status.st_size)
-                operations.start_writeback(fd)
-            digest = digest_of_file(source)
-            if digest_of_file(fd) != digest:
-                if not is_unchanged(status, os.fstat(source)):
-                    raise modified(file.path)
-                message = f"the copy of {os.path.basename(file.path)} does not read back as its original"
-                raise FailedError(Reason.VERIFY_FAILED, message)
-            operations.set_mtime(fd, status.st_mtime_ns)
-            give_access(fd, Access.of(source, status), file.path)
-            return StagedFile(file, os.fstat(fd), digest, digest)
-        finally:
-            os.close(source)
+            message = f"the copy of {os.path.basename(file.path)} does not read back as its original"
+            raise FailedError(Reason.VERIFY_FAILED, message)
+        operations.set_mtime(fd, status.st_mtime_ns)
+        give_access(fd, Access.of(source, status), file.path)
+        return StagedFile(file, os.fstat(fd), digest, digest)
 
     def _migrate(self, root: str, file: ListedFile, rewrite: Rewrite, edits: list[Edit]) -> StagedFile:
         fd = self._staging.create(self._place_of(file))
-        sha256 = write_edits(fd, rewrite.store, edits)
+        sha256, digest = write_edits(fd, rewrite.store, edits)
         give_access(fd, access_of(root, file), file.path)
-        return StagedFile(file, os.fstat(fd), file.digest(root), digest_of_file(fd), sha256)
+        is_document = is_loose(rewrite.store.container)
+        original = digest_of_bytes(edits[0].old) if is_document else file.digest(root)
+        return StagedFile(file, os.fstat(fd), original, digest, sha256)
 
     def _place_of(self, file: ListedFile) -> str:
         return moved(file.path, self._path, self._at)
@@ -149,9 +146,25 @@ def written_result(result: Result, rewrite: Rewrite | None, files: Iterable[File
     return replace(result, files=tuple(files))
 
 
-def _try_link(name: str, target: str, folder: int) -> bool:
+def _copy_bytes(fd: int, source: int, status: os.stat_result) -> str:
+    """Give a new file the content of another, and return the digest of that other."""
+    if status.st_size <= _SMALL_FILE:
+        content = read_at(source, 0, status.st_size)
+        operations.write(fd, content)
+        return digest_of_bytes(content)
+    if not operations.clone(fd, source):
+        for start, end in extents(source, status):
+            os.lseek(fd, start, os.SEEK_SET)
+            operations.copy(fd, source, start, end)
+        if os.lseek(fd, 0, os.SEEK_CUR) != status.st_size:  # it ends in a hole
+            operations.truncate(fd, status.st_size)
+        operations.start_writeback(fd)
+    return digest_of_file(source)
+
+
+def _try_link(target: str, name: str, dir_fd: int | None) -> bool:
     try:
-        operations.link(name, target, folder)
+        operations.link(name, target, dir_fd)
     except OSError as error:
         if error.errno not in _CANNOT_LINK:
             raise

@@ -7,7 +7,9 @@ gone, and puts in place what is new. The folders between the items are looked af
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from itertools import islice
+from operator import attrgetter
 from pathlib import Path
 
 from msgspec.structs import asdict
@@ -28,7 +30,7 @@ from levelshift.disk.operations import remove_if_empty
 from levelshift.errors import RunError
 from levelshift.log import log
 from levelshift.problems import FailedError
-from levelshift.results import MOST_RESULT_BYTES, Note, Outcome, PackageRow, Result, raw_path
+from levelshift.results import Note, Outcome, PackageRow, Result, raw_path
 from levelshift.stages.discover import PassedOverName, Search, found_root
 from levelshift.stages.job import Job
 from levelshift.stages.plan import Plan
@@ -36,6 +38,7 @@ from levelshift.state.folder import prepare_state
 from levelshift.state.runs import RunFolder
 from levelshift.state.target import catalogue_target, set_target
 from levelshift.summary import is_alarming_share
+from levelshift.workers.batches import BatchFeed
 from levelshift.workers.stop import StopRequest
 
 _SHOWN_REMOVALS = 5
@@ -65,20 +68,15 @@ class IntoTree(Destination[ItemTask]):
 
     def search(
         self, job: Job, folder: Search, has_enough: Callable[[], bool]
-    ) -> Iterator[TreeCandidate | PassedOverName]:
+    ) -> Generator[TreeCandidate | PassedOverName, None, None]:
         assert isinstance(folder, TreeSearch)  # since `survey` made it
         with closing(Tree(job)) as tree:
             yield from search_both(tree, has_enough, folder)
 
     @staticmethod
-    def survey(job: Job, names: Iterable[TreeCandidate]) -> Survey:
-        survey = Survey()
+    def survey(job: Job, names: BatchFeed[TreeCandidate]) -> Survey:
         with closing(Tree(job)) as tree:
-            for name in names:
-                survey_name(tree, name, survey)
-                if survey.size > MOST_RESULT_BYTES:
-                    break  # the names that are left come back in another batch
-        return survey
+            return Survey.joined(names.map(partial(survey_name, tree), attrgetter("size")))
 
     def note_survey(self, survey: Survey) -> None:
         self._removals += survey.removals
@@ -124,11 +122,11 @@ class IntoTree(Destination[ItemTask]):
                 follow_access(job, folder, only_to_close=True)
 
     @staticmethod
-    def plans(job: Job, tasks: Iterable[ItemTask], *, migrates: bool) -> Generator[Plan, None, None]:
-        """Plan each item. Past `--limit` the packages are copied as they are, and stay pending."""
+    @contextmanager
+    def planner(job: Job, *, migrates: bool) -> Iterator[Callable[[ItemTask], Plan]]:
+        """Past `--limit` the packages are copied as they are, and stay pending."""
         with closing(Tree(job)) as tree:
-            for task in tasks:
-                yield plan_item(tree, task, migrates=migrates)
+            yield partial(plan_item, tree, migrates=migrates)
 
     def after_writing(self, job: Job, stop: StopRequest) -> None:
         """Make the empty folders, and give a folder new readers once all in it has followed the source."""

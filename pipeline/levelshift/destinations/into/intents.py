@@ -44,6 +44,10 @@ class Intent(Struct, frozen=True):
         if any(path.startswith(b"/") or b".." in path.split(b"/") for path in paths) or "/" in self.staged:
             raise ValueError("a path leaves the tree")
 
+    def changed_paths(self) -> list[bytes]:
+        """The item, and each file of it that comes or goes."""
+        return [self.path, *map(_path_of, self.result.files)]
+
 
 class Receipt(Struct, frozen=True):
     """A change of the record: for an intent that is carried out, or for an item that needed none."""
@@ -53,19 +57,31 @@ class Receipt(Struct, frozen=True):
     update: RecordUpdate
 
 
+class Receipts(Struct, frozen=True):
+    """Those of one batch, which share a frame."""
+
+    receipts: list[Receipt]
+
+
+class _AnyFrame(Struct, frozen=True):
+    """Of an intent only its name, since nearly all of them have a receipt and need not be read."""
+
+    staged: str | None = None
+    receipts: list[Receipt] = []
+
+
 def staging_folder(root: str) -> str:
     return f"{root}/{STATE}/staging"
 
 
-def sync_folders_of(root: str, intents: Iterable[Intent]) -> None:
-    """Make durable whatever these intents have changed.
+def sync_folders_above(root: str, paths: Iterable[bytes]) -> None:
+    """Make it durable that these paths have come or gone.
 
     A folder may have become a link, which is not followed.
     """
     folders = {ROOT}
-    for intent in intents:
-        for path in (intent.path, *map(_path_of, intent.result.files)):
-            folders.update(parents_of(os.fsdecode(path)))
+    for path in paths:
+        folders.update(parents_of(os.fsdecode(path)))
     real = (file_at(root, folder) for folder in folders)
     operations.sync_folders([f"{root}/{folder.path}" for folder in real if folder and folder.is_folder])
 
@@ -96,7 +112,7 @@ def effect_of(root: str, intent: Intent) -> tuple[RecordUpdate, Result | None]:
 def results_in(root: str, segments: Iterable[str]) -> Iterator[tuple[str, Result]]:
     """What these batches put in place, by path. It is durable once this returns it."""
     for segment in segments:
-        done = {receipt.done for receipt in journal.entries_in(segment, Receipt)}
+        done = {receipt.done for frame in journal.entries_in(segment, Receipts) for receipt in frame.receipts}
         for intent in journal.entries_in(segment, Intent):
             result = intent.result if intent.staged in done else _recover_intent(root, intent)[1]
             if result:
@@ -128,12 +144,15 @@ def keep_what_is_not_ours(root: str, intent: Intent, why: str) -> None:
 
 def _updates_of(run: RunFolder) -> Iterator[RecordUpdate]:
     for segment in run.segments():
-        done = set()
-        for receipt in journal.entries_in(segment, Receipt):
-            done.add(receipt.done)
-            yield receipt.update
-        for intent in journal.entries_in(segment, Intent):
-            if intent.staged not in done:
+        unconcluded = set()
+        for frame in journal.entries_in(segment, _AnyFrame):
+            if frame.staged:
+                unconcluded.add(frame.staged)
+            for receipt in frame.receipts:
+                unconcluded.discard(receipt.done)
+                yield receipt.update
+        for intent in journal.entries_in(segment, Intent) if unconcluded else ():
+            if intent.staged in unconcluded:
                 yield _recover_intent(run.root, intent)[0]
                 keep_what_is_not_ours(run.root, intent, "was changed as an interrupted run replaced it")
 
@@ -142,7 +161,7 @@ def _recover_intent(root: str, intent: Intent) -> tuple[RecordUpdate, Result | N
     """The same as `effect_of`, where the writer may have died between any two of its steps."""
     with suppress(PermissionError):  # the next look at the item meets that too, and gives it a row
         _put_back_unreplaced(root, intent)
-        sync_folders_of(root, [intent])
+        sync_folders_above(root, intent.changed_paths())
     return effect_of(root, intent)
 
 

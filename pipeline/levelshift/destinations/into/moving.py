@@ -34,17 +34,19 @@ class Mover:
         self._sides = changes.sides
         self._staged = staged
 
-    def move(self) -> None:
+    def move(self) -> bool:
+        """Returns whether one rename did it, so that no folder of the item itself has changed."""
         if self._sides.source:
             make_folder(self._job, os.path.dirname(self._item.path))
         if not self._sides.has_others:
             try:
                 self._replace(self._item.path)
-                return
+                return True
             except OSError as error:
                 if error.errno != errno.EXDEV:  # as overlayfs says of a folder in a lower layer
                     raise
         self._move_file_by_file()
+        return False
 
     def _move_file_by_file(self) -> None:
         home = self._job.home

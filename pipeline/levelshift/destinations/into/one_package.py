@@ -1,8 +1,8 @@
 """The destination of `upgrade PACKAGE --into DIR`: one rename into a folder that has no lock and no state."""
 
 import os
-from collections.abc import Generator, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from typing import ClassVar
 
@@ -14,7 +14,7 @@ from levelshift.destinations.into.copying import Copier, check_unchanged, writte
 from levelshift.destinations.into.planning import ItemChanges, Place
 from levelshift.destinations.into.tree import ItemFiles
 from levelshift.destinations.protocol import Attempt, CommitResult, Destination, Writer
-from levelshift.destinations.staging import Staging, is_fatal
+from levelshift.destinations.staging import Staging, is_fatal, sync_staged
 from levelshift.disk import operations
 from levelshift.disk.operations import move_without_replacing, remove_tree
 from levelshift.disk.swap import PREFIX, is_temporary
@@ -28,6 +28,7 @@ from levelshift.stages.job import Job
 from levelshift.stages.migrate import migrate
 from levelshift.stages.plan import Leave, Plan, Rewrite
 from levelshift.stages.preflight import preflight_named
+from levelshift.workers.batches import BatchFeed
 
 _STAGED = ".part"
 _ABANDONED_AFTER = timedelta(days=3)
@@ -56,14 +57,14 @@ class OnePackage(Destination[NamedPackage]):
         return found_named(job, self._name)
 
     @staticmethod
-    def survey(job: Job, names: Iterable[Candidate]) -> FirstPass[NamedPackage]:
+    def survey(job: Job, names: BatchFeed[Candidate]) -> FirstPass[NamedPackage]:
         """Pass the package on unread, since it is migrated whatever its metadata claims."""
-        return FirstPass(second_pass=[NamedPackage(name.path) for name in names])
+        return FirstPass(second_pass=names.map(lambda name: NamedPackage(name.path)))
 
     @staticmethod
-    def plans(job: Job, tasks: Iterable[NamedPackage], *, migrates: bool) -> Generator[Plan, None, None]:
-        for package in tasks:
-            yield _plan(job, package.path)
+    @contextmanager
+    def planner(job: Job, *, migrates: bool) -> Iterator[Callable[[NamedPackage], Plan]]:
+        yield lambda package: _plan(job, package.path)
 
 
 class PackageWriter(Struct, frozen=True):
@@ -119,7 +120,6 @@ class _PackageGroup:
         self._job = job
         self._name = name
         self._link = link
-        self._staging = Staging()
         self._results: list[Result] = []
         self._fatal: str | None = None
 
@@ -143,19 +143,18 @@ class _PackageGroup:
         return CommitResult(self._results, fatal=self._fatal)
 
     def close(self) -> None:
-        self._staging.close()
         with suppress(OSError):
             remove_tree(_staged(self._job))
 
     def _write(self, plan: Place) -> Result:
         job = self._job
         os.makedirs(job.home, exist_ok=True)
-        copier = Copier(self._staging, plan.path, _staged(job))
-        copier.make_folders(job.root, plan.changes.arriving)
-        files = copier.stage(job.root, plan.changes.arriving, plan.rewrite, link=self._link)
-        check_unchanged(plan.changes.arriving, _files_of(job, plan.path), plan.rewrite)
-        self._staging.sync()
-        operations.sync_folders(copier.folders)
+        with closing(Staging()) as staging:
+            copier = Copier(staging, plan.path, _staged(job))
+            copier.make_folders(job.root, plan.changes.arriving)
+            files = copier.stage(job.root, plan.changes.arriving, plan.rewrite, link=self._link)
+            check_unchanged(plan.changes.arriving, _files_of(job, plan.path), plan.rewrite)
+            sync_staged([staging])
         try:
             move_without_replacing(_staged(job), f"{job.home}/{self._name}")
         except FileExistsError:

@@ -1,15 +1,15 @@
 """Writing a batch into a tree: stage, sync, journal, rename, sync."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import ClassVar
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from levelshift import overlap
 from levelshift.catalogue.baseline import true_cause
-from levelshift.catalogue.store import MIB
 from levelshift.destinations.into.access import follow_access, set_access
 from levelshift.destinations.into.contents import FOLDER, ListedFile, TreeItem, file_at
 from levelshift.destinations.into.copying import Copier, StagedFile, check_unchanged, written_result
@@ -17,18 +17,20 @@ from levelshift.destinations.into.intents import (
     ASIDE,
     Intent,
     Receipt,
+    Receipts,
     effect_of,
     keep_what_is_not_ours,
     results_in,
     staging_folder,
-    sync_folders_of,
+    sync_folders_above,
 )
 from levelshift.destinations.into.moving import Mover
 from levelshift.destinations.into.planning import ItemChanges, Place, Remove, until_placed
 from levelshift.destinations.into.record import CopyRecord, RecordUpdate
 from levelshift.destinations.into.tree import Tree, not_followed, stamp_of
+from levelshift.destinations.lots import Lots
 from levelshift.destinations.protocol import Attempt, CommitResult
-from levelshift.destinations.staging import Staging, is_fatal
+from levelshift.destinations.staging import MOST_STAGED_BYTES, Staging, is_fatal, sync_staged
 from levelshift.disk import operations
 from levelshift.disk.operations import remove_tree
 from levelshift.problems import PackageError
@@ -37,10 +39,8 @@ from levelshift.results import Action, FileRow, Outcome, Result, file_row, path_
 from levelshift.stages.job import Job
 from levelshift.stages.plan import Plan
 from levelshift.state import journal
-from levelshift.state.lock import FencedError, check_admitted, is_admitted, past_the_fence
+from levelshift.state.lock import FencedError, FenceWatch, check_admitted, past_the_fence
 from levelshift.state.runs import RunFolder
-
-_MOST_STAGED_BYTES = 256 * MIB
 
 
 class TreeWriter(Struct, frozen=True):
@@ -67,7 +67,14 @@ class _StagedItem(Struct):
     changes: ItemChanges
     intent: Intent
     afterwards: Result | None
+    staging: Staging
     is_placed: bool = False
+    moved_as_one: bool = False
+    receipt: Receipt | None = None
+
+    def renamed_paths(self) -> list[bytes]:
+        """What was in a folder that moved as one was synced before it moved."""
+        return [self.intent.path] if self.moved_as_one else self.intent.changed_paths()
 
 
 class _TreeGroup:
@@ -76,17 +83,18 @@ class _TreeGroup:
         self._link = link
         self._results: dict[str, Result] = {}
         self._staged: list[_StagedItem] = []
-        self._receipts: list[Receipt] = []
-        self._unsynced_folders: list[str] = []
-        self._bytes = 0
+        self._refreshed: list[Receipt] = []
+        self._sizes: list[int] = []
+        self._fence = FenceWatch(job.home, job.run_id)
         self._fatal: str | None = None
         self._folder = staging_folder(job.home)
         operations.ensure_folder(self._folder, private=True)
         run = RunFolder(job.home, job.run_id)
         with ExitStack() as resources:
             self._tree = resources.enter_context(closing(Tree(job)))
-            self._staging = resources.enter_context(closing(Staging()))
             self._segment = resources.enter_context(closing(journal.Segment(run.segment(attempt.number))))
+            resources.callback(self._close_staged_files)
+            self._lots = resources.enter_context(closing(Lots(self._write)))
             with ExitStack() as locks:
                 for number in attempt.earlier:
                     locks.enter_context(journal.after_its_writer(run.segment(number)))
@@ -95,36 +103,37 @@ class _TreeGroup:
 
     @property
     def is_full(self) -> bool:
-        if self._fatal or self._bytes > _MOST_STAGED_BYTES:
-            return True
-        return not is_admitted(self._job.home, self._job.run_id)
+        return sum(self._sizes) > MOST_STAGED_BYTES or self._fatal is not None or self._fence.is_closed()
 
     def add(self, plan: Plan) -> Result:
-        self._results[plan.path] = self._placed_earlier.get(plan.path, plan.result)
+        result = self._placed_earlier.get(plan.path, plan.result)
         rewrite = plan.rewrite if isinstance(plan, Place) else None
+        staged = None
         try:
             match plan:
                 case Place() | Remove() if not plan.changes.moves_anything:
                     self._refresh(plan.changes)
                 case Place():
-                    return self._enlist(plan, *self._stage(plan))
+                    staged = self._stage(plan)
                 case Remove():
-                    return self._enlist(plan, _new_staged_name(), [])
+                    staged = self._intend(plan, _new_staged_name(), [], Staging())
         except Exception as error:
-            self._fail(plan.path, true_cause(error, rewrite.store.seen if rewrite else {}))
-        return self._results[plan.path]
+            # An error of the disk stands, whatever has happened to the package meanwhile.
+            seen = rewrite.store.seen if rewrite and not is_fatal(error) else {}
+            result = self._failed(result, true_cause(error, seen))
+        # Only now, since an item that is broken off for its memory must have no result.
+        self._results[plan.path] = until_placed(plan.result) if staged else result
+        if staged is None:
+            return result
+        self._staged.append(staged)
+        self._lots.add(staged, len(staged.staging.files))
+        return staged.intent.result
 
     def finish(self) -> CommitResult:
-        try:
-            if not self._fatal:
-                self._write()
-        except FencedError:
-            pass  # the run is stopping, and these items stay pending
-        except OSError as error:
-            self._fatal = f"cannot write to {self._job.home}: {problem_of(error).message}"
-            for staged in self._staged:
-                if staged.is_placed:  # but a power cut could still undo that
-                    self._fail(staged.item.path, error, staged.intent.result.files)
+        self._lots.finish()
+        if self._refreshed and not self._fatal:
+            with self._unless_stopped([]), past_the_fence(self._job.home, self._job.run_id):
+                self._journal_receipts(self._refreshed)
         to_remember = tuple(
             staged.afterwards
             for staged in self._staged
@@ -144,17 +153,18 @@ class _TreeGroup:
         if changes.accesses:
             update = self._conclude(changes, update)
         if changes.staying != changes.sides.copies:
-            self._receipts.append(Receipt("", update))
+            self._refreshed.append(Receipt("", update))
 
-    def _stage(self, plan: Place) -> tuple[str, list[StagedFile]]:
-        """Build the item in the staging folder. Returns its name there, and its new files."""
+    def _stage(self, plan: Place) -> _StagedItem:
+        """Build the item in the staging folder."""
         job = self._job
         changes = plan.changes
         sides = changes.sides
         for key in changes.accesses:
             follow_access(job, sides.source[key].path, only_to_close=True)
         name = _new_staged_name()
-        copier = Copier(self._staging, plan.path, f"{self._folder}/{name}")
+        staging = Staging()
+        copier = Copier(staging, plan.path, f"{self._folder}/{name}")
         try:
             copier.make_folders(job.root, sides.source.values())
             files = copier.stage(job.root, changes.arriving, plan.rewrite, link=self._link)
@@ -163,16 +173,19 @@ class _TreeGroup:
                 if not sides.tree[key].is_folder:
                     copier.copy(job.home, replace(sides.tree[key], path=sides.source[key].path), link=True)
             check_unchanged(sides.source.values(), self._tree.source_files(plan.item).values(), plan.rewrite)
+            staged = self._intend(plan, name, files, staging)
         except BaseException:
+            staging.close()
             with suppress(OSError):  # the driver clears what stays
                 remove_tree(f"{self._folder}/{name}")
             raise
-        self._unsynced_folders += copier.folders
-        self._bytes += sum(file.status.st_size for file in files if not file.is_linked)
-        return name, files
+        self._sizes.append(sum(file.status.st_size for file in files if not file.is_linked))
+        return staged
 
-    def _enlist(self, plan: Place | Remove, name: str, files: list[StagedFile]) -> Result:
-        """Add an item to those that `finish` moves. Returns the result that it will then have."""
+    def _intend(
+        self, plan: Place | Remove, name: str, files: list[StagedFile], staging: Staging
+    ) -> _StagedItem:
+        """Work out what an item's result and its rows of the record will be, once it has moved."""
         changes = plan.changes
         rewrite = plan.rewrite if isinstance(plan, Place) else None
         package = os.fsencode(plan.path) if plan.result.is_package else None
@@ -190,32 +203,48 @@ class _TreeGroup:
             for key, file in changes.sides.tree.items()
         )
         intent = Intent(name, os.fsencode(plan.path), old, _update(changes, copies), result)
-        self._staged.append(_StagedItem(plan.item, changes, intent, afterwards))
-        self._results[plan.path] = until_placed(plan.result)
-        return result
+        return _StagedItem(plan.item, changes, intent, afterwards, staging)
 
-    def _write(self) -> None:
+    def _write(self, lot: Sequence[_StagedItem]) -> None:
+        if self._fatal:
+            return
         job = self._job
-        self._staging.sync()
-        operations.sync_folders(self._unsynced_folders)
-        with past_the_fence(job.home, job.run_id):
-            if self._staged:
-                self._segment.append([journal.encode_frame(staged.intent) for staged in self._staged])
-            for staged in self._staged:
-                if not self._fatal:
-                    self._place(staged)
-            # Before anything that was displaced goes, or anything is called done.
-            sync_folders_of(job.home, [staged.intent for staged in self._staged])
-            for staged in self._staged:
-                if staged.is_placed:
-                    self._clear_up(staged)
-            if self._receipts:
-                # A receipt that is lost costs only reading the item again.
-                self._segment.append(list(map(journal.encode_frame, self._receipts)), durably=False)
+        with self._unless_stopped(lot):
+            sync_staged([staged.staging for staged in lot])
+            with past_the_fence(job.home, job.run_id):
+                self._segment.append([journal.encode_frame(staged.intent) for staged in lot])
+                overlap.together(self._place, lot)
+                # Before anything that was displaced goes, or anything is called done.
+                sync_folders_above(job.home, (path for staged in lot for path in staged.renamed_paths()))
+                overlap.together(self._clear_up, [staged for staged in lot if staged.is_placed])
+                self._journal_receipts([staged.receipt for staged in lot if staged.receipt])
+
+    @contextmanager
+    def _unless_stopped(self, lot: Sequence[_StagedItem]) -> Iterator[None]:
+        try:
+            yield
+        except FencedError:
+            pass  # the run is stopping, and these items stay pending
+        except OSError as error:
+            self._stop_for(error)
+            for staged in lot:
+                if staged.is_placed:  # but a power cut could still undo that
+                    self._fail(staged.item.path, error, staged.intent.result.files)
+
+    def _journal_receipts(self, receipts: list[Receipt]) -> None:
+        # A receipt that is lost costs only reading the item again.
+        self._segment.append([journal.encode_frame(Receipts(receipts))], durably=False)
+
+    def _close_staged_files(self) -> None:
+        for staged in self._staged:
+            staged.staging.close()
 
     def _place(self, staged: _StagedItem) -> None:
+        if self._fatal:
+            return
         try:
-            Mover(self._tree, staged.item, staged.changes, f"{self._folder}/{staged.intent.staged}").move()
+            mover = Mover(self._tree, staged.item, staged.changes, f"{self._folder}/{staged.intent.staged}")
+            staged.moved_as_one = mover.move()
             staged.is_placed = True
         except (OSError, PackageError) as error:
             partly = effect_of(self._job.home, staged.intent)[1]
@@ -230,7 +259,7 @@ class _TreeGroup:
             remove_tree(f"{self._folder}/{intent.staged}{ASIDE}")
         self._results[staged.item.path] = intent.result
         try:
-            self._receipts.append(Receipt(intent.staged, self._conclude(staged.changes, intent.update)))
+            staged.receipt = Receipt(intent.staged, self._conclude(staged.changes, intent.update))
         except (PermissionError, PackageError) as error:
             self._fail(staged.item.path, error, intent.result.files)
 
@@ -241,10 +270,16 @@ class _TreeGroup:
                 set_access(self._job.home, changes.sides.source[key].path, access)
         return replace(update, copies=tuple(_with_hints(self._job, copy) for copy in update.copies))
 
-    def _fail(self, path: str, error: Exception, files: tuple[FileRow, ...] = ()) -> None:
+    def _fail(self, path: str, error: Exception, files: tuple[FileRow, ...]) -> None:
+        self._results[path] = replace(self._failed(self._results[path], error), files=files)
+
+    def _failed(self, result: Result, error: Exception) -> Result:
         if is_fatal(error):
-            self._fatal = self._fatal or f"cannot write to {self._job.home}: {problem_of(error).message}"
-        self._results[path] = replace(not_followed(self._job, self._results[path], error), files=files)
+            self._stop_for(error)
+        return not_followed(self._job, result, error)
+
+    def _stop_for(self, error: Exception) -> None:
+        self._fatal = self._fatal or f"cannot write to {self._job.home}: {problem_of(error).message}"
 
 
 def _new_staged_name() -> str:

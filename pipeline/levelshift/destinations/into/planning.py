@@ -17,7 +17,7 @@ from levelshift.destinations.into.record import CopyRecord
 from levelshift.destinations.into.tree import ItemFiles, Tree, TreeChangedError, not_followed, stamp_of
 from levelshift.destinations.staging import write_edits
 from levelshift.disk.access import Access, follows
-from levelshift.disk.reading import digest_of_bytes, digest_of_file
+from levelshift.disk.reading import digest_of_bytes
 from levelshift.errors import RunError
 from levelshift.results import Outcome, Partition, Result, blank_result
 from levelshift.stages.discover import Candidate, discover_package
@@ -26,6 +26,7 @@ from levelshift.stages.migrate import migrate
 from levelshift.stages.plan import Edit, Leave, Plan, Rewrite
 from levelshift.stages.preflight import preflight
 from levelshift.stages.rows import as_our_own, merged
+from levelshift.summary import Mode
 
 DEEP_ONLY = " deep"
 """The end of `made_for` where only a check in full sees that a package is old."""
@@ -118,7 +119,7 @@ def plan_item(tree: Tree, task: ItemTask, *, migrates: bool) -> Plan:
     """Plan one item: removed, migrated if it needs that and `migrates` is set, or else copied as it is."""
     plan: Plan = Leave(task.path, task.result)
     try:
-        sides = tree.sides(task.item, is_gone=task.is_gone)
+        sides = tree.sides(task.item, tree.recorded(task.item), is_gone=task.is_gone)
         if task.is_gone:
             return _plan_removal(tree, task, sides)
         _let_the_clock_tick(sides.source.values())
@@ -128,10 +129,10 @@ def plan_item(tree: Tree, task: ItemTask, *, migrates: bool) -> Plan:
             return Leave(task.path, plan.result)
         made_for = tree.made_for + (DEEP_ONLY if tree.job.deep and partition is Partition.CURRENT else "")
         return _plan_copy(tree, task, sides, plan, made_for, migrates)
-    except RunError:
-        raise
-    except Exception as error:
+    except BaseException as error:
         plan.close()
+        if isinstance(error, RunError) or not isinstance(error, Exception):
+            raise
         return Leave(task.path, not_followed(tree.job, plan.result, error))
 
 
@@ -177,11 +178,12 @@ def _let_the_clock_tick(files: Iterable[ListedFile]) -> None:
 
 def _plan_package(tree: Tree, task: ItemTask) -> tuple[Plan, Partition | None]:
     """Preflight and migrate it afresh, so that the record never has numbers newer than its verdict."""
-    package = preflight(tree.job, discover_package(tree.job, task.found)) if task.found else None
+    discovered = discover_package(tree.job, task.found) if task.found else None
+    package = preflight(tree.job, discovered) if discovered else None
     if package is None:
         return Leave(task.path, replace(blank_result(task.path), is_package=False)), None
     if package.must_open or package.result.outcome is Outcome.PENDING:
-        return migrate(tree.job, package), package.result.partition
+        return migrate(tree.job, package, discovered=discovered), package.result.partition
     return Leave(task.path, package.result), package.result.partition
 
 
@@ -260,8 +262,7 @@ def _migrated_digest(
     if content == original or (content == copy.content and copy.original != original):
         return None
     with TemporaryFile() as archive:  # not in the tree, which a dry run may not write
-        write_edits(archive.fileno(), rewrite.store, edits)
-        return digest_of_file(archive.fileno())
+        return write_edits(archive.fileno(), rewrite.store, edits)[1]
 
 
 def _check_none_taken(sides: ItemFiles, package: bytes | None) -> None:
@@ -277,7 +278,8 @@ def _check_none_taken(sides: ItemFiles, package: bytes | None) -> None:
 def _check_before_writing(tree: Tree, item: TreeItem, changes: ItemChanges) -> None:
     """Raise what would keep it from being put in place, so that a dry run says the same."""
     job = tree.job
-    for file in changes.arriving:
+    # A real run finds this out as it opens them.
+    for file in changes.arriving if job.mode is not Mode.UPGRADE else ():
         path = f"{job.root}/{file.path}"
         if file.is_regular and not os.access(path, os.R_OK, effective_ids=True):
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
@@ -298,6 +300,8 @@ def _up_to_date(tree: Tree, plan: Plan, changes: ItemChanges) -> Result:
             replace(row, from_generation=row.to_generation) if row.domain_outcome is Outcome.PENDING else row
             for row in result.domains
         )
-        result = replace(result, domains=merged(as_our_own(rows)), losses=(), partition=Partition.CURRENT)
+        result = replace(
+            result, domains=merged(as_our_own(tuple(rows))), losses=(), partition=Partition.CURRENT
+        )
         result = plan.afterwards or result.with_claim(plan.claim).written(Outcome.CURRENT, plan.claim)
     return result.with_stamp(stamp_of(changes.staying.values())) if tree.job.deep else result

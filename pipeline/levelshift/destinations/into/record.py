@@ -6,9 +6,12 @@ changes once it has that name. So workers read it without locks, which not every
 
 import os
 import sqlite3
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
+from itertools import starmap
 from pathlib import Path
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import astuple
@@ -20,6 +23,8 @@ from levelshift.errors import RunError
 from levelshift.state.folder import local, portable, read_state, replace_state
 
 VERSION = 2
+
+_ROWS_AT_ONCE = 256
 
 _TABLE = """CREATE TABLE IF NOT EXISTS copies (
     folded BLOB, path BLOB, package BLOB, original TEXT, content TEXT, made_for TEXT,
@@ -63,28 +68,36 @@ class TreeMarker(Struct):
 
 
 class TreeRecord:
-    """The rows of one tree, as they were when the run began."""
+    """The rows of one tree, as they were when the run began. Threads take turns to read them."""
 
     def __init__(self, root: str, database: sqlite3.Connection) -> None:
         self._root = root
         self._database = database
+        self._lock = threading.Lock()
 
     def beneath(self, path: str) -> Iterator[CopyRecord]:
         """The rows at or beneath a path, in any letter case."""
         start = b"" if path == ROOT else _folded(os.fsencode(path))
-        with _naming_damage(self._root):
-            # No folded name holds the last of these bytes, since it is no UTF-8.
-            query = f"SELECT {_COLUMNS} FROM copies WHERE folded >= ? AND folded < ?"
-            for row in self._database.execute(query, (start, start + b"\xff")):
-                yield CopyRecord(*row)
+        # No folded name holds the last of these bytes, since it is no UTF-8.
+        query = f"SELECT {_COLUMNS} FROM copies WHERE folded >= ? AND folded < ?"
+        return starmap(CopyRecord, self._rows(query, start, start + b"\xff"))
 
     def packages(self) -> Iterator[str]:
-        with _naming_damage(self._root):
-            for (path,) in self._database.execute("SELECT path FROM copies WHERE path = package"):
-                yield os.fsdecode(path)
+        return (os.fsdecode(path) for (path,) in self._rows("SELECT path FROM copies WHERE path = package"))
 
     def close(self) -> None:
         self._database.close()
+
+    def _rows(self, query: str, *values: bytes) -> Iterator[tuple[Any, ...]]:
+        with _naming_damage(self._root):
+            with self._lock:
+                cursor = self._database.execute(query, values)
+                rows = cursor.fetchmany(_ROWS_AT_ONCE)
+            yield from rows
+            while len(rows) == _ROWS_AT_ONCE:
+                with self._lock:
+                    rows = cursor.fetchmany(_ROWS_AT_ONCE)
+                yield from rows
 
 
 def read_marker(root: str) -> TreeMarker | None:
@@ -125,12 +138,13 @@ def open_record(root: str) -> TreeRecord:
     if not os.path.exists(_rows_path(root)):
         return record_in_memory(root, [])
     with _naming_damage(root):
-        return TreeRecord(root, sqlite3.connect(f"{Path(_rows_path(root)).as_uri()}?immutable=1", uri=True))
+        uri = f"{Path(_rows_path(root)).as_uri()}?immutable=1"
+        return TreeRecord(root, sqlite3.connect(uri, uri=True, check_same_thread=False))
 
 
 def record_in_memory(root: str, updates: Iterable[RecordUpdate]) -> TreeRecord:
     """A record that has only these updates and is never stored, for a run that may not write."""
-    database = sqlite3.connect(":memory:")
+    database = sqlite3.connect(":memory:", check_same_thread=False)
     _apply(database, updates)
     return TreeRecord(root, database)
 

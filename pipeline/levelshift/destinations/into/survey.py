@@ -5,9 +5,10 @@ It discovers packages as an upgrade in place does. It reads their metadata, and 
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from enum import Enum, auto
+from typing import Self
 
 from msgspec import field
 from msgspec.structs import asdict, replace
@@ -17,6 +18,7 @@ from levelshift.catalogue.listing import ROOT
 from levelshift.destinations.into.access import is_followed
 from levelshift.destinations.into.contents import TreeItem, children_of, file_at
 from levelshift.destinations.into.planning import DEEP_ONLY, ItemTask
+from levelshift.destinations.into.record import CopyRecord
 from levelshift.destinations.into.tree import ItemFiles, Tree, name_clash, not_followed, stamp_of
 from levelshift.problems import PackageError
 from levelshift.results import Container, Outcome, Result, blank_result
@@ -29,7 +31,6 @@ from levelshift.stages.discover import (
     PassedOverName,
     Search,
     discover,
-    discover_package,
     discover_unopened,
     file_type_of,
     found_in,
@@ -67,7 +68,7 @@ class TreeSearch(Search, frozen=True, gc=False):
 
 
 class Survey(FirstPass[ItemTask]):
-    """What the first pass finds in one batch of names."""
+    """What the first pass finds in one name, or in a batch of them."""
 
     removals: list[ItemTask] = field(default_factory=list)
     """The items that take something out of the tree."""
@@ -76,6 +77,22 @@ class Survey(FirstPass[ItemTask]):
     gone_folders: list[str] = field(default_factory=list)
     size: int = 0
     """Roughly the bytes of its results."""
+
+    @classmethod
+    def joined(cls, parts: Iterable["Survey"]) -> Self:
+        """All that these found."""
+        whole = cls()
+        for part in parts:
+            whole.results += part.results
+            whole.second_pass += part.second_pass
+            whole.remembered += part.remembered
+            whole.others += part.others
+            whole.has_selected |= part.has_selected
+            whole.removals += part.removals
+            whole.folders += part.folders
+            whole.gone_folders += part.gone_folders
+            whole.size += part.size
+        return whole
 
     def add_result(self, result: Result) -> None:
         self.results.append(result)
@@ -107,21 +124,20 @@ def search_both(
             yield found
         if not tree.follows(path):
             continue
-        name = TreeCandidate(path, file_type_of(entry), role=NameRole.UNOPENED, above=folder.above)
-        if path in clashing:
-            name = replace(name, role=NameRole.CLASH)
-        elif isinstance(found, Candidate):
+        if isinstance(found, Candidate) and path not in clashing:
             name = TreeCandidate(**asdict(found), above=folder.above)
+        else:
+            role = NameRole.CLASH if path in clashing else NameRole.UNOPENED
+            name = TreeCandidate(path, file_type_of(entry), role=role, above=folder.above)
         if name.file_type is not FileType.IRREGULAR or entry.is_symlink():
             in_source.add(tree.key(path))
         if is_due(path, name.file_type is FileType.FOLDER):
             yield name
     with suppress(FileNotFoundError, NotADirectoryError):
         for path, entry in children_of(job.home, folder.path):
-            file_type = file_type_of(entry)
             is_gone = tree.key(path) not in in_source and not tree.leaves_alone(path)
-            if is_gone and is_due(path, file_type is FileType.FOLDER):
-                yield TreeCandidate(path, file_type, role=NameRole.GONE)
+            if is_gone and is_due(path, entry.is_dir(follow_symlinks=False)):
+                yield TreeCandidate(path, file_type_of(entry), role=NameRole.GONE)
 
 
 def _clashing_names(tree: Tree, folder: str) -> set[str]:
@@ -140,11 +156,11 @@ def _clashing_names(tree: Tree, folder: str) -> set[str]:
     return {path for paths in alike for path in paths[1:]}
 
 
-def survey_name(tree: Tree, name: TreeCandidate, survey: Survey) -> None:
-    """Look at one name, and add what it needs to the survey."""
+def survey_name(tree: Tree, name: TreeCandidate) -> Survey:
+    """Look at one name, for what it needs."""
     job = tree.job
     is_wanted = job.selection.wants(name.path)
-    survey.has_selected |= is_wanted and name.path != ROOT
+    survey = Survey(has_selected=is_wanted and name.path != ROOT)
     try:
         if name.role is NameRole.CLASH and is_wanted:
             raise name_clash(name.path)
@@ -162,6 +178,7 @@ def survey_name(tree: Tree, name: TreeCandidate, survey: Survey) -> None:
     except (OSError, PackageError) as error:
         container = Container.FOLDER if name.file_type is FileType.FOLDER else Container.OTHER
         survey.add_result(not_followed(job, blank_result(name.path, container=container), error))
+    return survey
 
 
 def _discover(job: Job, name: TreeCandidate) -> Identification:
@@ -224,41 +241,47 @@ def _survey_gone(tree: Tree, name: TreeCandidate, survey: Survey) -> TreeSearch 
 
 
 def _removal(tree: Tree, path: str) -> ItemTask:
-    packages = _gone_packages(tree.sides(TreeItem(path), is_gone=True), None)
+    item = TreeItem(path)
+    packages = _gone_packages(tree.sides(item, tree.recorded(item), is_gone=True), None)
     is_replaced = file_at(tree.job.root, path) is not None
-    return ItemTask(TreeItem(path), None, None, packages, is_gone=True, is_replaced=is_replaced)
+    return ItemTask(item, None, None, packages, is_gone=True, is_replaced=is_replaced)
 
 
 def _survey_item(
     tree: Tree, item: TreeItem, name: TreeCandidate, package: Package | None, survey: Survey
 ) -> None:
     """Give an item its row, or a task if it may differ. `package` is None for what is never opened."""
-    try:
-        sides = tree.sides(item)
-    except (OSError, PackageError):
-        sides = ItemFiles(
-            {}, {}, {}, has_others=False
-        )  # the second pass meets the same, and gives it its row
-    if _is_up_to_date(tree, sides) and _survey_copy(tree.job, item, name, package, sides, survey):
-        return
+    gone_packages: frozenset[str] = frozenset()
+    # Without a row in the record it needs a task anyway, and only the second pass lists it.
+    if copies := tree.recorded(item):
+        with suppress(OSError, PackageError):  # the second pass meets the same, and gives it its row
+            if not _is_up_to_date(tree, item, copies):
+                gone_packages = _gone_packages(tree.sides(item, copies), item.path)
+            elif _survey_copy(tree.job, item, name, package, copies.values(), survey):
+                return
     preflighted = preflight(tree.job, package) if package else None
     found = package.found if package else None
     result = preflighted.result if preflighted else None
-    survey.add_task(ItemTask(item, found, result, _gone_packages(sides, item.path)))
+    survey.add_task(ItemTask(item, found, result, gone_packages))
 
 
 def _survey_copy(
-    job: Job, item: TreeItem, name: TreeCandidate, package: Package | None, sides: ItemFiles, survey: Survey
+    job: Job,
+    item: TreeItem,
+    name: TreeCandidate,
+    package: Package | None,
+    copies: Collection[CopyRecord],
+    survey: Survey,
 ) -> bool:
     """Give an item that has not changed its row. False if this run would make something else of it."""
-    copies = sides.copies.values()
     if package and name.remembered and name.remembered == stamp_of(copies):
         survey.remembered.append(name)
         return True
     is_migrated = any(copy.made_for for copy in copies)
     if package and is_migrated:
         # Its row is that of the copy, as a second night's row is that of the upgraded package.
-        preflighted = preflight(job.in_copy, discover_package(job.in_copy, package.found))
+        # The two have the same names, so the copy needs no listing of its own.
+        preflighted = preflight(job.in_copy, Package(package.found, package.listing))
     else:
         preflighted = preflight(job, package) if package else None
     if preflighted is None:
@@ -273,20 +296,12 @@ def _survey_copy(
     return True
 
 
-def _is_up_to_date(tree: Tree, sides: ItemFiles) -> bool:
+def _is_up_to_date(tree: Tree, item: TreeItem, copies: dict[str, CopyRecord]) -> bool:
     """Whether the numbers show that nothing has changed in either. `--deep` does not go by them."""
     job = tree.job
-    if not job.goes_by_numbers or not sides.source:
-        return False
-    if not sides.source.keys() == sides.tree.keys() == sides.copies.keys():
-        return False
-    made_for = (None, tree.made_for, tree.made_for + DEEP_ONLY if job.deep else None)
-    return all(
-        (copy.source_hint, copy.tree_hint) == (sides.source[key].hint, sides.tree[key].hint)
-        and copy.path == os.fsencode(sides.source[key].path)
-        and copy.made_for in made_for
-        for key, copy in sides.copies.items()
-    )
+    made_for = {None, tree.made_for, tree.made_for + DEEP_ONLY if job.deep else None}
+    is_for_this_run = made_for.issuperset([copy.made_for for copy in copies.values()])
+    return job.goes_by_numbers and is_for_this_run and tree.is_as_recorded(item, copies)
 
 
 def _gone_packages(sides: ItemFiles, staying: str | None) -> frozenset[str]:

@@ -1,18 +1,27 @@
 """A tree beside its source: what each has of one item, and what the record says of it."""
 
 import os
-from collections.abc import Iterable
+import threading
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from msgspec import Struct
 from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
 
+from levelshift.allowance import reserve_memory
 from levelshift.catalogue.layout import DOCUMENT_NAMES
 from levelshift.catalogue.listing import ROOT
 from levelshift.catalogue.roots import STATE
 from levelshift.catalogue.selection import belongs_to_storage, is_left_out
-from levelshift.destinations.into.contents import FOLDER, ListedFile, TreeItem, list_files
+from levelshift.destinations.into.contents import (
+    BYTES_PER_FILE,
+    FOLDER,
+    ListedFile,
+    TreeItem,
+    has_only,
+    list_files,
+)
 from levelshift.destinations.into.record import CopyRecord, TreeRecord, open_record
 from levelshift.destinations.into.version1 import unconverted_record
 from levelshift.disk.reading import is_open_for_writing
@@ -50,11 +59,16 @@ class Tree:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.ignores_case = os.path.lexists(f"{job.home}/{STATE}/COPIES.JSON")
+        self._record: TreeRecord | None = None
+        self._lock = threading.Lock()
 
-    @cached_property
+    @property
     def record(self) -> TreeRecord:
+        """Opened only once it is needed, and then only by one thread."""
         job = self.job
-        return unconverted_record(job.home, job.run_id) or open_record(job.home)
+        with self._lock:
+            self._record = self._record or unconverted_record(job.home, job.run_id) or open_record(job.home)
+            return self._record
 
     @cached_property
     def made_for(self) -> str:
@@ -62,8 +76,8 @@ class Tree:
         return xxh3_64_hexdigest(f"{self.job.target.release.mg} {self.job.build}".encode())
 
     def close(self) -> None:
-        if "record" in vars(self):
-            self.record.close()
+        if self._record:
+            self._record.close()
 
     def key(self, path: str) -> str:
         """The name by which the tree knows a path.
@@ -74,7 +88,7 @@ class Tree:
 
     def follows(self, path: str) -> bool:
         """Whether a path of the source belongs in the tree."""
-        return not is_left_out(os.path.basename(path)) and not self._is_excluded(path)
+        return not is_left_out(path.rpartition("/")[2]) and not self._is_excluded(path)
 
     def leaves_alone(self, path: str) -> bool:
         """Whether a path in the tree is no concern of ours, unless the record has it."""
@@ -88,9 +102,33 @@ class Tree:
                 raise name_clash(file.path)
         return files
 
-    def sides(self, item: TreeItem, *, is_gone: bool = False) -> ItemFiles:
-        """List an item in both. This reads no file."""
-        copies = {self.key(os.fsdecode(copy.path)): copy for copy in self.copies_of(item)}
+    def recorded(self, item: TreeItem) -> dict[str, CopyRecord]:
+        """What the record says that the tree has of an item."""
+        copies = {}
+        for path, copy in self._copies_by_path(item):
+            reserve_memory(BYTES_PER_FILE)
+            copies[self.key(path)] = copy
+        return copies
+
+    def is_as_recorded(self, item: TreeItem, copies: dict[str, CopyRecord]) -> bool:
+        """Whether `sides` would find in both just the files that are `recorded`, with the same numbers."""
+        in_source = {os.fsdecode(copy.path): copy.source_hint for copy in copies.values()}
+        in_tree = {key: copy.tree_hint for key, copy in copies.items()}
+        job = self.job
+        return (
+            all(map(self.follows, in_source))
+            and has_only(job.root, item.path, in_source, lambda *at: item.has(*at) and self.follows(at[0]))
+            and has_only(
+                job.home,
+                item.path,
+                in_tree,
+                lambda *at: item.has(*at) and not self.leaves_alone(at[0]),
+                self.key,
+            )
+        )
+
+    def sides(self, item: TreeItem, copies: dict[str, CopyRecord], *, is_gone: bool = False) -> ItemFiles:
+        """List an item in both, beside what is `recorded`. This reads no file."""
         others = []
 
         def takes(path: str, is_folder: bool) -> bool:
@@ -105,23 +143,28 @@ class Tree:
 
     def copies_of(self, item: TreeItem) -> Iterable[CopyRecord]:
         """The record's rows of an item."""
+        return (copy for _, copy in self._copies_by_path(item))
+
+    def is_ours(self, file: ListedFile) -> bool:
+        """Whether a single file in the tree has the content that we gave it."""
+        return file.digest(self.job.home) in (copy.content for copy in self.copies_of(TreeItem(file.path)))
+
+    def _copies_by_path(self, item: TreeItem) -> Iterator[tuple[str, CopyRecord]]:
         start = self.key(item.path)
         for copy in self.record.beneath(item.path):
             path = os.fsdecode(copy.path)
             is_inside = item.path == ROOT or self.key(path).startswith(start)  # it may differ in letter case
             if is_inside and item.has(path, copy.content == FOLDER) and not self._is_excluded(path):
-                yield copy
-
-    def is_ours(self, file: ListedFile) -> bool:
-        """Whether a single file in the tree has the content that we gave it."""
-        return file.digest(self.job.home) in (copy.content for copy in self.copies_of(TreeItem(file.path)))
+                yield path, copy
 
     def _is_excluded(self, path: str) -> bool:
         """Whether `--exclude` names a path.
 
         A glob that was meant for packages must not take a document out of one.
         """
-        folder, name = os.path.split(path)
+        if not self.job.selection.has_excludes:
+            return False
+        folder, _, name = path.rpartition("/")
         return self.job.selection.excludes(folder if name.lower() in DOCUMENT_NAMES else path)
 
 

@@ -14,7 +14,7 @@ from msgspec import Struct, convert
 from xxhash import xxh3_128_hexdigest
 
 from levelshift.destinations.into.contents import FOLDER, ListedFile, file_at, list_files
-from levelshift.destinations.into.intents import ASIDE, Intent, Receipt, staging_folder
+from levelshift.destinations.into.intents import ASIDE, Intent, Receipt, Receipts, staging_folder
 from levelshift.destinations.into.record import (
     VERSION,
     CopyRecord,
@@ -71,7 +71,7 @@ def convert_record(root: str) -> None:
         if frames:
             with closing(journal.Segment(run.segment(0))) as segment:
                 receipts = [Receipt(frame.staged, RecordUpdate()) for frame in frames]
-                segment.append([*map(journal.encode_frame, frames), *map(journal.encode_frame, receipts)])
+                segment.append([*map(journal.encode_frame, frames), journal.encode_frame(Receipts(receipts))])
     update_record(root, _updates(root, marker))
     mark_as_tree(root, local(marker.source))
 

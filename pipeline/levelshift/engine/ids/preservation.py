@@ -20,6 +20,7 @@ from levelshift.engine.ids.marks import SPACE_OF_ID, key_of, marked_members
 from levelshift.engine.ids.matching import Trace, added, traces_of, widened
 from levelshift.engine.ids.reading import marked_value
 from levelshift.engine.target import Target
+from levelshift.engine.turns import in_turn
 from levelshift.problems import FailedError, PackageError, Reason
 
 _CONSEQUENCES = {
@@ -65,6 +66,7 @@ def may_change_ids(census: Census, target: Target) -> bool:
 
 
 @cache
+@in_turn
 def touches_ids(hop: Hop) -> bool:
     """Whether a hop can change, add or drop an id or a reference, or put a null where it is damage.
 
@@ -131,6 +133,7 @@ def _outline(wire: Wire) -> object:
     return [model.__name__ for model in records_in(wire)] or wire
 
 
+@in_turn
 def check_ids(documents: Sequence[DocumentVersions], target: Target, *, is_whole: bool) -> None:
     """Raise `step_failed` if the new documents have a flaw or damage that the old ones did not.
 
@@ -149,6 +152,7 @@ def check_ids(documents: Sequence[DocumentVersions], target: Target, *, is_whole
             raise FailedError(Reason.STEP_FAILED, f"after the migration, {what}{where}")
 
 
+@in_turn
 def entry_id(data: bytes, codec: Codec, domain: str, target: Target) -> Id | None:
     """The id inside a library file, which is what the file must be named. None if its domain has no id."""
     envelope = codec.open(data, domain)

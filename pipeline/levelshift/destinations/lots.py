@@ -1,0 +1,54 @@
+"""Writing a batch in lots, so that one lot's syncs overlap the work on the next."""
+
+import resource
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Generic, TypeVar
+
+Staged = TypeVar("Staged")
+
+_PACKAGES_PER_LOT = 128
+_FILES_PER_LOT = 512
+
+
+class Lots(Generic[Staged]):
+    """Gathers staged packages into lots, whose packages share their syncs. Threads may share it.
+
+    `write` gets one lot at a time, in order. It runs on a thread of its own, except for the last lot.
+    """
+
+    def __init__(self, write: Callable[[list[Staged]], None]) -> None:
+        self._write = write
+        self._lot: list[Staged] = []
+        self._files = 0
+        # They stay open until they are synced: those of two lots, and of the packages in hand.
+        self._most_files = min(_FILES_PER_LOT, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4)
+        self._lock = threading.Lock()
+        self._writer = ThreadPoolExecutor(1)
+        self._previous: Future[None] | None = None
+
+    def add(self, staged: Staged, open_files: int) -> None:
+        """Take a package. If that fills a lot, wait for the one before, and begin to write this one."""
+        with self._lock:
+            self._lot.append(staged)
+            self._files += open_files
+            if len(self._lot) >= _PACKAGES_PER_LOT or self._files >= self._most_files:
+                self._wait()
+                self._previous = self._writer.submit(self._write, self._lot)
+                self._lot = []
+                self._files = 0
+
+    def finish(self) -> None:
+        """Return once all are written."""
+        self._wait()
+        if self._lot:
+            self._write(self._lot)
+
+    def close(self) -> None:
+        """Let a lot that has begun come to its end, finished or not."""
+        self._writer.shutdown()
+
+    def _wait(self) -> None:
+        if self._previous:
+            self._previous.result()
