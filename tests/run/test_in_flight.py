@@ -7,8 +7,6 @@ import threading
 import tracemalloc
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from pathlib import Path
 from random import Random
 
 import pytest
@@ -21,7 +19,8 @@ from levelshift.destinations.into import placing
 from levelshift.disk import operations
 from levelshift.engine import documents
 from levelshift.state import journal
-from tests.support.catalogue import Catalogue
+from levelshift.workers.launching import launching_ahead
+from tests.support.catalogue import Catalogue, children_of, is_alive
 from tests.support.files import BROKEN, CONTAINERS, NEWER, level_files, scaffold_files
 from tests.support.steps import obedient_migrations, titled
 from tests.support.trees import picture
@@ -185,16 +184,16 @@ def test_only_one_document_is_in_the_engine_at_a_time(catalogue, monkeypatch, al
     assert (catalogue.upgrade().counts, set(most)) == ({"migrated": 8}, {1})
 
 
-def test_a_tree_is_built_under_the_usual_limit_of_open_files(real):
+def test_a_tree_is_built_under_a_low_limit_of_open_files(real):
     media = {f"art/{number}.png": b"png" for number in range(12)}
-    for number in range(330):
+    for number in range(150):
         real.add(str(number), level_files(level="empty.g1.json") | media)
     new = real.beside()
     command = real.command("upgrade", "--to", 3, "--into", new.root, "--workers", 1)
     done = subprocess.run(
         command,
         capture_output=True,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024)),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (500, 500)),
     )
     assert done.returncode == 0, done.stdout + done.stderr
     assert picture(new.root).keys() == picture(real.root).keys()
@@ -225,14 +224,8 @@ def test_a_night_with_nothing_new_lists_each_package_once_and_opens_none(catalog
     }
 
 
-def test_a_command_that_is_refused_leaves_no_worker_behind(tmp_path):
-    marker = str(tmp_path / "marker")
-    done = subprocess.run(
-        [*Catalogue(tmp_path).command("upgrade", "--to", "no such release")],
-        stderr=subprocess.DEVNULL,
-        env=os.environ | {"PYTHONPATH": marker},  # which shows in a worker's command line
-    )
-    assert done.returncode == 2
-    for command in Path("/proc").glob("[0-9]*/cmdline"):
-        with suppress(OSError):
-            assert marker.encode() not in command.read_bytes()
+def test_a_worker_that_was_started_ahead_and_never_used_is_ended():
+    before = set(children_of(os.getpid()))
+    with launching_ahead("import time; time.sleep(60)"):
+        (worker,) = set(children_of(os.getpid())) - before
+    assert not is_alive(worker)
