@@ -296,3 +296,19 @@ def test_a_package_that_cannot_be_replaced_is_put_back(scenes, monkeypatch):
     monkeypatch.setattr(operations, "exchange", lambda *_: False)
     monkeypatch.setattr(operations, "rename_without_replacing", no_room_for_the_new)
     assert (source.upgrade(into=tree.root).exit_code, tree.tree()) == (1, before)
+
+
+def test_documents_that_are_placed_one_by_one_outlast_a_power_cut(scenes):
+    """Nothing else moves in their folder, so no other item's sync makes up for theirs."""
+    source = scenes.new_catalogue()
+    for name, files in OUTER.items():
+        source.add(name, files)
+    tree = source.beside()
+    source.upgrade(into=tree.root, deep_changed=True)
+    (source.root / "outer/metadata.json").write_bytes(metadata_with(tags=["second"]))
+    disk = FaultyDisk(source.base, watch=False)
+    with disk.installed():
+        assert source.upgrade(into=tree.root, deep_changed=True).counts == {"migrated": 1, "current": 1}
+    after = disk.after_power_cut()
+    disk.release()
+    assert b"second" in after["new/outer/metadata.json"][0]

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from msgspec.structs import asdict
 
+from levelshift import overlap
 from levelshift.catalogue.listing import ROOT
 from levelshift.destinations.into.access import close_to_readers, follow_access, make_folder, make_folder_like
 from levelshift.destinations.into.contents import parents_of
@@ -117,9 +118,12 @@ class IntoTree(Destination[ItemTask]):
         if not self._keeps_what_has_gone:
             for folder in sorted(self._gone_folders, reverse=True):
                 remove_if_empty(f"{job.home}/{folder}")
-        for folder in sorted(self._folders):
+
+        def close(folder: str) -> None:
             with _changing_a_folder(job, stop):
                 follow_access(job, folder, only_to_close=True)
+
+        overlap.together(close, sorted(self._folders))
 
     @staticmethod
     @contextmanager
@@ -137,11 +141,14 @@ class IntoTree(Destination[ItemTask]):
         if stop.requested:
             return
         held = {folder for path in behind for folder in (ROOT, *parents_of(path), path)}
-        for folder in sorted(filter(job.selection.wants, self._folders)):
+
+        def follow(folder: str) -> None:
             with _changing_a_folder(job, stop):
                 make_folder(job, folder)
                 if folder not in held and not self._keeps_what_has_gone:
                     follow_access(job, folder)
+
+        overlap.together(follow, sorted(filter(job.selection.wants, self._folders)))
         if ROOT in self._folders and not stop.requested:
             prepare_state(job.home)  # which is open to those who may write to the root
 
