@@ -72,8 +72,9 @@ class BatchFeed(Generic[Item]):
         if len(items) > 1:
             overlap.together(take, range(len(items)))
         # What needs more than its allowance now has the worker to itself.
-        for index in sorted(set(range(len(items))) - values.keys()):
-            take(index, allowance=None)
+        for index in range(len(items)):
+            if index not in values:
+                take(index, allowance=None)
         self.done = values.keys()
         return [values[index] for index in sorted(values)]
 

@@ -30,7 +30,20 @@ class InPlace(Destination[PreflightResult]):
     def survey(job: Job, names: BatchFeed[Candidate]) -> FirstPass[PreflightResult]:
         """Discover and preflight each name."""
         batch = FirstPass[PreflightResult]()
-        for package in filter(None, names.map(partial(_look_at, job, batch), _size_of)):
+
+        def look_at(name: Candidate) -> PreflightResult | None:
+            discovered = discover(job, name)
+            package = None
+            if discovered.package and name.remembered and discovered.package.is_remembered:
+                batch.remembered.append(name)  # --deep-changed has checked it before
+            elif discovered.package:
+                package = preflight(job, discovered.package)
+            # Last, since a preflight that is broken off for its memory is begun again.
+            if discovered.concerns_driver:  # such as a folder that is still to be searched
+                batch.others.append(discovered.without_package())
+            return package
+
+        for package in filter(None, names.map(look_at, _size_of)):
             is_to_migrate = package.result.outcome is Outcome.PENDING and job.mode is not Mode.PREFLIGHT
             # Under --deep, or where there is no claim to go by, only a package's content can decide.
             if is_to_migrate or package.must_open:
@@ -75,20 +88,6 @@ class InPlace(Destination[PreflightResult]):
                 positions[item.entry.path].append(item.position)
         for attempts in positions.values():
             yield recovery.recover_package(run.root, [journal.read_entry(position) for position in attempts])
-
-
-def _look_at(job: Job, batch: FirstPass[PreflightResult], name: Candidate) -> PreflightResult | None:
-    """Preflight a name, if it is a package that needs it. Whatever else there is to say goes into `batch`."""
-    discovered = discover(job, name)
-    package = None
-    if discovered.package and discovered.package.is_remembered:  # --deep-changed has checked it before
-        batch.remembered.append(name)
-    elif discovered.package:
-        package = preflight(job, discovered.package)
-    # Last, since a preflight that is broken off for its memory is begun again.
-    if discovered.concerns_driver:  # such as a folder that is still to be searched
-        batch.others.append(discovered.without_package())
-    return package
 
 
 def _size_of(package: PreflightResult | None) -> int:
