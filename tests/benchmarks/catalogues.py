@@ -67,8 +67,8 @@ def multiply(originals, folder, packages):
                 os.link(file, copy / file.name)
 
 
-def small(folder, packages):
-    """Two thirds of them need migrating."""
+def small(folder, packages, authors=0):
+    """Two thirds of them need migrating. With `authors`, each of those has a folder for their own."""
     for index in range(packages):
         random = Random(index)
         recipe = Recipe(
@@ -76,7 +76,8 @@ def small(folder, packages):
             metadata=BLOB if random.random() < 0.15 else JSON,
             every_model=False,
         )
-        write_package(folder / str(index), Container.FOLDER, package_files(recipe, random))
+        parent = folder / f"author {index % authors}" if authors else folder
+        write_package(parent / str(index), Container.FOLDER, package_files(recipe, random))
 
 
 def folders(folder, packages):
@@ -100,6 +101,7 @@ def large_media(folder):
 BUILDERS = {
     "small-1": lambda folder: small(folder, 1),
     "small-3k": lambda folder: small(folder, 3000),
+    "small-3k-by-author": lambda folder: small(folder, 3000, authors=100),
     "small-10k": lambda folder: small(folder, 10_000),
     "small-20k": lambda folder: small(folder, 20_000),
     "folders-10k": lambda folder: folders(folder, 10_000),

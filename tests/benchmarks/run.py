@@ -15,6 +15,7 @@ from timing import HERE, LEVELSHIFT, Bench, drop_caches, line, measure
 REHEARSAL = ["--to", "4", "--migrations", HERE.parent / "rehearsal"]
 SECOND_REHEARSAL = ["--to", "5", "--migrations", HERE.parent / "rehearsal"]
 DEEP_CHANGED = ["--to", "3", "--deep-changed"]
+LOOK_UP_EACH_NAME = 'cd "$0" && ls -f --zero | xargs -0 -n 100 -P 32 stat'
 ARCHIVES = ["(", "-name", "*.zip", "-o", "-name", "*.tar.gz", ")"]
 
 
@@ -62,30 +63,25 @@ def everything(outcome, packages):
 
 
 @needs_root
-def share_preflight(bench):
-    name = bench.catalogue("small-3k").name
-    with bench.share() as share:
-        commands = {
-            "floor": find_and_cat(share / name),
-            "preflight": bench.levelshift("preflight", share / name, counted(3000)),
-        }
-        (floor, _), (ours, _) = bench.compare(commands, lambda _: drop_caches(), rounds=3)
-    against_script("On the share: `preflight`, 3,000 folders", ours, floor, 6)
-
-
-@needs_root
-def share_night(bench):
-    bench.fresh_copy(bench.catalogue("small-3k"))
-    measure(*bench.levelshift("upgrade", bench.work, counted(3000)))
-    with bench.share() as share:
-        work = share / bench.work.name
-        commands = {
-            "floor": find_and_cat(work),
-            "night": bench.levelshift("upgrade", work, everything("current", 3000), DEEP_CHANGED),
-        }
-        measure(*commands["night"])  # the first night checks all of them
-        (floor, _), (ours, _) = bench.compare(commands, lambda _: drop_caches(), rounds=3)
-    against_script("On the share: `--deep-changed` with nothing new, 3,000 folders", ours, floor, 6)
+def share_nights(bench):
+    for name, layout in (("small-3k-by-author", "by 100 authors"), ("small-3k", "side by side")):
+        source = bench.catalogue(name)
+        bench.fresh_copy(source)
+        measure(*bench.levelshift("upgrade", bench.work, counted(3000)))
+        with bench.share() as share:
+            work = share / bench.work.name
+            commands = {
+                "floor": find_and_cat(share / name),
+                "names": (["sh", "-c", LOOK_UP_EACH_NAME, share / name], None),
+                "preflight": bench.levelshift("preflight", share / name, counted(3000)),
+                "night": bench.levelshift("upgrade", work, everything("current", 3000), DEEP_CHANGED),
+            }
+            measure(*commands["night"])  # the first night checks all of them
+            taken = bench.compare(commands, lambda _: drop_caches(), rounds=3)
+        floor, names, preflight, night = (seconds for seconds, _ in taken)
+        against_script(f"On the share: `preflight`, 3,000 folders {layout}", preflight, floor, 6)
+        against_script("The same, a night with `--deep-changed` and nothing new", night, floor, 6)
+        line("The same, only looking up the names at the root, 32 at once", f"{names:.2f} s")
 
 
 @needs_root
@@ -355,8 +351,7 @@ def start_up(bench):
 CASES = {
     case.__name__: case
     for case in (
-        share_preflight,
-        share_night,
+        share_nights,
         share_upgrade,
         share_into,
         cold_preflight,

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain, islice
 from pathlib import Path
 
 from msgspec import Struct
@@ -38,38 +39,34 @@ class Listing(Struct, frozen=True, gc=False):
     irregular: tuple[str, ...] = ()
     """The documents that are links, pipes or devices."""
     temporaries: tuple[str, ...] = ()
-    others: list[os.DirEntry[str]] | None = None
-    """All that is no document, if it was listed for a stamp and there is little. That spares a listing."""
+    entries: list[os.DirEntry[str]] | None = None
+    """All of it, if that was asked for and is little. It spares a stamp or a tree a second listing."""
     is_catalogue: bool = False
     is_game_data: bool = False
     is_repository: bool = False
 
 
-def list_folder(path: str, *, for_a_stamp: bool = False) -> Listing:
+def list_folder(path: str, *, keeps_entries: bool = False) -> Listing:
     """List a folder's documents, and what else its names tell. It opens no file."""
-    others: list[os.DirEntry[str]] = []
     documents = []
     irregular = []
     temporaries: list[str] = []
     markers = set()
     with os.scandir(path) as entries:
-        for entry in entries:
+        first = list(islice(entries, _FEW_NAMES)) if keeps_entries else []
+        for entry in chain(first, entries) if first else entries:
             name = entry.name
             if name.lower() in DOCUMENT_NAMES:
                 if entry.is_file(follow_symlinks=False):
                     documents.append(name)
-                    continue
-                if not entry.is_dir(follow_symlinks=False):
+                elif not entry.is_dir(follow_symlinks=False):
                     documents.append(name)
                     irregular.append(name)
-                    continue
-            if for_a_stamp and len(others) < _FEW_NAMES:
-                others.append(entry)
-            if name in _MARKER_NAMES:
+            elif name in _MARKER_NAMES:
                 markers.add(name + "/" if entry.is_dir() else name)
             elif name.startswith(PREFIX) and is_ours(entry) and len(temporaries) < _MOST_TEMPORARIES:
                 temporaries.append(name)
-    kept = others if for_a_stamp and len(others) < _FEW_NAMES else None
+    kept = first if keeps_entries and len(first) < _FEW_NAMES else None
     listing = Listing(tuple(documents), tuple(irregular), tuple(temporaries), kept)
     if not markers:  # as in nearly every folder
         return listing

@@ -43,7 +43,7 @@ def stamp_folder(path: str, listing: Listing) -> PackageStamp:
     statuses = [(name, os.lstat(f"{path}/{name}")) for name in _documents(path, listing)]
     names = 0
     may_nest = False
-    for name in _other_names(path, listing.others):
+    for name in _other_names(path, listing.entries):
         names ^= xxh3_64_intdigest(os.fsencode(name))  # so that the order of listing plays no part
         may_nest = may_nest or _suggests_a_package(name)
         if may_nest and not is_whole(stems):

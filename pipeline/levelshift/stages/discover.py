@@ -249,7 +249,7 @@ def discover_package(job: Job, found: Candidate) -> Package:
     if found.file_type is not FileType.FOLDER:
         return Package(found, stamp=stamp_file(path))
     try:
-        listing = list_folder(path, for_a_stamp=True)
+        listing = list_folder(path, keeps_entries=True)
         return Package(found, listing, stamp=stamp_folder(path, listing))
     except OSError as problem:
         return Package(found, problem=problem, stamp=stamp_file(path))
@@ -306,7 +306,7 @@ def _check_depth(path: str) -> None:
 
 def _list(job: Job, path: str) -> Listing:
     _check_depth(path)
-    listing = list_folder(f"{job.root}/{path}", for_a_stamp=job.deep)
+    listing = list_folder(f"{job.root}/{path}", keeps_entries=job.deep or job.into is not None)
     if listing.is_catalogue and path != ROOT:
         message = f"a catalogue of its own, with its own {STATE}/; run on it separately"
         raise FailedError(Reason.NESTED_CATALOGUE, message)

@@ -5,6 +5,7 @@ from contextlib import closing
 
 import pytest
 
+from levelshift.catalogue.listing import list_folder
 from levelshift.destinations.into.contents import TreeItem
 from levelshift.destinations.into.tree import Tree
 from levelshift.stages.job import Job
@@ -51,6 +52,9 @@ def test_the_quick_look_agrees_with_a_listing(catalogue, new, monkeypatch, folde
             change(side.root / str(number))
             item = TreeItem(str(number))
             copies = tree.recorded(item)
-            answers.append(tree.is_as_recorded(item, copies))
+            answers.append(tree.is_as_recorded(item, copies, None))
+            if (source := catalogue.root / item.path).exists():
+                listing = list_folder(str(source), keeps_entries=True)
+                assert tree.is_as_recorded(item, copies, listing) == answers[-1]
             assert answers[-1] == by_listing(tree, item, copies), (side.root.name, list(CHANGES)[number % 10])
     assert answers[0] and not any(answers[1:7])

@@ -2,7 +2,9 @@
 
 import os
 import stat
+import struct
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
 from typing import Protocol, TypeVar
 
 from msgspec import Struct
@@ -20,6 +22,9 @@ FOLDER = "folder"
 """What a folder has in place of a digest."""
 
 _IDENTITY_DIGITS = 16
+_64_BITS = (1 << 64) - 1
+_three_numbers = struct.Struct("<3Q").pack
+_four_numbers = struct.Struct("<4Q").pack
 BYTES_PER_FILE = 1000
 """Roughly what a listed file, or its row of the record, takes in memory."""
 _MOST_FILES = 20_000
@@ -104,8 +109,8 @@ class ListedFile(Struct, frozen=True, gc=False):
 
 def hint_of(status: os.stat_result) -> str:
     """The `hint` of the file with this status."""
-    identity = b"%d %d %d" % (status.st_ino, status.st_size, status.st_mtime_ns)
-    rest = b"%d %d %d %d" % (status.st_ctime_ns, status.st_mode, status.st_uid, status.st_gid)
+    identity = _three_numbers(status.st_ino, status.st_size, status.st_mtime_ns & _64_BITS)
+    rest = _four_numbers(status.st_ctime_ns & _64_BITS, status.st_mode, status.st_uid, status.st_gid)
     return xxh3_64_hexdigest(identity) + xxh3_64_hexdigest(rest)
 
 
@@ -114,11 +119,14 @@ def has_only(
     path: str,
     hints: Mapping[str, str],
     takes: Callable[[str, bool], bool],
+    *,
     key: Callable[[str], str] = str,
+    listed: list[os.DirEntry[str]] | None = None,
 ) -> bool:
     """Whether `list_files` would give just the files in `hints`, each with its hint. They go by `key`.
 
     A night asks this of every item, so it keeps nothing, and asks `takes` only about names that are new.
+    `listed` is what lies directly at the path, if that is known.
     """
     top = file_at(root, path)
     if top is None or top.hint != hints.get(key(path)):
@@ -128,7 +136,7 @@ def has_only(
     for folder in folders:  # which grows meanwhile
         prefix = "" if folder == ROOT else f"{folder}/"
         # By its path, since a link that takes the folder's place now cannot lead to the same hints.
-        with os.scandir(f"{root}/{folder}") as entries:
+        with nullcontext(listed) if listed and folder == path else os.scandir(f"{root}/{folder}") as entries:
             for entry in entries:
                 child = prefix + entry.name
                 is_folder = entry.is_dir(follow_symlinks=False)

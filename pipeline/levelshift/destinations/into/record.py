@@ -70,7 +70,7 @@ class TreeMarker(Struct):
 class TreeRecord:
     """The rows of one tree, as they were when the run began. Threads take turns to read them."""
 
-    def __init__(self, root: str, database: sqlite3.Connection) -> None:
+    def __init__(self, root: str, database: sqlite3.Connection | None) -> None:
         self._root = root
         self._database = database
         self._lock = threading.Lock()
@@ -86,10 +86,13 @@ class TreeRecord:
         return (os.fsdecode(path) for (path,) in self._rows("SELECT path FROM copies WHERE path = package"))
 
     def close(self) -> None:
-        self._database.close()
+        if self._database:
+            self._database.close()
 
     def _rows(self, query: str, *values: bytes) -> Iterator[tuple[Any, ...]]:
-        with _naming_damage(self._root):
+        if self._database is None:  # as in a first build
+            return
+        try:
             with self._lock:
                 cursor = self._database.execute(query, values)
                 rows = cursor.fetchmany(_ROWS_AT_ONCE)
@@ -98,6 +101,8 @@ class TreeRecord:
                 with self._lock:
                     rows = cursor.fetchmany(_ROWS_AT_ONCE)
                 yield from rows
+        except sqlite3.Error as error:
+            raise _damaged(self._root, error) from error
 
 
 def read_marker(root: str) -> TreeMarker | None:
@@ -136,7 +141,7 @@ def unmark(root: str) -> None:
 def open_record(root: str) -> TreeRecord:
     """Open the tree's record, which is empty if the tree has none."""
     if not os.path.exists(_rows_path(root)):
-        return record_in_memory(root, [])
+        return TreeRecord(root, None)
     with _naming_damage(root):
         uri = f"{Path(_rows_path(root)).as_uri()}?immutable=1"
         return TreeRecord(root, sqlite3.connect(uri, uri=True, check_same_thread=False))
@@ -189,10 +194,14 @@ def _naming_damage(root: str) -> Iterator[None]:
     try:
         yield
     except sqlite3.Error as error:
-        raise RunError(
-            f"cannot use {_rows_path(root)}: {error}; if it is damaged, delete it, "
-            "and the next run knows the tree's files by their content"
-        ) from error
+        raise _damaged(root, error) from error
+
+
+def _damaged(root: str, error: sqlite3.Error) -> RunError:
+    return RunError(
+        f"cannot use {_rows_path(root)}: {error}; if it is damaged, delete it, "
+        "and the next run knows the tree's files by their content"
+    )
 
 
 def _marker_path(root: str) -> str:

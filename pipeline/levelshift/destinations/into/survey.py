@@ -255,7 +255,7 @@ def _survey_item(
     # Without a row in the record it needs a task anyway, and only the second pass lists it.
     if copies := tree.recorded(item):
         with suppress(OSError, PackageError):  # the second pass meets the same, and gives it its row
-            if not _is_up_to_date(tree, item, copies):
+            if not _is_up_to_date(tree, item, copies, package):
                 gone_packages = _gone_packages(tree.sides(item, copies), item.path)
             elif _survey_copy(tree.job, item, name, package, copies.values(), survey):
                 return
@@ -296,12 +296,15 @@ def _survey_copy(
     return True
 
 
-def _is_up_to_date(tree: Tree, item: TreeItem, copies: dict[str, CopyRecord]) -> bool:
+def _is_up_to_date(
+    tree: Tree, item: TreeItem, copies: dict[str, CopyRecord], package: Package | None
+) -> bool:
     """Whether the numbers show that nothing has changed in either. `--deep` does not go by them."""
     job = tree.job
     made_for = {None, tree.made_for, tree.made_for + DEEP_ONLY if job.deep else None}
     is_for_this_run = made_for.issuperset([copy.made_for for copy in copies.values()])
-    return job.goes_by_numbers and is_for_this_run and tree.is_as_recorded(item, copies)
+    listing = package.listing if package else None
+    return job.goes_by_numbers and is_for_this_run and tree.is_as_recorded(item, copies, listing)
 
 
 def _gone_packages(sides: ItemFiles, staying: str | None) -> frozenset[str]:

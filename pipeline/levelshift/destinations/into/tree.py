@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
 from msgspec import Struct
@@ -11,7 +11,7 @@ from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
 
 from levelshift.allowance import reserve_memory
 from levelshift.catalogue.layout import DOCUMENT_NAMES
-from levelshift.catalogue.listing import ROOT
+from levelshift.catalogue.listing import ROOT, Listing
 from levelshift.catalogue.roots import STATE
 from levelshift.catalogue.selection import belongs_to_storage, is_left_out
 from levelshift.destinations.into.contents import (
@@ -59,6 +59,8 @@ class Tree:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.ignores_case = os.path.lexists(f"{job.home}/{STATE}/COPIES.JSON")
+        self.key: Callable[[str], str] = str.casefold if self.ignores_case else str
+        """The name by which the tree knows a path. It is the same for two paths that name one file there."""
         self._record: TreeRecord | None = None
         self._lock = threading.Lock()
 
@@ -78,13 +80,6 @@ class Tree:
     def close(self) -> None:
         if self._record:
             self._record.close()
-
-    def key(self, path: str) -> str:
-        """The name by which the tree knows a path.
-
-        It is the same for any two paths that name one file there.
-        """
-        return path.casefold() if self.ignores_case else path
 
     def follows(self, path: str) -> bool:
         """Whether a path of the source belongs in the tree."""
@@ -110,21 +105,27 @@ class Tree:
             copies[self.key(path)] = copy
         return copies
 
-    def is_as_recorded(self, item: TreeItem, copies: dict[str, CopyRecord]) -> bool:
-        """Whether `sides` would find in both just the files that are `recorded`, with the same numbers."""
-        in_source = {os.fsdecode(copy.path): copy.source_hint for copy in copies.values()}
+    def is_as_recorded(self, item: TreeItem, copies: dict[str, CopyRecord], listing: Listing | None) -> bool:
+        """Whether `sides` would find in both just the files that are `recorded`, with the same numbers.
+
+        `listing` is that of the item's folder in the source, if there is one at hand.
+        """
+
+        def is_due(path: str, is_folder: bool) -> bool:
+            return item.has(path, is_folder) and self.follows(path)
+
+        def is_foreign(path: str, is_folder: bool) -> bool:
+            return item.has(path, is_folder) and not self.leaves_alone(path)
+
+        paths = [os.fsdecode(copy.path) for copy in copies.values()] if self.ignores_case else copies
+        in_source = {path: copy.source_hint for path, copy in zip(paths, copies.values(), strict=True)}
         in_tree = {key: copy.tree_hint for key, copy in copies.items()}
-        job = self.job
         return (
             all(map(self.follows, in_source))
-            and has_only(job.root, item.path, in_source, lambda *at: item.has(*at) and self.follows(at[0]))
             and has_only(
-                job.home,
-                item.path,
-                in_tree,
-                lambda *at: item.has(*at) and not self.leaves_alone(at[0]),
-                self.key,
+                self.job.root, item.path, in_source, is_due, listed=listing.entries if listing else None
             )
+            and has_only(self.job.home, item.path, in_tree, is_foreign, key=self.key)
         )
 
     def sides(self, item: TreeItem, copies: dict[str, CopyRecord], *, is_gone: bool = False) -> ItemFiles:
