@@ -75,12 +75,12 @@ def stage_beside(staging: Staging, root: str, rewrite: Rewrite) -> list[tuple[Sw
             old_digest = digest_of_bytes(edits[0].old) if is_document else digest_at(target)
             sha256, new_digest = write_edits(fd, rewrite.store, edits)
             with keeping_attributes(target, old):
-                operations.set_attributes(fd, old, operations.extended_attributes(target))
+                status = operations.set_attributes(fd, old, operations.extended_attributes(target))
             swap = Swap(
                 os.path.relpath(target, root),
                 os.path.basename(temporary),
                 replace(FileVersion.of(old), digest=old_digest),
-                replace(FileVersion.of(os.fstat(fd)), digest=new_digest),
+                replace(FileVersion.of(status), digest=new_digest),
             )
             swaps.append((swap, sha256))
     except BaseException:

@@ -149,8 +149,11 @@ def follows(copy: Access, original: Access) -> bool:
     return copy == next(original.for_a_copy(copy)) and not copy.is_wider_than(original)
 
 
-def give_access(fd: int, original: Access, name: str) -> None:
-    """Give a copy its original's access, as far as this user may. Raises if it would have more readers."""
+def give_access(fd: int, original: Access, name: str) -> os.stat_result:
+    """Give a copy its original's access, as far as this user may, and return its status.
+
+    Raises if it would have more readers.
+    """
     for access in original.for_a_copy(status := os.fstat(fd)):
         try:
             # Meanwhile its new group must not have the rights of the old, and we must be able to write.
@@ -158,13 +161,14 @@ def give_access(fd: int, original: Access, name: str) -> None:
             if meanwhile != status.st_mode:
                 with suppress(OSError):
                     os.fchmod(fd, stat.S_IMODE(meanwhile))
-            operations.set_attributes(fd, access, access.extended)
-            return
+            return operations.set_attributes(fd, access, access.extended)
         except OSError as error:
             if error.errno not in NOT_PERMITTED:
                 raise
-    if Access.of(fd, os.fstat(fd)).is_wider_than(original):
+    status = os.fstat(fd)
+    if Access.of(fd, status).is_wider_than(original):
         raise FailedError(
             Reason.ATTRIBUTES_NOT_KEPT,
             f"{name}: user {os.geteuid()} cannot close its copy to those who may not read the original",
         )
+    return status

@@ -126,8 +126,8 @@ def remove_folder(path: str) -> None:
     os.rmdir(path)
 
 
-def set_attributes(fd: int, like: Ownership, extended: Mapping[str, bytes]) -> None:
-    """Give a file this owner, group, mode and extended attributes.
+def set_attributes(fd: int, like: Ownership, extended: Mapping[str, bytes]) -> os.stat_result:
+    """Give a file this owner, group, mode and extended attributes, and return its status.
 
     The owner goes first, since changing it clears set-id bits. The mode goes last, since it may forbid the
     rest.
@@ -142,9 +142,10 @@ def set_attributes(fd: int, like: Ownership, extended: Mapping[str, bytes]) -> N
         if inherited.get(name) != extended[name]:
             os.setxattr(fd, name, extended[name])
     os.fchmod(fd, stat.S_IMODE(like.st_mode))
-    now = os.fstat(fd)
-    if (now.st_uid, now.st_gid, now.st_mode) != (like.st_uid, like.st_gid, like.st_mode):
+    status = os.fstat(fd)
+    if (status.st_uid, status.st_gid, status.st_mode) != (like.st_uid, like.st_gid, like.st_mode):
         raise OSError(errno.EPERM, "the file system did not keep them")
+    return status
 
 
 def set_mtime(fd: int, mtime_ns: int) -> None:

@@ -31,17 +31,14 @@ from levelshift.stages.plan import Edit, Leave, Plan, Rewrite
 from levelshift.stages.preflight import PreflightResult, notes_of, stamped
 
 
-def migrate(
-    job: Job, package: PreflightResult, findings: Findings | None = None, discovered: Package | None = None
-) -> Plan:
+def migrate(job: Job, package: PreflightResult, findings: Findings | None = None) -> Plan:
     """Plan one package's upgrade. It is read afresh, since it may have changed since its preflight.
 
-    A caller who wants to know more than the plan passes `findings` to be filled in. One who has just
-    listed and stamped the package passes that as `discovered`.
+    A caller who wants to know more than the plan passes `findings` to be filled in.
     """
     findings = findings or Findings()
     started = perf_counter()
-    discovered = discovered or discover_package(job, package.found)
+    discovered = discover_package(job, package.found)
     opened = None
     with ExitStack() as unless_rewritten:
         try:

@@ -103,16 +103,15 @@ class Copier:
             message = f"the copy of {os.path.basename(file.path)} does not read back as its original"
             raise FailedError(Reason.VERIFY_FAILED, message)
         operations.set_mtime(fd, status.st_mtime_ns)
-        give_access(fd, Access.of(source, status), file.path)
-        return StagedFile(file, os.fstat(fd), digest, digest)
+        return StagedFile(file, give_access(fd, Access.of(source, status), file.path), digest, digest)
 
     def _migrate(self, root: str, file: ListedFile, rewrite: Rewrite, edits: list[Edit]) -> StagedFile:
         fd = self._staging.create(self._place_of(file))
         sha256, digest = write_edits(fd, rewrite.store, edits)
-        give_access(fd, access_of(root, file), file.path)
+        status = give_access(fd, access_of(root, file), file.path)
         is_document = is_loose(rewrite.store.container)
         original = digest_of_bytes(edits[0].old) if is_document else file.digest(root)
-        return StagedFile(file, os.fstat(fd), original, digest, sha256)
+        return StagedFile(file, status, original, digest, sha256)
 
     def _place_of(self, file: ListedFile) -> str:
         return moved(file.path, self._path, self._at)

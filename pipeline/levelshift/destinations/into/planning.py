@@ -24,7 +24,7 @@ from levelshift.stages.discover import Candidate, discover_package
 from levelshift.stages.job import Job
 from levelshift.stages.migrate import migrate
 from levelshift.stages.plan import Edit, Leave, Plan, Rewrite
-from levelshift.stages.preflight import preflight
+from levelshift.stages.preflight import PreflightResult, preflight
 from levelshift.stages.rows import as_our_own, merged
 from levelshift.summary import Mode
 
@@ -177,13 +177,15 @@ def _let_the_clock_tick(files: Iterable[ListedFile]) -> None:
 
 
 def _plan_package(tree: Tree, task: ItemTask) -> tuple[Plan, Partition | None]:
-    """Preflight and migrate it afresh, so that the record never has numbers newer than its verdict."""
-    discovered = discover_package(tree.job, task.found) if task.found else None
-    package = preflight(tree.job, discovered) if discovered else None
+    """Judge it afresh, so that the record never has numbers newer than its verdict."""
+    first = task.preflighted
+    if task.found and first and first.outcome is Outcome.PENDING and not tree.job.deep:
+        return migrate(tree.job, PreflightResult(task.found, first, must_open=False)), None  # which reads all
+    package = preflight(tree.job, discover_package(tree.job, task.found)) if task.found else None
     if package is None:
         return Leave(task.path, replace(blank_result(task.path), is_package=False)), None
     if package.must_open or package.result.outcome is Outcome.PENDING:
-        return migrate(tree.job, package, discovered=discovered), package.result.partition
+        return migrate(tree.job, package), package.result.partition
     return Leave(task.path, package.result), package.result.partition
 
 
