@@ -1,5 +1,6 @@
 """A worker with several packages in hand gives the results that it would give one by one."""
 
+import errno
 import os
 import resource
 import subprocess
@@ -7,6 +8,7 @@ import threading
 import tracemalloc
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 from random import Random
 
 import pytest
@@ -15,6 +17,7 @@ from levelshift import overlap
 from levelshift.allowance import ALLOWANCE, OverAllowance, account
 from levelshift.catalogue.store import FolderStore
 from levelshift.destinations import lots
+from levelshift.destinations.in_place.swapping import DiskErrors
 from levelshift.destinations.into import placing
 from levelshift.disk import operations
 from levelshift.engine import documents
@@ -115,6 +118,53 @@ def test_a_lot_is_synced_while_the_next_is_worked_on(catalogue, monkeypatch, one
     assert catalogue.upgrade(into=catalogue.beside().root if into else None).counts == {"migrated": 5}
 
 
+def test_a_full_disk_in_the_next_lot_leaves_no_package_of_this_one_half_swapped(
+    catalogue, monkeypatch, one_batch
+):
+    for name in "abc":
+        catalogue.add(name, scaffold_files())
+    create, sync, note, files = operations.create, operations.sync_open_folders, DiskErrors.note, count(1)
+    is_half_swapped, is_full = threading.Event(), threading.Event()
+
+    def create_until_full(path, *mode):
+        if ".lvs-" in path and next(files) > 4:
+            assert is_half_swapped.wait(30)
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return create(path, *mode)
+
+    monkeypatch.setattr(lots, "_PACKAGES_PER_LOT", 2)
+    monkeypatch.setattr(operations, "create", create_until_full)
+    monkeypatch.setattr(DiskErrors, "note", lambda *error: (note(*error), is_full.set()))
+    monkeypatch.setattr(
+        operations, "sync_open_folders", lambda fds: (is_half_swapped.set(), is_full.wait(30), sync(fds))
+    )
+    summary = catalogue.upgrade()
+    assert (summary.exit_code, sorted(catalogue.verdicts(summary).values())) == (
+        1,
+        ["disk_full", "migrated", "migrated"],
+    )
+
+
+def test_a_batch_that_takes_long_reports_back(catalogue, monkeypatch, one_batch):
+    for name in "abc":
+        catalogue.add(name)
+    monkeypatch.setattr("levelshift.destinations.protocol._SECONDS_PER_BATCH", 0)
+    done = []
+    catalogue.upgrade(progress=lambda event: done.append((event.stage, event.done)))
+    assert [count for stage, count in done if stage == "upgrade"] == [0, 1, 2, 3]
+
+
+def test_a_batch_of_a_tree_holds_a_bounded_number_of_listed_files(catalogue, monkeypatch, one_batch):
+    for name in "abcdef":
+        catalogue.add(name)
+    monkeypatch.setattr(placing, "_MOST_LISTED_FILES", 7)
+    done = []
+    catalogue.upgrade(
+        into=catalogue.beside().root, progress=lambda event: done.append((event.stage, event.done))
+    )
+    assert [count for stage, count in done if stage == "upgrade"] == [0, 2, 4, 6]
+
+
 @pytest.mark.parametrize("container", CONTAINERS)
 def test_large_packages_are_held_one_at_a_time(catalogue, always_on_threads, container):
     size = 3 * ALLOWANCE
@@ -163,7 +213,7 @@ def test_an_item_that_is_broken_off_in_a_batch_that_ends_early_has_one_true_row(
         check(*arguments)
 
     monkeypatch.setattr(placing, "check_unchanged", too_large_once)
-    monkeypatch.setattr(placing, "MOST_STAGED_BYTES", 0)
+    monkeypatch.setattr(lots, "_BYTES_PER_BATCH", 0)
     summary = catalogue.upgrade(into=catalogue.beside().root)
     assert catalogue.verdicts(summary) == dict.fromkeys("abcd", "migrated")
 

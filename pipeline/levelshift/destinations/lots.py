@@ -6,10 +6,14 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Generic, TypeVar
 
+from levelshift.catalogue.store import MIB
+
 Staged = TypeVar("Staged")
 
 _PACKAGES_PER_LOT = 128
 _FILES_PER_LOT = 512
+_BYTES_PER_LOT = 64 * MIB
+_BYTES_PER_BATCH = 256 * MIB
 
 
 class Lots(Generic[Staged]):
@@ -22,22 +26,33 @@ class Lots(Generic[Staged]):
         self._write = write
         self._lot: list[Staged] = []
         self._files = 0
+        self._bytes = 0
+        self._bytes_in_all = 0
         # They stay open until they are synced: those of two lots, and of the packages in hand.
         self._most_files = min(_FILES_PER_LOT, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4)
         self._lock = threading.Lock()
         self._writer = ThreadPoolExecutor(1)
         self._previous: Future[None] | None = None
 
-    def add(self, staged: Staged, open_files: int) -> None:
+    @property
+    def are_enough(self) -> bool:
+        """Whether the batch should report back, since it has staged so much."""
+        return self._bytes_in_all > _BYTES_PER_BATCH
+
+    def add(self, staged: Staged, open_files: int, size: int) -> None:
         """Take a package. If that fills a lot, wait for the one before, and begin to write this one."""
         with self._lock:
             self._lot.append(staged)
             self._files += open_files
-            if len(self._lot) >= _PACKAGES_PER_LOT or self._files >= self._most_files:
+            self._bytes += size
+            self._bytes_in_all += size
+            is_large = self._files >= self._most_files or self._bytes >= _BYTES_PER_LOT
+            if is_large or len(self._lot) >= _PACKAGES_PER_LOT:
                 self._wait()
                 self._previous = self._writer.submit(self._write, self._lot)
                 self._lot = []
                 self._files = 0
+                self._bytes = 0
 
     def finish(self) -> None:
         """Return once all are written."""

@@ -5,6 +5,7 @@ driver has it. Its `Writer` goes to the workers, which commit each batch of plan
 must write nothing has the same destination, with `DryRun` as its writer.
 """
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, closing
@@ -20,6 +21,9 @@ from levelshift.stages.plan import Plan
 from levelshift.state.runs import RunFolder
 from levelshift.workers.batches import Batch, BatchFeed
 from levelshift.workers.stop import StopRequest
+
+_SECONDS_PER_BATCH = 5.0
+"""After this long a batch begins no other package, so that progress shows and a stop loses little."""
 
 
 class Task(Protocol):
@@ -177,13 +181,14 @@ class Destination(ABC, Generic[AnyTask]):
 
 def commit(planner: Planner[AnyTask], writer: Writer, job: Job, tasks: BatchFeed[AnyTask]) -> CommitResult:
     """Plan and write a batch's tasks in a worker, until they run out or there is cause to report back."""
+    report_at = time.monotonic() + _SECONDS_PER_BATCH
     with closing(writer.open(job, Attempt.at(tasks.batch))) as group, planner(job) as plan_of:
 
         def prepare(task: AnyTask) -> Result:
             with closing(plan_of(task)) as plan:
                 result = group.add(plan)
             # A failure goes back at once, so that --max-failures is checked at each.
-            if group.is_full or spends_budget(result):
+            if group.is_full or spends_budget(result) or time.monotonic() > report_at:
                 tasks.stop()
             return result
 

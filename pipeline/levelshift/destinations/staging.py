@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from msgspec.structs import replace
 
 from levelshift.allowance import already_reserved
-from levelshift.catalogue.store import MIB, Archive, Store, file_of, is_loose
+from levelshift.catalogue.store import Archive, Store, file_of, is_loose
 from levelshift.catalogue.tar import Tar
 from levelshift.catalogue.zip import Zip
 from levelshift.disk import operations
@@ -17,9 +17,6 @@ from levelshift.disk.reading import digest_at, digest_of_bytes, read_at, sha256_
 from levelshift.disk.swap import FileVersion, Swap, new_temporary
 from levelshift.problems import DamagedError, FailedError, Reason
 from levelshift.stages.plan import Edit, Rewrite
-
-MOST_STAGED_BYTES = 256 * MIB
-"""A group takes no other package once it has staged so much."""
 
 _OPEN_FILES = 16
 """For each package that a worker has in hand."""

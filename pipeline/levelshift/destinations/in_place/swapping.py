@@ -41,7 +41,9 @@ class DiskErrors(Struct):
     is_untidy: bool
     """Whether temporary files may be left."""
     fatal: str | None = None
-    """Set once an error is the disk's and not one package's. No name changes after that."""
+    """Set once an error is the disk's and not one package's. No other lot is begun after that."""
+    can_rename: bool = True
+    """False once a swap has met such an error. One in staging must not leave a lot half swapped."""
 
     def note(self, error: Exception) -> None:
         if isinstance(error, MemoryError):  # first, since explaining one can break the package off
@@ -95,11 +97,11 @@ class Swapper:
 
     def _try(self, step: Callable[[], None]) -> None:
         """Take a step, unless something has gone wrong. If this one does, undo all."""
-        if self._staged.error or self._errors.fatal:
+        if self._staged.error or not self._errors.can_rename:
             return
         with self._noting_errors():
             step()
-        if self._staged.error and not self._errors.fatal:
+        if self._staged.error and self._errors.can_rename:
             with self._noting_errors():
                 self._take_back()
 
@@ -161,6 +163,8 @@ class Swapper:
             yield
         except (OSError, PackageError) as error:
             self._errors.note(error)
+            if is_fatal(error):
+                self._errors.can_rename = False
             self._staged.error = self._staged.error or error
 
 

@@ -3,7 +3,6 @@
 docs/reference/guarantees.md says what this protocol promises.
 """
 
-import threading
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from time import perf_counter
@@ -25,7 +24,6 @@ from levelshift.destinations.in_place.swapping import (
 from levelshift.destinations.lots import Lots
 from levelshift.destinations.protocol import Attempt, CommitResult
 from levelshift.destinations.staging import (
-    MOST_STAGED_BYTES,
     Staging,
     SyncError,
     stage_beside,
@@ -81,10 +79,8 @@ class _InPlaceGroup:
         self._results: dict[str, Result] = {}
         self._staged: list[StagedPackage] = []
         self._lots = Lots(self._write)
-        self._staged_bytes = 0
-        self._frame_bytes = 0
+        self._frame_sizes: list[int] = []
         self._fence = FenceWatch(job.root, job.run_id)
-        self._lock = threading.Lock()
         self._segment = journal.Segment(RunFolder(job.root, job.run_id).segment(attempt.number))
         # An earlier worker may have died with files staged that no journal entry names.
         self._errors = DiskErrors(is_untidy=attempt.is_retry or self._segment.resumed)
@@ -96,7 +92,7 @@ class _InPlaceGroup:
 
     @property
     def is_full(self) -> bool:
-        is_large = self._staged_bytes > MOST_STAGED_BYTES or self._frame_bytes > _MOST_FRAME_BYTES
+        is_large = self._lots.are_enough or sum(self._frame_sizes) > _MOST_FRAME_BYTES
         return is_large or self._errors.fatal is not None or self._fence.is_closed()
 
     def add(self, plan: Plan) -> Result:
@@ -108,7 +104,9 @@ class _InPlaceGroup:
                 self._errors.note(error)
                 result = left_alone(result, true_cause(error, plan.store.seen))
             else:
-                self._enlist(staged)
+                self._staged.append(staged)
+                self._frame_sizes.append(len(staged.frame))
+                self._lots.add(staged, len(staged.staging.files), staged.entry.result.bytes_written)
         self._results[plan.path] = result
         return result
 
@@ -158,13 +156,6 @@ class _InPlaceGroup:
             staging.close()
             raise
         return StagedPackage(entry, frame, staging, plan.baseline, plan.afterwards)
-
-    def _enlist(self, staged: StagedPackage) -> None:
-        with self._lock:
-            self._staged.append(staged)
-            self._staged_bytes += staged.entry.result.bytes_written
-            self._frame_bytes += len(staged.frame)
-        self._lots.add(staged, len(staged.staging.files))
 
     def _write(self, lot: Sequence[StagedPackage]) -> None:
         with ExitStack() as open_folders:

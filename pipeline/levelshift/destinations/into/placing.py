@@ -1,7 +1,7 @@
 """Writing a batch into a tree: stage, sync, journal, rename, sync."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import ClassVar
 
@@ -11,8 +11,9 @@ from msgspec.structs import replace
 from levelshift import overlap
 from levelshift.catalogue.baseline import true_cause
 from levelshift.destinations.into.access import follow_access, set_access
-from levelshift.destinations.into.contents import FOLDER, ListedFile, TreeItem, file_at
-from levelshift.destinations.into.copying import Copier, StagedFile, check_unchanged, written_result
+from levelshift.destinations.into.bookkeeping import intent_of, update_of, with_hints
+from levelshift.destinations.into.contents import TreeItem
+from levelshift.destinations.into.copying import Copier, check_unchanged
 from levelshift.destinations.into.intents import (
     ASIDE,
     Intent,
@@ -26,21 +27,24 @@ from levelshift.destinations.into.intents import (
 )
 from levelshift.destinations.into.moving import Mover
 from levelshift.destinations.into.planning import ItemChanges, Place, Remove, until_placed
-from levelshift.destinations.into.record import CopyRecord, RecordUpdate
+from levelshift.destinations.into.record import RecordUpdate
 from levelshift.destinations.into.tree import Tree, not_followed, stamp_of
 from levelshift.destinations.lots import Lots
 from levelshift.destinations.protocol import Attempt, CommitResult
-from levelshift.destinations.staging import MOST_STAGED_BYTES, Staging, is_fatal, sync_staged
+from levelshift.destinations.staging import Staging, is_fatal, sync_staged
 from levelshift.disk import operations
 from levelshift.disk.operations import remove_tree
 from levelshift.problems import PackageError
 from levelshift.reasons import problem_of, stopping_on_io_error
-from levelshift.results import Action, FileRow, Outcome, Result, file_row, path_text
+from levelshift.results import FileRow, Outcome, Result
 from levelshift.stages.job import Job
 from levelshift.stages.plan import Plan
 from levelshift.state import journal
 from levelshift.state.lock import FencedError, FenceWatch, check_admitted, past_the_fence
 from levelshift.state.runs import RunFolder
+
+_MOST_LISTED_FILES = 10_000
+"""A batch keeps its items' listings until it ends, however little in them has changed."""
 
 
 class TreeWriter(Struct, frozen=True):
@@ -68,6 +72,7 @@ class _StagedItem(Struct):
     intent: Intent
     afterwards: Result | None
     staging: Staging
+    size: int
     is_placed: bool = False
     moved_as_one: bool = False
     receipt: Receipt | None = None
@@ -84,7 +89,7 @@ class _TreeGroup:
         self._results: dict[str, Result] = {}
         self._staged: list[_StagedItem] = []
         self._refreshed: list[Receipt] = []
-        self._sizes: list[int] = []
+        self._listed: list[int] = []
         self._fence = FenceWatch(job.home, job.run_id)
         self._fatal: str | None = None
         self._folder = staging_folder(job.home)
@@ -103,20 +108,25 @@ class _TreeGroup:
 
     @property
     def is_full(self) -> bool:
-        return sum(self._sizes) > MOST_STAGED_BYTES or self._fatal is not None or self._fence.is_closed()
+        is_large = self._lots.are_enough or sum(self._listed) > _MOST_LISTED_FILES
+        return is_large or self._fatal is not None or self._fence.is_closed()
 
     def add(self, plan: Plan) -> Result:
-        result = self._placed_earlier.get(plan.path, plan.result)
+        earlier = self._placed_earlier.get(plan.path)
+        result = earlier or plan.result
         rewrite = plan.rewrite if isinstance(plan, Place) else None
         staged = None
+        if isinstance(plan, Place | Remove):
+            self._listed.append(len(plan.changes.sides.source) + len(plan.changes.sides.tree))
         try:
             match plan:
                 case Place() | Remove() if not plan.changes.moves_anything:
                     self._refresh(plan.changes)
                 case Place():
-                    staged = self._stage(plan)
+                    staged = self._stage(plan, earlier)
                 case Remove():
-                    staged = self._intend(plan, _new_staged_name(), [], Staging())
+                    intent = intent_of(self._job, plan, _new_staged_name(), [], earlier)
+                    staged = _StagedItem(plan.item, plan.changes, intent, None, Staging(), size=0)
         except Exception as error:
             # An error of the disk stands, whatever has happened to the package meanwhile.
             seen = rewrite.store.seen if rewrite and not is_fatal(error) else {}
@@ -126,7 +136,7 @@ class _TreeGroup:
         if staged is None:
             return result
         self._staged.append(staged)
-        self._lots.add(staged, len(staged.staging.files))
+        self._lots.add(staged, len(staged.staging.files), staged.size)
         return staged.intent.result
 
     def finish(self) -> CommitResult:
@@ -149,13 +159,13 @@ class _TreeGroup:
 
     def _refresh(self, changes: ItemChanges) -> None:
         """Give an item whose content is right its access, and the record its new numbers."""
-        update = _update(changes, changes.staying.values())
+        update = update_of(changes, changes.staying.values())
         if changes.accesses:
             update = self._conclude(changes, update)
         if changes.staying != changes.sides.copies:
             self._refreshed.append(Receipt("", update))
 
-    def _stage(self, plan: Place) -> _StagedItem:
+    def _stage(self, plan: Place, earlier: Result | None) -> _StagedItem:
         """Build the item in the staging folder."""
         job = self._job
         changes = plan.changes
@@ -173,37 +183,16 @@ class _TreeGroup:
                 if not sides.tree[key].is_folder:
                     copier.copy(job.home, replace(sides.tree[key], path=sides.source[key].path), link=True)
             check_unchanged(sides.source.values(), self._tree.source_files(plan.item).values(), plan.rewrite)
-            staged = self._intend(plan, name, files, staging)
+            intent = intent_of(job, plan, name, files, earlier)
         except BaseException:
             staging.close()
             with suppress(OSError):  # the driver clears what stays
                 remove_tree(f"{self._folder}/{name}")
             raise
-        self._sizes.append(sum(file.status.st_size for file in files if not file.is_linked))
-        return staged
-
-    def _intend(
-        self, plan: Place | Remove, name: str, files: list[StagedFile], staging: Staging
-    ) -> _StagedItem:
-        """Work out what an item's result and its rows of the record will be, once it has moved."""
-        changes = plan.changes
-        rewrite = plan.rewrite if isinstance(plan, Place) else None
-        package = os.fsencode(plan.path) if plan.result.is_package else None
-        copies = [*changes.staying.values(), *_new_copies(changes, files, package)]
-        rows = [file.row(plan.result.path if package else None, file.source.path) for file in files]
-        if earlier := self._placed_earlier.get(plan.path):  # which got only so far
-            rows += earlier.files
-        result = written_result(plan.result, rewrite, [*rows, *_removed_rows(changes)])
-        afterwards = rewrite.afterwards if rewrite else None
-        if self._job.deep:
-            result = result.with_stamp(stamp_of(copies))
-            afterwards = afterwards and afterwards.with_stamp(stamp_of(copies))
-        old = tuple(
-            (os.fsencode(file.path), None if key in changes.unproven else changes.digests[key])
-            for key, file in changes.sides.tree.items()
-        )
-        intent = Intent(name, os.fsencode(plan.path), old, _update(changes, copies), result)
-        return _StagedItem(plan.item, changes, intent, afterwards, staging)
+        afterwards = plan.rewrite.afterwards if plan.rewrite else None
+        afterwards = afterwards and afterwards.with_stamp(stamp_of(intent.update.copies))
+        size = sum(file.status.st_size for file in files if not file.is_linked)
+        return _StagedItem(plan.item, changes, intent, afterwards, staging, size)
 
     def _write(self, lot: Sequence[_StagedItem]) -> None:
         if self._fatal:
@@ -268,7 +257,7 @@ class _TreeGroup:
         for key, access in changes.accesses.items():
             with suppress(FileNotFoundError, NotADirectoryError):
                 set_access(self._job.home, changes.sides.source[key].path, access)
-        return replace(update, copies=tuple(_with_hints(self._job, copy) for copy in update.copies))
+        return replace(update, copies=tuple(with_hints(self._job, copy) for copy in update.copies))
 
     def _fail(self, path: str, error: Exception, files: tuple[FileRow, ...]) -> None:
         self._results[path] = replace(self._failed(self._results[path], error), files=files)
@@ -284,54 +273,6 @@ class _TreeGroup:
 
 def _new_staged_name() -> str:
     return os.urandom(8).hex()
-
-
-def _new_copies(
-    changes: ItemChanges, files: Iterable[StagedFile], package: bytes | None
-) -> Iterator[CopyRecord]:
-    """The record's rows of new files. A file's hint is only begun, since a rename changes the rest."""
-    for folder in changes.arriving:
-        if folder.is_folder:
-            yield CopyRecord(os.fsencode(folder.path), package, FOLDER, FOLDER, None, folder.hint)
-    for file in files:
-        yield CopyRecord(
-            os.fsencode(file.source.path),
-            package,
-            file.original,
-            file.content,
-            changes.made_for if file.sha256 else None,
-            file.source.hint,
-            ListedFile(file.source.path, file.status).identity,
-            str(file.status.st_ino) if file.is_linked else None,
-        )
-
-
-def _update(changes: ItemChanges, copies: Iterable[CopyRecord]) -> RecordUpdate:
-    return RecordUpdate(tuple(copy.path for copy in changes.sides.copies.values()), tuple(copies))
-
-
-def _removed_rows(changes: ItemChanges) -> Iterable[FileRow]:
-    arriving = {os.fsencode(file.path) for file in changes.arriving if not file.is_folder}
-    for key, file in changes.leaving.items():
-        copy = changes.sides.copies.get(key)
-        path = copy.path if copy else os.fsencode(file.path)
-        if not file.is_folder and path not in arriving:
-            package = path_text(os.fsdecode(copy.package)) if copy and copy.package else None
-            yield file_row(package, os.fsdecode(path), Action.REMOVED, file.status.st_size)
-
-
-def _with_hints(job: Job, copy: CopyRecord) -> CopyRecord:
-    """The row with the numbers that its file has now, unless someone may have written to it meanwhile."""
-    path = os.fsdecode(copy.path)
-    file = file_at(job.home, path)
-    if file and copy.linked_inode:
-        copy = replace(copy, linked_inode=str(file.status.st_ino))
-    if file is None or not (file.is_folder or copy.tree_hint.startswith(file.identity)):
-        return replace(copy, tree_hint="")
-    source = file_at(job.root, path) if copy.linked_inode else None
-    if source and source.hint == file.hint:  # linking has changed the numbers of the source's file too
-        copy = replace(copy, source_hint=file.hint)
-    return replace(copy, tree_hint=file.hint)
 
 
 def _placed_by(job: Job, attempt: Attempt) -> dict[str, Result]:
