@@ -1,3 +1,4 @@
+import math
 import os
 import re
 import tempfile
@@ -6,6 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+import levelshift.overlap
 import levelshift.run.driver
 from tests.support.catalogue import REPOSITORY, Catalogue
 from tests.support.inline import InlinePool
@@ -30,7 +32,8 @@ def real(tmp_path):
 
 @pytest.fixture
 def catalogue(real, monkeypatch):
-    """The same, with its batches run in this process: quick, and open to fault injection."""
+    """The same, with its batches run in this process, item by item: quick, and open to fault injection."""
+    monkeypatch.setattr(levelshift.overlap, "_SECONDS_PER_LOOK", math.inf)
     monkeypatch.setattr(levelshift.run.driver, "open_pool", InlinePool)
     return real
 

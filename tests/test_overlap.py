@@ -4,7 +4,7 @@ from itertools import count
 
 import pytest
 
-from levelshift.overlap import MOST_THREADS, together
+from levelshift.overlap import MOST_THREADS, company, together
 
 SLOW_CALL = 0.02
 
@@ -25,19 +25,16 @@ def test_work_that_never_waits_stays_on_one_thread():
     assert threads_of(lambda _: sum(range(2000)), range(5000)) == {threading.get_ident()}
 
 
-def test_nested_calls_share_the_threads_and_give_them_back():
+def test_nested_calls_start_no_more_threads():
     before, counts = threading.active_count(), []
 
     def wait(_):
         time.sleep(SLOW_CALL)
         counts.append(threading.active_count())
 
-    for _ in range(2):
-        counts.clear()
-        together(lambda _: together(wait, range(5)), range(20))
-        # A thread may be seen for an instant after it has given its place to the next.
-        assert MOST_THREADS // 2 < max(counts) - before < MOST_THREADS + 4
-        assert (len(counts), threading.active_count()) == (100, before)
+    together(lambda _: together(wait, range(3)), range(30))
+    assert MOST_THREADS // 2 < max(counts) - before < MOST_THREADS
+    assert (len(counts), threading.active_count(), company.is_present) == (90, before, False)
 
 
 def test_an_error_is_raised_only_once_nothing_is_running_and_nothing_begins_after_it():

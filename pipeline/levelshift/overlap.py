@@ -15,14 +15,20 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 
 MOST_THREADS = 16
-"""In one process, however `together` is nested."""
+"""For one call of `together`. A call from among those threads gets no more."""
 
 _SECONDS_PER_LOOK = 0.01
 _ITEMS_PER_WAIT = 4
 _BUSY_SHARE = 0.75
 """How much of one core the threads should use. The last quarter would take many more of them."""
 
-_spare_threads = threading.Semaphore(MOST_THREADS - 1)
+
+class _Company(threading.local):
+    is_present = False
+    """Whether other threads are working on the same items as this one."""
+
+
+company = _Company()
 
 
 def together(action: Callable[[T], object], items: Iterable[T]) -> None:
@@ -43,7 +49,9 @@ class _Crew(Generic[T]):
         self._others: list[threading.Thread] = []
 
     def run(self) -> None:
-        self._work(_Gauge())
+        was_in_company = company.is_present
+        self._work(None if was_in_company else _Gauge())
+        company.is_present = was_in_company
         for thread in self._others:
             thread.join()
         if self._errors:
@@ -68,21 +76,17 @@ class _Crew(Generic[T]):
 
     def _grow(self, threads: int) -> None:
         for _ in range(min(threads - 1 - len(self._others), len(self._waiting) - 1)):
-            if not _spare_threads.acquire(blocking=False):
-                return
             thread = threading.Thread(target=self._help)
             try:
                 thread.start()
             except RuntimeError:  # the container's limit on tasks is reached
-                _spare_threads.release()
                 return
             self._others.append(thread)
+            company.is_present = True
 
     def _help(self) -> None:
-        try:
-            self._work(None)
-        finally:
-            _spare_threads.release()
+        company.is_present = True
+        self._work(None)
 
 
 class _Gauge:
@@ -101,7 +105,9 @@ class _Gauge:
         # If hardly an item waited, then the rest of the time was another program's turn.
         if busy > _BUSY_SHARE or (_times_waited() - self._waits) * _ITEMS_PER_WAIT < self.items:
             return threads
-        return max(2, int(threads * _BUSY_SHARE / max(busy, 1 / MOST_THREADS**2)))
+        if busy * MOST_THREADS <= threads * _BUSY_SHARE:
+            return MOST_THREADS
+        return max(2, int(threads * _BUSY_SHARE / busy))
 
 
 def _times_waited() -> int:

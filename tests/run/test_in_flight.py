@@ -7,21 +7,23 @@ import subprocess
 import threading
 import tracemalloc
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from random import Random
 
 import pytest
 
 from levelshift import overlap
-from levelshift.allowance import ALLOWANCE, OverAllowance, account
+from levelshift.allowance import ALLOWANCE, OverAllowance, account, reserve_memory
 from levelshift.catalogue.store import FolderStore
 from levelshift.destinations import lots
 from levelshift.destinations.in_place.swapping import DiskErrors
 from levelshift.destinations.into import placing
+from levelshift.destinations.into.destination import IntoTree
 from levelshift.disk import operations
 from levelshift.engine import documents
+from levelshift.problems import FailedError, Reason
 from levelshift.state import journal
+from levelshift.workers.batches import Batch, BatchFeed
 from levelshift.workers.launching import launching_ahead
 from tests.support.catalogue import Catalogue, children_of, is_alive
 from tests.support.files import BROKEN, CONTAINERS, NEWER, level_files, scaffold_files
@@ -35,12 +37,10 @@ def one_batch(monkeypatch):
 
 
 @pytest.fixture
-def always_on_threads(monkeypatch, one_batch):
-    def together(action, items):
-        with ThreadPoolExecutor(overlap.MOST_THREADS) as threads:
-            list(threads.map(action, items))
-
-    monkeypatch.setattr(overlap, "together", together)
+def always_on_threads(catalogue, monkeypatch, one_batch):
+    """But for each batch's first item."""
+    monkeypatch.setattr(overlap, "_SECONDS_PER_LOOK", 0)
+    monkeypatch.setattr(overlap._Gauge, "threads_wanted", lambda *_: overlap.MOST_THREADS)
 
 
 def large_files(size=2 * ALLOWANCE):
@@ -145,6 +145,52 @@ def test_a_full_disk_in_the_next_lot_leaves_no_package_of_this_one_half_swapped(
     )
 
 
+def test_a_package_is_broken_off_only_beside_others_and_few_in_vain(monkeypatch, always_on_threads):
+    begun, beats = [], []
+
+    def needs_much(item):
+        begun.append(item)
+        reserve_memory(ALLOWANCE + 1)
+
+    feed = BatchFeed(Batch(1, tuple(range(200))), lambda: beats.append(True))
+    feed.map(needs_much)
+    assert len(beats) == len(begun) == 2 * len(feed.done) - 1  # the first was alone
+    assert len(feed.done) < 2 * overlap.MOST_THREADS
+
+
+def test_a_full_disk_leaves_nothing_staged_for_a_tree(catalogue, monkeypatch, one_batch):
+    for name in "abcde":
+        catalogue.add(name)
+    new, create = catalogue.beside(), operations.create
+
+    def create_while_there_is_room(path, *mode):
+        if len(list(new.root.glob(".levelshift/staging/*"))) > 3:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return create(path, *mode)
+
+    monkeypatch.setattr(operations, "create", create_while_there_is_room)
+    monkeypatch.setattr(IntoTree, "tidy", staticmethod(lambda runs: ()))  # which needs room itself
+    assert catalogue.upgrade(into=new.root).exit_code == 1
+    assert not list(new.root.glob(".levelshift/staging/*"))
+
+
+@pytest.mark.parametrize("into", [False, True])
+def test_the_retries_of_a_lost_batch_read_its_journal_once(catalogue, monkeypatch, one_batch, into):
+    for number in range(30):
+        catalogue.add(str(number))
+    append, parse, parsed = journal.Segment.append, journal._parse, []
+
+    def die_after_it(*arguments):
+        monkeypatch.setattr(journal.Segment, "append", append)
+        append(*arguments)
+        raise FailedError(Reason.WORKER_DIED, "with a whole lot journalled")
+
+    monkeypatch.setattr(journal.Segment, "append", die_after_it)
+    monkeypatch.setattr(journal, "_parse", lambda *arguments: parsed.append(True) or parse(*arguments))
+    assert catalogue.upgrade(into=catalogue.beside().root if into else None).counts == {"migrated": 30}
+    assert 30 <= len(parsed) < 300
+
+
 def test_a_batch_that_takes_long_reports_back(catalogue, monkeypatch, one_batch):
     for name in "abc":
         catalogue.add(name)
@@ -184,19 +230,21 @@ def test_large_packages_are_held_one_at_a_time(catalogue, always_on_threads, con
 
 @pytest.mark.parametrize("where", [(documents, "rewrite"), (FolderStore, "read"), (journal, "encode_frame")])
 def test_memory_that_another_package_took_is_not_held_against_this_one(
-    catalogue, monkeypatch, one_batch, where
+    catalogue, monkeypatch, always_on_threads, where
 ):
-    real = getattr(*where)
+    real, refused = getattr(*where), []
 
     def short_of_memory_beside_others(*arguments):
         if account.left is not None:
+            refused.append(True)
             raise MemoryError
         return real(*arguments)
 
     monkeypatch.setattr(*where, short_of_memory_beside_others)
-    for name in "abc":
+    for name in "abcdef":
         catalogue.add(name)
-    assert (catalogue.upgrade().counts, catalogue.temporaries()) == ({"migrated": 3}, [])
+    assert (catalogue.upgrade().counts, catalogue.temporaries()) == ({"migrated": 6}, [])
+    assert refused
 
 
 def test_an_item_that_is_broken_off_in_a_batch_that_ends_early_has_one_true_row(
@@ -234,16 +282,18 @@ def test_only_one_document_is_in_the_engine_at_a_time(catalogue, monkeypatch, al
     assert (catalogue.upgrade().counts, set(most)) == ({"migrated": 8}, {1})
 
 
-def test_a_tree_is_built_under_a_low_limit_of_open_files(real):
+def test_a_tree_is_built_under_a_low_limit_of_open_files(share):
+    real = Catalogue(share.path)
     media = {f"art/{number}.png": b"png" for number in range(12)}
-    for number in range(150):
+    for number in range(70):
         real.add(str(number), level_files(level="empty.g1.json") | media)
+    share.remount(delay_us=200)
     new = real.beside()
     command = real.command("upgrade", "--to", 3, "--into", new.root, "--workers", 1)
     done = subprocess.run(
         command,
         capture_output=True,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (500, 500)),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256)),
     )
     assert done.returncode == 0, done.stdout + done.stderr
     assert picture(new.root).keys() == picture(real.root).keys()

@@ -1,12 +1,12 @@
 """Writing a batch in lots, so that one lot's syncs overlap the work on the next."""
 
-import resource
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Generic, TypeVar
 
 from levelshift.catalogue.store import MIB
+from levelshift.destinations.staging import share_of_open_files
 
 Staged = TypeVar("Staged")
 
@@ -28,8 +28,7 @@ class Lots(Generic[Staged]):
         self._files = 0
         self._bytes = 0
         self._bytes_in_all = 0
-        # They stay open until they are synced: those of two lots, and of the packages in hand.
-        self._most_files = min(_FILES_PER_LOT, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4)
+        self._most_files = min(_FILES_PER_LOT, share_of_open_files(5))
         self._lock = threading.Lock()
         self._writer = ThreadPoolExecutor(1)
         self._previous: Future[None] | None = None

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import resource
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
@@ -15,11 +16,11 @@ from levelshift.disk import operations
 from levelshift.disk.access import NOT_PERMITTED
 from levelshift.disk.reading import digest_at, digest_of_bytes, read_at, sha256_and_digest
 from levelshift.disk.swap import FileVersion, Swap, new_temporary
+from levelshift.overlap import MOST_THREADS
 from levelshift.problems import DamagedError, FailedError, Reason
 from levelshift.stages.plan import Edit, Rewrite
 
 _OPEN_FILES = 16
-"""For each package that a worker has in hand."""
 _FATAL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 
 
@@ -33,10 +34,11 @@ class Staging:
     def __init__(self) -> None:
         self.files: list[int] = []
         self.folders: list[str] = []
+        self._most_files = min(_OPEN_FILES, share_of_open_files(8 * MOST_THREADS))
 
     def create(self, path: str) -> int:
         """Create a file, which stays open until it is synced."""
-        if len(self.files) >= _OPEN_FILES:
+        if len(self.files) >= self._most_files:
             _sync_files([self])
         self.files.append(operations.create(path))
         return self.files[-1]
@@ -50,6 +52,11 @@ class Staging:
         while self.files:
             with suppress(OSError):
                 operations.close(self.files.pop())
+
+
+def share_of_open_files(parts: int) -> int:
+    """Staged files stay open until they are synced: those of two lots, and of each package in hand."""
+    return resource.getrlimit(resource.RLIMIT_NOFILE)[0] // parts
 
 
 def sync_staged(stagings: Sequence[Staging]) -> None:

@@ -11,6 +11,7 @@ import struct
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from typing import Any, Self, TypeVar, cast
 
 import zstandard
@@ -22,7 +23,7 @@ from levelshift.allowance import reserve_memory
 from levelshift.catalogue.store import is_loose
 from levelshift.disk import operations
 from levelshift.disk.reading import CHUNK, read_at
-from levelshift.disk.swap import Swap, is_temporary
+from levelshift.disk.swap import Swap, is_temporary, status_of
 from levelshift.errors import RunError
 from levelshift.problems import Problem
 from levelshift.results import Card, Container, PackageRow, Result, Stamps
@@ -173,6 +174,19 @@ def entries_in(path: str, shape: type[_Entry]) -> Iterator[_Entry]:
         for start, _ in _frames(file.fileno(), path):
             with suppress(ValueError, zstandard.ZstdError):
                 yield _parse(_body(file, start), shape)
+
+
+def kept_entries_in(path: str, shape: type[_Entry]) -> Sequence[_Entry]:
+    """The same, kept for a while: each package of a lost batch is retried alone, and asks for them again."""
+    status = status_of(path)
+    if status is None or not status.st_size:
+        return ()
+    return _entries_once(path, cast(Any, shape), status.st_size, status.st_mtime_ns)
+
+
+@lru_cache(maxsize=4)
+def _entries_once(path: str, shape: Any, size: int, mtime_ns: int) -> list[Any]:
+    return list(entries_in(path, shape))
 
 
 def whole_length(path: str) -> int:

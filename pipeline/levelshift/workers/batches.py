@@ -14,6 +14,9 @@ from levelshift.results import MOST_RESULT_BYTES
 Item = TypeVar("Item")
 Value = TypeVar("Value")
 
+_MOST_BROKEN_OFF = 8
+"""Then a batch begins no other item. If it ends early, those that it broke off were begun in vain."""
+
 
 class WorkerContext(Protocol):
     """What every batch of a run needs. Each worker is sent it once."""
@@ -45,36 +48,36 @@ class BatchFeed(Generic[Item]):
     def map(
         self, action: Callable[[Item], Value], size_of: Callable[[Value], int] = lambda _: 0
     ) -> list[Value]:
-        """The action's value for each item, in order, until `stop` is called or the values are too large.
+        """The action's value for each item, in order, until `stop` is called or the batch has had enough.
 
         Where calls have to wait, several items are in hand at a time, so the action must be safe in
         threads. Each item that is finished starts the time limit anew.
         """
         items = self.batch.items
         values: dict[int, Value] = {}
+        too_large: list[int] = []
         size = 0
 
-        def take(index: int, allowance: int | None = ALLOWANCE) -> None:
+        def take(index: int) -> None:
             nonlocal size
-            if self._is_stopped or size > MOST_RESULT_BYTES:
+            if self._is_stopped or size > MOST_RESULT_BYTES or len(too_large) >= _MOST_BROKEN_OFF:
                 return
-            account.left = allowance
+            account.left = ALLOWANCE if overlap.company.is_present else None
             try:
                 value = values[index] = action(items[index])
+                added = size_of(value)  # first, since another thread may add its own meanwhile
+                size += added
             except OverAllowance:
-                return
+                too_large.append(index)
             finally:
                 account.left = None
-            added = size_of(value)  # first, since another thread may add its own meanwhile
-            size += added
             self._heartbeat()
 
-        if len(items) > 1:
-            overlap.together(take, range(len(items)))
-        # What needs more than its allowance now has the worker to itself.
-        for index in range(len(items)):
-            if index not in values:
-                take(index, allowance=None)
+        overlap.together(take, range(len(items)))
+        # Each of these now has the worker to itself.
+        broken_off, too_large = sorted(too_large), []
+        for index in broken_off:
+            take(index)
         self.done = values.keys()
         return [values[index] for index in sorted(values)]
 

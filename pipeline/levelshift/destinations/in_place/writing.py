@@ -237,7 +237,7 @@ def _entries(job: Job, batches: Iterable[int], paths: Collection[str]) -> list[E
     return [
         entry
         for batch in batches
-        for entry in journal.entries_in(folder.segment(batch), Entry)
+        for entry in journal.kept_entries_in(folder.segment(batch), Entry)
         if entry.path in paths
     ]
 

@@ -5,7 +5,7 @@ there is no receipt, the tree's content says what happened.
 """
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 
@@ -109,14 +109,20 @@ def effect_of(root: str, intent: Intent) -> tuple[RecordUpdate, Result | None]:
     return update, replace(intent.result.unwritten(Outcome.FAILED, problem), files=files)
 
 
-def results_in(root: str, segments: Iterable[str]) -> Iterator[tuple[str, Result]]:
+def results_in(
+    root: str, segments: Iterable[str], only: Container[str] | None = None
+) -> Iterator[tuple[str, Result]]:
     """What these batches put in place, by path. It is durable once this returns it."""
     for segment in segments:
-        done = {receipt.done for frame in journal.entries_in(segment, Receipts) for receipt in frame.receipts}
-        for intent in journal.entries_in(segment, Intent):
-            result = intent.result if intent.staged in done else _recover_intent(root, intent)[1]
-            if result:
-                yield os.fsdecode(intent.path), result
+        done = {
+            receipt.done for frame in journal.kept_entries_in(segment, Receipts) for receipt in frame.receipts
+        }
+        for intent in journal.kept_entries_in(segment, Intent):
+            path = os.fsdecode(intent.path)
+            if only is None or path in only:
+                result = intent.result if intent.staged in done else _recover_intent(root, intent)[1]
+                if result:
+                    yield path, result
 
 
 def record_run(run: RunFolder) -> None:

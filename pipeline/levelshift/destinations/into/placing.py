@@ -92,6 +92,7 @@ class _TreeGroup:
         self._listed: list[int] = []
         self._fence = FenceWatch(job.home, job.run_id)
         self._fatal: str | None = None
+        self._can_rename = True
         self._folder = staging_folder(job.home)
         operations.ensure_folder(self._folder, private=True)
         run = RunFolder(job.home, job.run_id)
@@ -195,18 +196,27 @@ class _TreeGroup:
         return _StagedItem(plan.item, changes, intent, afterwards, staging, size)
 
     def _write(self, lot: Sequence[_StagedItem]) -> None:
-        if self._fatal:
-            return
         job = self._job
+        is_journalled = False
         with self._unless_stopped(lot):
-            sync_staged([staged.staging for staged in lot])
-            with past_the_fence(job.home, job.run_id):
-                self._segment.append([journal.encode_frame(staged.intent) for staged in lot])
-                overlap.together(self._place, lot)
-                # Before anything that was displaced goes, or anything is called done.
-                sync_folders_above(job.home, (path for staged in lot for path in staged.renamed_paths()))
-                overlap.together(self._clear_up, [staged for staged in lot if staged.is_placed])
-                self._journal_receipts([staged.receipt for staged in lot if staged.receipt])
+            if not self._fatal:
+                sync_staged([staged.staging for staged in lot])
+                with past_the_fence(job.home, job.run_id):
+                    self._segment.append([journal.encode_frame(staged.intent) for staged in lot])
+                    is_journalled = True
+                    self._place_all(lot)
+        # At once, since on a full disk the driver needs their room before it can tidy up.
+        for staged in lot if not is_journalled else ():
+            staged.staging.close()
+            with suppress(OSError):
+                remove_tree(f"{self._folder}/{staged.intent.staged}")
+
+    def _place_all(self, lot: Sequence[_StagedItem]) -> None:
+        overlap.together(self._place, lot)
+        # Before anything that was displaced goes, or anything is called done.
+        sync_folders_above(self._job.home, (path for staged in lot for path in staged.renamed_paths()))
+        overlap.together(self._clear_up, [staged for staged in lot if staged.is_placed])
+        self._journal_receipts([staged.receipt for staged in lot if staged.receipt])
 
     @contextmanager
     def _unless_stopped(self, lot: Sequence[_StagedItem]) -> Iterator[None]:
@@ -229,13 +239,15 @@ class _TreeGroup:
             staged.staging.close()
 
     def _place(self, staged: _StagedItem) -> None:
-        if self._fatal:
+        if not self._can_rename:
             return
         try:
             mover = Mover(self._tree, staged.item, staged.changes, f"{self._folder}/{staged.intent.staged}")
             staged.moved_as_one = mover.move()
             staged.is_placed = True
         except (OSError, PackageError) as error:
+            if is_fatal(error):
+                self._can_rename = False
             partly = effect_of(self._job.home, staged.intent)[1]
             self._fail(staged.item.path, error, partly.files if partly else ())
 
@@ -278,4 +290,4 @@ def _new_staged_name() -> str:
 def _placed_by(job: Job, attempt: Attempt) -> dict[str, Result]:
     """The results of those of an attempt's items that it, or an earlier one, has put in place."""
     segments = map(RunFolder(job.home, job.run_id).segment, (*attempt.earlier, attempt.number))
-    return {path: result for path, result in results_in(job.home, segments) if path in attempt.paths}
+    return dict(results_in(job.home, segments, only=attempt.paths))
