@@ -169,9 +169,9 @@ class Swap(Struct, frozen=True):
         operations.sync_open_folders([folder])
 
 
-def open_folder(path: str) -> int:
-    """Open a folder, as the methods of a swap take it."""
-    return os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+def open_folder(path: str, dir_fd: int | None = None) -> int:
+    """Open a folder, and never a link to one."""
+    return os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=dir_fd)
 
 
 def place(source: str, target: str, folder: int) -> bool:

@@ -14,6 +14,7 @@ from levelshift.allowance import reserve_memory
 from levelshift.catalogue.layout import DOCUMENT_NAMES, LIBRARY, is_library_entry
 from levelshift.catalogue.listing import ROOT
 from levelshift.disk.reading import digest_at, digest_of_bytes
+from levelshift.disk.swap import open_folder
 from levelshift.problems import FailedError, Reason
 
 T = TypeVar("T", covariant=True)
@@ -191,7 +192,7 @@ def list_files(
 def children_of(root: str, path: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
     """The names in a folder, each with its path."""
     prefix = "" if path == ROOT else f"{path}/"
-    folder = at_path(root, path, _open_to_list)
+    folder = at_path(root, path, open_folder)
     try:
         with os.scandir(folder) as entries:
             for entry in entries:
@@ -222,10 +223,6 @@ def at_path(root: str, path: str, call: PathCall[T]) -> T:
     finally:
         if folder is not None:
             os.close(folder)
-
-
-def _open_to_list(name: str, /, *, dir_fd: int | None) -> int:
-    return os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=dir_fd)
 
 
 def parents_of(path: str) -> list[str]:

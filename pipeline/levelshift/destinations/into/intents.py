@@ -58,7 +58,7 @@ class Receipt(Struct, frozen=True):
 
 
 class Receipts(Struct, frozen=True):
-    """Those of one batch, which share a frame."""
+    """Those of one lot, or of a batch's items that did not move. They share a frame."""
 
     receipts: list[Receipt]
 

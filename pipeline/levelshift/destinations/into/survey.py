@@ -91,7 +91,6 @@ class Survey(FirstPass[ItemTask]):
             whole.removals += part.removals
             whole.folders += part.folders
             whole.gone_folders += part.gone_folders
-            whole.size += part.size
         return whole
 
     def add_result(self, result: Result) -> None:

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -92,7 +92,7 @@ class Tree:
     def source_files(self, item: TreeItem) -> dict[str, ListedFile]:
         """What the tree should have of an item."""
         files: dict[str, ListedFile] = {}
-        for file in list_files(self.job.root, item.path, lambda *at: item.has(*at) and self.follows(at[0])):
+        for file in list_files(self.job.root, item.path, partial(self._is_due, item)):
             if file.can_be_copied and files.setdefault(self.key(file.path), file) is not file:
                 raise name_clash(file.path)
         return files
@@ -111,12 +111,10 @@ class Tree:
         `listing` is that of the item's folder in the source, if there is one at hand.
         """
 
-        def is_due(path: str, is_folder: bool) -> bool:
-            return item.has(path, is_folder) and self.follows(path)
-
         def is_foreign(path: str, is_folder: bool) -> bool:
             return item.has(path, is_folder) and not self.leaves_alone(path)
 
+        is_due = partial(self._is_due, item)
         paths = [os.fsdecode(copy.path) for copy in copies.values()] if self.ignores_case else copies
         in_source = {path: copy.source_hint for path, copy in zip(paths, copies.values(), strict=True)}
         in_tree = {key: copy.tree_hint for key, copy in copies.items()}
@@ -157,6 +155,10 @@ class Tree:
             is_inside = item.path == ROOT or self.key(path).startswith(start)  # it may differ in letter case
             if is_inside and item.has(path, copy.content == FOLDER) and not self._is_excluded(path):
                 yield path, copy
+
+    def _is_due(self, item: TreeItem, path: str, is_folder: bool) -> bool:
+        """Whether a path of the source belongs in the tree, as a part of this item."""
+        return item.has(path, is_folder) and self.follows(path)
 
     def _is_excluded(self, path: str) -> bool:
         """Whether `--exclude` names a path.
