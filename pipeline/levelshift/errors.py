@@ -1,12 +1,10 @@
 """The exceptions that end a command. Those that concern only one package are in `problems`."""
 
-from typing import ClassVar
-
 
 class LevelshiftError(Exception):
     """The root of every exception here."""
 
-    exit_code: ClassVar[int] = 1
+    exit_code = 1
 
 
 class UsageError(LevelshiftError):
@@ -23,6 +21,14 @@ class BusyError(LevelshiftError):
     """Another run holds the catalogue."""
 
     exit_code = 75
+
+
+class StoppedError(LevelshiftError):
+    """A signal ended the wait for the lock. Nothing was done."""
+
+    def __init__(self, message: str, exit_code: int) -> None:
+        super().__init__(message)
+        self.exit_code = exit_code
 
 
 class RunError(LevelshiftError):

@@ -42,14 +42,16 @@ _BY_ERRNO = {
     errno.EDQUOT: (Outcome.FAILED, Reason.DISK_FULL),
     errno.EFBIG: (Outcome.FAILED, Reason.DISK_FULL),
 }
-# An uploader chooses a file's owner, mode and name, and must not be able to stop a run with them.
+# An uploader chooses a file's owner, mode, name and size, and must not be able to stop a run with them.
 _OUTSIDE_THE_BUDGET = (
     Reason.PERMISSION_DENIED,
     Reason.ATTRIBUTES_NOT_KEPT,
     Reason.NESTED_CATALOGUE,
     Reason.TOO_MANY_FILES,
     Reason.NAME_CLASH,
+    Reason.IN_THE_WAY,
     Reason.OVER_LIMIT,
+    Reason.OUT_OF_MEMORY,
 )
 
 
@@ -119,7 +121,8 @@ def _explained(error: Exception) -> tuple[Outcome, Problem]:
         return outcome, Problem(reason, error.strerror or str(error), path)
     if isinstance(error, MemoryError):
         insist_on_being_alone()
-        return Outcome.DAMAGED, Problem(Reason.OVER_LIMIT, "reading it takes too much memory")
+        # The same package may fit on another machine, so this says nothing against it.
+        return Outcome.FAILED, Problem(Reason.OUT_OF_MEMORY, "it takes more memory than a worker may use")
     return Outcome.FAILED, Problem(Reason.INTERNAL_ERROR, f"{type(error).__name__}: {error}")
 
 

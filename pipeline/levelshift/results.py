@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Collection
 from enum import StrEnum
 from functools import lru_cache
 from typing import Self
@@ -90,7 +89,6 @@ class Note(StrEnum):
     STALE_ID_COUNTER = "stale_id_counter"
     MISNAMED_ENTRY = "misnamed_entry"
     AWAITING_RELEASE = "awaiting_release"
-    CHANGED_IN_TREE = "changed_in_tree"
 
 
 class Action(StrEnum):
@@ -135,7 +133,7 @@ class DomainRow(Struct, frozen=True, gc=False, cache_hash=True):
     domain_outcome: Outcome
     basis: Basis = Basis.READ
     has_checksum: bool = False
-    """Whether they are in a blob that someone else wrote with a checksum. It is no column."""
+    """Whether they are in a blob that has a checksum. It is no column."""
 
 
 class Loss(Struct, frozen=True, gc=False):
@@ -211,10 +209,6 @@ class PackageRow(Struct, frozen=True, gc=False):
     saved_by: str | None = None
     needs_a_person: bool = False
     is_new: bool | None = None
-
-    def is_alarming(self, outcomes: Collection[Outcome]) -> bool:
-        """Whether it needs a person, unless it is tolerated. No later run mends a change in a tree."""
-        return self.outcome in outcomes or Note.CHANGED_IN_TREE in self.notes
 
 
 class Result(Struct, frozen=True, gc=False):

@@ -109,16 +109,23 @@ class Summary(Struct, frozen=True, kw_only=True):
     catalogue_target: str | None = None
     moved_target: bool = False
     gone: int = 0
+    kept: int = 0
+    """The files of someone else's that were moved to `.levelshift/kept/`, or in a dry run would be."""
     files: dict[Action, int] = {}
     opened_by: dict[str, int] = {}
     opened_by_none: dict[str, int] = {}
     """By cause, the packages that have no problem, and that the game's importer rejects all the same."""
     target_gv: str | None = None
     doubts_a_layout: bool = False
-    """Whether the run stopped because most blobs of some domain do not fit our layout."""
+    """Whether ten blobs of some domain do not fit our layout, so that the run wrote none."""
     is_tree: bool = False
     release_since: str | None = None
     """If the run raised the catalogue's target: the release's first run, which may be a canary."""
+
+    @property
+    def needs_a_look(self) -> bool:
+        """Whether something needs a person, be it a package or not."""
+        return bool(self.needs_a_person or self.gone or self.kept)
 
 
 def is_alarming_share(gone: int, total: int) -> bool:

@@ -1,8 +1,10 @@
 """The commands that run workers over a catalogue, and write a report."""
 
 import os
+from functools import partial
 
 from levelshift.api.arguments import GameVersion, Globs, Outcomes, Path, command, real, root_of, several
+from levelshift.catalogue.roots import check_not_beneath_a_catalogue
 from levelshift.errors import UsageError
 from levelshift.reasons import stopping_on_io_error
 from levelshift.run import rollback as rolling_back
@@ -165,21 +167,25 @@ def rollback(
         reports=os.path.realpath(reports),
     )
     root = root_of(catalogue)
-    with stopping_on_io_error("cannot read the undo data"):
-        rolling_back.check_choice(root, options)
-    return drive(root, Mode.ROLLBACK, options.relative_to(root), progress, rolling_back.rollback)
+
+    def check() -> None:
+        with stopping_on_io_error("cannot read the undo data"):
+            rolling_back.check_choice(root, options)
+
+    return drive(root, Mode.ROLLBACK, options.relative_to(root), progress, check, rolling_back.rollback)
 
 
 def _scan(catalogue: Path, mode: Mode, options: Options, progress: OnProgress) -> Summary:
     def run() -> Summary:
         if options.into and options.is_one_package:
             path = os.path.realpath(catalogue)
-            check_into_for_package(path, options.into, options)
-            return drive(path, mode, options, progress, upgrading.upgrade)
+            check = partial(check_into_for_package, path, options.into, options)
+            return drive(path, mode, options, progress, check, upgrading.upgrade)
         root = root_of(catalogue)
+        check = partial(check_not_beneath_a_catalogue, root)
         if options.into:
-            check_into_for_catalogue(root, options.into, options)
-        return drive(root, mode, options.relative_to(root), progress, upgrading.upgrade)
+            check = partial(check_into_for_catalogue, root, options.into, options)
+        return drive(root, mode, options.relative_to(root), progress, check, upgrading.upgrade)
 
     if options.metrics:
         return measured(run, options.metrics, options.into or os.path.realpath(catalogue), mode, options.wait)

@@ -3,11 +3,14 @@
 import os
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from typing import Self
 
 from msgspec import Struct
 
 from levelshift.catalogue.listing import list_folder, list_library
-from levelshift.catalogue.store import Store
+from levelshift.catalogue.store import FolderStore, Store
+from levelshift.disk.operations import extended_attributes, ownership_of
+from levelshift.disk.reading import digest_at
 from levelshift.disk.swap import modified
 from levelshift.problems import ChangedError, Reason
 
@@ -16,17 +19,40 @@ class PackageBaseline(Struct, frozen=True):
     """The files that were read and, for a folder, which documents it had."""
 
     files: Mapping[str, os.stat_result]
+    digests: dict[str, str] = {}
+    """The hash of what was read of each. An archive gets its own once it is staged."""
     folder: str | None = None
     documents: frozenset[str] = frozenset()
     with_library: bool = False
+    attributes: dict[str, dict[str, bytes]] = {}
+    """The extended attributes of the files that are to be replaced, as their replacements got them."""
+
+    @classmethod
+    def of(cls, store: Store) -> Self:
+        """What a store has read so far, by the paths that a swap uses."""
+        files = {os.path.normpath(path): status for path, status in store.seen.items()}
+        digests = store.digests if isinstance(store, FolderStore) else {}
+        return cls(files, {os.path.normpath(path): digest for path, digest in digests.items()})
 
     def check(self, replaced: Collection[str] = ()) -> None:
         """Raise ChangedError unless the package is still the same, apart from the files that we replaced."""
         for path, then in self.files.items():
             if path not in replaced:
-                _check_file(path, then)
+                self._check_file(path, then)
         if self.folder is not None:
             self._check_documents(self.folder)
+
+    def _check_file(self, path: str, then: os.stat_result) -> None:
+        try:
+            now = os.lstat(path)
+        except (FileNotFoundError, NotADirectoryError):
+            message = f"{os.path.basename(path)} was moved or removed meanwhile"
+            raise ChangedError(Reason.REMOVED, message) from None
+        if not is_unchanged(then, now) and not has_same_content(path, then, now, self.digests.get(path)):
+            raise modified(path)
+        may_have_another_acl = now.st_ctime_ns != then.st_ctime_ns and path in self.attributes
+        if may_have_another_acl and extended_attributes(path) != self.attributes[path]:
+            raise modified(path)
 
     def _check_documents(self, folder: str) -> None:
         """Raise ChangedError if the folder has gained or lost a document.
@@ -38,11 +64,6 @@ class PackageBaseline(Struct, frozen=True):
             now.update(list_library(folder).documents)
         if different := now ^ self.documents:
             raise modified(min(different))
-
-
-def files_as_read(store: Store) -> dict[str, os.stat_result]:
-    """What a store has read so far, by the paths that a swap uses."""
-    return {os.path.normpath(path): status for path, status in store.seen.items()}
 
 
 def true_cause(problem: Exception, files: Mapping[str, os.stat_result]) -> Exception:
@@ -58,19 +79,19 @@ def true_cause(problem: Exception, files: Mapping[str, os.stat_result]) -> Excep
     return problem
 
 
-def _check_file(path: str, then: os.stat_result) -> None:
-    try:
-        now = os.lstat(path)
-    except (FileNotFoundError, NotADirectoryError):
-        message = f"{os.path.basename(path)} was moved or removed meanwhile"
-        raise ChangedError(Reason.REMOVED, message) from None
-    if not is_unchanged(then, now):
-        raise modified(path)
+def has_same_content(path: str, then: os.stat_result, now: os.stat_result, digest: str | None) -> bool:
+    """Whether only a file's times differ, as they can on SMB with nobody's doing."""
+    is_alike = (now.st_size, ownership_of(now)) == (then.st_size, ownership_of(then))
+    return digest is not None and is_alike and digest_at(path) == digest
 
 
 def is_unchanged(then: os.stat_result, now: os.stat_result) -> bool:
-    """Whether nobody has written to a file, or replaced it, between two looks in one run."""
-    if (now.st_size, now.st_mtime_ns) != (then.st_size, then.st_mtime_ns):
+    """Whether a file's numbers show that nobody has written to it, replaced it or changed its rights."""
+    if (now.st_size, now.st_mtime_ns, ownership_of(now)) != (
+        then.st_size,
+        then.st_mtime_ns,
+        ownership_of(then),
+    ):
         return False
     if now.st_ctime_ns == then.st_ctime_ns:
         return True  # whatever its inode number, which some file systems make up anew at any time

@@ -32,3 +32,22 @@ def check_not_beneath_a_catalogue(root: str) -> None:
     if around not in (None, root):
         relative = os.path.relpath(root, around)
         raise UsageError(f"{root} is inside the catalogue {around}; run on {around} with --only '{relative}'")
+
+
+class WatchedRoot:
+    """A run's root, held open. That also keeps an automounter from taking it away."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._fd = os.open(path, os.O_PATH | os.O_DIRECTORY)
+
+    def has_gone(self) -> bool:
+        """Whether its path now leads to another folder, or to none."""
+        try:
+            os.statvfs(self.path)  # which asks a share's server, where a status may come from the cache
+            return not os.path.samestat(os.fstat(self._fd), os.stat(self.path))
+        except OSError:
+            return True
+
+    def close(self) -> None:
+        os.close(self._fd)

@@ -25,7 +25,9 @@ _SYSTEM_FOLDERS = frozenset(
     }
 )
 _HIDDEN_SYSTEM_NAMES = re.compile(
-    r"\.(?:snapshots?|snap|zfs|recycle|trashes|trash-\d+|@__thumb|nfs[0-9a-f]{16,}|fuse_hidden[0-9a-f]+)"
+    r"\.(?:snapshots?|snap|zfs|recycle|trashes|trash-\d+|@__thumb)"
+    # What NFS, FUSE and SMB call a file that was removed while someone has it open.
+    r"|\.(?:nfs[0-9a-f]{16,}|fuse_hidden[0-9a-f]+|__smb[0-9a-f]+)"
 )
 _VERSION_CONTROL = frozenset({".git", ".hg", ".svn", ".bzr", ".jj"})
 _UPLOADS = (".part", ".partial", ".filepart", ".crdownload", ".tmp")
@@ -43,13 +45,14 @@ def is_passed_over(name: str, *, is_folder: bool) -> bool:
     return name == "__macosx" or (name.endswith("~") and not is_folder)
 
 
+@lru_cache(maxsize=256)  # most packages have the same few names
 def belongs_to_storage(name: str) -> bool:
     """Whether a name is a snapshot's, or another that a file system or a NAS box makes for itself."""
     name = name.lower()
     return name in _SYSTEM_FOLDERS or _HIDDEN_SYSTEM_NAMES.fullmatch(name) is not None
 
 
-@lru_cache(maxsize=256)  # most packages have the same few names
+@lru_cache(maxsize=256)
 def is_left_out(name: str) -> bool:
     """Whether `--into` leaves this name out of its copy. It copies all else, even what is passed over."""
     if name == STATE or is_temporary(name) or belongs_to_storage(name):

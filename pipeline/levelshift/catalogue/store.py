@@ -10,7 +10,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from levelshift.allowance import reserve_memory
-from levelshift.disk.reading import CHUNK, open_to_read, read_at
+from levelshift.disk.reading import CHUNK, digest_of_bytes, open_to_read, read_at
 from levelshift.problems import DamagedError, LockedError, Reason
 from levelshift.results import Container
 
@@ -174,9 +174,10 @@ class FolderStore:
         self.path = path
         self.names = names
         self.seen: dict[str, os.stat_result] = {}
+        self.digests: dict[str, str] = {}
 
     def read(self, name: str, limit: int) -> bytes:
-        """Read a whole document, and remember the status of its file."""
+        """Read a whole document, and remember the status and the hash of its file."""
         path = f"{self.path}/{name}"
         fd, status = open_regular(path)
         try:
@@ -184,7 +185,9 @@ class FolderStore:
             if status.st_size > limit:
                 raise too_large(limit)
             reserve_memory(status.st_size)
-            return read_at(fd, 0, status.st_size)
+            content = read_at(fd, 0, status.st_size)
+            self.digests.setdefault(path, digest_of_bytes(content))
+            return content
         finally:
             os.close(fd)
 

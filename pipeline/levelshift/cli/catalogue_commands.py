@@ -66,7 +66,7 @@ def preflight(**options: Any) -> int | None:
     "--max-removals",
     type=int,
     metavar="N",
-    help="With --into, remove nothing if more packages have gone from the source. [default: a tenth]",
+    help="With --into, the most packages and stray files to take out of the tree. [default: a tenth]",
 )
 @shared.wait
 @shared.scanning

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from levelshift.catalogue.roots import STATE
 from levelshift.cli.tables import count_of
 from levelshift.problems import Reason
 from levelshift.results import Outcome
@@ -50,8 +51,10 @@ _ADVICE = {
     Reason.NESTED_CATALOGUE: "Run on that folder separately, and --exclude it here.",
     Reason.TOO_MANY_FILES: "Ask its author for a smaller package, or --exclude it.",
     Reason.NAME_CLASH: "Rename one of the two in the catalogue.",
+    Reason.IN_THE_WAY: "Make changes only in the catalogue, and run the command again.",
     Reason.STEP_FAILED: "Send this message to whoever wrote that generation's steps.",
     Reason.VERIFY_FAILED: "Suspect a new step, then the hardware; otherwise report a bug.",
+    Reason.OUT_OF_MEMORY: "Give the job more memory, or run it with fewer --workers.",
     Reason.WORKER_DIED: "Look for the out-of-memory killer in the system log.",
     Reason.TIMEOUT: "On slow storage raise --timeout; otherwise report a bug.",
     Reason.INTERNAL_ERROR: "Report this as a bug in levelshift.",
@@ -60,7 +63,14 @@ _ADVICE = {
 
 def needing_a_person(summary: Summary, problems: Sequence[ProblemPackage], total: int) -> Iterator[str]:
     """The first few of `total` packages, under a heading. Nothing if there are none."""
-    if summary.gone:
+    if summary.kept:
+        moved = "would be moved" if summary.mode is Mode.DRY_RUN else "moved"
+        folder = f"{summary.catalogue}/{STATE}/kept"
+        yield f"{count_of(summary.kept, 'file')} of someone else's {moved} to {folder}."
+        yield "  Put what is still wanted into the catalogue. Nothing ever removes it from there."
+    if summary.gone and summary.source:
+        yield f"Removals were held back: if they are intended, run again with --max-removals {summary.gone}."
+    elif summary.gone:
         yield f"{count_of(summary.gone, 'package')} gone at once: make sure that this was intended."
     if not total:
         return
@@ -103,6 +113,4 @@ def _advice(problem: ProblemPackage, summary: Summary) -> str:
         return "Leave it, and do not trouble its author: levelshift is probably at fault."
     if problem.reason == Reason.MODIFIED and summary.mode is Mode.ROLLBACK:
         return "Ask its author for a version that the older game opens."
-    if problem.reason == Reason.MODIFIED and summary.source:
-        return "Make changes only in the catalogue, and run the command again."
     return _ADVICE[Reason(problem.reason)]

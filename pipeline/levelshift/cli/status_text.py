@@ -39,7 +39,7 @@ def _heading(status: CatalogueStatus) -> Iterator[str]:
 def _attention(status: CatalogueStatus) -> Iterator[str]:
     if summary := status.full_run:
         yield from needing_a_person(summary, summary.problems, summary.needs_a_person)
-        if not (summary.needs_a_person or summary.gone or status.other_runs or status.warnings):
+        if not (summary.needs_a_look or status.other_runs or status.warnings):
             yield "No package needs a person."
         if summary.tolerated:
             yield f"Tolerated: {count_of(summary.tolerated, 'package')} with a problem"

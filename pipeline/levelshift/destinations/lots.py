@@ -19,7 +19,8 @@ _BYTES_PER_BATCH = 256 * MIB
 class Lots(Generic[Staged]):
     """Gathers staged packages into lots, whose packages share their syncs. Threads may share it.
 
-    `write` gets one lot at a time, in order. It runs on a thread of its own, except for the last lot.
+    `write` gets one lot at a time, in order. It runs on a thread of its own, except for the last lot and
+    where no thread can be had.
     """
 
     def __init__(self, write: Callable[[list[Staged]], None]) -> None:
@@ -48,7 +49,7 @@ class Lots(Generic[Staged]):
             is_large = self._files >= self._most_files or self._bytes >= _BYTES_PER_LOT
             if is_large or len(self._lot) >= _PACKAGES_PER_LOT:
                 self._wait()
-                self._previous = self._writer.submit(self._write, self._lot)
+                self._begin_to_write(self._lot)
                 self._lot = []
                 self._files = 0
                 self._bytes = 0
@@ -62,6 +63,15 @@ class Lots(Generic[Staged]):
     def close(self) -> None:
         """Let a lot that has begun come to its end, finished or not."""
         self._writer.shutdown()
+
+    def _begin_to_write(self, lot: list[Staged]) -> None:
+        try:
+            # `submit` queues its work before it finds that no thread can start, so it first gets none.
+            self._writer.submit(lambda: None)
+        except RuntimeError:
+            self._write(lot)
+        else:
+            self._previous = self._writer.submit(self._write, lot)
 
     def _wait(self) -> None:
         if self._previous:

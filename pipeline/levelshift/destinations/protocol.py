@@ -13,11 +13,13 @@ from typing import Any, ClassVar, Generic, Protocol, Self, TypeAlias, TypeVar
 
 from msgspec import Struct
 
+from levelshift.errors import RunError
 from levelshift.reasons import spends_budget
 from levelshift.results import PackageRow, Result
 from levelshift.stages.discover import Candidate, FirstPass, PassedOverName, Search, found_root, search_folder
 from levelshift.stages.job import Job
-from levelshift.stages.plan import Plan
+from levelshift.stages.plan import Permit, Plan
+from levelshift.state.record import RecordUpdate
 from levelshift.state.runs import RunFolder
 from levelshift.workers.batches import Batch, BatchFeed
 from levelshift.workers.stop import StopRequest
@@ -39,7 +41,7 @@ class Task(Protocol):
 
 
 AnyTask = TypeVar("AnyTask", bound=Task)
-Planner: TypeAlias = Callable[[Job], AbstractContextManager[Callable[[AnyTask], Plan]]]
+Planner: TypeAlias = Callable[[Job, "Attempt"], AbstractContextManager[Callable[[AnyTask], Plan]]]
 """Gives a function that makes a plan of a task, for the length of one batch."""
 
 
@@ -71,6 +73,24 @@ class CommitResult(Struct, frozen=True):
     """Whether temporary files may be left."""
     to_remember: tuple[Result, ...] = ()
     """What a check in full would now say of the packages that were checked and then written."""
+    for_record: Sequence[RecordUpdate] = ()
+    """What a tree's record must say once the results are reported."""
+
+
+class Removals(Struct, Generic[AnyTask], frozen=True):
+    """The tasks that take something out of a destination. They come before all others."""
+
+    allowed: list[AnyTask] = []
+    held: list[AnyTask] = []
+    """Those that `--max-removals` holds back."""
+    count: int = 0
+    """If any are held back, the `--max-removals` that would let them through."""
+    forced: list[AnyTask] = []
+    """For what has more readers than it may have, and cannot be closed. Nothing holds these back."""
+    error: RunError | None = None
+    """Why the run cannot go on after them."""
+    foreign: int = 0
+    """In a dry run, how many files of someone else's would be kept."""
 
 
 class Group(Protocol):
@@ -138,35 +158,40 @@ class Destination(ABC, Generic[AnyTask]):
     def note_survey(self, survey: Any) -> None:
         """Keep whatever else `survey` found."""
 
+    def note_for_record(self, updates: Sequence[RecordUpdate]) -> None:
+        """Keep what `conclude` must record."""
+
     def note_rows(self, rows: Sequence[PackageRow]) -> None:
         """Hear of packages as they are reported."""
 
-    def removals(self) -> Sequence[AnyTask]:
-        """The tasks that take something out of the destination."""
-        return ()
-
-    def too_many_gone(self, job: Job) -> int:
-        """Count the packages that those take out, if they are so many that none may go. Otherwise 0."""
-        return 0
-
-    def before_writing(self, job: Job, stop: StopRequest) -> None:
-        """Make way for the second pass of a run that holds the lock."""
+    def removals(self, job: Job, stop: StopRequest) -> Removals[AnyTask]:
+        """Get ready for the second pass, unless the run is stopping, and say what must leave first."""
+        return Removals()
 
     @staticmethod
     @abstractmethod
-    def planner(job: Job, *, migrates: bool) -> AbstractContextManager[Callable[[AnyTask], Plan]]:
-        """The second pass: give the function that plans a task. Past `--limit` nothing `migrates`."""
+    def planner(
+        job: Job, attempt: Attempt, *, permit: Permit
+    ) -> AbstractContextManager[Callable[[AnyTask], Plan]]:
+        """The second pass: give the function that plans a task."""
 
     def is_due_past_limit(self, task: AnyTask) -> bool:
         """Whether a task needs a worker even if it is not to be migrated."""
         return True
 
-    def after_writing(self, job: Job, stop: StopRequest) -> None:
-        """Finish what `before_writing` began, also in a run that is stopping."""
+    def after_writing(self, job: Job, stop: StopRequest) -> list[Result]:
+        """Finish the second pass, also in a run that is stopping. Returns what else needs a person."""
+        return []
 
     def move_target(self, job: Job) -> bool:
         """Give the destination the run's target, now that all of it is upgraded. False if nothing moves."""
         return False
+
+    def conclude(self, job: Job) -> None:
+        """Do what must wait until the report is out, in a run that holds the lock."""
+
+    def close(self) -> None:
+        """Release what it holds, however the run ended."""
 
     @staticmethod
     def tidy(runs: Sequence[RunFolder]) -> Sequence[RunFolder]:
@@ -182,7 +207,8 @@ class Destination(ABC, Generic[AnyTask]):
 def commit(planner: Planner[AnyTask], writer: Writer, job: Job, tasks: BatchFeed[AnyTask]) -> CommitResult:
     """Plan and write a batch's tasks in a worker, until they run out or there is cause to report back."""
     report_at = time.monotonic() + _SECONDS_PER_BATCH
-    with closing(writer.open(job, Attempt.at(tasks.batch))) as group, planner(job) as plan_of:
+    attempt = Attempt.at(tasks.batch)
+    with closing(writer.open(job, attempt)) as group, planner(job, attempt) as plan_of:
 
         def prepare(task: AnyTask) -> Result:
             with closing(plan_of(task)) as plan:

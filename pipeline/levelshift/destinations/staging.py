@@ -3,19 +3,20 @@
 import errno
 import os
 import resource
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
 from msgspec.structs import replace
 
 from levelshift.allowance import already_reserved
-from levelshift.catalogue.store import Archive, Store, file_of, is_loose
+from levelshift.catalogue.baseline import is_unchanged
+from levelshift.catalogue.store import Archive, Store, file_of
 from levelshift.catalogue.tar import Tar
 from levelshift.catalogue.zip import Zip
 from levelshift.disk import operations
 from levelshift.disk.access import NOT_PERMITTED
-from levelshift.disk.reading import digest_at, digest_of_bytes, read_at, sha256_and_digest
-from levelshift.disk.swap import FileVersion, Swap, new_temporary
+from levelshift.disk.reading import digest_of_bytes, digest_of_file, open_to_read, read_at, sha256_and_digest
+from levelshift.disk.swap import FileVersion, Swap, modified, new_temporary
 from levelshift.overlap import MOST_THREADS
 from levelshift.problems import DamagedError, FailedError, Reason
 from levelshift.stages.plan import Edit, Rewrite
@@ -75,11 +76,12 @@ def stage_beside(staging: Staging, root: str, rewrite: Rewrite) -> list[tuple[Sw
             fd = _create_beside(staging, temporary)
             created.append(temporary)
             old = rewrite.store.seen[target]
-            is_document = is_loose(rewrite.store.container)
-            old_digest = digest_of_bytes(edits[0].old) if is_document else digest_at(target)
+            old_digest = original_digest(rewrite, edits)
             sha256, new_digest = write_edits(fd, rewrite.store, edits)
             with keeping_attributes(target, old):
-                status = operations.set_attributes(fd, old, operations.extended_attributes(target))
+                attributes = operations.extended_attributes(target)
+                status = operations.set_attributes(fd, old, attributes)
+            rewrite.baseline.attributes[os.path.normpath(target)] = attributes
             swap = Swap(
                 os.path.relpath(target, root),
                 os.path.basename(temporary),
@@ -106,6 +108,25 @@ def edits_by_file(rewrite: Rewrite) -> dict[str, list[Edit]]:
     for edit in rewrite.edits:
         files.setdefault(file_of(rewrite.store, edit.name), []).append(edit)
     return files
+
+
+def original_digest(rewrite: Rewrite, edits: Sequence[Edit]) -> str:
+    """The hash of the file that these edits replace, as it was read. The plan's baseline keeps it."""
+    store = rewrite.store
+    path = os.path.normpath(file_of(store, edits[0].name))
+    digests = rewrite.baseline.digests
+    if isinstance(store, Zip | Tar) and path not in digests:
+        fd = open_to_read(path)
+        try:
+            digest = digest_of_file(fd)
+            # It is hashed only now. If its times have moved, its entries must show that it is what was read.
+            is_as_read = is_unchanged(store.seen[store.path], os.fstat(fd))
+            if not is_as_read and not _holds(fd, store, {edit.name: edit.old for edit in edits}):
+                raise modified(path)
+        finally:
+            os.close(fd)
+        digests[path] = digest
+    return digests[path]
 
 
 def write_edits(fd: int, store: Store, edits: Sequence[Edit]) -> tuple[str, str]:
@@ -163,19 +184,26 @@ def _write_document(fd: int, edit: Edit) -> None:
 
 def _write_archive(fd: int, archive: Archive, edits: Sequence[Edit]) -> None:
     documents = {edit.name: edit.new for edit in edits}
-
-    def other_entries(of: Archive) -> list[object]:
-        """The entries to compare. A replaced document counts only by its place among them."""
-        return [entry.name if entry.name in documents else entry for entry in of.fingerprints()]
-
-    before = other_entries(archive)
+    archive.check()
     archive.rewrite(documents, fd)
     operations.start_writeback(fd)
     try:
-        with already_reserved():
-            copy = archive.reopen(fd, documents)
-            has_documents = all(copy.read(name, len(new)) == new for name, new in documents.items())
-        if other_entries(copy) != before or not has_documents:
+        if not _holds(fd, archive, documents):
             raise FailedError(Reason.VERIFY_FAILED, "the rewritten archive holds other content")
     except (DamagedError, KeyError) as error:
         raise FailedError(Reason.VERIFY_FAILED, f"the rewritten archive is not sound: {error}") from error
+
+
+def _holds(fd: int, archive: Archive, documents: Mapping[str, bytes]) -> bool:
+    """Whether a file has these documents, and for the rest the entries of `archive`."""
+
+    def other_entries(of: Archive) -> list[object]:
+        """The entries to compare. One of the documents counts only by its place among them."""
+        return [entry.name if entry.name in documents else entry for entry in of.fingerprints()]
+
+    expected = other_entries(archive)
+    with already_reserved():
+        copy = archive.reopen(fd, documents)
+        if other_entries(copy) != expected:
+            return False
+        return all(copy.read(name, len(content)) == content for name, content in documents.items())

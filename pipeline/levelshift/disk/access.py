@@ -2,24 +2,27 @@
 
 import errno
 import os
+import pwd
 import stat
 import struct
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from enum import IntEnum
-from functools import reduce
+from functools import lru_cache, reduce
 from operator import and_
 from typing import Self
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from levelshift.disk import operations
+from levelshift.disk import nfs4_acl, operations
 from levelshift.problems import FailedError, Reason
 
 NOT_PERMITTED = (errno.EPERM, errno.EACCES, errno.EOPNOTSUPP, errno.ENOSYS, errno.EINVAL, errno.E2BIG)
 ACCESS_ACL = "system.posix_acl_access"
 DEFAULT_ACL = "system.posix_acl_default"
+_ACLS = (ACCESS_ACL, nfs4_acl.NAME)
+"""Those that say who may read the file itself."""
 READ = 0o4
 WRITE = 0o2
 SEARCH = 0o1
@@ -65,7 +68,7 @@ def packed_acl(entries: Iterable[AclEntry]) -> bytes:
 
 
 class Access(Struct, frozen=True):
-    """A file's owner, group, mode and extended attributes."""
+    """A file's owner, group and mode, with its ACLs and the other attributes that are its own."""
 
     st_uid: int
     st_gid: int
@@ -78,21 +81,23 @@ class Access(Struct, frozen=True):
         try:
             extended = operations.extended_attributes(file)
         except PermissionError:  # a file that is closed to us shows only its ACL
-            extended = {name: os.getxattr(file, name) for name in os.listxattr(file) if name == ACCESS_ACL}
-        return cls(status.st_uid, status.st_gid, status.st_mode, extended)
+            extended = {name: os.getxattr(file, name) for name in os.listxattr(file) if name in _ACLS}
+        own = operations.own_attributes(extended, status.st_mode) if extended else extended
+        return cls(status.st_uid, status.st_gid, status.st_mode, own)
 
-    def is_wider_than(self, original: "Access") -> bool:
-        """Whether someone might read this who may not read the original. In doubt, yes."""
+    def is_wider_than(self, other: "Access") -> bool:
+        """Whether someone might read this who may not read the other. In doubt, yes."""
+        if self == other:
+            return False
         reading = READ | SEARCH if stat.S_ISDIR(self.st_mode) else READ
-        # An owner can give themselves any right.
-        has_new_owner = self.st_uid not in (original.st_uid, os.geteuid(), 0)
-        if has_new_owner and self.st_mode >> 6 & reading & ~original._rights_of_all():
+        # Root reads everything, and what the job's user has copied, it has read.
+        is_copier = self.st_uid == os.geteuid() and self.st_uid != other.st_uid
+        if self.st_uid and not is_copier and self.st_mode >> 6 & reading & ~other._rights_of(self.st_uid):
             return True
-        allowed = original._under(self.st_uid, self.st_gid)
-        if allowed.extended.get(ACCESS_ACL) == self.extended.get(ACCESS_ACL):
+        allowed = other._under(self.st_uid, self.st_gid)
+        if all(allowed.extended.get(name) == self.extended.get(name) for name in _ACLS):
             return bool(self.st_mode & ~allowed.st_mode & reading * 0o11)
-        # The group's bits of a mode are the most that any entry of its ACL has.
-        return bool((self.st_mode >> 3 | self.st_mode) & reading & ~original._rights_of_all())
+        return bool(self._rights_of_any() & reading & ~other._rights_of_all())
 
     def for_a_copy(self, copy: operations.Ownership) -> Iterator["Access"]:
         """What a copy could be given, from the most faithful to what any file system can hold."""
@@ -103,29 +108,31 @@ class Access(Struct, frozen=True):
         for uid, gid in dict.fromkeys([*owners, (copy.st_uid, copy.st_gid)]):
             access = self._under(uid, gid)
             yield access
-            acls = {
-                name: value for name, value in access.extended.items() if name in (ACCESS_ACL, DEFAULT_ACL)
-            }
+            acls = {name: value for name, value in access.extended.items() if not name.startswith("user.")}
             if acls != access.extended:
                 yield replace(access, extended=acls)
-            if acls:
+            if acls.keys() & _ACLS:
                 mode = access.st_mode & ~0o77 | self._rights_of_all() * 0o11
                 yield replace(access, st_mode=mode, extended={})
+            elif acls:  # one that only new files would inherit
+                yield replace(access, extended={})
 
     def _under(self, uid: int, gid: int) -> "Access":
         """This access under another owner or group, with no more rights for anyone else."""
         mode = self.st_mode
         extended = self.extended
-        if stat.S_ISDIR(mode):
-            mode |= stat.S_IRWXU  # we must be able to fill a folder, and to empty it later
-        elif uid != self.st_uid:
-            mode = mode & ~stat.S_ISUID | stat.S_IRUSR
+        if uid != self.st_uid:
+            mode &= ~stat.S_ISUID
+        if uid != self.st_uid or os.geteuid() != 0:
+            # Only root can fill and empty a folder, and compare a file, without these rights.
+            mode |= stat.S_IRWXU if stat.S_ISDIR(mode) else stat.S_IRUSR
         if gid != self.st_gid:
             # Anyone may now be in the group, or outside it.
             common = self._rights_of_all()
             mode = mode & ~stat.S_ISGID & ~0o7 | common
             if ACCESS_ACL not in extended:
                 mode = mode & ~0o70 | common << 3
+                extended = {name: value for name, value in extended.items() if name != nfs4_acl.NAME}
         if ACCESS_ACL in extended and (mode, gid) != (self.st_mode, self.st_gid):
             rights = {AclTag.OWNER: mode >> 6 & 0o7, AclTag.OTHERS: mode & 0o7}
             if gid != self.st_gid:
@@ -137,20 +144,39 @@ class Access(Struct, frozen=True):
             extended = extended | {ACCESS_ACL: acl}
         return Access(uid, gid, mode, extended)
 
+    def _rights_of(self, uid: int) -> int:
+        """The rights that this user has for certain."""
+        if uid == self.st_uid:
+            return self.st_mode >> 6 & 0o7
+        if self.st_gid in _groups_of(uid) and not self.extended.keys() & _ACLS:
+            return self.st_mode >> 3 & 0o7
+        return self._rights_of_all()
+
     def _rights_of_all(self) -> int:
         """The rights that everyone but the owner has, whoever they are."""
+        if acl := self.extended.get(nfs4_acl.NAME):
+            return nfs4_acl.rights_of_all(acl)
         entries = effective_entries(self.extended.get(ACCESS_ACL, b""))
         rights = (entry.rights for entry in entries if entry.tag != AclTag.OWNER)
         return reduce(and_, rights, self.st_mode >> 3 & self.st_mode & 0o7)
 
+    def _rights_of_any(self) -> int:
+        """The rights that someone other than the owner may have."""
+        if acl := self.extended.get(nfs4_acl.NAME):
+            return nfs4_acl.rights_of_any(acl)
+        # The group's bits of a mode are the most that any entry of a POSIX ACL has.
+        return (self.st_mode >> 3 | self.st_mode) & 0o7
+
 
 def follows(copy: Access, original: Access) -> bool:
-    """Whether a copy has its original's access, as far as this user could give it."""
-    return copy == next(original.for_a_copy(copy)) and not copy.is_wider_than(original)
+    """Whether a copy has just the readers of its original, and the rest of its access as far as it can."""
+    if copy.is_wider_than(original) or original.is_wider_than(copy):
+        return False
+    return copy == next(original.for_a_copy(copy))
 
 
-def give_access(fd: int, original: Access, name: str) -> os.stat_result:
-    """Give a copy its original's access, as far as this user may, and return its status.
+def give_access(fd: int, original: Access, name: str) -> tuple[os.stat_result, Access]:
+    """Give a copy its original's access, as far as this user may. Returns its status and what it got.
 
     Raises if it would have more readers.
     """
@@ -161,14 +187,26 @@ def give_access(fd: int, original: Access, name: str) -> os.stat_result:
             if meanwhile != status.st_mode:
                 with suppress(OSError):
                     os.fchmod(fd, stat.S_IMODE(meanwhile))
-            return operations.set_attributes(fd, access, access.extended)
+            status = operations.set_attributes(fd, access, access.extended)
+            break
         except OSError as error:
             if error.errno not in NOT_PERMITTED:
                 raise
-    status = os.fstat(fd)
-    if Access.of(fd, status).is_wider_than(original):
+    else:
+        status = os.fstat(fd)
+        access = Access.of(fd, status)
+    if access.is_wider_than(original):
         raise FailedError(
             Reason.ATTRIBUTES_NOT_KEPT,
             f"{name}: user {os.geteuid()} cannot close its copy to those who may not read the original",
         )
-    return status
+    return status, access
+
+
+@lru_cache(maxsize=256)
+def _groups_of(uid: int) -> list[int]:
+    try:
+        user = pwd.getpwuid(uid)
+    except KeyError:
+        return []
+    return os.getgrouplist(user.pw_name, user.pw_gid)

@@ -7,6 +7,7 @@ import ctypes
 import errno
 import fcntl
 import os
+import re
 import stat
 import time
 from collections.abc import Collection, Mapping
@@ -14,6 +15,8 @@ from contextlib import suppress
 from typing import Protocol
 
 from levelshift import overlap
+from levelshift.disk import nfs4_acl
+from levelshift.disk.paths import at_path, children_of
 from levelshift.log import log
 
 _COPY_BYTES = 1 << 20
@@ -23,6 +26,7 @@ _RENAME_EXCHANGE = 2
 _SYNC_FILE_RANGE_WRITE = 2
 _FICLONE = 0x40049409
 _UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP)
+_OWN_ATTRIBUTE = re.compile(r"user\.|system\.(?:posix_acl_|nfs4_acl$|richacl$)")
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -122,30 +126,66 @@ def make_folder(path: str) -> None:
     os.mkdir(path, 0o700)
 
 
-def remove_folder(path: str) -> None:
-    os.rmdir(path)
+def remove_folder(path: str, folder: int | None = None) -> None:
+    os.rmdir(path, dir_fd=folder)
 
 
 def set_attributes(fd: int, like: Ownership, extended: Mapping[str, bytes]) -> os.stat_result:
-    """Give a file this owner, group, mode and extended attributes, and return its status.
+    """Give a file this owner, group, mode and extended attributes, read them back, and return its status.
 
     The owner goes first, since changing it clears set-id bits. The mode goes last, since it may forbid the
     rest.
     """
-    now = os.fstat(fd)
-    if (now.st_uid, now.st_gid) != (like.st_uid, like.st_gid):
+    status = os.fstat(fd)
+    if (status.st_uid, status.st_gid) != (like.st_uid, like.st_gid):
         os.fchown(fd, like.st_uid, like.st_gid)
+        status = os.fstat(fd)
     inherited = extended_attributes(fd)
-    for name in inherited.keys() - extended.keys():
-        os.removexattr(fd, name)
+    if inherited or extended:
+        _replace_extended_attributes(fd, inherited, extended, like.st_mode)
+        status = os.fstat(fd)
+    # Only if the ACL has not set it already, since on some servers any change of mode erases the ACL.
+    if status.st_mode != like.st_mode:
+        os.fchmod(fd, stat.S_IMODE(like.st_mode))
+        status = os.fstat(fd)
+    is_kept = ownership_of(status) == ownership_of(like)
+    if is_kept and (inherited or extended):
+        now = extended_attributes(fd)
+        is_kept = own_attributes(now, like.st_mode) == own_attributes(extended, like.st_mode)
+    if not is_kept:
+        raise OSError(errno.EPERM, "the file system did not keep them")
+    return status
+
+
+def ownership_of(file: Ownership) -> tuple[int, int, int]:
+    """What a file's status says of who may read it."""
+    return file.st_uid, file.st_gid, file.st_mode
+
+
+def own_attributes(extended: Mapping[str, bytes], mode: int) -> dict[str, bytes]:
+    """A file's extended attributes, without those that the file system keeps itself.
+
+    Such are an SELinux label, and the ACL that NFSv4 makes of every file's mode.
+    """
+    return {
+        name: value
+        for name, value in extended.items()
+        if _OWN_ATTRIBUTE.match(name) and not (name == nfs4_acl.NAME and nfs4_acl.is_only_mode(value, mode))
+    }
+
+
+def _replace_extended_attributes(
+    fd: int, inherited: Mapping[str, bytes], extended: Mapping[str, bytes], mode: int
+) -> None:
+    for name in own_attributes(inherited, mode).keys() - extended.keys():
+        if name == nfs4_acl.NAME:  # which cannot be removed
+            if nfs4_acl.names_anyone(inherited[name]):
+                os.setxattr(fd, name, nfs4_acl.of_mode(mode))
+        else:
+            os.removexattr(fd, name)
     for name in sorted(extended, reverse=True):  # user.* before an ACL that may forbid writing them
         if inherited.get(name) != extended[name]:
             os.setxattr(fd, name, extended[name])
-    os.fchmod(fd, stat.S_IMODE(like.st_mode))
-    status = os.fstat(fd)
-    if (status.st_uid, status.st_gid, status.st_mode) != (like.st_uid, like.st_gid, like.st_mode):
-        raise OSError(errno.EPERM, "the file system did not keep them")
-    return status
 
 
 def set_mtime(fd: int, mtime_ns: int) -> None:
@@ -281,22 +321,33 @@ def move_without_replacing(source: str, target: str) -> None:
         raise
 
 
-def remove_tree(path: str) -> None:
-    """Remove a file or folder of ours, if it is there, to any depth. No link is followed."""
-    if os.path.islink(path) or not os.path.isdir(path):
-        remove(path)
-        return
-    folders = [path]
-    for folder in folders:  # which grows meanwhile
-        with os.scandir(folder) as entries:
-            children = [(entry.path, entry.is_dir(follow_symlinks=False)) for entry in entries]
-        for child, is_folder in children:
-            if is_folder:
-                folders.append(child)
-            else:
-                remove(child)
+def remove_or_leave(path: str) -> None:
+    """Remove a file or folder of ours, to any depth, and follow no link.
+
+    What cannot go yet is left for a later run. NFS and SMB keep a file for as long as anyone reads it.
+    """
+    root, name = os.path.split(path)
+    folders = []
+    waiting = [name]
+    for each in waiting:  # which grows meanwhile
+        with suppress(OSError):
+            mode = at_path(root, each, os.lstat).st_mode
+            if not stat.S_ISDIR(mode):
+                at_path(root, each, lambda name, dir_fd: remove(name, dir_fd))
+                continue
+            folders.append(each)
+            unlock_folder(f"{root}/{each}", mode)
+            waiting += [child for child, _ in children_of(root, each)]
     for folder in reversed(folders):
-        remove_folder(folder)
+        with suppress(OSError):
+            at_path(root, folder, lambda name, dir_fd: remove_folder(name, dir_fd))
+
+
+def unlock_folder(path: str, mode: int) -> None:
+    """Give a folder that is on its way out the rights that its owner needs to move and to empty it."""
+    if stat.S_ISDIR(mode) and ~mode & stat.S_IRWXU and os.geteuid() != 0:
+        with suppress(OSError):
+            os.chmod(path, stat.S_IMODE(mode) | stat.S_IRWXU)
 
 
 def remove_if_empty(path: str) -> None:

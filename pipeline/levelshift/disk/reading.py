@@ -22,6 +22,17 @@ _LEASE_SECONDS = 60.0
 
 # NFS, SMB 1 and SMB 2 refuse a lease for reasons of their own, so there a refusal says nothing.
 _NETWORK_FILE_SYSTEMS = (0x6969, 0xFF534D42, 0xFE534D42)
+# ext4, XFS, Btrfs, ZFS, F2FS, bcachefs, tmpfs and overlayfs. Any other may have writers elsewhere.
+_LOCAL_FILE_SYSTEMS = (
+    0xEF53,
+    0x58465342,
+    0x9123683E,
+    0x2FC12FC1,
+    0xF2F52010,
+    0xCA451A4E,
+    0x1021994,
+    0x794C7630,
+)
 
 _libc = ctypes.CDLL(None)
 
@@ -96,6 +107,8 @@ def sha256_and_digest(fd: int) -> tuple[str, str]:
 def digest_of_bytes(content: bytes) -> str:
     """The hash of a file that would hold these bytes."""
     size = len(content)
+    if size <= CHUNK:
+        return _digest(size, [(0, content)])
     return _digest(size, ((at, content[at : at + CHUNK]) for at in range(0, size, CHUNK)))
 
 
@@ -117,26 +130,26 @@ def _digest(size: int, chunks: Iterable[tuple[int, bytes]]) -> str:
     return digest.hexdigest()
 
 
-def is_open_for_writing(name: str, folder: int | None = None) -> bool:
-    """Whether a program has the file open for writing, as an uploader does. False where we cannot tell.
+def is_open_for_writing(name: str, folder: int | None = None) -> bool | None:
+    """Whether a program has the file open for writing, as an uploader does. None where we cannot tell.
 
     The kernel refuses a read lease on such a file, so this asks for one.
     """
     try:
         fd = open_to_read(name, folder)
     except OSError:
-        return False
+        return None
     try:
         # A broken lease sends SIGIO, which kills. SIGURG is ignored.
         fcntl.fcntl(fd, fcntl.F_SETSIG, signal.SIGURG)
         fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        return False if _file_system_of(fd) in _LOCAL_FILE_SYSTEMS else None
     except BlockingIOError:
-        return _file_system_of(fd) not in _NETWORK_FILE_SYSTEMS
-    except OSError:
-        return False
+        return None if _file_system_of(fd) in _NETWORK_FILE_SYSTEMS else True
+    except OSError:  # only the file's owner may ask, and root with CAP_LEASE
+        return None
     finally:
         os.close(fd)  # which ends the lease
-    return False
 
 
 def _file_system_of(fd: int) -> int:

@@ -98,6 +98,9 @@ class Swap(Struct, frozen=True):
         """After `apply`: raise unless we displaced the file that we read, and ours still has the name."""
         if not self.old.is_at(self.temporary, folder) or not self.is_in_place(folder):
             raise modified(self.name)
+        displaced, ours = (os.lstat(name, dir_fd=folder) for name in (self.temporary, self.name))
+        if operations.ownership_of(displaced) != operations.ownership_of(ours):
+            raise modified(self.name)  # its rights were changed in the last instant
         if is_open_for_writing(self.temporary, folder):
             # Whatever that program writes next would go to the file that we are about to remove.
             raise being_written(self.name)
@@ -117,14 +120,10 @@ class Swap(Struct, frozen=True):
         operations.sync_open_folders([folder])
         return True
 
-    def clear(self, folder: int) -> bool:
-        """Remove the temporary file, if it is our own or the original. False leaves it to recovery."""
-        if status_of(aside_of(self.temporary), folder) is not None:
-            return False
-        if not self.is_old_or_new(self.temporary, folder):
-            return False
-        operations.remove(self.temporary, folder)
-        return True
+    def is_to_clear(self, folder: int) -> bool:
+        """Whether the temporary file is our own or the original. Anything else is left to recovery."""
+        has_aside = status_of(aside_of(self.temporary), folder) is not None
+        return not has_aside and self.is_old_or_new(self.temporary, folder)
 
     def mend(self, folder: int) -> None:
         """Finish or undo an exchange in steps that was cut short, so that the target has its name."""
@@ -167,11 +166,6 @@ class Swap(Struct, frozen=True):
         operations.rename(aside, self.temporary, folder)
         # `take_back` would use the name `aside` again, which must by then be free for good.
         operations.sync_open_folders([folder])
-
-
-def open_folder(path: str, dir_fd: int | None = None) -> int:
-    """Open a folder, and never a link to one."""
-    return os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=dir_fd)
 
 
 def place(source: str, target: str, folder: int) -> bool:

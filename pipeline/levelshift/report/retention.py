@@ -4,6 +4,7 @@ import json
 import os
 from contextlib import suppress
 from datetime import datetime
+from itertools import takewhile
 
 from levelshift.disk import operations
 from levelshift.report.files import ReportStaging, is_published, stagings, table_file
@@ -17,10 +18,10 @@ _JOURNALLED = (Mode.UPGRADE, Mode.ROLLBACK)
 
 def old_reports(reports: str, catalogue: str, before: datetime) -> list[str]:
     """This catalogue's and its trees' runs from before that time, published or killed, oldest first."""
-    old = set()
-    for run in past_runs(reports):
-        if catalogue in (run.summary.catalogue, run.summary.source) and run.started_at < before:
-            old.add(run.summary.run_id)
+    own = [run for run in past_runs(reports) if catalogue in (run.summary.catalogue, run.summary.source)]
+    own.sort(key=lambda run: run.summary.run_id)
+    # A run that came after a recent one is recent too, whatever its clock said.
+    old = {run.summary.run_id for run in takewhile(lambda run: run.started_at < before, own)}
     for staging in stagings(reports):
         info = staging.info()
         if info is None or info.started_at >= before or staging.is_held():

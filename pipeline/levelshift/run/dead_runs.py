@@ -1,7 +1,7 @@
 """Closing the runs that were killed: their leftovers go, and what they changed is reported."""
 
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from msgspec.structs import replace
@@ -10,8 +10,10 @@ from levelshift.destinations.in_place.destination import InPlace
 from levelshift.destinations.into.destination import IntoTree
 from levelshift.destinations.protocol import Destination
 from levelshift.engine import Registry
+from levelshift.errors import RunError
 from levelshift.log import log
 from levelshift.report.files import ReportInUseError, is_published
+from levelshift.report.reading.past import read_run
 from levelshift.report.writing.oldest import GameVersions
 from levelshift.report.writing.tally import Tally
 from levelshift.report.writing.writer import ReportWriter
@@ -31,7 +33,18 @@ def recover_dead_runs(root: str, reports: str, registry: Registry) -> None:
     for folder in dead:
         written, unwritten = _report(folder, reports, registry)
         if folder in tidied:
-            folder.close(RunStatus.INTERRUPTED, written, unwritten)
+            folder.close(
+                RunStatus.INTERRUPTED, max(written, _reported_as_written(folder, reports)), unwritten
+            )
+
+
+def _reported_as_written(folder: RunFolder, reports: str) -> int:
+    """How many packages the run's report calls migrated. Its journal may since have lost some of them."""
+    for place in (reports, folder.options().get("reports")):
+        with suppress(RunError, OSError):
+            if place and is_published(place, folder.run_id):
+                return read_run(place, folder.run_id).summary.counts.get(Outcome.MIGRATED, 0)
+    return 0
 
 
 def _report(folder: RunFolder, reports: str, registry: Registry) -> tuple[int, list[str]]:

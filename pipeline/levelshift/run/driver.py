@@ -3,28 +3,29 @@
 import os
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 from itertools import count
 from typing import TypeAlias
 
 from msgspec.structs import replace
 
-from levelshift.catalogue.roots import STATE
-from levelshift.destinations.into.record import is_tree
+from levelshift.catalogue.roots import STATE, WatchedRoot
 from levelshift.destinations.protocol import AnyTask, Attempt, CommitResult, Planner, commit
 from levelshift.errors import RunError
 from levelshift.log import collecting_warnings
 from levelshift.reasons import left_alone, stopping_on_io_error
 from levelshift.results import Result, readable
-from levelshift.run.layouts import LayoutEvidence
 from levelshift.run.measuring import note_start
 from levelshift.run.options import Options
 from levelshift.run.queues import CommitQueue
 from levelshift.run.setup import describe_job, describe_new_run, prepare_destination, target_of
 from levelshift.run.targets import own_target
 from levelshift.stages.job import Job
+from levelshift.state.displaced import compare_displaced
+from levelshift.state.kept import mark_as_told, tell_of_kept
 from levelshift.state.lock import CatalogueLock
+from levelshift.state.record import is_tree
 from levelshift.state.reports import remember_reports
 from levelshift.state.runs import RunFolder
 from levelshift.summary import Mode, Progress, RunStatus, Summary
@@ -38,11 +39,16 @@ NEEDS_ATTENTION = 3
 
 
 def drive(
-    path: str, mode: Mode, options: Options, progress: OnProgress, work: Callable[["Driver"], None]
+    path: str,
+    mode: Mode,
+    options: Options,
+    progress: OnProgress,
+    check: Callable[[], None],
+    work: Callable[["Driver"], None],
 ) -> Summary:
-    """Do the work inside the frame, and say how it ended."""
+    """Do the work inside the frame, and say how it ended. `check` raises if the command is wrong."""
     with ExitStack() as resources:
-        driver = Driver(path, mode, options, progress, resources)
+        driver = Driver(path, mode, options, progress, check, resources)
         try:
             with stopping_on_io_error("cannot go on"):
                 driver.begin()
@@ -56,7 +62,13 @@ class Driver:
     """What the work is given: its job, its destination, its workers and its report."""
 
     def __init__(
-        self, path: str, mode: Mode, options: Options, progress: OnProgress, resources: ExitStack
+        self,
+        path: str,
+        mode: Mode,
+        options: Options,
+        progress: OnProgress,
+        check: Callable[[], None],
+        resources: ExitStack,
     ) -> None:
         self._started = time.monotonic()
         self._progress = progress
@@ -64,7 +76,6 @@ class Driver:
         self._incomplete: str | None = None
         self._unwritten: list[str] = []
         self._untidy = False
-        self._doubts_a_layout = False
         self._is_committing = False
         self._stage = Progress(mode, 0, None)
         self._segment_numbers = count(1)
@@ -73,20 +84,26 @@ class Driver:
         self.stop = StopRequest()
         resources.enter_context(self.stop.on_signals())
 
-        target = target_of(path, mode, options)  # first, so that a mistake leaves no state behind
-        self.destination = prepare_destination(path, mode, options)
+        # First, so that a mistake leaves no state behind.
+        check()
+        target = target_of(path, mode, options)
+        self.destination = resources.enter_context(closing(prepare_destination(path, mode, options)))
         home = options.into or path
         self._cannot_use_state = f"cannot use {home}/{STATE}"
         self._lock = None
         if self.destination.needs_lock:
             with stopping_on_io_error(self._cannot_use_state):
-                lock = CatalogueLock(home, f"a starting {mode}", options.wait, lambda: self.stop.requested)
+                lock = CatalogueLock(home, f"a starting {mode}", options.wait, self.stop.raise_if_requested)
                 self._lock = resources.enter_context(lock)
-            target = target_of(path, mode, options)  # the run that held the lock may have moved it
+            # Again, since the run that held the lock may have changed what these go by.
+            check()
+            target = target_of(path, mode, options)
         # Only now, so that no run which held the lock before this one can have a later id.
         self.info = describe_new_run(path, mode, options, target, holds_lock=self.holds_lock)
         self.job = describe_job(path, self.info, options, target, holds_lock=self.holds_lock)
         self._folder = RunFolder(home, self.info.run_id)
+        roots = {self.job.root, home} if self._lock else {self.job.root}
+        self._roots = [resources.enter_context(closing(WatchedRoot(root))) for root in roots]
         if self._lock:
             self._lock.name_holder(f"run {self.info.run_id}")
             with stopping_on_io_error(self._cannot_use_state):
@@ -131,6 +148,8 @@ class Driver:
             with stopping_on_io_error(self._cannot_use_state):
                 self._folder.begin(self.info)
                 remember_reports(self.job.home, self.options.reports)
+                if not self.options.only:  # which must be quick
+                    compare_displaced(self.job.home)
 
     def commit(
         self,
@@ -149,7 +168,9 @@ class Driver:
                 self.stop.fail(RunError(committed.fatal))
             queue.note(committed.results)
             self.report.add(committed.results, committed.to_remember)
+            self.destination.note_for_record(committed.for_record)
             on_results(committed.results)
+            self.check_catalogue()
             self._stage = replace(self._stage, done=self._stage.done + len(committed.results))
             self.tell(self._stage.stage, self._stage.done, self._stage.total)
         self._is_committing = False
@@ -169,11 +190,11 @@ class Driver:
         if self._progress:
             self._progress(Progress(stage, done, total))
 
-    def check_layouts(self, evidence: LayoutEvidence) -> None:
-        """Stop the run if the catalogue shows one of our layouts to be wrong."""
-        if not self.stop.requested and (error := evidence.verdict(self.report.tally.written)):
-            self._doubts_a_layout = True
-            self.stop.fail(error)
+    def check_catalogue(self) -> None:
+        """Stop the run if its catalogue or its tree has gone away, as a share does when it is unmounted."""
+        for root in self._roots:
+            if root.has_gone():
+                self.stop.fail(RunError(f"{root.path} went away during the run; is it still mounted?"))
 
     def note_incomplete(self, message: str) -> None:
         """Go on with the rest, and end with exit 1."""
@@ -190,13 +211,18 @@ class Driver:
         status = RunStatus.STOPPED if self.stop.requested else RunStatus.FINISHED
         if status is RunStatus.FINISHED:
             self.report.conclude()
+        # What was kept makes one run exit 3. So a run that ends worse leaves it to the next.
+        is_told = self._ending().exit_code in (0, NEEDS_ATTENTION)
+        if self._lock:
+            self.report.kept = tell_of_kept(self.job.home, self.info.run_id if is_told else None)
         summary = self._summary(status)
         self.report.publish(summary, advice)
-        if is_tidy:
-            with stopping_on_io_error(
-                f"run {self.info.run_id} is reported, but its journal cannot be closed"
-            ):
+        with stopping_on_io_error(f"run {self.info.run_id} is reported, but its journal cannot be closed"):
+            if is_tidy:
+                self.destination.conclude(self.job)
                 self._folder.close(status, self.report.tally.written, self._unwritten)
+        if self._lock and summary.kept and is_told:
+            mark_as_told(self.job.home, self.info.run_id)
         return summary
 
     def _summary(self, status: RunStatus) -> Summary:
@@ -215,10 +241,11 @@ class Driver:
             summary,
             catalogue_target=str(raised.release) if raised else None,
             moved_target=self.moved_target,
-            doubts_a_layout=self._doubts_a_layout,
+            doubts_a_layout=bool(self.report.layouts.doubted),
             is_tree=is_tree(self.job.home),
             release_since=raised.since if raised and raised.run_id == self.info.run_id else None,
             gone=self.report.gone,
+            kept=self.report.kept,
         )
 
     def _ending(self) -> RunEnding:
@@ -226,7 +253,7 @@ class Driver:
             return self.stop.ending
         if self._incomplete:
             return RunEnding(RunError.exit_code, self._incomplete)
-        if self.report.tally.needs_a_person or self.report.gone:
+        if self.report.tally.needs_a_person or self.report.gone or self.report.kept:
             return RunEnding(NEEDS_ATTENTION)
         return RunEnding(0)
 

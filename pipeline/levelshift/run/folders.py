@@ -6,12 +6,12 @@ from levelshift.catalogue.layout import document_stems
 from levelshift.catalogue.listing import list_folder
 from levelshift.catalogue.roots import STATE, check_not_beneath_a_catalogue, has_state
 from levelshift.destinations.into.one_package import name_is_taken
-from levelshift.destinations.into.record import source_of
 from levelshift.errors import RunError, UsageError
 from levelshift.run.options import Options
 from levelshift.stages.discover import discover, found_named
 from levelshift.stages.job import Job
 from levelshift.stages.preflight import finds_a_package
+from levelshift.state.record import source_of
 from levelshift.state.runs import upgrade_folders
 
 _IN_AN_EMPTY_FOLDER = {"lost+found", STATE}

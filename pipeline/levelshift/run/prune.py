@@ -3,6 +3,7 @@
 import os
 from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
+from itertools import takewhile
 
 from msgspec import Struct
 
@@ -21,7 +22,8 @@ class PruneResult(Struct, frozen=True):
     bytes: int
     dry_run: bool
     kept: list[str]
-    """Old runs whose undo data stays, since they await recovery or are part of a half-done release."""
+    """Old runs whose undo data stays, since they await recovery, are part of a half-done release, or came
+    after a run that stays."""
 
 
 def prune(
@@ -54,13 +56,16 @@ def _prune_undo_data(
     root: str, before: datetime, dry_run: bool, wait: float
 ) -> tuple[list[str], list[str], int]:
     with nullcontext() if dry_run else CatalogueLock(root, "prune", wait):
-        old = [folder for folder in upgrade_folders(root) if folder.info().started_at < before]
+        runs = upgrade_folders(root)
+        old = [folder for folder in runs if folder.info().started_at < before]
         # Without its journal, recovery could not tell a dead run's temporary files from displaced uploads.
         unrecovered = [folder for folder in old if folder.closing() is None]
         # Without a canary's, a slip would leave its packages too new, and nothing would know of them.
         half_done = runs_ahead(root) if catalogue_target(root) else []
-        kept = [folder for folder in old if folder in unrecovered or folder in half_done]
-        closed = [folder for folder in old if folder not in kept]
+        due = set(old) - {*unrecovered, *half_done}
+        # A run can be undone only after all later ones. The ids have their order, whatever a clock did.
+        closed = list(takewhile(due.__contains__, runs))
+        kept = old[len(closed) :]
         size = sum(folder.size() for folder in closed)
         if not dry_run:
             finish_discarding(root)

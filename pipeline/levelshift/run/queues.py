@@ -1,9 +1,7 @@
 """What waits for a worker, and how it is cut into batches. No queue's memory grows with the catalogue."""
 
-import pickle
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import islice
-from tempfile import SpooledTemporaryFile
 from typing import Generic
 
 from levelshift.destinations.protocol import AnyTask
@@ -13,34 +11,6 @@ from levelshift.workers.pool import Pool
 
 _LARGEST_BATCH = 256
 _BATCHES_PER_WORKER = 3
-_SPOOLED_BYTES = 1 << 20
-
-
-class Spool(Generic[AnyTask]):
-    """Packages that wait in a temporary file."""
-
-    def __init__(self) -> None:
-        self._file = SpooledTemporaryFile(_SPOOLED_BYTES)  # noqa: SIM115
-        self._count = 0
-
-    def __len__(self) -> int:
-        return self._count
-
-    def __iter__(self) -> Iterator[AnyTask]:
-        end = self._file.tell()
-        self._file.seek(0)
-        while self._file.tell() < end:
-            yield from pickle.load(self._file)
-
-    def add(self, packages: Sequence[AnyTask]) -> None:
-        """Append tasks. None may be added once reading has begun."""
-        if packages:
-            pickle.dump(packages, self._file)
-            self._count += len(packages)
-
-    def close(self) -> None:
-        """Delete the file."""
-        self._file.close()
 
 
 class CommitQueue(Generic[AnyTask]):
@@ -50,13 +20,14 @@ class CommitQueue(Generic[AnyTask]):
         self._packages = iter(packages)
         self.left = count
         """How many no batch has taken."""
+        self.is_paused = False
         self._pool = pool
         self._places = count if limit is None else limit
 
     def next_batch(self) -> list[AnyTask]:
         """The next tasks. Batches are smaller towards the end, so that the workers finish together."""
         share = self.left // (_BATCHES_PER_WORKER * self._pool.width)
-        size = min(max(share, 1), _LARGEST_BATCH, self._places)
+        size = min(max(share, 1), _LARGEST_BATCH, 0 if self.is_paused else self._places)
         packages = list(islice(self._packages, size))
         self.left -= len(packages)
         self._places -= len(packages)

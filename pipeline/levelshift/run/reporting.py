@@ -1,11 +1,12 @@
 """Report: where every result of a run ends up. It is judged, counted, remembered and written."""
 
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 
 from levelshift.errors import RunError
 from levelshift.log import log
+from levelshift.problems import Reason
 from levelshift.reasons import stopping_on_io_error
 from levelshift.remembered.cache import DeepCache
 from levelshift.report.writing.oldest import GameVersions
@@ -18,6 +19,8 @@ from levelshift.run.tolerance import Tolerance
 from levelshift.stages.job import Job
 from levelshift.summary import Mode, RunInfo, RunStatus, Summary, is_alarming_share
 from levelshift.workers.stop import StopRequest
+
+_FEW_REMOVED = 10
 
 
 class Report:
@@ -43,6 +46,10 @@ class Report:
         """Whether some results could not be written, so that there will be no report."""
         self.gone = 0
         """Packages that have gone, where they are so many that a person must look."""
+        self.kept = 0
+        """Files of someone else's that were moved to `kept/`."""
+        self._removed_meanwhile = 0
+        self._spares_the_budget = False
         self.layouts = LayoutEvidence()
         self.remembered: DeepCache | None = None
         with stopping_on_io_error(self._cannot_write):
@@ -73,10 +80,8 @@ class Report:
             self._tolerance.known.see(rows)
         self.tally.add(rows, files)
         self._on_rows(rows)
-        budget = self._options.max_failures
-        if self.tally.failures > budget:
-            message = f"more than {budget} packages failed; see their reasons, or raise --max-failures"
-            self._stop.fail(RunError(message))
+        self._removed_meanwhile += sum(1 for row in rows if row.reason is Reason.REMOVED)
+        self._check_budget()
         try:
             with stopping_on_io_error(self._cannot_write):
                 if self._writer and not self.is_broken:
@@ -84,6 +89,19 @@ class Report:
         except RunError as error:
             self.is_broken = True
             self._stop.fail(error)
+
+    @contextmanager
+    def sparing_the_budget(self) -> Iterator[None]:
+        """Let no number of failures stop the run until this ends."""
+        self._spares_the_budget = True
+        yield
+        self._spares_the_budget = False
+        self._check_budget()
+
+    def has_lost_many(self) -> bool:
+        """Whether so many packages went away under the run that it cannot have been by takedowns."""
+        removed = self._removed_meanwhile if self._info.mode is not Mode.ROLLBACK else 0
+        return removed >= _FEW_REMOVED and is_alarming_share(removed, self.tally.counts.total())
 
     def conclude(self) -> None:
         """Do what must wait until every package has its result: trim the cache, and count what has gone."""
@@ -105,6 +123,12 @@ class Report:
         with stopping_on_io_error(self._cannot_write, advice):
             if self._writer:
                 self._writer.publish(summary, datetime.now(UTC), full_scan=full_scan)
+
+    def _check_budget(self) -> None:
+        budget = self._options.max_failures
+        if self.tally.failures > budget and not self._spares_the_budget:
+            message = f"more than {budget} packages failed; see their reasons, or raise --max-failures"
+            self._stop.fail(RunError(message))
 
     def _row_of(self, result: Result) -> PackageRow:
         return self._tolerance.judged(self._releases.row_of(result), result.stamps)

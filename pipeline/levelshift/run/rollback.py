@@ -8,6 +8,7 @@ from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
+from levelshift.destinations.protocol import Attempt
 from levelshift.errors import RunError, UsageError
 from levelshift.log import log
 from levelshift.results import Outcome, Result, path_text
@@ -70,7 +71,7 @@ def check_choice(root: str, options: Options) -> None:
 
 
 @contextmanager
-def _planner(job: Job) -> Iterator[Callable[[RollbackTask], Plan]]:
+def _planner(job: Job, attempt: Attempt) -> Iterator[Callable[[RollbackTask], Plan]]:
     yield partial(restore, job)
 
 

@@ -8,13 +8,13 @@ from datetime import UTC, datetime
 from msgspec import Struct
 
 from levelshift.catalogue.roots import STATE
-from levelshift.destinations.into.record import source_of
 from levelshift.errors import RunError, UsageError
 from levelshift.log import collecting_warnings, log
 from levelshift.report.files import UnpublishedRun, run_ids, unpublished_runs
 from levelshift.report.reading.past import RECENT, PastRun, RunKind, RunLine, past_runs
 from levelshift.results import path_text
 from levelshift.run.options import DEFAULT_REPORTS
+from levelshift.state.record import source_of
 from levelshift.state.reports import reports_folders
 from levelshift.state.runs import UndoableRun, describe_run, runs_ahead, upgrade_folders
 from levelshift.state.target import TargetMove, catalogue_target, check_target, raises_of

@@ -41,7 +41,7 @@ class Tolerance:
 
     def judged(self, row: PackageRow, stamps: Stamps | None) -> PackageRow:
         """The row with its columns `is_new` and `needs_a_person` filled in."""
-        is_alarming = row.is_alarming(self.alarming)
+        is_alarming = row.outcome in self.alarming
         if not (is_alarming or row.reason):
             return row
         if row.outcome is Outcome.REFUSED and self._is_canary(row.path):

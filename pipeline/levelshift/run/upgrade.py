@@ -8,17 +8,20 @@ This one flow serves an upgrade in place, a tree and a single package, and the d
 differs between them is in the `Destination`.
 """
 
-from contextlib import closing
+from collections.abc import Iterable, Sequence
+from contextlib import closing, nullcontext
 from functools import partial
 from typing import Any
 
 from levelshift.destinations.protocol import Task
-from levelshift.results import Partition
+from levelshift.disk.spool import Spool
+from levelshift.errors import RunError
+from levelshift.results import Partition, Result
 from levelshift.run.discovery import Discovery
 from levelshift.run.driver import Driver
-from levelshift.run.layouts import LayoutEvidence
-from levelshift.run.queues import CommitQueue, Spool
+from levelshift.run.queues import CommitQueue
 from levelshift.stages.job import Job
+from levelshift.stages.plan import Permit
 from levelshift.summary import Mode
 from levelshift.workers.batches import LostBatch
 
@@ -32,38 +35,44 @@ def upgrade(driver: Driver) -> None:
         destination.prepare(driver.job)
     # The tasks wait on disk, so that memory stays flat.
     with closing(Spool[Any]()) as to_check, closing(Spool[Any]()) as to_migrate:
-        _first_pass(driver, to_check, to_migrate)
-        _remove(driver)  # first, since something new may need the name of something that has gone
-        if driver.holds_lock and not driver.stop.requested:
-            destination.before_writing(driver.job, driver.stop)
+        # Other packages' failures must not keep a takedown from a tree.
+        with driver.report.sparing_the_budget() if driver.job.into else nullcontext():
+            _first_pass(driver, to_check, to_migrate)
+            _remove(driver)  # first, also since something new may need the name of something that has gone
         if to_check or to_migrate:
             driver.begin_stage(_PROGRESS_NAMES[driver.job.mode], len(to_check) + len(to_migrate))
         # The levels that the game saved at the target go first, so that they test our layouts in time.
         for tasks in filter(None, (to_check, to_migrate)):
-            _second_pass(driver, tasks)
-            driver.check_layouts(driver.report.layouts)
+            _second_pass(driver, tasks, len(tasks))
     if driver.holds_lock:
-        destination.after_writing(driver.job, driver.stop)
-    if driver.has_upgraded_all:
+        driver.report.add(destination.after_writing(driver.job, driver.stop))
+    driver.check_catalogue()
+    if driver.report.has_lost_many():
+        driver.stop.fail(
+            RunError(f"much of {driver.job.root} went away during the run; is all of it mounted?")
+        )
+    if doubt := driver.report.layouts.verdict():
+        driver.note_incomplete(doubt)
+    elif driver.has_upgraded_all:
         # From now on a command without --to takes this release.
         driver.moved_target = destination.move_target(driver.job)
 
 
 def _first_pass(driver: Driver, to_check: Spool[Any], to_migrate: Spool[Any]) -> None:
     discovery = Discovery(driver)
-    unreported = LayoutEvidence()
     for survey in driver.workers.map(driver.destination.survey, discovery.next_batch):
         if isinstance(survey, LostBatch):  # its worker died or hung, or the run is stopping
             discovery.note_lost(survey)
             continue
         to_check.add([task for task in survey.second_pass if _is_only_checked(driver.job, task)])
         to_migrate.add([task for task in survey.second_pass if not _is_only_checked(driver.job, task)])
-        unreported.see(task.result for task in survey.second_pass)
+        driver.report.layouts.see(task.result for task in survey.second_pass)
         driver.report.add(survey.results)
         driver.destination.note_survey(survey)
         discovery.note(survey)
+        driver.check_catalogue()
+    driver.check_catalogue()
     discovery.check_enough_packages()
-    driver.check_layouts(unreported.joined_with(driver.report.layouts))
 
 
 def _is_only_checked(job: Job, task: Task) -> bool:
@@ -72,18 +81,21 @@ def _is_only_checked(job: Job, task: Task) -> bool:
 
 
 def _remove(driver: Driver) -> None:
-    removals = driver.destination.removals()
-    queue = CommitQueue(removals, len(removals), driver.workers.pool)
-    if removals and not driver.stop.requested:
-        driver.report.gone = driver.destination.too_many_gone(driver.job)
-        if not driver.report.gone:
-            driver.begin_stage("remove", len(removals))
-            _commit(driver, queue, migrates=driver.limit is None)
-    driver.report_unreached(queue)
+    removals = driver.destination.removals(driver.job, driver.stop)
+    driver.report.gone = removals.count
+    driver.report.kept = removals.foreign
+    driver.report.add([task.result for task in removals.held])
+    if count := len(removals.forced) + len(removals.allowed):
+        driver.begin_stage("remove", count)
+    # One after the other, since a forced removal may be of a folder in which another task has work.
+    for tasks in filter(None, (removals.forced, removals.allowed)):
+        _second_pass(driver, tasks, len(tasks))
+    if removals.error:
+        driver.stop.fail(removals.error)
 
 
-def _second_pass(driver: Driver, tasks: Spool[Any]) -> None:
-    queue = CommitQueue(tasks, len(tasks), driver.workers.pool, driver.limit)
+def _second_pass(driver: Driver, tasks: Iterable[Any], count: int) -> None:
+    queue = CommitQueue(tasks, count, driver.workers.pool, driver.limit)
     _commit(driver, queue, migrates=True)
 
     # What is left is past --limit, or the run is stopping.
@@ -98,4 +110,14 @@ def _second_pass(driver: Driver, tasks: Spool[Any]) -> None:
 
 
 def _commit(driver: Driver, queue: CommitQueue[Any], *, migrates: bool) -> None:
-    driver.commit(partial(driver.destination.planner, migrates=migrates), queue)
+    """Commit a queue's tasks. Once a layout comes into doubt, the rest of them go on with a new permit."""
+    layouts = driver.report.layouts
+    permit = Permit(migrates, layouts.doubted)
+    queue.is_paused = False
+
+    def pause_on_new_doubt(results: Sequence[Result]) -> None:
+        queue.is_paused = layouts.doubted != permit.doubted
+
+    driver.commit(partial(driver.destination.planner, permit=permit), queue, pause_on_new_doubt)
+    if queue.is_paused:
+        _commit(driver, queue, migrates=migrates)

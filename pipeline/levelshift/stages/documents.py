@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from levelshift.catalogue.layout import LIBRARY, Document, LevelDocuments, PackageLayout
 from levelshift.catalogue.opening import OpenPackage, read_document
 from levelshift.catalogue.store import too_large
+from levelshift.encoding import BLOB
 from levelshift.engine import (
     DocumentUpgrade,
     DocumentVersions,
@@ -252,7 +253,9 @@ class DocumentMigrator:
             if problem := self._lost_name(document, data, upgraded.data):
                 return DocumentsResult(rows, problem=problem.in_document(document.name), gaps=gaps)
         losses = tuple(replace(loss, document=readable(document.name)) for loss in upgraded.losses)
-        result = DocumentsResult(rows, (Edit(document.name, data, upgraded.data),), losses, gaps=gaps)
+        blob_domains = frozenset(row.domain for row in rows if document.codec is BLOB)
+        edit = Edit(document.name, data, upgraded.data, blob_domains=blob_domains)
+        result = DocumentsResult(rows, (edit,), losses, gaps=gaps)
         return self._with_afterwards(result, document, upgraded.data) if deep else result
 
     def _with_afterwards(self, result: DocumentsResult, document: Document, new: bytes) -> DocumentsResult:

@@ -5,7 +5,7 @@ from time import perf_counter
 
 from msgspec.structs import replace
 
-from levelshift.catalogue.baseline import PackageBaseline, files_as_read, true_cause
+from levelshift.catalogue.baseline import PackageBaseline, true_cause
 from levelshift.catalogue.opening import EVERY_DOCUMENT, OpenFailure, OpenPackage
 from levelshift.catalogue.store import Store, file_of
 from levelshift.catalogue.tar import Tar
@@ -162,10 +162,11 @@ def _afterwards(job: Job, result: Result, opened: OpenPackage, whole: DocumentsR
 
 def _baseline(job: Job, opened: OpenPackage) -> PackageBaseline:
     store = opened.store
+    baseline = PackageBaseline.of(store)
     if store.container is not Container.FOLDER:
-        return PackageBaseline(files_as_read(store))
+        return baseline
     with_library = opened.layout.kind is Kind.COLLECTION and job.reads_library
-    return PackageBaseline(files_as_read(store), store.path, frozenset(store.names), with_library)
+    return replace(baseline, folder=store.path, documents=frozenset(store.names), with_library=with_library)
 
 
 def _without_unknown_row(result: Result) -> Result:

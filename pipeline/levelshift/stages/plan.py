@@ -18,6 +18,8 @@ class Edit(Struct, frozen=True, dict=True):
     new: bytes
     mtime_ns: int | None = None
     """The time to give its file, where that must not be now."""
+    blob_domains: frozenset[str] = frozenset()
+    """The domains in whose layouts it is written, if it is a blob."""
 
     @cached_property
     def new_sha256(self) -> str:
@@ -26,7 +28,7 @@ class Edit(Struct, frozen=True, dict=True):
 
 
 class Plan(Struct, frozen=True):
-    """What is to be done with one package: `Leave`, `Rewrite`, or for `--into`, `Place` or `Remove`.
+    """What is to be done with one package: `Leave`, `Rewrite`, or a plan of `--into`.
 
     Whoever takes a plan closes it.
     """
@@ -58,3 +60,15 @@ class Rewrite(Plan, frozen=True):
 
     def close(self) -> None:
         self.store.close()
+
+
+class Permit(Struct, frozen=True):
+    """Which packages a pass may migrate. The others stay pending."""
+
+    migrates: bool = True
+    """False past `--limit`."""
+    doubted: frozenset[str] = frozenset()
+    """The domains whose blobs in the catalogue do not fit our layout."""
+
+    def allows(self, rewrite: Rewrite) -> bool:
+        return self.migrates and all(self.doubted.isdisjoint(edit.blob_domains) for edit in rewrite.edits)

@@ -11,7 +11,7 @@ from contextlib import ExitStack, closing, suppress
 from msgspec import Struct
 from msgspec.structs import replace
 
-from levelshift.catalogue.baseline import PackageBaseline, files_as_read, true_cause
+from levelshift.catalogue.baseline import PackageBaseline, true_cause
 from levelshift.catalogue.layout import Document
 from levelshift.catalogue.listing import list_folder
 from levelshift.catalogue.opening import (
@@ -122,7 +122,7 @@ def _plan(
     )
     result = _undoing(undone)
     result = replace(result, notes=(*result.notes, *notes))
-    baseline = PackageBaseline(files_as_read(store))
+    baseline = PackageBaseline.of(store)
     return Rewrite(package.path, result, store, baseline, tuple(ordered), undone[-1].result.claim)
 
 

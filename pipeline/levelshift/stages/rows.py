@@ -65,12 +65,6 @@ def noting_checksum(rows: tuple[DomainRow, ...], document: Document, data: bytes
     return _with_checksum(rows)
 
 
-@lru_cache(maxsize=256)
-def as_our_own(rows: tuple[DomainRow, ...]) -> tuple[DomainRow, ...]:
-    """The rows of a copy that we migrated, whose blobs say nothing of how the game writes them."""
-    return tuple(replace(row, has_checksum=False) for row in rows)
-
-
 @lru_cache(maxsize=256)  # nearly all packages have one of a few sets of rows
 def merged(rows: tuple[DomainRow, ...]) -> tuple[DomainRow, ...]:
     """One row for the envelopes that several documents have in common."""

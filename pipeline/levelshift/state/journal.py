@@ -152,6 +152,9 @@ def read_segment(path: str, closed_length: int = 0) -> Iterator[Frame | Damage]:
     frame after it is a torn write, which never took effect.
     """
     name = "/".join(path.split("/")[-2:])
+    if status_of(path) is None:
+        yield Damage(f"{name} is missing")
+        return
     whole = 0
     with open(path, "rb", buffering=0) as file:
         for start, end in _frames(file.fileno(), path):

@@ -5,17 +5,16 @@ file is removed only with proof that it is the lesser copy, and put back only wi
 upload which we displaced. Whatever cannot be proved either way is kept.
 """
 
-import errno
 import os
 from contextlib import ExitStack
 
-from levelshift.catalogue.roots import STATE
 from levelshift.disk import operations
+from levelshift.disk.paths import open_folder
 from levelshift.disk.reading import CHUNK, is_open_for_writing, open_to_read, read_at
-from levelshift.disk.swap import PREFIX, Swap, aside_of, is_aside, open_folder, status_of
+from levelshift.disk.swap import Swap, aside_of, is_aside, status_of
 from levelshift.log import log
-
-_LONGEST_NAME = 255
+from levelshift.state.displaced import discard
+from levelshift.state.kept import keep
 
 
 def clear_swap(root: str, swap: Swap, folder_path: str) -> None:
@@ -32,7 +31,7 @@ def clear_swap(root: str, swap: Swap, folder_path: str) -> None:
             keep(root, f"{folder_path}/{swap.temporary}", swap.name)
         for name in (swap.temporary, aside_of(swap.temporary)):
             if _is_lesser_copy(name, swap, folder):
-                operations.remove(name, folder)
+                discard(root, swap, name, folder)
             elif status_of(name, folder) is not None:
                 keep(root, f"{folder_path}/{name}", swap.name)
     finally:
@@ -55,27 +54,6 @@ def clear_stray(root: str, path: str, *, journal_is_whole: bool) -> None:
             keep(root, path, "unknown")
     except PermissionError:
         log.warning("cannot remove the temporary file %s", path)
-
-
-def keep(root: str, path: str, target: str, why: str = "") -> None:
-    """Move a file to where nothing removes it, and say so."""
-    name = os.fsencode(f"{os.urandom(8).hex()}-{target}")[:_LONGEST_NAME]
-    kept = f"{root}/{STATE}/kept/{os.fsdecode(name)}"
-    operations.ensure_folder(os.path.dirname(kept), private=True)
-    try:
-        operations.rename(path, kept)
-    except OSError as error:
-        if error.errno != errno.EXDEV:
-            raise
-        # Its package is on another file system, so it stays there, under a name that is not temporary.
-        kept = f"{os.path.dirname(path)}/{PREFIX}{os.urandom(8).hex()}.kept"
-        operations.rename(path, kept)
-    operations.sync_folders([os.path.dirname(kept), f"{root}/{STATE}"])
-    why = why or (
-        f"{os.path.normpath(path)} was left by an interrupted run or a copy of one, "
-        "and may be an upload or an only copy"
-    )
-    log.warning("%s; it is kept as %s", why, kept)
 
 
 def _displaced_an_upload(swap: Swap, folder: int) -> bool:

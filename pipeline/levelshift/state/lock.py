@@ -1,4 +1,8 @@
-"""The catalogue lock, and the fence that keeps an earlier run's workers from committing."""
+"""The catalogue lock, and the fence that keeps an earlier run's workers from committing.
+
+On SMB a lock is mandatory: nobody may read a file that another holds, or write one that is shared. So what
+is written has other files than what is locked: `holder` goes with `lock`, and `fence` with `commits`.
+"""
 
 import fcntl
 import os
@@ -6,7 +10,6 @@ import socket
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from io import FileIO
 from typing import Self
 
 from levelshift.catalogue.roots import STATE
@@ -27,40 +30,42 @@ class FencedError(RunError):
 class CatalogueLock:
     """The right to change a catalogue. It ends with the process, however that ends.
 
-    If another program has it, this waits for up to `wait` seconds, or until `is_stopping` says so.
+    If another program has it, this waits for up to `wait` seconds. `while_waiting` may raise to end that.
     """
 
     def __init__(
-        self, root: str, holder: str, wait: float = 0, is_stopping: Callable[[], bool] = lambda: False
+        self, root: str, holder: str, wait: float = 0, while_waiting: Callable[[], None] = lambda: None
     ) -> None:
         prepare_state(root)
-        with ExitStack() as files:
-            self._lock = operations.open_like_folder(f"{root}/{STATE}/lock")
-            files.callback(os.close, self._lock)
-            if not _lock_within(self._lock, wait, is_stopping):
-                raise BusyError(f"{root} is held by {self._holder()}; try again when it has finished")
+        self._state = f"{root}/{STATE}"
+        self._files = ExitStack()
+        self._holder: int | None = None
+        with self._files:
+            if not _lock_within(self._open("lock"), wait, while_waiting):
+                raise BusyError(f"{root} is held by {self._holder_name()}; try again when it has finished")
             self.name_holder(holder)
-            self._fence = operations.open_like_folder(f"{root}/{STATE}/fence")
-            files.callback(os.close, self._fence)
+            self._fence = self._open("fence")
+            self._commits = self._open("commits")
             self.admit(None)
             if not self.wait_for_commits():
                 raise BusyError(f"a worker of an earlier run is still committing in {root}; stop it")
-            self._files = files.pop_all()
+            self._files = self._files.pop_all()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with suppress(OSError):
-            os.ftruncate(self._lock, 0)
         self._files.close()
 
     def name_holder(self, holder: str) -> None:
         """Say who holds the lock, for the message that a second run gives."""
         line = f"{holder} (pid {os.getpid()} on {socket.gethostname()})\n"
         with suppress(OSError):  # a full disk must not keep `prune` out
-            os.ftruncate(self._lock, 0)
-            os.pwrite(self._lock, line.encode(), 0)
+            fd = self._holder = self._holder or self._open("holder")
+            fcntl.flock(fd, fcntl.LOCK_UN)
+            os.ftruncate(fd, 0)
+            os.pwrite(fd, line.encode(), 0)
+            fcntl.flock(fd, fcntl.LOCK_SH | fcntl.LOCK_NB)  # which shows that the one who is named lives
 
     def admit(self, run_id: str | None) -> None:
         """Let only the workers of this run begin a commit from now on. None closes the fence."""
@@ -71,20 +76,27 @@ class CatalogueLock:
 
     def wait_for_commits(self) -> bool:
         """Wait for the workers that passed the fence before it closed. False if one takes too long."""
-        if not _lock_within(self._fence, _COMMIT_SECONDS):
+        if not _lock_within(self._commits, _COMMIT_SECONDS):
             return False
-        fcntl.flock(self._fence, fcntl.LOCK_UN)
+        fcntl.flock(self._commits, fcntl.LOCK_UN)
         return True
 
-    def _holder(self) -> str:
-        name = os.pread(self._lock, 1024, 0).decode(errors="replace").strip()
-        return name or "another program, through flock"
+    def _open(self, name: str) -> int:
+        fd = operations.open_like_folder(f"{self._state}/{name}")
+        self._files.callback(os.close, fd)
+        return fd
+
+    def _holder_name(self) -> str:
+        with suppress(OSError), open(f"{self._state}/holder", "r+b", buffering=0) as file:
+            if not _lock_within(file.fileno(), 0) and (name := file.read(1024).strip()):
+                return name.decode(errors="replace")
+        return "another program, through flock"
 
 
 def is_admitted(root: str, run_id: str) -> bool:
     """Whether this run's workers may begin a commit at this moment."""
     with suppress(FileNotFoundError), open(f"{root}/{STATE}/fence", "rb", buffering=0) as fence:
-        return _admits(fence, run_id)
+        return fence.read(_FENCE_BYTES).strip() == run_id.encode()
     return False
 
 
@@ -114,23 +126,19 @@ def check_admitted(root: str, run_id: str) -> None:
 @contextmanager
 def past_the_fence(root: str, run_id: str) -> Iterator[None]:
     """Let a worker commit. No other run begins until it has ended, and `--timeout` ends its wait."""
-    with open(f"{root}/{STATE}/fence", "rb", buffering=0) as fence:
-        fcntl.flock(fence, fcntl.LOCK_SH)
-        if not _admits(fence, run_id):
-            raise FencedError(f"run {run_id} no longer holds {root}")
+    with open(f"{root}/{STATE}/commits", "rb", buffering=0) as commits:
+        fcntl.flock(commits, fcntl.LOCK_SH)
+        check_admitted(root, run_id)
         yield
 
 
-def _admits(fence: FileIO, run_id: str) -> bool:
-    return fence.read(_FENCE_BYTES).strip() == run_id.encode()
-
-
-def _lock_within(fd: int, seconds: float, is_stopping: Callable[[], bool] = lambda: False) -> bool:
+def _lock_within(fd: int, seconds: float, while_waiting: Callable[[], None] = lambda: None) -> bool:
     deadline = time.monotonic() + seconds
     while True:
-        with suppress(BlockingIOError):
+        with suppress(BlockingIOError, PermissionError):  # SMB gives the second
             fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
             return True
-        if time.monotonic() >= deadline or is_stopping():
+        while_waiting()
+        if time.monotonic() >= deadline:
             return False
         time.sleep(0.02)

@@ -120,13 +120,19 @@ class RunFolder(Struct, frozen=True):
         closing = self.closing()
         lengths = closing.segments if closing else {}
         unwritten = closing.unwritten if closing else frozenset()
+        paths = set()
+        is_damaged = False
         for name in sorted({*self._segments(), *lengths}, key=_by_number):
-            try:
-                for item in journal.read_segment(f"{self.path}/{name}", lengths.get(name, 0)):
-                    if isinstance(item, Damage) or item.entry.result.path not in unwritten:
-                        yield item
-            except FileNotFoundError:
-                yield Damage(f"{self.run_id}/{name} is missing")
+            for item in journal.read_segment(f"{self.path}/{name}", lengths.get(name, 0)):
+                if isinstance(item, Damage):
+                    is_damaged = True
+                    yield item
+                elif item.entry.result.path not in unwritten:
+                    paths.add(item.entry.path)
+                    yield item
+        # A segment that was lost together with `closed.json` shows only in the count.
+        if closing and len(paths) < closing.packages and not is_damaged:
+            yield Damage(f"run {self.run_id} wrote {closing.packages:,} packages, and it has {len(paths):,}")
 
     def entries(self) -> Iterator[Entry]:
         """The entries that `read` gives, without their positions and the damage."""
@@ -235,9 +241,7 @@ def finish_discarding(root: str) -> None:
     for name in _listing(root):
         path = f"{root}/{STATE}/runs/{name}"
         if name.endswith(_DISCARDED) and run_time(name.removesuffix(_DISCARDED)) and not os.path.islink(path):
-            for file in os.listdir(path):
-                operations.remove(f"{path}/{file}")
-            operations.remove_folder(path)
+            operations.remove_or_leave(path)
 
 
 def describe_run(folder: RunFolder) -> UndoableRun:

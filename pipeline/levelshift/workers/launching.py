@@ -19,8 +19,9 @@ _BOOT = (
     "sys.path[:] = sys.argv[1:]; {preparation}; "
     "from levelshift.workers.process import main; main()"
 )
-# Or glibc gives each thread a heap of its own, and what one has freed is of no use to the others.
-_ENVIRONMENT = {"MALLOC_ARENA_MAX": "1"}
+# Or glibc gives each thread a heap of its own, and keeps the stacks of threads that have ended. A package
+# that has the worker to itself could use neither.
+_ENVIRONMENT = {"MALLOC_ARENA_MAX": "1", "GLIBC_TUNABLES": "glibc.pthread.stack_cache_size=0"}
 _STDERR = 2
 
 _ahead: list[Launched] = []

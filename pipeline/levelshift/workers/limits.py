@@ -2,8 +2,12 @@
 
 import math
 import os
+import resource
+import sys
 from collections.abc import Iterator
 from pathlib import Path
+
+from levelshift.errors import RunError
 
 _MOST_MEMORY = 4 << 30
 _LEAST_MEMORY = 256 << 20
@@ -41,6 +45,16 @@ def memory_per_worker(workers: int) -> int:
         return _MOST_MEMORY
     share = (memory - _DRIVER_MEMORY) // workers
     return min(max(share, _LEAST_MEMORY), _MOST_MEMORY)
+
+
+def task_limit_reached() -> RunError:
+    """The error for a run that cannot start even one worker, with the thread that waits for it."""
+    texts = [_read(cgroup / "pids.max") for name in (_VERSION_2, "pids") for cgroup in _cgroups(name)]
+    limits = [(int(text), "pids.max, or a unit's TasksMax=") for text in texts if text.isdigit()]
+    of_user = resource.getrlimit(resource.RLIMIT_NPROC)[0]
+    limits.append((sys.maxsize if of_user == resource.RLIM_INFINITY else of_user, "ulimit -u"))
+    limit, setting = min(limits)
+    return RunError(f"cannot start a worker: the limit of {limit:,} tasks is reached; raise {setting}")
 
 
 def _cgroup_cpus() -> Iterator[int]:

@@ -3,18 +3,21 @@
 This machine is the default pool. `cluster.py` has the other.
 """
 
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import suppress
 from itertools import count
+from queue import SimpleQueue
 from typing import Any, Generic, Protocol
 
 from levelshift.errors import LevelshiftError, RunError, UsageError
 from levelshift.log import log
 from levelshift.problems import FailedError, Reason
 from levelshift.workers.batches import Batch, BatchFeed, BatchReply, Item, LostBatch, Value, WorkerContext
-from levelshift.workers.limits import memory_per_worker, usable_workers
+from levelshift.workers.limits import memory_per_worker, task_limit_reached, usable_workers
 from levelshift.workers.stop import StopRequest
 from levelshift.workers.supervisor import Supervisor
 
@@ -51,10 +54,22 @@ class LocalPool:
     name = "this machine"
 
     def __init__(self, context: WorkerContext, timeout: float, workers: int | None) -> None:
-        self.width = workers or usable_workers()
-        self._supervisor = Supervisor(context, timeout, memory_per_worker(self.width))
-        self._supervisor.start(min(self.width, _STARTED_AT_ONCE))
-        self._threads = ThreadPoolExecutor(self.width)
+        wanted = workers or usable_workers()
+        self._supervisor = Supervisor(context, timeout, memory_per_worker(wanted))
+        self._waiting: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._threads: list[threading.Thread] = []
+        # Each worker before its thread, so that a limit on tasks does not leave only threads.
+        with suppress(RuntimeError):
+            for number in range(wanted):
+                if number < _STARTED_AT_ONCE:
+                    self._supervisor.start_one()
+                thread = threading.Thread(target=self._serve, daemon=True)
+                thread.start()
+                self._threads.append(thread)
+        self.width = len(self._threads)
+        if not self.width:
+            self.close()
+            raise task_limit_reached()
 
     def check(self) -> None:
         """Do nothing, since each worker checks itself as it starts."""
@@ -63,12 +78,29 @@ class LocalPool:
         self, function: Callable[[Any, BatchFeed[Item]], Value], batch: Batch[Item]
     ) -> Future[BatchReply[Value]]:
         """Queue a batch for the next free worker."""
-        return self._threads.submit(self._supervisor.run, function, batch)
+        future: Future[BatchReply[Value]] = Future()
+
+        def run() -> None:
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(self._supervisor.run(function, batch))
+                except Exception as error:
+                    future.set_exception(error)
+
+        self._waiting.put(run)
+        return future
 
     def close(self) -> None:
-        """Kill the workers."""
+        """Kill the workers. The batches that still wait then fail at once."""
         self._supervisor.close()
-        self._threads.shutdown(cancel_futures=True)
+        for _ in self._threads:
+            self._waiting.put(None)
+        while self._threads:
+            self._threads.pop().join()
+
+    def _serve(self) -> None:
+        while run := self._waiting.get():
+            run()
 
 
 class Workers:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from msgspec import Struct
 
-from levelshift.errors import LevelshiftError, RunError
+from levelshift.errors import LevelshiftError, RunError, StoppedError
 from levelshift.results import readable
 
 _EXIT_BY_SIGNAL = 128
@@ -34,6 +34,11 @@ class StopRequest:
     def fail(self, error: LevelshiftError) -> None:
         """Stop with exit 1."""
         self.ending = self.ending or RunEnding(RunError.exit_code, readable(str(error)))
+
+    def raise_if_requested(self) -> None:
+        """End a wait from which there is nothing to report."""
+        if self.ending:
+            raise StoppedError(self.ending.error or "stopped", self.ending.exit_code)
 
     @contextmanager
     def on_signals(self) -> Iterator[None]:

@@ -14,6 +14,7 @@ from levelshift.reasons import stopping_on_io_error
 from levelshift.workers.batches import Batch, BatchFeed, BatchReply, Item, Value, WorkerContext
 from levelshift.workers.channel import HEARTBEAT, READY, Channel
 from levelshift.workers.launching import launch
+from levelshift.workers.limits import task_limit_reached
 from levelshift.workers.process import HEARTBEATS_PER_TIMEOUT
 
 _LEAST_START_SECONDS = 10.0
@@ -26,7 +27,10 @@ class _WorkerProcess:
 
     def __init__(self) -> None:
         with stopping_on_io_error("cannot start a worker"):
-            self._process, connection = launch()
+            try:
+                self._process, connection = launch()
+            except BlockingIOError:
+                raise task_limit_reached() from None
         self._channel = Channel(connection)
         self.is_ready = False
 
@@ -90,12 +94,12 @@ class Supervisor:
         self._start_seconds = max(timeout, _LEAST_START_SECONDS)
         self._idle: list[_WorkerProcess] = []
         self._busy: set[_WorkerProcess] = set()
-        self._lock = threading.Lock()
+        self._lock = threading.Condition()
         self._closed = False
 
-    def start(self, count: int) -> None:
-        """Start workers now, so that they import while the driver does."""
-        for _ in range(count):
+    def start_one(self) -> None:
+        """Start a worker now, so that it imports while the driver does."""
+        with suppress(RunError):  # the first batch that needs it tries again
             self._idle.insert(0, self._new_worker())  # the last is taken first, and has had most time
 
     def run(self, function: Callable[[Any, BatchFeed[Item]], Value], batch: Batch[Item]) -> BatchReply[Value]:
@@ -164,13 +168,22 @@ class Supervisor:
                 if worker.is_ready and not worker.is_alive:
                     self._idle.remove(worker)
                     worker.end()
-            worker = self._idle.pop() if self._idle else self._new_worker()
+            while not self._idle:
+                try:
+                    self._idle.append(self._new_worker())
+                except RunError:
+                    if not self._busy:
+                        raise
+                    self._lock.wait()  # so the run goes on with the workers that it has
+                    self._check_open()
+            worker = self._idle.pop()
             self._busy.add(worker)
             return worker
 
     def _give_back(self, worker: _WorkerProcess) -> None:
         with self._lock:
             self._busy.discard(worker)
+            self._lock.notify_all()
             if not self._closed:
                 self._idle.append(worker)
                 return
@@ -180,6 +193,7 @@ class Supervisor:
         worker.end()
         with self._lock:
             self._busy.discard(worker)
+            self._lock.notify_all()
             self._check_open()  # if we killed it, that is no fault of its batch
 
     def _check_open(self) -> None:

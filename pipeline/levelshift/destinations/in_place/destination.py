@@ -2,20 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from functools import partial
 
-from levelshift.destinations.into.record import source_of, unmark
-from levelshift.destinations.protocol import Destination
+from levelshift.destinations.protocol import Attempt, Destination, Removals
 from levelshift.log import log
 from levelshift.results import Outcome, Result
 from levelshift.stages.discover import Candidate, FirstPass, discover
 from levelshift.stages.job import Job
 from levelshift.stages.migrate import migrate
-from levelshift.stages.plan import Leave, Plan
+from levelshift.stages.plan import Leave, Permit, Plan, Rewrite
 from levelshift.stages.preflight import PreflightResult, preflight
 from levelshift.state import journal, recovery
 from levelshift.state.journal import Damage, Position
+from levelshift.state.record import source_of, unmark
 from levelshift.state.runs import RunFolder, runs_ahead
 from levelshift.state.target import raise_target
 from levelshift.summary import Mode
@@ -52,16 +52,17 @@ class InPlace(Destination[PreflightResult]):
                 batch.results.append(package.result)
         return batch
 
-    def before_writing(self, job: Job, stop: StopRequest) -> None:
+    def removals(self, job: Job, stop: StopRequest) -> Removals[PreflightResult]:
         """Make a tree a catalogue of its own, if that is what the run was given."""
-        if source := source_of(job.root):
+        if self.needs_lock and not stop.requested and (source := source_of(job.root)):
             unmark(job.root)
             log.warning("%s is now a catalogue of its own, and follows %s no more", job.root, source)
+        return Removals()
 
     @staticmethod
     @contextmanager
-    def planner(job: Job, *, migrates: bool) -> Iterator[Callable[[PreflightResult], Plan]]:
-        yield partial(migrate if migrates else _check_only, job)
+    def planner(job: Job, attempt: Attempt, *, permit: Permit) -> Iterator[Callable[[PreflightResult], Plan]]:
+        yield partial(_plan, job, permit)
 
     def is_due_past_limit(self, task: PreflightResult) -> bool:
         """Whether preflight could not decide the package. Past `--limit` nothing else is opened."""
@@ -94,6 +95,9 @@ def _size_of(package: PreflightResult | None) -> int:
     return package.result.size() if package else 0
 
 
-def _check_only(job: Job, package: PreflightResult) -> Leave:
-    with closing(migrate(job, package)) as plan:
+def _plan(job: Job, permit: Permit, package: PreflightResult) -> Plan:
+    plan = migrate(job, package)
+    if isinstance(plan, Rewrite) and not permit.allows(plan):
+        plan.close()
         return Leave(plan.path, plan.result)
+    return plan

@@ -10,12 +10,14 @@ from levelshift import overlap
 from levelshift.catalogue.baseline import PackageBaseline
 from levelshift.destinations.staging import Staging, is_fatal
 from levelshift.disk import operations
-from levelshift.disk.swap import Swap, open_folder
+from levelshift.disk.paths import open_folder
+from levelshift.disk.swap import Swap
 from levelshift.problems import PackageError, Reason
 from levelshift.reasons import problem_of
 from levelshift.results import Container, Result
 from levelshift.stages.discover import Candidate, FileType, discover_package
 from levelshift.stages.job import Job
+from levelshift.state.displaced import discard
 from levelshift.state.journal import Entry
 
 CANNOT_WRITE = "cannot write to the catalogue"
@@ -84,7 +86,10 @@ class Swapper:
         for swap in self._staged.entry.files:
             is_cleared = False
             try:
-                is_cleared = swap.clear(self._folder_of(swap))
+                folder = self._folder_of(swap)
+                if swap.is_to_clear(folder):
+                    discard(self._root, swap, swap.temporary, folder)
+                    is_cleared = True
             except (OSError, PackageError) as error:
                 self._errors.note(error)
             if not is_cleared:

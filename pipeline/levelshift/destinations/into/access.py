@@ -4,19 +4,13 @@ import errno
 import os
 from contextlib import suppress
 
-from levelshift.destinations.into.contents import (
-    ListedFile,
-    TreeItem,
-    at_path,
-    children_of,
-    file_at,
-    parents_of,
-)
-from levelshift.destinations.into.tree import Tree
+from levelshift.destinations.into.contents import ListedFile, file_at
 from levelshift.disk import operations
-from levelshift.disk.access import Access, follows, give_access
+from levelshift.disk.access import Access, give_access
+from levelshift.disk.paths import at_path, children_of, parents_of
 from levelshift.disk.reading import open_to_read
-from levelshift.problems import FailedError, PackageError
+from levelshift.problems import FailedError, Problem, Reason
+from levelshift.results import readable
 from levelshift.stages.job import Job
 
 
@@ -24,44 +18,49 @@ def access_of(root: str, file: ListedFile) -> Access:
     return Access.of(f"{root}/{file.path}", file.status)
 
 
-def is_followed(job: Job, path: str) -> bool:
-    """Whether the tree has this folder of the source, with its access."""
-    accesses = _accesses_at(job, path)
-    return accesses is not None and follows(*accesses)
+def accesses_at(job: Job, path: str) -> tuple[Access, Access] | None:
+    """The tree's and the source's, if both have a folder there, or both a regular file."""
+    copy = file_at(job.home, path)
+    source = file_at(job.root, path)
+    if copy and source and ((copy.is_folder and source.is_folder) or (copy.is_regular and source.is_regular)):
+        return access_of(job.home, copy), access_of(job.root, source)
+    return None
 
 
-def set_access(root: str, path: str, original: Access) -> None:
-    """Give a file or folder the access of its original."""
+def set_access(root: str, path: str, original: Access) -> tuple[os.stat_result, Access]:
+    """Give a file or folder the access of its original. Returns its status, and what it got."""
     fd = at_path(root, path, open_to_read)
     try:
-        give_access(fd, original, path)
+        return give_access(fd, original, path)
     finally:
         os.close(fd)
 
 
-def follow_access(job: Job, path: str, *, only_to_close: bool = False) -> None:
-    """Give what the tree has at a path the access of what the source has."""
-    if accesses := _accesses_at(job, path):
-        copy, original = accesses
-        if not only_to_close or copy.is_wider_than(original):
-            set_access(job.home, path, original)
-
-
-def close_to_readers(tree: Tree, path: str) -> None:
-    """What could not follow the source must still have no reader that the source has not."""
-    job = tree.job
-    unlinked = {os.fsdecode(copy.path) for copy in tree.copies_of(TreeItem(path)) if not copy.linked_inode}
+def close_to_readers(job: Job, path: str, *, with_contents: bool) -> bool:
+    """Close a path in the tree to whoever may not read it in the source. False if that cannot be done."""
     waiting = [path]
-    while waiting:
-        with suppress(OSError, PackageError):  # its row names a problem already
-            file = file_at(job.home, waiting.pop())
-            if file and file.is_folder:
+    for each in waiting:  # which grows meanwhile
+        with suppress(OSError):  # it has gone, or lies in a folder of the source that is closed to us
+            file = file_at(job.home, each)
+            accesses = accesses_at(job, each)
+            if (
+                file
+                and accesses
+                and accesses[0].is_wider_than(accesses[1])
+                and not _close(job, file, accesses[1])
+            ):
+                return False
+            if file and accesses and file.is_folder and with_contents:
                 waiting += [
-                    child for child, _ in children_of(job.home, file.path) if not tree.leaves_alone(child)
+                    child for child, _ in children_of(job.home, each) if not job.selection.excludes(child)
                 ]
-            # Its other hard link may be a file of the source, which must not change.
-            if file and (not file.has_other_link or file.path in unlinked):
-                follow_access(job, file.path, only_to_close=True)
+    return True
+
+
+def lacks_readers(path: str) -> Problem:
+    """The problem of a copy that is served, but not to all who may read its original."""
+    detail = f"user {os.geteuid()} cannot give the copy its owner, group and ACL, so it has fewer readers"
+    return Problem(Reason.ATTRIBUTES_NOT_KEPT, detail, readable(path))
 
 
 def make_folder(job: Job, path: str) -> None:
@@ -86,10 +85,10 @@ def make_folder_like(path: str, original: Access) -> None:
         raise
 
 
-def _accesses_at(job: Job, path: str) -> tuple[Access, Access] | None:
-    """The tree's and the source's, if both have a folder there, or both a regular file."""
-    copy = file_at(job.home, path)
-    source = file_at(job.root, path)
-    if copy and source and ((copy.is_folder and source.is_folder) or (copy.is_regular and source.is_regular)):
-        return access_of(job.home, copy), access_of(job.root, source)
-    return None
+def _close(job: Job, file: ListedFile, original: Access) -> bool:
+    # Its other hard link may be a file of the source, which must not change.
+    if not file.has_other_link:
+        with suppress(FailedError, OSError):
+            set_access(job.home, file.path, original)
+            return True
+    return False

@@ -1,42 +1,29 @@
 """The files of one item, in the source or in the tree."""
 
+import marshal
 import os
 import stat
 import struct
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import nullcontext
-from typing import Protocol, TypeVar
+from collections.abc import Callable, Iterable
 
 from msgspec import Struct
-from xxhash import xxh3_64_hexdigest
+from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
 
 from levelshift.allowance import reserve_memory
 from levelshift.catalogue.layout import DOCUMENT_NAMES, LIBRARY, is_library_entry
 from levelshift.catalogue.listing import ROOT
+from levelshift.disk.paths import at_path, children_of
 from levelshift.disk.reading import digest_at, digest_of_bytes
-from levelshift.disk.swap import open_folder
 from levelshift.problems import FailedError, Reason
-
-T = TypeVar("T", covariant=True)
 
 FOLDER = "folder"
 """What a folder has in place of a digest."""
-
-_IDENTITY_DIGITS = 16
-_64_BITS = (1 << 64) - 1
-_three_numbers = struct.Struct("<3Q").pack
-_four_numbers = struct.Struct("<4Q").pack
 BYTES_PER_FILE = 1000
 """Roughly what a listed file, or its row of the record, takes in memory."""
+
 _MOST_FILES = 20_000
 _MOST_NAME_CHARACTERS = 2_000_000
 """Every file gets a row, which a worker sends back."""
-
-
-class PathCall(Protocol[T]):
-    """A function like `os.lstat`, which takes a name in an open folder."""
-
-    def __call__(self, name: str, /, *, dir_fd: int | None) -> T: ...
 
 
 class TreeItem(Struct, frozen=True, gc=False):
@@ -56,6 +43,19 @@ class TreeItem(Struct, frozen=True, gc=False):
         if is_folder:
             return self.with_library and name in LIBRARY
         return name in DOCUMENT_NAMES or (self.with_library and is_library_entry(name))
+
+    def stamp(self, files: Iterable["ListedFile"]) -> str:
+        """A hash of its files' names and numbers. While that stays, so do their content and their access."""
+        numbers: list[tuple[object, ...]] = []
+        for file in files:
+            status = file.status
+            access = (status.st_ctime_ns, status.st_mode, status.st_uid, status.st_gid)
+            if not stat.S_ISDIR(status.st_mode):
+                numbers.append((file.path, access, status.st_ino, status.st_size, status.st_mtime_ns))
+            elif not self.only_documents:  # or the items inside it would change its numbers
+                numbers.append((file.path, access))
+        # Version 2 gives equal values equal bytes, and is several times as quick as `repr`.
+        return xxh3_128_hexdigest(marshal.dumps(sorted(numbers), 2))
 
 
 class ListedFile(Struct, frozen=True, gc=False):
@@ -80,17 +80,13 @@ class ListedFile(Struct, frozen=True, gc=False):
     @property
     def can_be_copied(self) -> bool:
         """Pipes, sockets and devices cannot."""
-        return self.is_regular or self.is_folder or stat.S_ISLNK(self.status.st_mode)
-
-    @property
-    def hint(self) -> str:
-        """A hash of its numbers. While that stays the same, so do its content and its access."""
-        return hint_of(self.status)
+        return stat.S_IFMT(self.status.st_mode) in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
 
     @property
     def identity(self) -> str:
-        """The start of its hint, which a rename or a new hard link leaves as it is."""
-        return self.hint[:_IDENTITY_DIGITS]
+        """What the record has in place of a digest for a file of 0.2.0, which kept only numbers."""
+        status = self.status
+        return xxh3_64_hexdigest(struct.pack("<2Qq", status.st_ino, status.st_size, status.st_mtime_ns))
 
     def digest(self, root: str) -> str:
         """A hash of its content. That of a link is its text."""
@@ -108,50 +104,6 @@ class ListedFile(Struct, frozen=True, gc=False):
         return text
 
 
-def hint_of(status: os.stat_result) -> str:
-    """The `hint` of the file with this status."""
-    identity = _three_numbers(status.st_ino, status.st_size, status.st_mtime_ns & _64_BITS)
-    rest = _four_numbers(status.st_ctime_ns & _64_BITS, status.st_mode, status.st_uid, status.st_gid)
-    return xxh3_64_hexdigest(identity) + xxh3_64_hexdigest(rest)
-
-
-def has_only(
-    root: str,
-    path: str,
-    hints: Mapping[str, str],
-    takes: Callable[[str, bool], bool],
-    *,
-    key: Callable[[str], str] = str,
-    listed: list[os.DirEntry[str]] | None = None,
-) -> bool:
-    """Whether `list_files` would give just the files in `hints`, each with its hint. They go by `key`.
-
-    A night asks this of every item, so it keeps nothing, and asks `takes` only about names that are new.
-    `listed` is what lies directly at the path, if that is known.
-    """
-    top = file_at(root, path)
-    if top is None or top.hint != hints.get(key(path)):
-        return False
-    found = 1
-    folders = [path] if top.is_folder else []
-    for folder in folders:  # which grows meanwhile
-        prefix = "" if folder == ROOT else f"{folder}/"
-        # By its path, since a link that takes the folder's place now cannot lead to the same hints.
-        with nullcontext(listed) if listed and folder == path else os.scandir(f"{root}/{folder}") as entries:
-            for entry in entries:
-                child = prefix + entry.name
-                is_folder = entry.is_dir(follow_symlinks=False)
-                if (hint := hints.get(key(child))) is not None:
-                    if hint_of(entry.stat(follow_symlinks=False)) != hint:
-                        return False
-                    found += 1
-                    if is_folder:
-                        folders.append(child)
-                elif takes(child, is_folder):
-                    return False
-    return found == len(hints)
-
-
 def file_at(root: str, path: str) -> ListedFile | None:
     """The file or folder at a path. None if there is none, or if a symbolic link lies on the way to it."""
     try:
@@ -161,7 +113,7 @@ def file_at(root: str, path: str) -> ListedFile | None:
 
 
 def list_files(
-    root: str, path: str, takes: Callable[[str, bool], bool] = lambda *_: True
+    root: str, path: str, takes: Callable[[str, bool], bool] = lambda *_: True, *, is_limited: bool = False
 ) -> list[ListedFile]:
     """What is at a path, and whatever `takes` takes beneath it. Each comes after its folder."""
     top = file_at(root, path)
@@ -172,63 +124,21 @@ def list_files(
     characters = 0
     for folder in folders:  # which grows meanwhile
         for child, entry in children_of(root, folder):
-            if not takes(child, entry.is_dir(follow_symlinks=False)):
+            is_folder = entry.is_dir(follow_symlinks=False)
+            if not takes(child, is_folder):
                 continue
             try:
-                status = entry.stat(follow_symlinks=False)
+                files.append(ListedFile(child, entry.stat(follow_symlinks=False)))
             except FileNotFoundError:  # it has just gone
                 continue
-            files.append(ListedFile(child, status))
-            if stat.S_ISDIR(status.st_mode):
+            if is_folder:
                 folders.append(child)
             characters += len(child)
             reserve_memory(BYTES_PER_FILE + len(child))
-            if len(files) > _MOST_FILES or characters > _MOST_NAME_CHARACTERS:
+            if is_limited and (len(files) - len(folders) > _MOST_FILES or characters > _MOST_NAME_CHARACTERS):
                 message = f"more than {_MOST_FILES:,} files, or too long names, for --into to copy"
                 raise FailedError(Reason.TOO_MANY_FILES, message)
     return files
-
-
-def children_of(root: str, path: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
-    """The names in a folder, each with its path."""
-    prefix = "" if path == ROOT else f"{path}/"
-    folder = at_path(root, path, open_folder)
-    try:
-        with os.scandir(folder) as entries:
-            for entry in entries:
-                yield prefix + entry.name, entry
-    finally:
-        os.close(folder)
-
-
-def at_path(root: str, path: str, call: PathCall[T]) -> T:
-    """Make a call on a path beneath the root. Raises NotADirectoryError at a link on the way.
-
-    It goes name by name, so that no link leads out of the root, even one that is made meanwhile.
-    """
-    names = path.split("/")
-    names[0] = f"{root}/{names[0]}"
-    folder = None
-    try:
-        for name in names[:-1]:
-            parent = folder
-            folder = os.open(name, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
-            if parent is not None:
-                os.close(parent)
-        return call(names[-1], dir_fd=folder)
-    except OSError as error:
-        if error.filename in names:
-            error.filename = f"{root}/{path}"  # which says whether the source is at fault, or the tree
-        raise
-    finally:
-        if folder is not None:
-            os.close(folder)
-
-
-def parents_of(path: str) -> list[str]:
-    """The folders above a path, from the outermost on, without the root."""
-    names = path.split("/")
-    return ["/".join(names[:count]) for count in range(1, len(names))]
 
 
 def moved(path: str, old: str, new: str) -> str:

@@ -1,44 +1,61 @@
-"""A run on a tree: its two passes, its takedowns, its folders, its target and its recovery.
+"""A run on a tree: its two passes, its takedowns, its folders, its target and its record.
 
-The first pass finds the items in which the tree may differ from its source. The second removes what has
-gone, and puts in place what is new. The folders between the items are looked after here, in the driver.
+The first pass finds the items in which the tree may differ from its source. The second closes what has too
+many readers, removes what has gone, and then puts in place what is new. The folders between the items are
+looked after here, in the driver.
 """
 
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import partial
-from itertools import islice
 from operator import attrgetter
 from pathlib import Path
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from levelshift import overlap
 from levelshift.catalogue.listing import ROOT
-from levelshift.destinations.into.access import close_to_readers, follow_access, make_folder, make_folder_like
-from levelshift.destinations.into.contents import parents_of
-from levelshift.destinations.into.intents import record_run, results_in
+from levelshift.destinations.into.access import (
+    accesses_at,
+    close_to_readers,
+    lacks_readers,
+    make_folder,
+    make_folder_like,
+    set_access,
+)
+from levelshift.destinations.into.clearing import clear_staging
+from levelshift.destinations.into.contents import TreeItem
+from levelshift.destinations.into.earlier import convert_record, notes_of_earlier_run
+from levelshift.destinations.into.placing import NotesOfLot
 from levelshift.destinations.into.planning import ItemTask, plan_item
-from levelshift.destinations.into.record import mark_as_tree, read_marker
+from levelshift.destinations.into.removals import guard_removals
 from levelshift.destinations.into.survey import Survey, TreeCandidate, TreeSearch, search_both, survey_name
-from levelshift.destinations.into.tree import Tree
-from levelshift.destinations.into.version1 import convert_record
-from levelshift.destinations.protocol import Destination, Writer
+from levelshift.destinations.into.tree import Tree, not_followed
+from levelshift.destinations.protocol import Attempt, Destination, Removals, Writer
 from levelshift.disk import operations
 from levelshift.disk.access import Access
-from levelshift.disk.operations import remove_if_empty
+from levelshift.disk.paths import parents_of
+from levelshift.disk.spool import Spool
 from levelshift.errors import RunError
 from levelshift.log import log
 from levelshift.problems import FailedError
-from levelshift.results import Note, Outcome, PackageRow, Result, raw_path
+from levelshift.results import Container, Outcome, PackageRow, Result, blank_result, raw_path
 from levelshift.stages.discover import PassedOverName, Search, found_root
 from levelshift.stages.job import Job
-from levelshift.stages.plan import Plan
+from levelshift.stages.plan import Permit, Plan
+from levelshift.state import journal
 from levelshift.state.folder import prepare_state
+from levelshift.state.record import (
+    ItemRecord,
+    RecordUpdate,
+    drop_if_damaged,
+    is_tree,
+    mark_as_tree,
+    update_record,
+)
 from levelshift.state.runs import RunFolder
 from levelshift.state.target import catalogue_target, set_target
-from levelshift.summary import is_alarming_share
 from levelshift.workers.batches import BatchFeed
 from levelshift.workers.stop import StopRequest
 
@@ -52,16 +69,14 @@ class IntoTree(Destination[ItemTask]):
         super().__init__(writer)
         self._only = only
         self._max_removals = max_removals
-        self._removals: list[ItemTask] = []
-        self._folders: list[str] = []
-        self._gone_folders: list[str] = []
+        self._surveyed = Survey()
+        self._updates = Spool[RecordUpdate]()
         self._not_followed: list[str] = []
-        self._keeps_what_has_gone = False
-        self._has_foreign_change = False
+        self._is_holding_back = False
 
     def prepare(self, job: Job) -> None:
-        convert_record(job.home)
-        if read_marker(job.home) is None:
+        _prepare_record(job.home)
+        if not is_tree(job.home):
             mark_as_tree(job.home, job.root)
 
     def first_name(self, job: Job) -> TreeCandidate:
@@ -80,105 +95,123 @@ class IntoTree(Destination[ItemTask]):
             return Survey.joined(names.map(partial(survey_name, tree), attrgetter("size")))
 
     def note_survey(self, survey: Survey) -> None:
-        self._removals += survey.removals
-        self._folders += survey.folders
-        self._gone_folders += survey.gone_folders
+        self._surveyed.removals += survey.removals
+        self._surveyed.folders += survey.folders
+        self._surveyed.gone_folders += survey.gone_folders
+        self._surveyed.to_close += survey.to_close
+        self.note_for_record(survey.for_record)
+
+    def note_for_record(self, updates: Sequence[RecordUpdate]) -> None:
+        self._updates.add(updates)
 
     def note_rows(self, rows: Sequence[PackageRow]) -> None:
         for row in rows:
             if row.outcome in (Outcome.CHANGED, Outcome.FAILED):
                 self._not_followed.append(os.fsdecode(raw_path(row.path, row.path_bytes)))
-                self._has_foreign_change |= row.needs_a_person and Note.CHANGED_IN_TREE in row.notes
 
-    def removals(self) -> Sequence[ItemTask]:
-        return sorted(self._removals, key=lambda task: task.path)
-
-    def too_many_gone(self, job: Job) -> int:
-        """Count what has gone, if so much has that it looks like an accident. What `--only` names may go."""
-        named = tuple(f"{path}/" for path in self._only if not os.path.lexists(f"{job.root}/{path}"))
-        gone = {package for task in self._removals for package in task.gone_packages}
-        count = sum(1 for package in gone if not f"{package}/".startswith(named))
-        if self._is_too_many(job, count):
-            self._keeps_what_has_gone = True
-            log.warning(
-                "%s packages have gone from the source, so nothing is removed from %s; "
-                "if that is intended, run again with --max-removals %d",
-                f"{count:,}",
-                job.home,
-                count,
-            )
-            return count
-        if gone and not self.needs_lock:
-            names = ", ".join(sorted(gone)[:_SHOWN_REMOVALS])
-            log.warning("what has gone from the source would be removed: %s (%s)", f"{len(gone):,}", names)
-        return 0
-
-    def before_writing(self, job: Job, stop: StopRequest) -> None:
-        """Remove the folders that have gone, and close the others to the readers that they must lose."""
-        if not self._keeps_what_has_gone:
-            for folder in sorted(self._gone_folders, reverse=True):
-                remove_if_empty(f"{job.home}/{folder}")
-
-        def close(folder: str) -> None:
-            with _changing_a_folder(job, stop):
-                follow_access(job, folder, only_to_close=True)
-
-        overlap.together(close, sorted(self._folders))
+    def removals(self, job: Job, stop: StopRequest) -> Removals[ItemTask]:
+        """Close the tree to the readers that it must lose. What cannot be closed is among the removals."""
+        tasks = sorted(self._surveyed.removals, key=lambda task: (not task.is_gone, task.path))
+        if stop.requested:  # the source may not be there
+            self._is_holding_back = True
+            return Removals(held=tasks)
+        with closing(Tree(job)) as tree:
+            removals = guard_removals(tree, tasks, self._only, self._max_removals)
+            # A killed run has removed these, so no listing has them, and no report either.
+            for path in (os.fsdecode(note.path) for note in tree.record.notes()):
+                is_in_either = any(os.path.lexists(f"{root}/{path}") for root in (job.root, job.home))
+                if job.selection.wants(path) and not is_in_either:
+                    removals.allowed.append(ItemTask(TreeItem(path), is_gone=True))
+        self._is_holding_back = bool(removals.held)
+        if not self.needs_lock:
+            _tell_of_removals(removals.allowed)
+            return replace(removals, foreign=sum(len(task.foreign) for task in removals.allowed))
+        still_open = self._close_doors(job)
+        forced = [
+            ItemTask(TreeItem(path), is_gone=True, is_forced=True) for path in still_open if path != ROOT
+        ]
+        if ROOT in still_open:
+            cause = f"user {os.geteuid()} cannot close it to those who may not read {job.root}"
+            removals = replace(removals, error=RunError(f"cannot write to {job.home}: {cause}"))
+        return replace(removals, forced=forced)
 
     @staticmethod
     @contextmanager
-    def planner(job: Job, *, migrates: bool) -> Iterator[Callable[[ItemTask], Plan]]:
-        """Past `--limit` the packages are copied as they are, and stay pending."""
-        with closing(Tree(job)) as tree:
-            yield partial(plan_item, tree, migrates=migrates)
+    def planner(job: Job, attempt: Attempt, *, permit: Permit) -> Iterator[Callable[[ItemTask], Plan]]:
+        """A package that has no permit is copied as it is, and stays pending."""
+        segments = map(RunFolder(job.home, job.run_id).segment, (*attempt.earlier, attempt.number))
+        lots = (lot for segment in segments for lot in journal.kept_entries_in(segment, NotesOfLot))
+        notes = [note for lot in lots for note in lot.notes if os.fsdecode(note.path) in attempt.paths]
+        with closing(Tree(job, notes)) as tree:
+            yield partial(plan_item, tree, permit)
 
-    def after_writing(self, job: Job, stop: StopRequest) -> None:
-        """Make the empty folders, and give a folder new readers once all in it has followed the source."""
-        behind = [path for path in self._not_followed if os.path.lexists(f"{job.home}/{path}")]
-        with closing(Tree(job)) as tree:
-            for path in behind:
-                close_to_readers(tree, path)
+    def after_writing(self, job: Job, stop: StopRequest) -> list[Result]:
+        """Remove and make the empty folders, and give a folder new readers once all in it has followed."""
+        if not self._is_holding_back:
+            for folder in sorted(self._surveyed.gone_folders, reverse=True):
+                with suppress(PermissionError):  # it is empty, so the next run may try again
+                    operations.remove_if_empty(f"{job.home}/{folder}")
         if stop.requested:
-            return
+            return []
+        behind = [path for path in self._not_followed if os.path.lexists(f"{job.home}/{path}")]
         held = {folder for path in behind for folder in (ROOT, *parents_of(path), path)}
+        problems = []
 
         def follow(folder: str) -> None:
-            with _changing_a_folder(job, stop):
+            result = blank_result(folder, container=Container.FOLDER)
+            try:
                 make_folder(job, folder)
-                if folder not in held and not self._keeps_what_has_gone:
-                    follow_access(job, folder)
+                accesses = accesses_at(job, folder)
+                if accesses and folder not in held and not self._is_holding_back:
+                    _, access = set_access(job.home, folder, accesses[1])
+                    if accesses[1].is_wider_than(access):
+                        problems.append(result.unwritten(Outcome.FAILED, lacks_readers(folder)))
+            except (FileExistsError, FileNotFoundError, NotADirectoryError):
+                pass  # it has gone from the source, or --max-removals holds back a file that is in its way
+            except (FailedError, PermissionError) as error:
+                problems.append(not_followed(job, result, error))
 
-        overlap.together(follow, sorted(filter(job.selection.wants, self._folders)))
-        if ROOT in self._folders and not stop.requested:
+        overlap.together(follow, sorted(filter(job.selection.wants, self._surveyed.folders)))
+        if ROOT in self._surveyed.folders:
             prepare_state(job.home)  # which is open to those who may write to the root
+        return problems
 
     def move_target(self, job: Job) -> bool:
         own = catalogue_target(job.home)
-        is_rise = own is None or own.release < job.target.release
-        if is_rise and (self._has_foreign_change or self._keeps_what_has_gone):
+        if self._is_holding_back and (own is None or own.release < job.target.release):
             log.warning("the tree's target does not rise while it holds what its source does not")
             return False
         return set_target(job.home, job.run_id, job.target.release)
 
+    def conclude(self, job: Job) -> None:
+        """Record what the report now has, and try again to remove what readers have held so far."""
+        update_record(job.home, self._updates)
+        clear_staging(job.home, ())
+
+    def close(self) -> None:
+        self._updates.close()
+
     @staticmethod
     def tidy(runs: Sequence[RunFolder]) -> Sequence[RunFolder]:
-        for run in runs:
-            convert_record(run.root)
-            record_run(run)
+        """Record what these runs were about to change, so that the next look at it reports what it finds."""
+        if runs:
+            root = runs[0].root
+            clear_staging(root, _notes_of(runs))  # first, since on a full disk the record needs the room
+            _prepare_record(root)
+            update_record(root, (RecordUpdate([], note) for note in _notes_of(runs)))
         return runs
 
-    @staticmethod
-    def recover(run: RunFolder) -> Iterable[Result]:
-        # The last attempt at an item stands for all of them.
-        return dict(results_in(run.root, run.segments())).values()
+    def _close_doors(self, job: Job) -> list[str]:
+        """Returns the paths that could not be closed."""
+        still_open = []
 
-    def _is_too_many(self, job: Job, gone: int) -> bool:
-        if self._max_removals is not None:
-            return gone > self._max_removals
-        with closing(Tree(job)) as tree:
-            # Counted only as far as it matters. The record also has those that someone removed from both.
-            served = (path for path in tree.record.packages() if os.path.lexists(f"{job.home}/{path}"))
-            return is_alarming_share(gone, len(list(islice(served, 10 * gone))))
+        def close(path: str, *, with_contents: bool) -> None:
+            if not close_to_readers(job, path, with_contents=with_contents):
+                still_open.append(path)
+
+        overlap.together(partial(close, with_contents=False), self._surveyed.folders)
+        overlap.together(partial(close, with_contents=True), {*self._surveyed.to_close, *self._not_followed})
+        return sorted(set(still_open))
 
 
 def make_tree(source: str, tree: str) -> None:
@@ -194,11 +227,26 @@ def make_tree(source: str, tree: str) -> None:
     operations.sync_folders([os.path.dirname(folder) for folder in (tree, *new)])
 
 
-@contextmanager
-def _changing_a_folder(job: Job, stop: StopRequest) -> Iterator[None]:
-    try:
-        # A file that stands in a folder's way has a row of its own.
-        with suppress(FileExistsError, FileNotFoundError, NotADirectoryError):
-            yield
-    except FailedError as error:
-        stop.fail(RunError(f"cannot write to {job.home}: {error}"))
+def _prepare_record(root: str) -> None:
+    drop_if_damaged(root)
+    convert_record(root)
+
+
+def _notes_of(runs: Iterable[RunFolder]) -> Iterator[ItemRecord]:
+    for run in runs:
+        yield from notes_of_earlier_run(run)
+        for segment in run.segments():
+            for lot in journal.entries_in(segment, NotesOfLot):
+                yield from lot.notes
+
+
+def _tell_of_removals(tasks: Sequence[ItemTask]) -> None:
+    """Say what a dry run would take out of the tree."""
+    gone = sorted({package for task in tasks for package in task.gone_packages})
+    foreign = [path for task in tasks for path in task.foreign]
+    for paths, what in (
+        (gone, "what has gone from the source would be removed"),
+        (foreign, "what someone else put in the tree would be moved to kept/"),
+    ):
+        if paths:
+            log.warning("%s: %s (%s)", what, f"{len(paths):,}", ", ".join(paths[:_SHOWN_REMOVALS]))

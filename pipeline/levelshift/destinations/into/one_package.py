@@ -9,14 +9,13 @@ from typing import ClassVar
 from msgspec import Struct
 
 from levelshift.catalogue.baseline import true_cause
-from levelshift.destinations.into.contents import ListedFile, TreeItem, list_files, moved
-from levelshift.destinations.into.copying import Copier, check_unchanged, written_result
-from levelshift.destinations.into.planning import ItemChanges, Place
-from levelshift.destinations.into.tree import ItemFiles
+from levelshift.catalogue.selection import belongs_to_storage
+from levelshift.destinations.into.contents import ListedFile, list_files, moved
+from levelshift.destinations.into.copying import Copier, check_unchanged, placed_row, written_result
 from levelshift.destinations.protocol import Attempt, CommitResult, Destination, Writer
 from levelshift.destinations.staging import Staging, is_fatal, sync_staged
 from levelshift.disk import operations
-from levelshift.disk.operations import move_without_replacing, remove_tree
+from levelshift.disk.operations import move_without_replacing, remove_or_leave
 from levelshift.disk.swap import PREFIX, is_temporary
 from levelshift.errors import UsageError
 from levelshift.problems import PackageError
@@ -26,7 +25,7 @@ from levelshift.run_ids import run_time
 from levelshift.stages.discover import Candidate, FirstPass, found_named
 from levelshift.stages.job import Job
 from levelshift.stages.migrate import migrate
-from levelshift.stages.plan import Leave, Plan, Rewrite
+from levelshift.stages.plan import Leave, Permit, Plan, Rewrite
 from levelshift.stages.preflight import preflight_named
 from levelshift.workers.batches import BatchFeed
 
@@ -46,6 +45,17 @@ class NamedPackage(Struct, frozen=True):
         return blank_result(self.path).unwritten(Outcome.PENDING)
 
 
+class PackageCopy(Plan, frozen=True):
+    """Write these files of the package, with the edits of `rewrite` made."""
+
+    files: list[ListedFile]
+    rewrite: Rewrite | None
+
+    def close(self) -> None:
+        if self.rewrite:
+            self.rewrite.close()
+
+
 class OnePackage(Destination[NamedPackage]):
     """A folder that gets one package. Nothing is journalled, so there is nothing to recover."""
 
@@ -63,7 +73,7 @@ class OnePackage(Destination[NamedPackage]):
 
     @staticmethod
     @contextmanager
-    def planner(job: Job, *, migrates: bool) -> Iterator[Callable[[NamedPackage], Plan]]:
+    def planner(job: Job, attempt: Attempt, *, permit: Permit) -> Iterator[Callable[[NamedPackage], Plan]]:
         yield lambda package: _plan(job, package.path)
 
 
@@ -76,13 +86,13 @@ class PackageWriter(Struct, frozen=True):
 
     def open(self, job: Job, attempt: Attempt) -> "_PackageGroup":
         """Begin, without what a lost attempt may have staged."""
-        remove_tree(_staged(job))
+        remove_or_leave(_staged(job))
         _clear_abandoned(job.home)
         return _PackageGroup(job, self.name, self.link)
 
     def salvage(self, job: Job, attempt: Attempt, unreached: Mapping[str, Result]) -> CommitResult:
         """Count the package as unwritten, since with no journal nothing shows that the rename was made."""
-        remove_tree(_staged(job))
+        remove_or_leave(_staged(job))
         return CommitResult(list(unreached.values()))
 
 
@@ -102,15 +112,17 @@ def _plan(job: Job, path: str) -> Plan:
     plan = migrate(job, package)
     if plan.result.problem:
         return plan
-    sides = ItemFiles(source={file.path: file for file in files}, tree={}, copies={}, has_others=False)
-    rewrite = plan if isinstance(plan, Rewrite) else None
-    return Place(path, plan.result, TreeItem(path), ItemChanges(sides, made_for=""), rewrite)
+    return PackageCopy(path, plan.result, files, plan if isinstance(plan, Rewrite) else None)
 
 
 def _files_of(job: Job, path: str) -> list[ListedFile]:
     """All that is copied of the package."""
-    files = list_files(job.root, path, lambda name, _: not is_temporary(os.path.basename(name)))
-    return [file for file in files if file.can_be_copied]
+
+    def takes(child: str, is_folder: bool) -> bool:
+        name = os.path.basename(child)
+        return not is_temporary(name) and not belongs_to_storage(name)
+
+    return [file for file in list_files(job.root, path, takes, is_limited=True) if file.can_be_copied]
 
 
 class _PackageGroup:
@@ -125,7 +137,7 @@ class _PackageGroup:
 
     def add(self, plan: Plan) -> Result:
         result = plan.result
-        if isinstance(plan, Place):
+        if isinstance(plan, PackageCopy):
             try:
                 result = self._write(plan)
             except UsageError:
@@ -143,17 +155,15 @@ class _PackageGroup:
         return CommitResult(self._results, fatal=self._fatal)
 
     def close(self) -> None:
-        with suppress(OSError):
-            remove_tree(_staged(self._job))
+        remove_or_leave(_staged(self._job))
 
-    def _write(self, plan: Place) -> Result:
+    def _write(self, plan: PackageCopy) -> Result:
         job = self._job
         os.makedirs(job.home, exist_ok=True)
         with closing(Staging()) as staging:
             copier = Copier(staging, plan.path, _staged(job))
-            copier.make_folders(job.root, plan.changes.arriving)
-            files = copier.stage(job.root, plan.changes.arriving, plan.rewrite, link=self._link)
-            check_unchanged(plan.changes.arriving, _files_of(job, plan.path), plan.rewrite)
+            files = copier.stage(job.root, plan.files, plan.rewrite, link=self._link)
+            check_unchanged(job.root, plan.files, _files_of(job, plan.path), files, plan.rewrite)
             sync_staged([staging])
         try:
             move_without_replacing(_staged(job), f"{job.home}/{self._name}")
@@ -161,7 +171,13 @@ class _PackageGroup:
             raise name_is_taken(job.home, self._name) from None
         operations.sync_folders([job.home, os.path.dirname(job.home)])
         # It may have been given by a link, whose name it takes.
-        rows = (file.row(plan.result.path, moved(file.source.path, plan.path, self._name)) for file in files)
+        rows = (
+            placed_row(
+                plan.result.path, moved(f.source.path, plan.path, self._name), f.status.st_size, f.sha256
+            )
+            for f in files
+            if not f.source.is_folder
+        )
         return written_result(plan.result, plan.rewrite, rows)
 
 
@@ -172,7 +188,7 @@ def _clear_abandoned(folder: str) -> None:
             if name.startswith(PREFIX) and name.endswith(_STAGED):
                 started = run_time(name.removeprefix(PREFIX).removesuffix(_STAGED))
                 if started and datetime.now(UTC) - started > _ABANDONED_AFTER:
-                    remove_tree(f"{folder}/{name}")
+                    remove_or_leave(f"{folder}/{name}")
 
 
 def _staged(job: Job) -> str:

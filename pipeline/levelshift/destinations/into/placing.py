@@ -1,8 +1,8 @@
-"""Writing a batch into a tree: stage, sync, journal, rename, sync."""
+"""Writing a batch into a tree: stage, sync, note what is ours, rename, sync, clear."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing
 from typing import ClassVar
 
 from msgspec import Struct
@@ -10,76 +10,69 @@ from msgspec.structs import replace
 
 from levelshift import overlap
 from levelshift.catalogue.baseline import true_cause
-from levelshift.destinations.into.access import follow_access, set_access
-from levelshift.destinations.into.bookkeeping import intent_of, update_of, with_hints
-from levelshift.destinations.into.contents import TreeItem
-from levelshift.destinations.into.copying import Copier, check_unchanged
-from levelshift.destinations.into.intents import (
-    ASIDE,
-    Intent,
-    Receipt,
-    Receipts,
-    effect_of,
-    keep_what_is_not_ours,
-    results_in,
-    staging_folder,
-    sync_folders_above,
-)
-from levelshift.destinations.into.moving import Mover
-from levelshift.destinations.into.planning import ItemChanges, Place, Remove, until_placed
-from levelshift.destinations.into.record import RecordUpdate
-from levelshift.destinations.into.tree import Tree, not_followed, stamp_of
+from levelshift.catalogue.listing import ROOT
+from levelshift.destinations.into.access import access_of, lacks_readers, set_access
+from levelshift.destinations.into.accounts import note_of, result_of, update_of
+from levelshift.destinations.into.clearing import clear_displaced, staging_folder
+from levelshift.destinations.into.contents import file_at
+from levelshift.destinations.into.copying import Copier, StagedFile, check_unchanged
+from levelshift.destinations.into.moving import move
+from levelshift.destinations.into.planning import Place, until_placed
+from levelshift.destinations.into.tree import Tree, not_followed
 from levelshift.destinations.lots import Lots
 from levelshift.destinations.protocol import Attempt, CommitResult
-from levelshift.destinations.staging import Staging, is_fatal, sync_staged
+from levelshift.destinations.staging import Staging, SyncError, is_fatal, sync_staged
 from levelshift.disk import operations
-from levelshift.disk.operations import remove_tree
+from levelshift.disk.operations import ownership_of
+from levelshift.disk.paths import at_path, parents_of
 from levelshift.problems import PackageError
 from levelshift.reasons import problem_of, stopping_on_io_error
-from levelshift.results import FileRow, Outcome, Result
+from levelshift.results import Outcome, Result
 from levelshift.stages.job import Job
 from levelshift.stages.plan import Plan
 from levelshift.state import journal
 from levelshift.state.lock import FencedError, FenceWatch, check_admitted, past_the_fence
+from levelshift.state.record import ItemRecord, RecordUpdate
 from levelshift.state.runs import RunFolder
 
 _MOST_LISTED_FILES = 10_000
-"""A batch keeps its items' listings until it ends, however little in them has changed."""
+"""A batch holds a row for each file of its items until it ends, however little in them has changed."""
 
 
 class TreeWriter(Struct, frozen=True):
-    """Puts each package in place by one rename, and replaces only what its content proves to be ours."""
+    """Puts each item in place by one rename, and removes only what its content proves to be ours."""
 
     needs_lock: ClassVar[bool] = True
     link: bool
 
     def open(self, job: Job, attempt: Attempt) -> "_TreeGroup":
-        """Begin a batch, by finding out what any earlier attempt at its items had done."""
+        """Begin a batch."""
         check_admitted(job.home, job.run_id)
         with stopping_on_io_error(f"cannot write to {job.home}"):
             return _TreeGroup(job, attempt, self.link)
 
     def salvage(self, job: Job, attempt: Attempt, unreached: Mapping[str, Result]) -> CommitResult:
-        """Find out from the journal what the batch had begun, and from the tree how far it got."""
-        return CommitResult(list({**unreached, **_placed_by(job, attempt)}.values()), untidy=True)
+        """Count a lost batch as unwritten. The next run finds what it did write, and reports that."""
+        return CommitResult(list(unreached.values()), untidy=True)
+
+
+class NotesOfLot(Struct, frozen=True):
+    """One frame of a run's journal. After a kill, it keeps our files from being taken for someone else's."""
+
+    notes: list[ItemRecord]
 
 
 class _StagedItem(Struct):
-    """An item whose new files are written and verified."""
+    """An item whose files are written and verified."""
 
-    item: TreeItem
-    changes: ItemChanges
-    intent: Intent
-    afterwards: Result | None
+    place: Place
+    files: list[StagedFile]
+    note: ItemRecord
+    result: Result
+    """Once it is in place."""
     staging: Staging
-    size: int
     is_placed: bool = False
     moved_as_one: bool = False
-    receipt: Receipt | None = None
-
-    def renamed_paths(self) -> list[bytes]:
-        """What was in a folder that moved as one was synced before it moved."""
-        return [self.intent.path] if self.moved_as_one else self.intent.changed_paths()
 
 
 class _TreeGroup:
@@ -87,12 +80,13 @@ class _TreeGroup:
         self._job = job
         self._link = link
         self._results: dict[str, Result] = {}
-        self._staged: list[_StagedItem] = []
-        self._refreshed: list[Receipt] = []
+        self._to_remember: list[Result] = []
+        self._updates: list[RecordUpdate] = []
+        self._stagings: list[Staging] = []
         self._listed: list[int] = []
         self._fence = FenceWatch(job.home, job.run_id)
         self._fatal: str | None = None
-        self._can_rename = True
+        self._is_untidy = attempt.is_retry
         self._folder = staging_folder(job.home)
         operations.ensure_folder(self._folder, private=True)
         run = RunFolder(job.home, job.run_id)
@@ -101,10 +95,9 @@ class _TreeGroup:
             self._segment = resources.enter_context(closing(journal.Segment(run.segment(attempt.number))))
             resources.callback(self._close_staged_files)
             self._lots = resources.enter_context(closing(Lots(self._write)))
-            with ExitStack() as locks:
-                for number in attempt.earlier:
-                    locks.enter_context(journal.after_its_writer(run.segment(number)))
-                self._placed_earlier = _placed_by(job, attempt)
+            for number in attempt.earlier:
+                with journal.after_its_writer(run.segment(number)):
+                    pass  # on a cluster, a worker that was given up may still be at these items
             self._resources = resources.pop_all()
 
     @property
@@ -113,181 +106,155 @@ class _TreeGroup:
         return is_large or self._fatal is not None or self._fence.is_closed()
 
     def add(self, plan: Plan) -> Result:
-        earlier = self._placed_earlier.get(plan.path)
-        result = earlier or plan.result
-        rewrite = plan.rewrite if isinstance(plan, Place) else None
-        staged = None
-        if isinstance(plan, Place | Remove):
-            self._listed.append(len(plan.changes.sides.source) + len(plan.changes.sides.tree))
+        if not isinstance(plan, Place):
+            self._results[plan.path] = plan.result
+            return plan.result
+        self._listed.append(len(plan.source) + len(plan.tree))
         try:
-            match plan:
-                case Place() | Remove() if not plan.changes.moves_anything:
-                    self._refresh(plan.changes)
-                case Place():
-                    staged = self._stage(plan, earlier)
-                case Remove():
-                    intent = intent_of(self._job, plan, _new_staged_name(), [], earlier)
-                    staged = _StagedItem(plan.item, plan.changes, intent, None, Staging(), size=0)
+            staged = self._stage(plan)
         except Exception as error:
             # An error of the disk stands, whatever has happened to the package meanwhile.
-            seen = rewrite.store.seen if rewrite and not is_fatal(error) else {}
-            result = self._failed(result, true_cause(error, seen))
+            seen = plan.rewrite.store.seen if plan.rewrite and not is_fatal(error) else {}
+            self._fail(plan, true_cause(error, seen))
+            return self._results[plan.path]
         # Only now, since an item that is broken off for its memory must have no result.
-        self._results[plan.path] = until_placed(plan.result) if staged else result
-        if staged is None:
-            return result
-        self._staged.append(staged)
-        self._lots.add(staged, len(staged.staging.files), staged.size)
-        return staged.intent.result
+        self._results[plan.path] = until_placed(plan.result)
+        if plan.right and not staged.result.files:
+            self._conclude(staged)
+        else:
+            self._stagings.append(staged.staging)
+            size = sum(file.status.st_size for file in staged.files if not file.is_linked)
+            self._lots.add(staged, len(staged.staging.files), size)
+        return staged.result
 
     def finish(self) -> CommitResult:
         self._lots.finish()
-        if self._refreshed and not self._fatal:
-            with self._unless_stopped([]), past_the_fence(self._job.home, self._job.run_id):
-                self._journal_receipts(self._refreshed)
-        to_remember = tuple(
-            staged.afterwards
-            for staged in self._staged
-            if staged.afterwards and self._results[staged.item.path].outcome is Outcome.MIGRATED
-        )
-        # Always untidy, since only tidying adds what the batch did to the tree's record.
         return CommitResult(
-            list(self._results.values()), fatal=self._fatal, untidy=True, to_remember=to_remember
+            list(self._results.values()),
+            fatal=self._fatal,
+            untidy=self._is_untidy,
+            to_remember=tuple(self._to_remember),
+            for_record=self._updates,
         )
 
     def close(self) -> None:
         self._resources.close()
 
-    def _refresh(self, changes: ItemChanges) -> None:
-        """Give an item whose content is right its access, and the record its new numbers."""
-        update = update_of(changes, changes.staying.values())
-        if changes.accesses:
-            update = self._conclude(changes, update)
-        if changes.staying != changes.sides.copies:
-            self._refreshed.append(Receipt("", update))
-
-    def _stage(self, plan: Place, earlier: Result | None) -> _StagedItem:
-        """Build the item in the staging folder."""
-        job = self._job
-        changes = plan.changes
-        sides = changes.sides
-        for key in changes.accesses:
-            follow_access(job, sides.source[key].path, only_to_close=True)
-        name = _new_staged_name()
+    def _stage(self, place: Place) -> _StagedItem:
+        """Build the item in the staging folder, unless the tree has it right."""
+        tree = self._tree
+        root = self._job.root
+        name = os.urandom(8).hex()
         staging = Staging()
-        copier = Copier(staging, plan.path, f"{self._folder}/{name}")
         try:
-            copier.make_folders(job.root, sides.source.values())
-            files = copier.stage(job.root, changes.arriving, plan.rewrite, link=self._link)
-            for key in changes.staying if not sides.has_others else ():
-                # The folder is replaced as a whole, so it takes along the files that stay.
-                if not sides.tree[key].is_folder:
-                    copier.copy(job.home, replace(sides.tree[key], path=sides.source[key].path), link=True)
-            check_unchanged(sides.source.values(), self._tree.source_files(plan.item).values(), plan.rewrite)
-            intent = intent_of(job, plan, name, files, earlier)
+            files = place.right or []
+            if place.source and not place.right:
+                copier = Copier(staging, place.path, f"{self._folder}/{name}")
+                files = copier.stage(root, place.source.values(), place.rewrite, link=self._link)
+                now = tree.source_files(place.item)
+                check_unchanged(root, place.source.values(), now.values(), files, place.rewrite)
+            return _StagedItem(
+                place, files, note_of(tree, place, files, name), result_of(tree, place, files), staging
+            )
         except BaseException:
             staging.close()
-            with suppress(OSError):  # the driver clears what stays
-                remove_tree(f"{self._folder}/{name}")
+            operations.remove_or_leave(f"{self._folder}/{name}")
             raise
-        afterwards = plan.rewrite.afterwards if plan.rewrite else None
-        afterwards = afterwards and afterwards.with_stamp(stamp_of(intent.update.copies))
-        size = sum(file.status.st_size for file in files if not file.is_linked)
-        return _StagedItem(plan.item, changes, intent, afterwards, staging, size)
 
     def _write(self, lot: Sequence[_StagedItem]) -> None:
         job = self._job
-        is_journalled = False
-        with self._unless_stopped(lot):
+        is_noted = False
+        try:
             if not self._fatal:
                 sync_staged([staged.staging for staged in lot])
                 with past_the_fence(job.home, job.run_id):
-                    self._segment.append([journal.encode_frame(staged.intent) for staged in lot])
-                    is_journalled = True
-                    self._place_all(lot)
-        # At once, since on a full disk the driver needs their room before it can tidy up.
-        for staged in lot if not is_journalled else ():
-            staged.staging.close()
-            with suppress(OSError):
-                remove_tree(f"{self._folder}/{staged.intent.staged}")
-
-    def _place_all(self, lot: Sequence[_StagedItem]) -> None:
-        overlap.together(self._place, lot)
-        # Before anything that was displaced goes, or anything is called done.
-        sync_folders_above(self._job.home, (path for staged in lot for path in staged.renamed_paths()))
-        overlap.together(self._clear_up, [staged for staged in lot if staged.is_placed])
-        self._journal_receipts([staged.receipt for staged in lot if staged.receipt])
-
-    @contextmanager
-    def _unless_stopped(self, lot: Sequence[_StagedItem]) -> Iterator[None]:
-        try:
-            yield
+                    self._segment.append([journal.encode_frame(NotesOfLot([staged.note for staged in lot]))])
+                    is_noted = True
+                    overlap.together(self._move, lot)
+                    # Before anything that was displaced goes, or anything is called done.
+                    operations.sync_folders(list(_changed_folders(job.home, lot)))
+                    overlap.together(self._conclude, [staged for staged in lot if staged.is_placed])
         except FencedError:
             pass  # the run is stopping, and these items stay pending
         except OSError as error:
-            self._stop_for(error)
-            for staged in lot:
-                if staged.is_placed:  # but a power cut could still undo that
-                    self._fail(staged.item.path, error, staged.intent.result.files)
-
-    def _journal_receipts(self, receipts: list[Receipt]) -> None:
-        # A receipt that is lost costs only reading the item again.
-        self._segment.append([journal.encode_frame(Receipts(receipts))], durably=False)
-
-    def _close_staged_files(self) -> None:
-        for staged in self._staged:
+            self._fail(lot[0].place, SyncError(error.errno, error.strerror, error.filename))
+        # At once, since on a full disk the driver needs their room before it can tidy up.
+        for staged in lot if not is_noted else ():
             staged.staging.close()
+            operations.remove_or_leave(f"{self._folder}/{staged.note.staged}")
 
-    def _place(self, staged: _StagedItem) -> None:
-        if not self._can_rename:
-            return
+    def _move(self, staged: _StagedItem) -> None:
         try:
-            mover = Mover(self._tree, staged.item, staged.changes, f"{self._folder}/{staged.intent.staged}")
-            staged.moved_as_one = mover.move()
+            if not staged.place.right:
+                staged.moved_as_one = move(self._tree, staged.place, f"{self._folder}/{staged.note.staged}")
             staged.is_placed = True
         except (OSError, PackageError) as error:
-            if is_fatal(error):
-                self._can_rename = False
-            partly = effect_of(self._job.home, staged.intent)[1]
-            self._fail(staged.item.path, error, partly.files if partly else ())
+            self._fail(staged.place, error)
 
-    def _clear_up(self, staged: _StagedItem) -> None:
-        intent = staged.intent
-        if staged.changes.unproven:
-            keep_what_is_not_ours(self._job.home, intent, "was a hard link that someone overwrote")
-        if staged.changes.sides.tree or staged.changes.sides.has_others:
-            remove_tree(f"{self._folder}/{intent.staged}")
-            remove_tree(f"{self._folder}/{intent.staged}{ASIDE}")
-        self._results[staged.item.path] = intent.result
+    def _conclude(self, staged: _StagedItem) -> None:
+        """Clear what the item displaced, and say that it is done."""
+        place = staged.place
         try:
-            staged.receipt = Receipt(intent.staged, self._conclude(staged.changes, intent.update))
-        except (PermissionError, PackageError) as error:
-            self._fail(staged.item.path, error, intent.result.files)
+            if not place.right and (place.tree or not staged.moved_as_one):
+                clear_displaced(self._job.home, staged.note)
+            files = [self._settled(staged, file) for file in staged.files]
+        except (OSError, PackageError) as error:
+            self._fail(place, error)
+            return
+        result = staged.result
+        update = update_of(self._tree, place, files)
+        self._updates.append(update)
+        if closed := next((file for file in files if file.lacks_readers), None):
+            failed = result.unwritten(Outcome.FAILED, lacks_readers(closed.source.path))
+            result = replace(failed, files=result.files, losses=result.losses)
+        elif result.outcome is Outcome.MIGRATED and place.rewrite and place.rewrite.afterwards:
+            self._to_remember.append(replace(place.rewrite.afterwards, stamps=result.stamps))
+        self._results[place.path] = result
 
-    def _conclude(self, changes: ItemChanges, update: RecordUpdate) -> RecordUpdate:
-        """Give the files that stay their access, and take everything's numbers now that it is in place."""
-        for key, access in changes.accesses.items():
-            with suppress(FileNotFoundError, NotADirectoryError):
-                set_access(self._job.home, changes.sides.source[key].path, access)
-        return replace(update, copies=tuple(with_hints(self._job, copy) for copy in update.copies))
+    def _settled(self, staged: _StagedItem, file: StagedFile) -> StagedFile:
+        """A file with its access, and with the numbers that moving it has left."""
+        job = self._job
+        place = staged.place
+        path = file.source.path
+        is_folder = file.source.is_folder
+        has_stayed = is_folder and not (place.right or staged.moved_as_one or place.item.only_documents)
+        if has_stayed or self._tree.key(path) in place.to_follow:
+            original = access_of(job.root, file.source)
+            now, access = set_access(job.home, path, original)
+            file = replace(file, lacks_readers=original.is_wider_than(access))
+        elif place.right or (staged.moved_as_one and not (is_folder or file.is_linked or path == place.path)):
+            return file  # nothing has touched it
+        else:
+            now = at_path(job.home, path, os.lstat)
+            if ownership_of(now) != ownership_of(file.status):
+                return file
+        # If someone has changed it since, the old numbers make the next run look.
+        is_same = is_folder or (now.st_size, now.st_mtime_ns) == (
+            file.status.st_size,
+            file.status.st_mtime_ns,
+        )
+        return replace(file, status=now) if is_same else file
 
-    def _fail(self, path: str, error: Exception, files: tuple[FileRow, ...]) -> None:
-        self._results[path] = replace(self._failed(self._results[path], error), files=files)
-
-    def _failed(self, result: Result, error: Exception) -> Result:
+    def _fail(self, place: Place, error: Exception) -> None:
+        self._is_untidy = True
         if is_fatal(error):
-            self._stop_for(error)
-        return not_followed(self._job, result, error)
+            self._fatal = self._fatal or f"cannot write to {self._job.home}: {problem_of(error).message}"
+        self._results[place.path] = not_followed(self._job, place.result, error)
 
-    def _stop_for(self, error: Exception) -> None:
-        self._fatal = self._fatal or f"cannot write to {self._job.home}: {problem_of(error).message}"
-
-
-def _new_staged_name() -> str:
-    return os.urandom(8).hex()
+    def _close_staged_files(self) -> None:
+        for staging in self._stagings:
+            staging.close()
 
 
-def _placed_by(job: Job, attempt: Attempt) -> dict[str, Result]:
-    """The results of those of an attempt's items that it, or an earlier one, has put in place."""
-    segments = map(RunFolder(job.home, job.run_id).segment, (*attempt.earlier, attempt.number))
-    return dict(results_in(job.home, segments, only=attempt.paths))
+def _changed_folders(root: str, lot: Sequence[_StagedItem]) -> Iterator[str]:
+    """The folders in which names have come or gone. One may have become a link, which is not followed."""
+    folders = {ROOT}
+    for staged in lot:
+        # What was in a folder that moved as one was synced before it moved.
+        inside = (
+            () if staged.moved_as_one else (os.fsdecode(content.path) for content in staged.note.contents)
+        )
+        for path in (staged.place.path, *inside):
+            folders.update(parents_of(path))
+    real = (file_at(root, folder) for folder in folders)
+    return (f"{root}/{folder.path}" for folder in real if folder and folder.is_folder)

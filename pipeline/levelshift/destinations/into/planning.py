@@ -4,34 +4,32 @@ import errno
 import os
 import time
 from collections.abc import Iterable
-from tempfile import TemporaryFile
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from levelshift.catalogue.store import is_loose
 from levelshift.destinations.into.access import access_of
-from levelshift.destinations.into.contents import FOLDER, ListedFile, TreeItem, file_at, parents_of
-from levelshift.destinations.into.copying import edits_by_path
-from levelshift.destinations.into.record import CopyRecord
-from levelshift.destinations.into.tree import ItemFiles, Tree, TreeChangedError, not_followed, stamp_of
+from levelshift.destinations.into.contents import ListedFile, TreeItem, file_at
+from levelshift.destinations.into.copying import StagedFile, edits_by_path
+from levelshift.destinations.into.tree import Files, Tree, not_followed
 from levelshift.destinations.staging import write_edits
-from levelshift.disk.access import Access, follows
+from levelshift.disk.access import follows
 from levelshift.disk.reading import digest_of_bytes
+from levelshift.disk.spool import temporary_file
 from levelshift.errors import RunError
 from levelshift.results import Outcome, Partition, Result, blank_result
 from levelshift.stages.discover import Candidate, discover_package
-from levelshift.stages.job import Job
 from levelshift.stages.migrate import migrate
-from levelshift.stages.plan import Edit, Leave, Plan, Rewrite
+from levelshift.stages.plan import Edit, Leave, Permit, Plan, Rewrite
 from levelshift.stages.preflight import PreflightResult, preflight
-from levelshift.stages.rows import as_our_own, merged
+from levelshift.stages.rows import merged
+from levelshift.state.record import Content, ItemRecord
 from levelshift.summary import Mode
 
 DEEP_ONLY = " deep"
 """The end of `made_for` where only a check in full sees that a package is old."""
 
-_NO_COPY = CopyRecord(b"", None, None, None)
 _FINE_TICK = 0.02
 _COARSE_TICK = 2.0
 
@@ -40,14 +38,16 @@ class ItemTask(Struct, frozen=True):
     """An item that waits for the second pass."""
 
     item: TreeItem
-    found: Candidate | None
+    found: Candidate | None = None
     """None if it is not to be opened."""
-    preflighted: Result | None
+    preflighted: Result | None = None
     gone_packages: frozenset[str] = frozenset()
     """The packages that following the source takes out of the tree."""
+    foreign: tuple[str, ...] = ()
+    """The files of someone else's that it moves to `kept/`."""
     is_gone: bool = False
-    is_replaced: bool = False
-    """For what has gone: whether the source has something else under its name."""
+    is_forced: bool = False
+    """For what has gone: whether it goes even if the source has something under its name."""
 
     @property
     def path(self) -> str:
@@ -62,73 +62,65 @@ class ItemTask(Struct, frozen=True):
         return until_placed(self.preflighted)
 
 
-class ItemChanges(Struct, frozen=True):
-    """How an item in the tree becomes what the source calls for. Everything goes by `Tree.key`."""
-
-    sides: ItemFiles
-    made_for: str
-    digests: dict[str, str] = {}
-    """Of what the tree has."""
-    staying: dict[str, CopyRecord] = {}
-    """What it has that is right as it is, perhaps but for its access."""
-    accesses: dict[str, Access] = {}
-    """The right access of those that have another."""
-    unproven: set[str] = set()
-    """Hard links that were overwritten, and may have been so from either side."""
-
-    @property
-    def arriving(self) -> list[ListedFile]:
-        return [file for key, file in self.sides.source.items() if key not in self.staying]
-
-    @property
-    def leaving(self) -> dict[str, ListedFile]:
-        """What is replaced or removed."""
-        return {key: file for key, file in self.sides.tree.items() if key not in self.staying}
-
-    @property
-    def moves_anything(self) -> bool:
-        return not self.sides.source.keys() == self.sides.tree.keys() == self.staying.keys()
-
-    @property
-    def moves_files(self) -> bool:
-        """Whether more than empty folders come or go."""
-        return any(not file.is_folder for file in (*self.arriving, *self.leaving.values()))
-
-
 class Place(Plan, frozen=True):
-    """Give the tree what the source has of an item. At the least, that refreshes its access or its record."""
+    """Give the tree what the source has of an item, which may be nothing. All goes by `Tree.key`."""
 
     item: TreeItem
-    changes: ItemChanges
+    source: Files
+    tree: Files
+    has_others: bool
+    """Whether its folder in the tree holds anything else, and so must stay."""
+    rows: list[ItemRecord]
+    ours: set[tuple[str, str]]
+    """The digests that show a file in the tree to be ours, each with its key."""
+    digests: dict[str, str]
+    """Of what the tree has."""
     rewrite: Rewrite | None = None
     """Set if the package is migrated on its way."""
+    made_for: str | None = None
+    right: list[StagedFile] | None = None
+    """What the tree has, if that has the right content. Otherwise the item is built again."""
+    to_follow: tuple[str, ...] = ()
+    """The keys of those among them that are to get another access."""
+
+    @property
+    def foreign(self) -> tuple[str, ...]:
+        """The files of someone else's."""
+        return tuple(file.path for key, file in self.tree.items() if not self.is_ours(key))
+
+    def is_ours(self, key: str) -> bool:
+        file = self.tree[key]
+        return (
+            file.is_folder or (key, self.digests.get(key)) in self.ours or (key, file.identity) in self.ours
+        )
 
     def close(self) -> None:
         if self.rewrite:
             self.rewrite.close()
 
 
-class Remove(Plan, frozen=True):
-    """Take an item out of the tree, since the source has it no more."""
-
-    item: TreeItem
-    changes: ItemChanges
-
-
-def plan_item(tree: Tree, task: ItemTask, *, migrates: bool) -> Plan:
-    """Plan one item: removed, migrated if it needs that and `migrates` is set, or else copied as it is."""
+def plan_item(tree: Tree, permit: Permit, task: ItemTask) -> Plan:
+    """Plan one item: removed, migrated if it needs that and has the permit, or else copied as it is."""
     plan: Plan = Leave(task.path, task.result)
     try:
-        sides = tree.sides(task.item, tree.recorded(task.item), is_gone=task.is_gone)
         if task.is_gone:
-            return _plan_removal(tree, task, sides)
-        _let_the_clock_tick(sides.source.values())
+            is_back = not task.is_forced and file_at(tree.job.root, task.path)
+            # Nothing of it is read before it is out of the tree, so that nothing can hold a takedown up.
+            return plan if is_back else _listed(tree, task.item, plan.result, {})
+        source = tree.source_files(task.item)
+        _let_the_clock_tick(source.values())
         plan, partition = _plan_package(tree, task)
-        if plan.result.outcome is Outcome.CHANGED or not sides.source:
+        if plan.result.outcome is Outcome.CHANGED or not source:
             plan.close()
             return Leave(task.path, plan.result)
-        made_for = tree.made_for + (DEEP_ONLY if tree.job.deep and partition is Partition.CURRENT else "")
-        return _plan_copy(tree, task, sides, plan, made_for, migrates)
+        place = _listed(tree, task.item, plan.result, source)
+        if isinstance(plan, Rewrite):
+            made_for = tree.made_for + (DEEP_ONLY if tree.job.deep and partition is Partition.CURRENT else "")
+            migrated = compared(tree, replace(place, rewrite=plan, made_for=made_for))
+            if migrated.right or permit.allows(plan):
+                return _as_foreseen(tree, migrated)
+            plan.close()
+        return _as_foreseen(tree, compared(tree, place))
     except BaseException as error:
         plan.close()
         if isinstance(error, RunError) or not isinstance(error, Exception):
@@ -136,35 +128,96 @@ def plan_item(tree: Tree, task: ItemTask, *, migrates: bool) -> Plan:
         return Leave(task.path, not_followed(tree.job, plan.result, error))
 
 
+def compared(tree: Tree, place: Place) -> Place:
+    """Read as much of both sides as shows whether the item is right, and which files in it are ours."""
+    if not place.tree:
+        return place
+    job = tree.job
+    row = tree.row_of(place.item)
+    last = dict(tree.contents_of(place.item, row)) if row and not row.staged else {}
+    # While one side has the numbers that it had, it has the digests that it had. `--deep` reads anyway.
+    stamps = (row.source_stamp, row.tree_stamp) if row and job.goes_by_numbers else ()
+    of_source = last if place.item.stamp(place.source.values()) in stamps[:1] else {}
+    of_tree = last if tree.tree_stamp(place.item, place.tree) in stamps[1:] else {}
+    for key, file in place.tree.items():
+        place.digests[key] = of_tree[key].digest if key in of_tree else _digest_in_tree(job.home, file)
+
+    may_be_right = place.source.keys() == place.tree.keys() and not is_respelt(tree, place)
+    is_same_build = row is not None and (row.made_for or "").removesuffix(DEEP_ONLY) == tree.made_for
+    edits = edits_by_path(job.root, place.rewrite)
+    files = []
+    for key, source in place.source.items():
+        if key in place.tree and (may_be_right or not place.is_ours(key)):
+            original = (key in of_source and of_source[key].original) or source.digest(job.root)
+            wanted = StagedFile(source, place.tree[key].status, original, original)
+            if place.rewrite and source.path in edits:
+                made = last.get(key) if place.is_ours(key) else None
+                wanted = _migrated(wanted, place.rewrite, edits[source.path], made, is_same_build)
+            place.ours.update([(key, original), (key, wanted.content)])
+            may_be_right &= wanted.content == place.digests[key]
+            files.append(wanted)
+    if not may_be_right:
+        return place
+    to_follow = tuple(key for key in place.tree if _has_other_access(tree, place, key))
+    # Another hard link may be a file of the source, whose access must not change.
+    if any(place.tree[key].has_other_link for key in to_follow):
+        return place
+    return replace(place, right=files, to_follow=to_follow)
+
+
+def is_respelt(tree: Tree, place: Place) -> bool:
+    """Whether a name has another letter case in the source than it had, in a tree that cannot show that."""
+    if not tree.ignores_case:
+        return False
+    contents = (pair for row in place.rows for pair in tree.contents_of(place.item, row))
+    return any(key in place.source and os.fsencode(place.source[key].path) != c.path for key, c in contents)
+
+
 def until_placed(result: Result) -> Result:
     """The result while the tree lacks the package's copy. Even a current package is `pending` then."""
     return result if result.reason else result.unwritten(Outcome.PENDING)
 
 
-def _plan_removal(tree: Tree, task: ItemTask, sides: ItemFiles) -> Plan:
-    plan = Leave(task.path, task.result)
-    if not task.is_replaced and file_at(tree.job.root, task.path):  # it was uploaded again
-        return plan
-    changes = _compare(tree, task, sides, plan, tree.made_for)
-    _check_before_writing(tree, task.item, changes)
-    return Remove(task.path, plan.result, task.item, changes)
+def _listed(tree: Tree, item: TreeItem, result: Result, source: Files) -> Place:
+    try:
+        in_tree, has_others = tree.tree_files(item)
+    except PermissionError:  # someone has closed a folder in it to us, which must not keep it served
+        top = file_at(tree.job.home, item.path)
+        in_tree = {tree.key(item.path): top} if top else {}
+        has_others = item.only_documents
+    rows = list(tree.rows_within(item))
+    around = [*rows, *tree.rows_above(item)] if in_tree else rows
+    ours = {(key, content.digest) for row in around for key, content in tree.contents_of(item, row)}
+    return Place(item.path, result, item, source, in_tree, has_others, rows, ours, {})
 
 
-def _plan_copy(
-    tree: Tree, task: ItemTask, sides: ItemFiles, plan: Plan, made_for: str, migrates: bool
-) -> Place:
-    """`plan` is what an upgrade in place would do to the package."""
-    changes = _compare(tree, task, sides, plan, made_for)
-    if isinstance(plan, Rewrite) and changes.moves_files and not migrates:
-        plan.close()
-        plan = Leave(plan.path, plan.result)
-        changes = _compare(tree, task, sides, plan, made_for)
-    if changes.moves_anything:
-        _check_before_writing(tree, task.item, changes)
-    if not changes.moves_files:
-        plan.close()
-        return Place(task.path, _up_to_date(tree, plan, changes), task.item, changes)
-    return Place(task.path, plan.result, task.item, changes, plan if isinstance(plan, Rewrite) else None)
+def _as_foreseen(tree: Tree, place: Place) -> Place:
+    """In a dry run, the plan with the result that a real run would have, as far as that can be known."""
+    job = tree.job
+    if job.mode is Mode.UPGRADE:
+        return place
+    if place.right:
+        return replace(place, result=unchanged_result(place))
+    for file in place.source.values():
+        path = f"{job.root}/{file.path}"
+        if file.is_regular and not os.access(path, os.R_OK, effective_ids=True):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
+    return place
+
+
+def unchanged_result(place: Place) -> Result:
+    """The result of an item that needs nothing. That of a migrated package is its copy's."""
+    rewrite = place.rewrite
+    if rewrite is None:
+        return place.result
+    if rewrite.afterwards:
+        return rewrite.afterwards
+    rows = (
+        replace(row, from_generation=row.to_generation) if row.domain_outcome is Outcome.PENDING else row
+        for row in place.result.domains
+    )
+    result = replace(place.result, domains=merged(tuple(rows)), losses=(), partition=Partition.CURRENT)
+    return result.with_claim(rewrite.claim).written(Outcome.CURRENT, rewrite.claim)
 
 
 def _let_the_clock_tick(files: Iterable[ListedFile]) -> None:
@@ -189,121 +242,32 @@ def _plan_package(tree: Tree, task: ItemTask) -> tuple[Plan, Partition | None]:
     return Leave(task.path, package.result), package.result.partition
 
 
-def _compare(tree: Tree, task: ItemTask, sides: ItemFiles, plan: Plan, made_for: str) -> ItemChanges:
-    """Find out what in the tree can stay. Raises TreeChangedError if the rest is not ours to replace."""
-    job = tree.job
-    rewrite = plan if isinstance(plan, Rewrite) else None
-    edits = edits_by_path(job.root, rewrite)
-    package = os.fsencode(task.path) if plan.result.is_package else None
-    changes = ItemChanges(sides, made_for)
-    for key, file in sides.tree.items():
-        copy = sides.copies.get(key, _NO_COPY)
-        source = sides.source.get(key)
-        if copy is _NO_COPY and source is None and not file.is_folder:
-            raise TreeChangedError(file.path, "is not ours")
-        content = changes.digests[key] = _digest(job, job.home, file, copy.tree_hint, copy.content)
-        original = _digest(job, job.root, source, copy.source_hint, copy.original) if source else None
-        wanted = original
-        if rewrite and source and source.path in edits:
-            wanted = _migrated_digest(tree, rewrite, edits[source.path], copy, original, content)
-
-        is_from_version_1 = copy.content is None and copy.tree_hint == file.identity
-        if content not in (copy.content, original, wanted, FOLDER) and not is_from_version_1:
-            if not _is_linked(copy, file):
-                raise TreeChangedError(file.path, "is not ours" if copy is _NO_COPY else "has changed")
-            changes.unproven.add(key)
-        if source is None or content != wanted or _must_be_placed_again(copy, source, file, content):
-            continue
-
-        # The folder of a package with others inside gets its access as those between the items do.
-        if file.is_regular or (file.is_folder and not task.item.only_documents):
-            access = access_of(job.root, source)
-            if not follows(access_of(job.home, file), access):
-                if _is_linked(copy, file) or file.has_other_link:
-                    continue  # its other hard link may be a file of the source, which must not change
-                changes.accesses[key] = access
-        # A file that the record does not know may be a link to any file of the source.
-        may_be_linked = _is_linked(copy, file) or copy is _NO_COPY or source.identity == file.identity
-        changes.staying[key] = CopyRecord(
-            os.fsencode(source.path),
-            package,
-            original,
-            content,
-            made_for if source.path in edits else None,
-            source.hint,
-            file.hint,
-            str(file.status.st_ino) if file.has_other_link and may_be_linked else None,
-        )
-    _check_none_taken(sides, package)
-    return changes
+def _digest_in_tree(root: str, file: ListedFile) -> str:
+    try:
+        return file.digest(root)
+    except PermissionError:  # we can read all that we put there
+        return "unreadable"
 
 
-def _digest(job: Job, root: str, file: ListedFile, hint: str, recorded: str | None) -> str:
-    """A file's digest. The recorded one serves while its numbers are the same, except under `--deep`."""
-    return recorded if recorded and job.goes_by_numbers and hint == file.hint else file.digest(root)
-
-
-def _is_linked(copy: CopyRecord, file: ListedFile) -> bool:
-    return copy.linked_inode == str(file.status.st_ino)
-
-
-def _must_be_placed_again(copy: CopyRecord, source: ListedFile, file: ListedFile, content: str) -> bool:
-    """Whether a file with the right content has another letter case, or an overwrite for `files` to list."""
-    is_respelt = copy is not _NO_COPY and copy.path != os.fsencode(source.path)
-    return is_respelt or (_is_linked(copy, file) and copy.content not in (None, content))
-
-
-def _migrated_digest(
-    tree: Tree, rewrite: Rewrite, edits: list[Edit], copy: CopyRecord, original: str | None, content: str
-) -> str | None:
-    """The digest that a file has once it is migrated. None where the tree cannot have that already."""
+def _migrated(
+    file: StagedFile, rewrite: Rewrite, edits: list[Edit], made: Content | None, is_same_build: bool
+) -> StagedFile:
+    """A file as it would be once it is migrated. `made` is what the record says of its copy."""
     if is_loose(rewrite.store.container):
-        return digest_of_bytes(edits[0].new)
-    if copy.original == original and (copy.made_for or "").removesuffix(DEEP_ONLY) == tree.made_for:
-        return copy.content
-    if content == original or (content == copy.content and copy.original != original):
-        return None
-    with TemporaryFile() as archive:  # not in the tree, which a dry run may not write
-        return write_edits(archive.fileno(), rewrite.store, edits)[1]
+        return replace(file, content=digest_of_bytes(edits[0].new), sha256=edits[0].new_sha256)
+    # An archive takes long to write, which is spared wherever the record has the answer.
+    if made and made.original not in (None, file.original):
+        return replace(file, content="another")
+    if made and is_same_build:
+        return replace(file, content=made.digest)
+    with temporary_file() as archive:  # not in the tree, which a dry run may not write
+        sha256, digest = write_edits(archive.fileno(), rewrite.store, edits)
+    return replace(file, content=digest, sha256=sha256)
 
 
-def _check_none_taken(sides: ItemFiles, package: bytes | None) -> None:
-    """Raise if someone took a file out of a package. One that was removed as a whole is copied again."""
-    if package is None or all(file.is_folder for file in sides.tree.values()):
-        return
-    for key, copy in sides.copies.items():
-        is_due = copy.package == package and copy.content != FOLDER and key in sides.source
-        if is_due and key not in sides.tree:
-            raise TreeChangedError(os.fsdecode(package), f"has lost {os.path.basename(key)}")
-
-
-def _check_before_writing(tree: Tree, item: TreeItem, changes: ItemChanges) -> None:
-    """Raise what would keep it from being put in place, so that a dry run says the same."""
-    job = tree.job
-    # A real run finds this out as it opens them.
-    for file in changes.arriving if job.mode is not Mode.UPGRADE else ():
-        path = f"{job.root}/{file.path}"
-        if file.is_regular and not os.access(path, os.R_OK, effective_ids=True):
-            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
-    for key, file in changes.sides.tree.items():
-        if changes.sides.has_a_writer(key, f"{job.home}/{file.path}"):
-            raise TreeChangedError(file.path, "is open for writing")
-    for folder in parents_of(item.path) if not changes.sides.tree else ():
-        in_the_way = file_at(job.home, folder)
-        if in_the_way and not in_the_way.is_folder and not tree.is_ours(in_the_way):
-            raise TreeChangedError(folder, "is not ours")
-
-
-def _up_to_date(tree: Tree, plan: Plan, changes: ItemChanges) -> Result:
-    """The result of an item that needs nothing. That of a migrated package is its copy's."""
-    result = plan.result
-    if isinstance(plan, Rewrite):
-        rows = (
-            replace(row, from_generation=row.to_generation) if row.domain_outcome is Outcome.PENDING else row
-            for row in result.domains
-        )
-        result = replace(
-            result, domains=merged(as_our_own(tuple(rows))), losses=(), partition=Partition.CURRENT
-        )
-        result = plan.afterwards or result.with_claim(plan.claim).written(Outcome.CURRENT, plan.claim)
-    return result.with_stamp(stamp_of(changes.staying.values())) if tree.job.deep else result
+def _has_other_access(tree: Tree, place: Place, key: str) -> bool:
+    file = place.tree[key]
+    # The folder of a package with others inside gets its access as those between the items do.
+    if file.is_regular or (file.is_folder and not place.item.only_documents):
+        return not follows(access_of(tree.job.home, file), access_of(tree.job.root, place.source[key]))
+    return False

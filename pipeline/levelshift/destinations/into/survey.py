@@ -1,12 +1,14 @@
 """The first pass: going through the source and the tree together, for the items that may differ.
 
 It discovers packages as an upgrade in place does. It reads their metadata, and of all else only the numbers.
+But where the numbers in the tree have moved it reads the item, since the run must know how much there is
+someone else's before it moves any of that.
 """
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, suppress
 from enum import Enum, auto
 from typing import Self
 
@@ -15,11 +17,13 @@ from msgspec.structs import asdict, replace
 
 from levelshift.catalogue.layout import DOCUMENT_NAMES, document_stems
 from levelshift.catalogue.listing import ROOT
-from levelshift.destinations.into.access import is_followed
-from levelshift.destinations.into.contents import TreeItem, children_of, file_at
-from levelshift.destinations.into.planning import DEEP_ONLY, ItemTask
-from levelshift.destinations.into.record import CopyRecord
-from levelshift.destinations.into.tree import ItemFiles, Tree, name_clash, not_followed, stamp_of
+from levelshift.destinations.into.access import access_of, accesses_at
+from levelshift.destinations.into.accounts import content_stamp, result_of, update_of
+from levelshift.destinations.into.contents import BYTES_PER_FILE, TreeItem, file_at
+from levelshift.destinations.into.planning import DEEP_ONLY, ItemTask, Place, compared, plan_item
+from levelshift.destinations.into.tree import Files, Tree, name_clash, not_followed
+from levelshift.disk.access import follows
+from levelshift.disk.paths import children_of
 from levelshift.problems import PackageError
 from levelshift.results import Container, Outcome, Result, blank_result
 from levelshift.stages.discover import (
@@ -36,8 +40,9 @@ from levelshift.stages.discover import (
     found_in,
 )
 from levelshift.stages.job import Job
+from levelshift.stages.plan import Permit
 from levelshift.stages.preflight import finds_a_package, preflight
-from levelshift.stages.rows import as_our_own
+from levelshift.state.record import ItemRecord, RecordUpdate
 
 
 class NameRole(Enum):
@@ -75,6 +80,10 @@ class Survey(FirstPass[ItemTask]):
     folders: list[str] = field(default_factory=list)
     """Those between the items that the tree lacks, or has with another access."""
     gone_folders: list[str] = field(default_factory=list)
+    to_close: list[str] = field(default_factory=list)
+    """The items that may have readers in the tree who may not read them in the source."""
+    for_record: list[RecordUpdate] = field(default_factory=list)
+    """Of the items that are right, and have other numbers than the record says."""
     size: int = 0
     """Roughly the bytes of its results."""
 
@@ -91,6 +100,8 @@ class Survey(FirstPass[ItemTask]):
             whole.removals += part.removals
             whole.folders += part.folders
             whole.gone_folders += part.gone_folders
+            whole.to_close += part.to_close
+            whole.for_record += part.for_record
         return whole
 
     def add_result(self, result: Result) -> None:
@@ -98,8 +109,9 @@ class Survey(FirstPass[ItemTask]):
         self.size += result.size()
 
     def add_task(self, task: ItemTask) -> None:
-        (self.removals if task.is_gone or task.gone_packages else self.second_pass).append(task)
-        self.size += task.result.size()
+        is_removal = task.is_gone or task.gone_packages or task.foreign
+        (self.removals if is_removal else self.second_pass).append(task)
+        self.size += task.result.size() + BYTES_PER_FILE * len(task.foreign)
 
 
 def search_both(
@@ -149,7 +161,7 @@ def _clashing_names(tree: Tree, folder: str) -> set[str]:
         spellings[tree.key(path)].append(path)
 
     def is_new(path: str) -> bool:
-        return not any(copy.path.startswith(os.fsencode(path)) for copy in tree.copies_of(TreeItem(path)))
+        return not any(row.path.startswith(os.fsencode(path)) for row in tree.rows_within(TreeItem(path)))
 
     alike = (sorted(sorted(paths), key=is_new) for paths in spellings.values() if len(paths) > 1)
     return {path for paths in alike for path in paths[1:]}
@@ -164,7 +176,8 @@ def survey_name(tree: Tree, name: TreeCandidate) -> Survey:
         if name.role is NameRole.CLASH and is_wanted:
             raise name_clash(name.path)
         discovered = _discover(job, name)
-        if name.role is NameRole.GONE or discovered.passed_over:  # the second is a repository
+        is_repository = discovered.passed_over is not None  # which a tree leaves out
+        if name.role is NameRole.GONE or is_repository:
             discovered = replace(discovered, search=_survey_gone(tree, name, survey))
         elif discovered.package and discovered.package.problem:
             raise discovered.package.problem
@@ -213,16 +226,16 @@ def _survey_folder(
         if package:
             _survey_item(tree, above, name, package, survey)
     in_the_way = file_at(tree.job.home, name.path)
-    # Before the packages inside need the folder. If it is someone else's, the folder's own row says so.
-    if in_the_way and not in_the_way.is_folder and (not search.has_row or tree.is_ours(in_the_way)):
+    if in_the_way and not in_the_way.is_folder:  # which must go before the packages inside need the folder
         survey.add_task(_removal(tree, name.path))
-    if not is_followed(tree.job, name.path):
+    accesses = accesses_at(tree.job, name.path)
+    if accesses is None or not follows(*accesses):
         survey.folders.append(name.path)
     return TreeSearch(**asdict(search), role=name.role, above=above)
 
 
 def _has_several_items(tree: Tree, folder: str) -> bool:
-    items = (os.fsdecode(copy.package or copy.path) for copy in tree.copies_of(TreeItem(folder)))
+    items = (os.fsdecode(row.path) for row in tree.rows_within(TreeItem(folder)))
     return any(tree.key(item) != tree.key(folder) for item in items)
 
 
@@ -240,77 +253,103 @@ def _survey_gone(tree: Tree, name: TreeCandidate, survey: Survey) -> TreeSearch 
 
 
 def _removal(tree: Tree, path: str) -> ItemTask:
-    item = TreeItem(path)
-    packages = _gone_packages(tree.sides(item, tree.recorded(item), is_gone=True), None)
-    is_replaced = file_at(tree.job.root, path) is not None
-    return ItemTask(item, None, None, packages, is_gone=True, is_replaced=is_replaced)
+    task = ItemTask(TreeItem(path), is_gone=True, is_forced=file_at(tree.job.root, path) is not None)
+    plan = plan_item(tree, Permit(), task)
+    if not isinstance(plan, Place):
+        return task
+    with suppress(OSError):  # whatever cannot be read is kept, and must not hold a takedown up
+        plan = compared(tree, plan)
+    gone_packages = _gone_packages(tree, task.item, plan.tree, {})
+    return replace(task, gone_packages=gone_packages, foreign=plan.foreign)
 
 
 def _survey_item(
     tree: Tree, item: TreeItem, name: TreeCandidate, package: Package | None, survey: Survey
 ) -> None:
     """Give an item its row, or a task if it may differ. `package` is None for what is never opened."""
-    gone_packages: frozenset[str] = frozenset()
-    # Without a row in the record it needs a task anyway, and only the second pass lists it.
-    if copies := tree.recorded(item):
-        with suppress(OSError, PackageError):  # the second pass meets the same, and gives it its row
-            if not _is_up_to_date(tree, item, copies, package):
-                gone_packages = _gone_packages(tree.sides(item, copies), item.path)
-            elif _survey_copy(tree.job, item, name, package, copies.values(), survey):
+    job = tree.job
+    record = tree.row_of(item) if job.goes_by_numbers else None
+    task = ItemTask(item, package.found if package else None)
+    is_as_we_left_it = False
+    try:
+        in_tree, _ = tree.tree_files(item)
+        top = in_tree.get(tree.key(item.path))
+        # A file in the way of a folder that has other items inside has a task of its own.
+        if top is None or (item.only_documents and not top.is_folder):
+            is_as_we_left_it = True
+        else:
+            is_as_we_left_it = record is not None and record.tree_stamp == tree.tree_stamp(item, in_tree)
+            source = tree.source_files(item)
+            is_same = record and is_as_we_left_it and record.source_stamp == item.stamp(source.values())
+            if record and is_same and _survey_copy(tree, name, package, record, survey):
                 return
-    preflighted = preflight(tree.job, package) if package else None
-    found = package.found if package else None
-    result = preflighted.result if preflighted else None
-    survey.add_task(ItemTask(item, found, result, gone_packages))
+            if not is_same and _has_more_readers(job, in_tree, source):
+                survey.to_close.append(item.path)
+            task = replace(task, gone_packages=_gone_packages(tree, item, in_tree, source) - {item.path})
+    except (OSError, PackageError):  # the second pass meets the same, and gives it its row
+        survey.to_close.append(item.path)
+    if preflighted := preflight(job, package) if package else None:
+        task = replace(task, preflighted=preflighted.result)
+    if is_as_we_left_it:
+        survey.add_task(task)
+    else:
+        _survey_content(tree, task, survey)
+
+
+def _survey_content(tree: Tree, task: ItemTask, survey: Survey) -> None:
+    """Read an item whose numbers in the tree have moved, as after an edit, a restore or a remount."""
+    with closing(plan_item(tree, Permit(), task)) as plan:
+        if not isinstance(plan, Place):
+            survey.add_task(task)
+        elif plan.right and not plan.to_follow and not (result := result_of(tree, plan, plan.right)).files:
+            survey.for_record.append(update_of(tree, plan, plan.right))
+            survey.size += BYTES_PER_FILE * len(plan.right)
+            if result.is_package:
+                survey.add_result(result)
+        else:
+            survey.add_task(replace(task, foreign=plan.foreign))
 
 
 def _survey_copy(
-    job: Job,
-    item: TreeItem,
-    name: TreeCandidate,
-    package: Package | None,
-    copies: Collection[CopyRecord],
-    survey: Survey,
+    tree: Tree, name: TreeCandidate, package: Package | None, record: ItemRecord, survey: Survey
 ) -> bool:
     """Give an item that has not changed its row. False if this run would make something else of it."""
-    if package and name.remembered and name.remembered == stamp_of(copies):
+    job = tree.job
+    if record.made_for not in (None, tree.made_for, tree.made_for + DEEP_ONLY if job.deep else None):
+        return False
+    if package and name.remembered and name.remembered == content_stamp(record.contents):
         survey.remembered.append(name)
         return True
-    is_migrated = any(copy.made_for for copy in copies)
-    if package and is_migrated:
+    if package and record.made_for:
         # Its row is that of the copy, as a second night's row is that of the upgraded package.
         # The two have the same names, so the copy needs no listing of its own.
         preflighted = preflight(job.in_copy, Package(package.found, package.listing))
     else:
         preflighted = preflight(job, package) if package else None
     if preflighted is None:
-        return not any(copy.package for copy in copies)
+        return not record.is_package
     result = preflighted.result
-    if is_migrated:
-        result = replace(result, domains=as_our_own(result.domains))
-    is_undecided = preflighted.must_open or result.outcome is Outcome.PENDING
-    if is_undecided or any(copy.package != os.fsencode(item.path) for copy in copies):
+    if preflighted.must_open or result.outcome is Outcome.PENDING or not record.is_package:
         return False
-    survey.add_result(result.with_stamp(stamp_of(copies)) if job.deep else result)
+    survey.add_result(result.with_stamp(content_stamp(record.contents)) if job.deep else result)
     return True
 
 
-def _is_up_to_date(
-    tree: Tree, item: TreeItem, copies: dict[str, CopyRecord], package: Package | None
-) -> bool:
-    """Whether the numbers show that nothing has changed in either. `--deep` does not go by them."""
-    job = tree.job
-    made_for = {None, tree.made_for, tree.made_for + DEEP_ONLY if job.deep else None}
-    is_for_this_run = made_for.issuperset([copy.made_for for copy in copies.values()])
-    listing = package.listing if package else None
-    return job.goes_by_numbers and is_for_this_run and tree.is_as_recorded(item, copies, listing)
+def _has_more_readers(job: Job, in_tree: Files, source: Files) -> bool:
+    pairs = ((file, source[key]) for key, file in in_tree.items() if key in source)
+    return any(
+        access_of(job.home, copy).is_wider_than(access_of(job.root, original))
+        for copy, original in pairs
+        if copy.is_regular or copy.is_folder
+    )
 
 
-def _gone_packages(sides: ItemFiles, staying: str | None) -> frozenset[str]:
-    """The packages that would lose their archive or a document. `staying` is the one that may."""
+def _gone_packages(tree: Tree, item: TreeItem, in_tree: Files, source: Files) -> frozenset[str]:
+    """The packages that would lose their archive or a document."""
     packages = set()
-    for key, copy in sides.copies.items():
-        is_telling = copy.path == copy.package or os.path.basename(key).lower() in DOCUMENT_NAMES
-        if copy.package and is_telling and key in sides.tree and key not in sides.source:
-            packages.add(os.fsdecode(copy.package))
-    return frozenset(packages - {staying})
+    for row in (*tree.rows_within(item), *tree.rows_above(item)):
+        for key, content in tree.contents_of(item, row) if row.is_package else ():
+            is_telling = content.path == row.path or os.path.basename(key).lower() in DOCUMENT_NAMES
+            if is_telling and key in in_tree and key not in source:
+                packages.add(os.fsdecode(row.path))
+    return frozenset(packages)

@@ -1,76 +1,45 @@
-"""A tree beside its source: what each has of one item, and what the record says of it."""
+"""A tree beside its source: which names each has of one item, and what the record says of it."""
 
 import os
-import threading
-from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property, partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import chain
+from typing import TypeAlias
 
-from msgspec import Struct
-from msgspec.structs import replace
-from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
+from xxhash import xxh3_64_hexdigest
 
 from levelshift.allowance import reserve_memory
 from levelshift.catalogue.layout import DOCUMENT_NAMES
-from levelshift.catalogue.listing import ROOT, Listing
+from levelshift.catalogue.listing import ROOT
 from levelshift.catalogue.roots import STATE
 from levelshift.catalogue.selection import belongs_to_storage, is_left_out
-from levelshift.destinations.into.contents import (
-    BYTES_PER_FILE,
-    FOLDER,
-    ListedFile,
-    TreeItem,
-    has_only,
-    list_files,
-)
-from levelshift.destinations.into.record import CopyRecord, TreeRecord, open_record
-from levelshift.destinations.into.version1 import unconverted_record
-from levelshift.disk.reading import is_open_for_writing
-from levelshift.problems import ChangedError, FailedError, Reason
+from levelshift.destinations.into.contents import BYTES_PER_FILE, ListedFile, TreeItem, list_files
+from levelshift.destinations.into.earlier import unconverted_record
+from levelshift.disk.paths import parents_of
+from levelshift.problems import FailedError, Reason
 from levelshift.reasons import explain, problem_of
-from levelshift.results import Note, Outcome, Result
+from levelshift.results import Outcome, Result
 from levelshift.stages.job import Job
+from levelshift.state.record import Content, ItemRecord, open_record
 
-
-class TreeChangedError(ChangedError):
-    """Someone else has put something in the tree, or changed it there."""
-
-    def __init__(self, path: str, what: str = "is not as levelshift left it") -> None:
-        super().__init__(Reason.MODIFIED, f"{path} in the tree {what}, so it stands")
-
-
-class ItemFiles(Struct, frozen=True):
-    """One item in the source, in the tree and in the record. Each goes by `Tree.key`."""
-
-    source: dict[str, ListedFile]
-    tree: dict[str, ListedFile]
-    copies: dict[str, CopyRecord]
-    has_others: bool
-    """Whether its folder in the tree holds names that we leave alone."""
-
-    def has_a_writer(self, key: str, path: str) -> bool:
-        """Whether a file of the tree is open for writing. The writer of a hard link is an uploader."""
-        is_linked = key in self.copies and self.copies[key].linked_inode
-        return self.tree[key].is_regular and not is_linked and is_open_for_writing(path)
+Files: TypeAlias = dict[str, ListedFile]
+"""The files of one item, by `Tree.key`."""
 
 
 class Tree:
-    """What a run sees of both, for the length of one batch."""
+    """What a run sees of both, for the length of one batch.
 
-    def __init__(self, job: Job) -> None:
+    `notes` are those of a worker that died in this run, which the record does not have yet.
+    """
+
+    def __init__(self, job: Job, notes: Sequence[ItemRecord] = ()) -> None:
         self.job = job
         self.ignores_case = os.path.lexists(f"{job.home}/{STATE}/COPIES.JSON")
         self.key: Callable[[str], str] = str.casefold if self.ignores_case else str
         """The name by which the tree knows a path. It is the same for two paths that name one file there."""
-        self._record: TreeRecord | None = None
-        self._lock = threading.Lock()
-
-    @property
-    def record(self) -> TreeRecord:
-        """Opened only once it is needed, and then only by one thread."""
-        job = self.job
-        with self._lock:
-            self._record = self._record or unconverted_record(job.home, job.run_id) or open_record(job.home)
-            return self._record
+        self._notes = notes
+        self._unconverted = unconverted_record(job.home, job.run_id)
+        self.record = self._unconverted or open_record(job.home)
 
     @cached_property
     def made_for(self) -> str:
@@ -78,87 +47,78 @@ class Tree:
         return xxh3_64_hexdigest(f"{self.job.target.release.mg} {self.job.build}".encode())
 
     def close(self) -> None:
-        if self._record:
-            self._record.close()
+        if not self._unconverted:  # which the next batch needs too
+            self.record.close()
 
     def follows(self, path: str) -> bool:
         """Whether a path of the source belongs in the tree."""
         return not is_left_out(path.rpartition("/")[2]) and not self._is_excluded(path)
 
     def leaves_alone(self, path: str) -> bool:
-        """Whether a path in the tree is no concern of ours, unless the record has it."""
-        return path == STATE or belongs_to_storage(os.path.basename(path)) or self._is_excluded(path)
+        """Whether a path in the tree is no concern of ours."""
+        return path == STATE or belongs_to_storage(path.rpartition("/")[2]) or self._is_excluded(path)
 
-    def source_files(self, item: TreeItem) -> dict[str, ListedFile]:
+    def source_files(self, item: TreeItem) -> Files:
         """What the tree should have of an item."""
-        files: dict[str, ListedFile] = {}
-        for file in list_files(self.job.root, item.path, partial(self._is_due, item)):
+
+        def is_due(path: str, is_folder: bool) -> bool:
+            return item.has(path, is_folder) and self.follows(path)
+
+        files: Files = {}
+        for file in list_files(self.job.root, item.path, is_due, is_limited=True):
             if file.can_be_copied and files.setdefault(self.key(file.path), file) is not file:
                 raise name_clash(file.path)
         return files
 
-    def recorded(self, item: TreeItem) -> dict[str, CopyRecord]:
-        """What the record says that the tree has of an item."""
-        copies = {}
-        for path, copy in self._copies_by_path(item):
-            reserve_memory(BYTES_PER_FILE)
-            copies[self.key(path)] = copy
-        return copies
-
-    def is_as_recorded(self, item: TreeItem, copies: dict[str, CopyRecord], listing: Listing | None) -> bool:
-        """Whether `sides` would find in both just the files that are `recorded`, with the same numbers.
-
-        `listing` is that of the item's folder in the source, if there is one at hand.
-        """
-
-        def is_foreign(path: str, is_folder: bool) -> bool:
-            return item.has(path, is_folder) and not self.leaves_alone(path)
-
-        is_due = partial(self._is_due, item)
-        paths = [os.fsdecode(copy.path) for copy in copies.values()] if self.ignores_case else copies
-        in_source = {path: copy.source_hint for path, copy in zip(paths, copies.values(), strict=True)}
-        in_tree = {key: copy.tree_hint for key, copy in copies.items()}
-        return (
-            all(map(self.follows, in_source))
-            and has_only(
-                self.job.root, item.path, in_source, is_due, listed=listing.entries if listing else None
-            )
-            and has_only(self.job.home, item.path, in_tree, is_foreign, key=self.key)
-        )
-
-    def sides(self, item: TreeItem, copies: dict[str, CopyRecord], *, is_gone: bool = False) -> ItemFiles:
-        """List an item in both, beside what is `recorded`. This reads no file."""
+    def tree_files(self, item: TreeItem) -> tuple[Files, bool]:
+        """What the tree has of an item, and whether its folder holds anything else, so that it must stay."""
         others = []
 
         def takes(path: str, is_folder: bool) -> bool:
-            if item.has(path, is_folder) and (self.key(path) in copies or not self.leaves_alone(path)):
+            if item.has(path, is_folder) and not self.leaves_alone(path):
                 return True
             others.append(path)
             return False
 
-        source = {} if is_gone else self.source_files(item)
-        tree = {self.key(file.path): file for file in list_files(self.job.home, item.path, takes)}
-        return ItemFiles(source, tree, copies, item.only_documents or bool(others))
+        files = {self.key(file.path): file for file in list_files(self.job.home, item.path, takes)}
+        return files, item.only_documents or bool(others)
 
-    def copies_of(self, item: TreeItem) -> Iterable[CopyRecord]:
-        """The record's rows of an item."""
-        return (copy for _, copy in self._copies_by_path(item))
+    def tree_stamp(self, item: TreeItem, files: Files) -> str:
+        """The stamp of what the tree has. A tree that ignores letter case may list its names in any."""
+        named: Iterable[ListedFile] = files.values()
+        if self.ignores_case:
+            named = (ListedFile(key, file.status) for key, file in files.items())
+        return item.stamp(named)
 
-    def is_ours(self, file: ListedFile) -> bool:
-        """Whether a single file in the tree has the content that we gave it."""
-        return file.digest(self.job.home) in (copy.content for copy in self.copies_of(TreeItem(file.path)))
+    def row_of(self, item: TreeItem) -> ItemRecord | None:
+        """The item's own row of the record."""
+        path = os.fsencode(item.path)
+        return next((row for row in chain(self._notes, self.record.at(item.path)) if row.path == path), None)
 
-    def _copies_by_path(self, item: TreeItem) -> Iterator[tuple[str, CopyRecord]]:
-        start = self.key(item.path)
-        for copy in self.record.beneath(item.path):
-            path = os.fsdecode(copy.path)
-            is_inside = item.path == ROOT or self.key(path).startswith(start)  # it may differ in letter case
-            if is_inside and item.has(path, copy.content == FOLDER) and not self._is_excluded(path):
-                yield path, copy
+    def rows_within(self, item: TreeItem) -> Iterator[ItemRecord]:
+        """The rows that the item's next one replaces: its own, and those of what were items inside it."""
+        start = f"{self.key(item.path)}/"
+        rows = self.record.at(item.path) if item.only_documents else self.record.beneath(item.path)
+        return (
+            row for row in chain(rows, self._notes) if f"{self.key(os.fsdecode(row.path))}/".startswith(start)
+        )
 
-    def _is_due(self, item: TreeItem, path: str, is_folder: bool) -> bool:
-        """Whether a path of the source belongs in the tree, as a part of this item."""
-        return item.has(path, is_folder) and self.follows(path)
+    def rows_above(self, item: TreeItem) -> list[ItemRecord]:
+        """The rows of the packages of which it may once have been a part."""
+        return [row for folder in (ROOT, *parents_of(item.path)) for row in self.record.at(folder)]
+
+    def contents_of(self, item: TreeItem, row: ItemRecord) -> Iterator[tuple[str, Content]]:
+        """What a row has of an item, with each file's key."""
+        start = "" if item.path == ROOT else f"{self.key(item.path)}/"
+        for content in row.contents:
+            path = os.fsdecode(content.path)
+            if (
+                f"{self.key(path)}/".startswith(start)
+                and item.has(path, False)
+                and not self._is_excluded(path)
+            ):
+                reserve_memory(BYTES_PER_FILE)
+                yield self.key(path), content
 
     def _is_excluded(self, path: str) -> bool:
         """Whether `--exclude` names a path.
@@ -171,11 +131,6 @@ class Tree:
         return self.job.selection.excludes(folder if name.lower() in DOCUMENT_NAMES else path)
 
 
-def stamp_of(copies: Iterable[CopyRecord]) -> str:
-    """What `--deep-changed` knows an item by: its content in the source and in the tree."""
-    return xxh3_128_hexdigest(ascii(sorted((c.path, c.original, c.content) for c in copies)).encode())
-
-
 def name_clash(path: str) -> FailedError:
     """The problem of a name that the tree's file system cannot tell from another."""
     message = f"{path} differs from another name only in letter case, which the tree's file system ignores"
@@ -186,12 +141,9 @@ def not_followed(job: Job, result: Result, error: Exception) -> Result:
     """The result of an item that the tree could not follow. Unless the source changed, it needs a person."""
     is_about_a_name = isinstance(error, FileExistsError) or problem_of(error).reason is Reason.REMOVED
     if is_about_a_name and isinstance(error, OSError) and not str(error.filename).startswith(f"{job.root}/"):
-        error = TreeChangedError(result.path)
+        error = FailedError(
+            Reason.IN_THE_WAY, "something else has its place in the tree, or has just moved it"
+        )
     outcome, problem = explain(error)
-    if isinstance(error, TreeChangedError):
-        result = replace(result, notes=(*result.notes, Note.CHANGED_IN_TREE))
-        what = "the documents at its root" if result.path == ROOT else result.path
-        advice = f"move {what} out of the tree, and make any change in the catalogue"
-        problem = replace(problem, detail=f"{problem.detail}; {advice}")
     # A damaged package is copied like any other, and can be tolerated. One that is not copied cannot.
     return result.unwritten(Outcome.FAILED if outcome is Outcome.DAMAGED else outcome, problem)

@@ -158,7 +158,7 @@ class Tally:
             self._losses += sum(loss.count for loss in package.losses if loss.applied or not is_upgrade)
         if took_effect(package):
             self.written += 1
-        if not package.is_alarming(self._alarming):
+        if package.outcome not in self._alarming:
             return
         if spends_budget(package):
             self.failures += 1

@@ -1,0 +1,56 @@
+"""`--max-removals`: which of the items that take something out of the tree may do so."""
+
+import os
+from collections.abc import Sequence
+from itertools import islice
+
+from levelshift.catalogue.archives import named_like_archive
+from levelshift.catalogue.layout import DOCUMENT_NAMES
+from levelshift.destinations.into.planning import ItemTask
+from levelshift.destinations.into.tree import Tree
+from levelshift.destinations.protocol import Removals
+from levelshift.log import log
+from levelshift.summary import is_alarming_share
+
+
+def guard_removals(
+    tree: Tree, tasks: Sequence[ItemTask], only: Sequence[str], most: int | None
+) -> Removals[ItemTask]:
+    """Hold them back if they are so many that it looks like an accident. What `--only` names may go.
+
+    What is someone else's counts too, but never holds back a takedown.
+    """
+    job = tree.job
+    named = tuple(f"{path}/" for path in only if not os.path.lexists(f"{job.root}/{path}"))
+    counted = [task for task in tasks if not f"{task.path}/".startswith(named)]
+    gone = len({path for task in counted for path in task.gone_packages if not f"{path}/".startswith(named)})
+    strays = [task for task in counted if task.foreign and not task.gone_packages]
+    count = gone + sum(map(_packages_among_foreign, strays))
+    if not _is_too_many(tree, count, most):
+        return Removals(list(tasks))
+    held = counted if _is_too_many(tree, gone, most) else strays
+    log.warning(
+        "%s packages have gone from the source, and %s packages or files in %s are someone else's, so %s; "
+        "if that is intended, run again with --max-removals %d",
+        f"{gone:,}",
+        f"{count - gone:,}",
+        job.home,
+        "nothing is removed" if held is counted else "those stay",
+        count,
+    )
+    held_paths = {task.path for task in held}
+    return Removals([task for task in tasks if task.path not in held_paths], held, count)
+
+
+def _packages_among_foreign(task: ItemTask) -> int:
+    """An item counts once, unless it is a folder of several packages that we do not know."""
+    folders = {os.path.dirname(p) for p in task.foreign if os.path.basename(p).lower() in DOCUMENT_NAMES}
+    return max(1, len(folders) + sum(map(named_like_archive, task.foreign)))
+
+
+def _is_too_many(tree: Tree, count: int, most: int | None) -> bool:
+    if most is not None:
+        return count > most
+    # Counted only as far as it matters. The record also has those that someone removed from both.
+    served = (path for path in tree.record.packages() if os.path.lexists(f"{tree.job.home}/{path}"))
+    return is_alarming_share(count, len(list(islice(served, 10 * count))))
