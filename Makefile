@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test slow lint faults fuzz histories bench
+.PHONY: install demo test slow lint faults fuzz histories shares bench
 
 install: $(INSTALLED)
 
@@ -44,6 +44,10 @@ fuzz: $(INSTALLED)
 HISTORIES ?= 400
 histories: $(INSTALLED)
 	HISTORIES=$(HISTORIES) HISTORY_SEED=$(SEED) $(BIN)/pytest --quiet --numprocesses auto -rP --show-capture=stdout tests/destinations/into/test_random_histories.py
+
+# As root. It boots a virtual machine, so it is no part of .ci/run.
+shares: $(INSTALLED)
+	PYTHON=$(BIN)/python tests/shares/run $(or $(CASES:%=tests/shares/cases/%.sh),tests/shares/cases/*.sh)
 
 bench: $(INSTALLED)
 	$(BIN)/python tests/benchmarks/run.py $(CASES)

@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from levelshift.about import __version__
-from levelshift.errors import BusyError, LevelshiftError, RunError, UsageError
+from levelshift.errors import BusyError, LevelshiftError, RunError, StoppedError, UsageError
 
 # A process has one libstdc++. Conda's sqlite3 needs conda's own, and a wheel such as pyarrow would load the
 # system's older one, so sqlite3 goes first. If it fails even here, a command that needs none still works.
@@ -46,6 +46,7 @@ __all__ = [
     "Outcome",
     "Progress",
     "RunError",
+    "StoppedError",
     "Summary",
     "UsageError",
     "__version__",

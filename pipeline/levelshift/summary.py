@@ -125,7 +125,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     @property
     def needs_a_look(self) -> bool:
         """Whether something needs a person, be it a package or not."""
-        return bool(self.needs_a_person or self.gone or self.kept)
+        return bool(self.needs_a_person or self.gone or self.kept or self.error)
 
 
 def is_alarming_share(gone: int, total: int) -> bool:

@@ -28,7 +28,7 @@ def test_a_package_gets_only_a_workers_memory(real, small_workers, command):
     path = real.add("a")
     os.truncate(path / "level.json", 300 * MIB)
     arguments = {"cat": (path, "level"), "diff": (path, path), "inspect": (path,)}[command]
-    with pytest.raises(levelshift.RunError, match="reading it takes too much memory"):
+    with pytest.raises(levelshift.RunError, match="it takes more memory than a worker may use"):
         getattr(levelshift, command)(*arguments)
 
 
@@ -78,8 +78,13 @@ def test_controls_are_escaped_without_a_call_for_each():
     assert len(calls) < 100
 
 
-def test_an_author_is_told_that_a_package_takes_too_much_memory(real, small_workers):
-    path = real.add("a")
-    os.truncate(path / "level.json", 300 * MIB)
-    (package,) = levelshift.check(path).packages
-    assert package.sentences[1].startswith("It is over a limit: reading it takes too much memory.")
+def test_a_lack_of_memory_is_not_the_authors_fault_and_is_not_remembered(real, monkeypatch):
+    level = real.add("a") / "level.json"
+    level.write_bytes(level.read_bytes().ljust(300 * MIB))
+    night = {"into": real.beside().root, "deep_changed": True, "tolerate": ["known"]}
+    with monkeypatch.context() as patch:
+        patch.setattr("levelshift.workers.pool.memory_per_worker", lambda workers: 256 * MIB)
+        (package,) = levelshift.check(level.parent).packages
+        row = real.only_row(real.upgrade(**night))
+    assert (package.verdict, row.outcome, row.reason) == ("unchecked", "failed", "out_of_memory")
+    assert real.upgrade(**night).counts == {"migrated": 1}

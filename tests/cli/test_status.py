@@ -96,10 +96,10 @@ def test_a_tree_has_a_status_of_its_own_and_shows_in_its_catalogues(catalogue, c
     assert levelshift.status(tree.root).half_done.gv == "1.3.0"
     night(catalogue, "1.3.0", into=tree.root)
     (tree.root / "intruder").write_text("x")
-    last = night(catalogue, into=tree.root)
+    last = night(catalogue, into=tree.root, max_removals=1)
 
     status = levelshift.status(tree.root)
-    assert (status.source, status.half_done, status.needs_a_person) == (str(catalogue.root), None, 1)
+    assert (status.source, status.half_done, status.full_run.kept) == (str(catalogue.root), None, 1)
     assert [run.run_id for run in levelshift.status(catalogue.root).other_runs] == [last.run_id]
     assert "No package needs a person" not in cli("status", catalogue.root).out
     assert last.run_id not in cli("report", catalogue.root).out.split("Earlier runs")[0]

@@ -6,12 +6,16 @@ import struct
 import pytest
 
 from levelshift import RunError
+from levelshift.catalogue.tar import Tar
+from levelshift.catalogue.zip import Zip
+from levelshift.destinations.in_place import writing
 from levelshift.disk import operations as disk
 from levelshift.disk import swap
 from levelshift.disk.swap import Swap
 from levelshift.problems import FailedError, Reason
 from levelshift.state import journal
 from tests.support.files import (
+    AUDIO,
     GUID,
     level_files,
     metadata_with,
@@ -354,3 +358,68 @@ def test_what_a_dead_worker_staged_is_cleared_though_its_retry_succeeds(catalogu
     monkeypatch.setattr(journal.Segment, "append", die_once)
     assert catalogue.upgrade().counts == {"migrated": 1}
     assert catalogue.temporaries() == []
+
+
+def test_a_second_upload_while_the_first_is_put_back_survives(catalogue, monkeypatch):
+    metadata = catalogue.add("a") / "metadata.json"
+    second = metadata_with(tags=["the second upload"])
+    before(monkeypatch, disk, "exchange", lambda: rename_in(metadata, UPLOAD))
+    before(monkeypatch, disk, "exchange", lambda: rename_in(metadata, second), call=2)
+    assert catalogue.upgrade().counts == {"changed": 1}
+    assert metadata.read_bytes() == second
+
+
+@pytest.mark.parametrize("store", [Zip, Tar])
+@pytest.mark.parametrize("fault", ["lost", "other"])
+def test_an_archive_whose_other_entries_came_out_wrong_is_thrown_away(catalogue, monkeypatch, store, fault):
+    name = "a.zip" if store is Zip else "a.tar.gz"
+    original = catalogue.add(name).read_bytes()
+
+    def rewrite(archive, documents, fd):
+        files = level_files() | documents | {"audio.ogg": bytes(len(AUDIO))}
+        if fault == "lost":
+            del files["audio.ogg"]
+        disk.write(fd, packed(name, files))
+
+    monkeypatch.setattr(store, "rewrite", rewrite)
+    assert catalogue.verdicts(catalogue.upgrade()) == {name: "verify_failed"}
+    assert (catalogue.root / name).read_bytes() == original
+
+
+RIGHTS = {
+    "a mode": lambda path: path.chmod(0o600),
+    "an attribute": lambda path: os.setxattr(path, "user.state", b"private"),
+}
+
+
+@pytest.mark.parametrize("file", ["a/metadata.json", "a.zip"])
+@pytest.mark.parametrize(
+    ("change", "moment"),
+    [
+        ("a mode", (journal.Segment, "append")),
+        ("a mode", (Swap, "apply")),
+        ("an attribute", (journal.Segment, "append")),
+    ],
+)
+def test_a_change_of_rights_is_a_change_though_a_backup_has_a_link(
+    catalogue, monkeypatch, file, change, moment
+):
+    catalogue.add(file.partition("/")[0])
+    path = catalogue.root / file
+    os.link(path, catalogue.base / "backup")
+    before(monkeypatch, *moment, lambda: RIGHTS[change](path))
+    assert catalogue.upgrade().counts == {"changed": 1}
+    assert path.samefile(catalogue.base / "backup")
+
+
+@pytest.mark.parametrize("file", ["a/metadata.json", "a.zip", "a.tar.zst"])
+@pytest.mark.parametrize("moment", [(writing, "stage_beside"), (journal.Segment, "append")])
+def test_where_only_times_differ_content_decides(catalogue, monkeypatch, file, moment):
+    """As on SMB, whose client first gives a file's times from its cache."""
+    catalogue.add(file.partition("/")[0])
+    summaries = []
+    for run in (catalogue.upgrade, lambda: catalogue.rollback(run=summaries[0].run_id)):
+        with monkeypatch.context() as patch:
+            before(patch, *moment, (catalogue.root / file).touch)
+            summaries.append(run())
+    assert [summary.counts for summary in summaries] == [{"migrated": 1}, {"restored": 1}]

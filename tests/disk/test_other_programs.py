@@ -10,6 +10,7 @@ import threading
 import pytest
 
 import levelshift
+from levelshift.state.lock import CatalogueLock
 from tests.support.files import level_files
 
 LEASE_HOLDER = """
@@ -50,8 +51,31 @@ def test_a_command_waits_for_an_upload_but_only_as_long_as_it_is_told(catalogue,
 
 def test_a_signal_ends_the_wait(catalogue, upload):
     threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
-    with pytest.raises(levelshift.BusyError):
+    with pytest.raises(levelshift.StoppedError) as stopped:
         catalogue.upgrade(wait=86_400)
+    assert stopped.value.exit_code == 130
+
+
+def test_an_uploaders_lock_is_not_blamed_on_a_run_that_died(catalogue, upload):
+    (catalogue.root / ".levelshift/holder").write_text("run 1 (pid 1 on a host)")
+    with pytest.raises(levelshift.BusyError, match="held by another program"):
+        catalogue.upgrade()
+
+
+def test_a_run_that_waited_looks_again_whose_tree_it_is(catalogue, monkeypatch):
+    other, tree = catalogue.beside("other"), catalogue.beside("tree")
+    catalogue.add("a")
+    other.add("b")
+
+    def after_the_other_run(*arguments):
+        monkeypatch.setattr("levelshift.run.driver.CatalogueLock", CatalogueLock)
+        other.upgrade(into=tree.root)
+        return CatalogueLock(*arguments)
+
+    monkeypatch.setattr("levelshift.run.driver.CatalogueLock", after_the_other_run)
+    with pytest.raises(levelshift.UsageError, match="was built from"):
+        catalogue.upgrade(into=tree.root, wait=60, max_removals=1)
+    assert list(tree.contents()) == ["b"]
 
 
 @pytest.mark.parametrize(

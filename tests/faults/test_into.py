@@ -194,6 +194,8 @@ def test_failing_any_disk_operation_leaves_whole_packages(scenes, name, exchange
                 summary = scene.build(tree)
                 # Only the cache of --deep-changed may fail without stopping the run.
                 is_told = summary.exit_code == 1 or "checked again" in "".join(summary.warnings)
+                # What cannot be removed waits for a later run, and a comparison is simply made again.
+                is_told |= disk.failed in ("remove", "remove_folder") or disk.was_scratch
             except RunError:
                 is_told = True
         disk.release()
@@ -272,7 +274,7 @@ def test_a_worker_that_dies_at_any_disk_operation_is_made_up_for_in_the_same_run
         disk.release()
         if not disk.failed:
             break
-        assert (summary.exit_code, summary.counts) == (0, {"migrated": 4, "current": 1}), number
+        assert (summary.exit_code, summary.counts) == (0, {"migrated": 5}), number
         assert picture(tree.root) == first_build(source.root, source.base, to=3, deep=True), number
         files = [row.file for row in source.rows("files", summary)]
         assert len(files) == len(set(files)) >= 10 and not tree.kept(), number

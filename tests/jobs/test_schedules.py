@@ -144,6 +144,7 @@ def test_the_units_outlive_a_killed_worker_and_a_prune_that_fails():
     nightly, tree, _, weekly = units = [unit(f"{name}.service") for name in NAMES]
     assert {(job["OOMPolicy"], job["KillMode"]) for job in (nightly, tree, weekly)} == {("continue", "mixed")}
     assert not any("SuccessExitStatus" in job for job in units)
+    assert not any("StateDirectory" in job for job in units), "it would reopen a closed reports folder"
     assert weekly["Wants"] == "levelshift-prune.service" and "Requires" not in weekly
     assert {(job["User"], job["ProtectSystem"]) for job in units} == {("levelshift", "strict")}
 

@@ -214,7 +214,8 @@ def test_runs_keep_their_order_and_their_own_time_after_the_clock_is_set_back(ca
     assert (overview.summary.run_id, overview.started_at) == (ids[-1], days[-1])
     assert [night.started_at for night in overview.trend] == days
     assert rows(query(catalogue, "standing_problems"), "since", "runs") == [(days[1], 2)]
-    assert old_reports(str(catalogue.reports), "/levels", datetime(2020, 1, 10, tzinfo=UTC)) == ids[1:]
+    for day, old in ((10, []), (21, ids)):
+        assert old_reports(str(catalogue.reports), "/levels", datetime(2020, 1, day, tzinfo=UTC)) == old
 
 
 NIGHTLY = {"deep_changed": True, "tolerate": ["known"]}

@@ -1,5 +1,4 @@
 import errno
-import os
 import sys
 from contextlib import suppress
 from functools import partial
@@ -89,7 +88,7 @@ def test_a_rollback_passes_over_what_its_run_journalled_but_never_wrote(catalogu
     package, append = catalogue.add("a"), journal.Segment.append
     with monkeypatch.context() as patch:
         patch.setattr(
-            journal.Segment, "append", lambda *a: (append(*a), os.utime(package / "level.json", (1, 1)))
+            journal.Segment, "append", lambda *a: (append(*a), (package / "level.json").chmod(0o600))
         )
         first = catalogue.upgrade()
     assert (first.counts, catalogue.upgrade().counts) == ({"changed": 1}, {"migrated": 1})

@@ -1,4 +1,4 @@
-"""A catalogue whose blobs mostly do not fit our layout stops the run, before any change."""
+"""Once ten blobs of a domain do not fit our layout, a run writes no blob of that domain, and exits 1."""
 
 import struct
 
@@ -44,31 +44,30 @@ RUNS = {
 
 
 @pytest.mark.parametrize("run", RUNS)
-def test_every_kind_of_run_stops_and_says_what_to_send(catalogue, run):
+def test_every_kind_of_run_exits_1_and_says_what_to_send(catalogue, run):
     fill(catalogue, "old", 3, level_files("typical.g2.blob"))
     fill(catalogue, "saved", 10, extended())
     before = catalogue.state()
     summary = RUNS[run](catalogue)
     assert (summary.exit_code, summary.catalogue_target, summary.doubts_a_layout) == (1, None, True)
-    assert summary.error.startswith("10 of the 10 packages that have a blob of LevelMeta at generation 3")
+    assert summary.error.startswith("at least 10 packages have a blob of LevelMeta at generation 3")
     assert "saved/0, saved/1.zip, saved/2." in summary.error and "levelshift --version" in summary.error
-    assert (catalogue.state(), catalogue.beside().tree(), summary.packages) == (before, {}, 13)
+    assert (catalogue.state(), summary.packages) == (before, 13)
+    assert catalogue.beside().tree() == (catalogue.tree() if run == "tree" else {})
 
 
 @pytest.mark.parametrize(
     ("misfits", "others", "stops"),
     [
         ((9, extended()), (5, level_files("typical.g3.json")), False),
-        ((6, extended()), (4, CURRENT), True),
-        ((6, extended()), (6, CURRENT), False),
-        ((10, extended()), (20, without_checksum(CURRENT)), True),
+        ((10, extended()), (30, CURRENT), True),
         ((10, without_checksum(extended())), (0, None), False),
         ((10, CURRENT | {"metadata.blob": CURRENT["metadata.blob"][:-1] + b"\xff"}), (0, None), False),
         ((10, extended("typical.g2.blob")), (0, None), False),
     ],
-    ids=["few", "most", "half", "unhashed fits", "unhashed", "wrong checksum", "older generation"],
+    ids=["nine", "ten among many that fit", "unhashed", "wrong checksum", "older generation"],
 )
-def test_only_a_majority_of_ten_checksummed_blobs_at_the_ceiling_counts(catalogue, misfits, others, stops):
+def test_only_ten_checksummed_blobs_at_the_ceiling_count(catalogue, misfits, others, stops):
     fill(catalogue, "misfit", *misfits)
     fill(catalogue, "other", *others)
     summary = catalogue.upgrade()
@@ -86,9 +85,11 @@ def test_what_a_night_remembers_counts_too(catalogue):
     fill(catalogue, "saved", 9, extended())
     assert catalogue.upgrade(deep_changed=True).exit_code == 3
     catalogue.add("tenth", extended())
-    catalogue.add("old")
+    catalogue.add("blob", level_files("typical.g2.blob"))
+    catalogue.add("json")
     night = catalogue.upgrade(deep_changed=True, tolerate="known")
-    assert (night.exit_code, catalogue.verdicts(night)["old"]) == (1, "pending")
+    verdicts = catalogue.verdicts(night)
+    assert (night.exit_code, verdicts["blob"], verdicts["json"]) == (1, "pending", "migrated")
 
 
 @pytest.mark.parametrize("options", [{}, {"deep_changed": True}])
@@ -123,3 +124,5 @@ def test_the_screen_does_not_send_the_operator_to_the_authors(real):
     fill(real, "saved", 10, extended())
     screen = real.start("preflight").communicate()[0]
     assert "levelshift is probably at fault" in screen and "Ask its author" not in screen
+    status = real.start("status").communicate()[0]
+    assert "the layout is probably wrong" in status and "No package needs a person" not in status

@@ -315,6 +315,8 @@ def test_runs_keep_their_order_when_the_clock_is_set_back(catalogue, monkeypatch
     second = catalogue.upgrade(to=3).run_id
     earlier, later = levelshift.history(catalogue.root)
     assert (earlier.run_id, later.run_id, later.started_at < earlier.started_at) == (first, second, True)
+    pruned = levelshift.prune(catalogue.root, undo_older_than=0.5)
+    assert (pruned.undo, pruned.kept) == ([], [second]), "it came after a run that is kept"
     assert (catalogue.rollback(since=second).exit_code, catalogue.contents()) == (0, between)
 
 

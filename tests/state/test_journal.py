@@ -113,3 +113,23 @@ def test_what_a_release_stored_still_opens(catalogue, tmp_path, release):
     assert run.raised_target == (release.name != "0.1.0")
     assert stored.rollback(run=run.run_id).counts == {"restored": 2}
     assert stored.contents() == {"a": scaffold_files(), "b.zip": scaffold_files("blob")}
+
+
+def test_an_original_that_fails_its_hash_is_never_restored(catalogue, monkeypatch):
+    """The frame's own checksum holds, as it would if the bytes went bad in memory."""
+    catalogue.add("a")
+    summary = catalogue.upgrade()
+    upgraded = catalogue.tree()
+    read_originals = journal.read_originals
+    monkeypatch.setattr(journal, "read_originals", lambda at: [old + b" " for old in read_originals(at)])
+    undo = catalogue.rollback(run=summary.run_id)
+    assert (catalogue.verdicts(undo), catalogue.tree()) == ({"a": "verify_failed"}, upgraded)
+
+
+def test_a_segment_that_is_lost_together_with_the_closing_is_missed(catalogue, upgraded):
+    run_id, segment, _ = upgraded
+    segment.unlink()
+    segment.with_name("closed.json").unlink()
+    for _ in range(2):
+        summary = catalogue.rollback(run=run_id)
+        assert (summary.exit_code, "wrote 3 packages" in summary.error) == (1, True)

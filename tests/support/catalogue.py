@@ -101,8 +101,9 @@ class Catalogue:
         return [*self.base.rglob("*.tmp"), *self.base.rglob(".lvs-*.old")]
 
     def kept(self):
-        """What recovery could not prove to be a lesser copy."""
-        return [path.read_bytes() for path in self.root.glob(".levelshift/kept/*")]
+        """The content of each file in `kept/`."""
+        files = (path for path in self.root.glob(".levelshift/kept/**/*") if not path.is_dir())
+        return sorted(bytes(path.readlink()) if path.is_symlink() else path.read_bytes() for path in files)
 
     def command(self, name, *arguments):
         return [BIN / "levelshift", name, self.root, "--reports", self.reports, *map(str, arguments)]

@@ -68,6 +68,8 @@ class FaultyDisk:
             watch,
         )
         self.count, self.failed, self.dead = 0, None, False
+        self.was_scratch = False
+        """Whether the operation that failed was on a file that has no name."""
         self.sync_sites = set()
         self.images = {}
         """Each distinct tree that a crash could leave, with the operation after which it first could."""
@@ -123,6 +125,7 @@ class FaultyDisk:
 
     def _fail(self, name, real, arguments):
         self.failed = name
+        self.was_scratch = name == "write" and os.fstat(arguments[0]).st_nlink == 0
         if name == "write":
             real(arguments[0], bytes(arguments[1])[: len(arguments[1]) // 2])
         elif name == "close":

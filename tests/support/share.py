@@ -12,11 +12,18 @@ class Share:
     def __init__(self, program, base):
         self.back, self.path = base / "back", base / "share"
         self._program = program
+        self.hides = False
+        """Whether, from the next mount on, a removed file stays under a hidden name while it is open."""
         self.back.mkdir()
         self.path.mkdir()
 
     def mount(self, delay_us=0):
-        settings = {"BACK": str(self.back), "DELAY_US": str(delay_us), "INODES": "0"}
+        settings = {
+            "BACK": str(self.back),
+            "DELAY_US": str(delay_us),
+            "INODES": "0",
+            "HIDES": str(int(self.hides)),
+        }
         subprocess.run(
             [self._program, self.path, "-o", "max_threads=100"], env=os.environ | settings, check=True
         )

@@ -46,4 +46,4 @@ def pruned_lines(pruned: "PruneResult") -> Iterator[str]:
     undo, reports = count_of(len(pruned.undo), "run"), count_of(len(pruned.reports), "report")
     yield f"{verb} {reports} and the undo data of {undo}: {size(pruned.bytes)}"
     for run_id in pruned.kept:
-        yield f"Kept run {run_id}, which was interrupted or is part of a release that is half done."
+        yield f"Kept run {run_id}: it was interrupted, its release is half done, or an earlier run is kept."

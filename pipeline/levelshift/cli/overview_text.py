@@ -51,7 +51,7 @@ def _attention(groups: Sequence[ProblemGroup], summary: Summary) -> Iterator[str
     yield from _warnings(summary.warnings)
     problems = [problem for group in groups for problem in group.examples]
     yield from needing_a_person(summary, problems, sum(group.packages for group in groups))
-    if summary.status is RunStatus.FINISHED and not (groups or summary.needs_a_look or summary.error):
+    if summary.status is RunStatus.FINISHED and not (groups or summary.needs_a_look):
         yield "No package needs a person."
 
 

@@ -38,6 +38,8 @@ def _heading(status: CatalogueStatus) -> Iterator[str]:
 
 def _attention(status: CatalogueStatus) -> Iterator[str]:
     if summary := status.full_run:
+        if summary.error:
+            yield f"It did not do all its work: {summary.error}"
         yield from needing_a_person(summary, summary.problems, summary.needs_a_person)
         if not (summary.needs_a_look or status.other_runs or status.warnings):
             yield "No package needs a person."

@@ -156,7 +156,7 @@ class ReportStaging:
         except FileNotFoundError:
             return False  # another run took the folder, still empty, for a leftover
         try:
-            with suppress(BlockingIOError, FileNotFoundError):
+            with suppress(BlockingIOError, PermissionError, FileNotFoundError):  # SMB gives the second
                 fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 # The last holder may have removed the file between our opening and our locking it.
                 if os.path.samestat(os.fstat(fd), os.stat(self._info_file)):

@@ -79,7 +79,8 @@ class Discovery:
         if batch.remembered:
             self._repeat(batch.remembered)
         self._has_selected |= batch.has_selected
-        self._selected += len(batch.results) + sum(1 for task in batch.second_pass if task.result.is_package)
+        results = (*batch.results, *(task.result for task in batch.second_pass))
+        self._selected += batch.other_packages + sum(1 for result in results if result.is_package)
         self._driver.tell("preflight", self._selected, None)
 
     def note_lost(self, lost: LostBatch[Candidate]) -> None:

@@ -148,6 +148,8 @@ class FirstPass(Struct, Generic[Waiting]):
     """The packages that have not changed since they were checked in full."""
     others: list[Identification] = []
     """Whatever else the driver must hear of, such as folders to search."""
+    other_packages: int = 0
+    """How many more packages it found, which the destination has a task for in another list."""
     has_selected: bool = False
     """Whether `--only` names something here that gets no row, as a takedown does."""
 

@@ -122,13 +122,69 @@ def test_what_is_closed_even_to_the_job_is_closed_in_the_tree(shared, closed):
     assert readings(new) == readings(shared)
 
 
-def test_a_package_that_stands_for_an_intruder_is_closed_all_the_same(catalogue, new, build):
+def test_a_package_that_max_removals_holds_back_is_closed_all_the_same(catalogue, new, build):
     package = catalogue.add("a")
     build()
-    new.add("a/theirs.txt", b"theirs")
+    theirs = new.add("a/theirs.txt", b"theirs")
     package.chmod(0o700)
-    assert build().counts == {"changed": 1}
+    assert (build(max_removals=0).exit_code, theirs.exists()) == (3, True)
     assert (new.root / "a").stat().st_mode & 0o777 == 0o700
+
+
+@pytest.mark.parametrize("mode", [0o000, 0o500, 0o555])
+def test_a_folder_that_is_closed_to_its_owner_is_so_in_the_tree(catalogue, new, build, mode):
+    package = catalogue.add("a")
+    os.chown(package, OWNER, GROUP)
+    build()
+    package.chmod(mode)
+    assert (build().exit_code, access_of(new)) == (0, access_of(catalogue))
+
+
+def test_a_copy_with_fewer_readers_is_served_and_needs_a_person(shared):
+    song = shared.add("a") / "audio.ogg"
+    os.chown(song, OWNER, GROUP)
+    set_acl(song, 6, {NOBODY: 4}, 4, {}, 4, 0)
+    new = shared.beside()
+    for _ in range(2):
+        with as_nobody():
+            summary = shared.upgrade(into=new.root)
+        assert (summary.exit_code, shared.verdicts(summary)) == (3, {"a": "attributes_not_kept"})
+    assert new.tree().keys() == shared.tree().keys()
+    assert readings(new) < readings(shared)
+
+
+def test_an_attribute_that_the_file_system_keeps_itself_is_left_to_it(catalogue, new, monkeypatch):
+    """As SELinux gives every file a label, and refuses to remove it."""
+    catalogue.add("a")
+    label = {"security.selinux": b"a label"}
+    attributes = operations.extended_attributes
+    monkeypatch.setattr(operations, "extended_attributes", lambda file: attributes(file) | label)
+    removexattr = os.removexattr
+
+    def refusing(file, name):
+        if name in label:
+            raise OSError(errno.EACCES, os.strerror(errno.EACCES))
+        removexattr(file, name)
+
+    monkeypatch.setattr(os, "removexattr", refusing)
+    assert (catalogue.upgrade(into=new.root).exit_code, access_of(new)) == (0, access_of(catalogue))
+
+
+@pytest.mark.parametrize("into", [True, False])
+def test_an_acl_outlasts_a_server_on_which_a_change_of_mode_erases_it(catalogue, new, monkeypatch, into):
+    """As ZFS does with `aclmode=discard`."""
+    set_acl(catalogue.add("a") / "metadata.json", 6, {NAMED: 0}, 4, {}, 4, 4)
+    before = access_of(catalogue)
+    fchmod = os.fchmod
+
+    def discarding(fd, mode):
+        if ACL in os.listxattr(fd):
+            os.removexattr(fd, ACL)
+        fchmod(fd, mode)
+
+    monkeypatch.setattr(os, "fchmod", discarding)
+    assert catalogue.upgrade(into=new.root if into else None).counts == {"migrated": 1}
+    assert access_of(new if into else catalogue) == before
 
 
 def test_following_a_mode_never_reaches_the_source_through_a_link(catalogue, new):
@@ -164,12 +220,13 @@ def test_a_copy_under_another_owner_has_no_more_readers(shared, monkeypatch, gro
         monkeypatch.setattr(os, "setxattr", unsupported)
     new = shared.beside()
     with as_user(NOBODY, groups):
-        assert shared.upgrade(into=new.root).exit_code == 0
+        exit_code = shared.upgrade(into=new.root).exit_code
         assert not shared.upgrade(into=new.root, deep=True).files
     assert new.tree().keys() == shared.tree().keys()
     in_tree, in_source = readings(new), readings(shared)
     assert in_tree <= in_source and len(in_tree) > len(in_source) / 10
     assert in_tree == in_source or not (groups and has_acls)
+    assert in_tree == in_source or exit_code == 3
 
 
 def test_a_file_system_without_modes_gets_no_private_package(catalogue, new, monkeypatch):
@@ -207,7 +264,7 @@ def test_closing_a_package_never_reaches_a_file_that_the_source_has_renamed(cata
 
 
 @pytest.mark.parametrize("stray", [[], ["metadata.json"]], ids=["plain", "with a stray document"])
-@pytest.mark.parametrize("left", ["by --only", "for an intruder"])
+@pytest.mark.parametrize("left", ["by --only", "by --max-removals"])
 def test_a_folder_is_not_opened_while_it_holds_what_the_source_has_not(catalogue, new, build, left, stray):
     catalogue.add("drafts", {name: level_files()[name] for name in stray})
     secret = catalogue.add("drafts/secret")
@@ -215,9 +272,7 @@ def test_a_folder_is_not_opened_while_it_holds_what_the_source_has_not(catalogue
     build()
     shutil.rmtree(secret)
     catalogue.add("drafts/new").parent.chmod(0o755)
-    if left == "for an intruder":
-        new.add("drafts/secret/theirs.txt", b"theirs")
-    build(max_removals=1, only=["drafts/new"] if left == "by --only" else [])
+    build(max_removals=0, only=["drafts/new"] if left == "by --only" else [])
     assert (new.root / "drafts/secret").exists() and (new.root / "drafts/new").exists()
     assert (new.root / "drafts").stat().st_mode & 0o777 == 0o700
 
@@ -257,19 +312,19 @@ def test_what_waits_in_the_state_is_closed_even_to_those_who_may_write_to_the_ro
     def look(_):
         modes.update({path.name: path.stat().st_mode & 0o777 for path in state.glob("[ks]*")})
 
-    catalogue.upgrade(into=new.root, link=True, progress=look)
+    catalogue.upgrade(into=new.root, link=True, max_removals=1, progress=look)
     assert modes == {"kept": 0o700, "staging": 0o700}
     catalogue.root.chmod(0o755)
     catalogue.upgrade(into=new.root)
     assert state.stat().st_mode & 0o777 == 0o711
 
 
-def test_an_intruders_file_that_the_job_may_not_read_is_still_an_intruders(shared):
+def test_an_intruders_file_that_the_job_may_not_read_is_kept(shared):
     shared.add("a")
     new = shared.beside()
     with as_nobody():
         shared.upgrade(into=new.root)
     new.add("a/theirs.txt", b"theirs").chmod(0o600)
     with as_nobody():
-        summary = shared.upgrade(into=new.root)
-    assert shared.only_row(summary).notes == ["changed_in_tree"]
+        summary = shared.upgrade(into=new.root, max_removals=1)
+    assert (summary.exit_code, new.kept()) == (3, [b"theirs"])

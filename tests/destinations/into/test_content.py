@@ -79,13 +79,14 @@ def test_a_night_with_nothing_new_reads_no_content(catalogue, build, monkeypatch
 
 @pytest.mark.parametrize("side", ["source", "tree"])
 def test_deep_finds_a_change_that_no_number_shows(catalogue, new, monkeypatch, side):
-    monkeypatch.setattr(contents.ListedFile, "hint", "the same for good")
+    monkeypatch.setattr(contents.TreeItem, "stamp", lambda *_: "the same for good")
     catalogue.add("a")
     catalogue.upgrade(into=new.root)
     overwrite((catalogue if side == "source" else new).root / "a/audio.ogg", b"other")
     assert not catalogue.upgrade(into=new.root).files
-    assert catalogue.upgrade(into=new.root, deep=True).exit_code == (0 if side == "source" else 3)
-    assert new.files("a")["audio.ogg"].startswith(b"other")
+    summary = catalogue.upgrade(into=new.root, deep=True, max_removals=1)
+    assert (summary.exit_code, summary.kept) == ((0, 0) if side == "source" else (3, 1))
+    assert new.files("a")["audio.ogg"] == catalogue.files("a")["audio.ogg"]
 
 
 def test_an_overwrite_arrives_though_a_backup_has_a_link_to_the_file(catalogue, new, build):
@@ -107,7 +108,8 @@ def test_a_linked_file_follows_the_source_and_what_may_be_someones_is_kept(catal
     shutil.rmtree(song.parent)
     if then == "replaced":
         catalogue.add("a", level_files() | {"audio.ogg": b"replaced"})
-    assert catalogue.upgrade(into=new.root, link=True, max_removals=1).exit_code == 0
+    summary = catalogue.upgrade(into=new.root, link=True, max_removals=1)
+    assert summary.exit_code == (3 if first == "overwritten" else 0)
     assert picture(new.root) == first_build(catalogue.root, catalogue.base, to=3)
     assert new.kept() == ([b"overwritten"] if first == "overwritten" else [])
 
@@ -312,15 +314,13 @@ def test_a_catalogue_finds_its_own_reports_under_latin_1(real, tmp_path):
     assert in_latin_1("prune", "--reports-older-than", "0")["reports"] == [run["run_id"]]
 
 
-def test_a_damaged_record_is_named_and_can_be_done_without(catalogue, new, build):
+def test_a_damaged_record_costs_only_time(catalogue, new, build):
     fill(catalogue)
     build()
     record = new.root / ".levelshift/copies.sqlite"
     record.write_bytes(b"rubbish" * 1000)
-    summary = build()
-    assert (summary.exit_code, "delete it" in summary.error) == (1, True)
-    record.unlink()
-    assert build(tolerate=["damaged"]).exit_code == 0
+    summary = build(tolerate=["damaged"])
+    assert (summary.exit_code, summary.files, "is damaged" in summary.warnings[0]) == (0, {}, True)
     (new.root / ".levelshift/copies.json").write_bytes(b"{")
     with pytest.raises(levelshift.RunError, match=r"copies\.json is damaged"):
         build()

@@ -3,9 +3,7 @@
 import errno
 import hashlib
 import os
-import re
 import shutil
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -15,7 +13,6 @@ from levelshift import UsageError
 from levelshift.destinations.into.copying import Copier
 from levelshift.disk import operations
 from tests.support.catalogue import Catalogue
-from tests.support.faulty_disk import Killed
 from tests.support.files import (
     BROKEN,
     COLLECTION,
@@ -218,9 +215,11 @@ def test_a_package_that_is_closed_in_the_source_is_closed_in_the_folder(catalogu
 
 def test_a_package_with_too_many_files_fails_and_spends_no_budget(catalogue, build, monkeypatch):
     monkeypatch.setattr("levelshift.destinations.into.contents._MOST_FILES", 5)
-    catalogue.add("a", level_files() | MEDIA)
+    catalogue.add("at the limit", level_files() | MEDIA)
+    catalogue.add("past it", level_files() | MEDIA | {"one more": b""})
     summary = build(tolerate="damaged", max_failures=0)
-    assert (summary.exit_code, catalogue.verdicts(summary)) == (3, {"a": "too_many_files"})
+    verdicts = {"at the limit": "migrated", "past it": "too_many_files"}
+    assert (summary.exit_code, catalogue.verdicts(summary)) == (3, verdicts)
 
 
 @pytest.mark.parametrize("depth", [{}, {"deep": True}, {"deep_changed": True}], ids=str)
@@ -278,60 +277,6 @@ def test_another_target_builds_the_migrated_packages_again(catalogue, new, build
     assert new.tree() == catalogue.tree()
 
 
-INTRUSIONS = {
-    "edited": lambda path: (path / "metadata.json").write_bytes(metadata_with(3, tags=["theirs"])),
-    "added to": lambda path: (path / "theirs.txt").write_bytes(b"theirs"),
-}
-
-
-@pytest.mark.parametrize("intrusion", INTRUSIONS)
-@pytest.mark.parametrize("source", ["stays", "is uploaded", "goes"])
-def test_what_someone_changed_in_the_folder_stands(catalogue, new, build, intrusion, source):
-    catalogue.add("steady")
-    catalogue.add("a", level_files() | MEDIA)
-    build()
-    INTRUSIONS[intrusion](new.root / "a")
-    theirs = new.tree()
-    if source == "goes":
-        shutil.rmtree(catalogue.root / "a")
-    elif source == "is uploaded":
-        upload(catalogue, "a", scaffold_files())
-    summary = build(max_removals=1)
-    assert new.tree() == theirs
-    row = catalogue.packages(summary)["a"]
-    assert (summary.exit_code, row.outcome, row.notes) == (3, "changed", ["changed_in_tree"])
-
-
-def test_a_file_that_someone_took_from_a_package_stays_away_but_holds_up_no_takedown(catalogue, new, build):
-    catalogue.add("steady")
-    package = catalogue.add("a", level_files() | MEDIA)
-    build()
-    (new.root / "a/song.ogg").unlink()
-    assert (build().exit_code, "a/song.ogg" in new.tree()) == (3, False)
-    shutil.rmtree(package)
-    assert (build(max_removals=1).exit_code, list(new.contents())) == (0, ["steady"])
-
-
-@pytest.mark.parametrize("path", ["theirs.txt", "a/theirs.txt", "more/deep/theirs.txt", ".theirs.tmp"])
-@pytest.mark.parametrize("remedy", ["removed", "excluded", "tolerated"])
-def test_an_intruder_needs_a_person_every_night_and_holds_the_target(catalogue, new, build, path, remedy):
-    catalogue.add("a")
-    night = {"deep_changed": True, "tolerate": ["known"]}
-    build(to="1.2.0", **night)
-    theirs = new.add(path, b"theirs")
-    for options in ({"to": None}, {"to": None}, {"dry_run": True}, {}):
-        summary = build(**night | options)
-        assert (summary.exit_code, summary.counts["changed"]) == (3, 1)
-        assert levelshift.catalogue_target(new.root).gv == "1.2.0"
-    assert theirs.read_bytes() == b"theirs"
-    if remedy == "removed":
-        theirs.unlink()
-    options = {"removed": {}, "excluded": {"exclude": [path]}, "tolerated": {"tolerate": ["changed"]}}[remedy]
-    assert build(**night | options).exit_code == 0
-    assert levelshift.catalogue_target(new.root).gv == "1.3.0"
-    assert theirs.exists() == (remedy != "removed")
-
-
 def test_what_a_file_system_keeps_in_the_tree_is_left_alone(catalogue, new, build):
     catalogue.add("a")
     build()
@@ -340,62 +285,6 @@ def test_what_a_file_system_keeps_in_the_tree_is_left_alone(catalogue, new, buil
     assert (build().exit_code, build(check=True).exit_code) == (0, 0)
     assert all(path.exists() for path in own)
     assert new.preflight(deep=True, check=True).exit_code == 0
-
-
-@pytest.mark.parametrize("name", ["a", "a.zip"])
-@pytest.mark.parametrize("opened", ["before the run", "in the instant before our rename"])
-def test_a_file_that_is_open_for_writing_in_the_tree_is_not_replaced(
-    catalogue, new, monkeypatch, name, opened
-):
-    catalogue.add(name)
-    catalogue.upgrade(into=new.root)
-    upload(catalogue, name, scaffold_files())
-    path = new.root / ("a/metadata.json" if name == "a" else name)
-    exchange = operations.exchange
-    with ExitStack() as stack:
-        files = [stack.enter_context(path.open("r+b"))] if opened == "before the run" else []
-
-        def open_then_exchange(*names):
-            files.append(stack.enter_context(path.open("r+b")))
-            return exchange(*names)
-
-        monkeypatch.setattr(operations, "exchange", open_then_exchange)
-        summary = catalogue.upgrade(into=new.root)
-        files[0].write(b"THEIRS")
-    assert (summary.exit_code, summary.counts) == (3, {"changed": 1})
-    assert path.read_bytes().startswith(b"THEIRS")
-
-
-def test_what_someone_put_in_the_folder_stands(catalogue, new, build):
-    catalogue.add("a")
-    build()
-    new.add("theirs.txt", b"theirs")
-    new.add("b", CURRENT)
-    new.add("c.zip", b"theirs too")
-    catalogue.add("b")
-    catalogue.add("c.zip")
-    theirs = new.tree()
-    expected = {"a": "current", "b": "modified", "c.zip": "modified", "theirs.txt": "modified"}
-    assert catalogue.verdicts(build(dry_run=True)) == catalogue.verdicts(build()) == expected
-    assert new.tree() == theirs
-    shutil.rmtree(new.root / "b")
-    assert catalogue.verdicts(build())["b"] == "migrated"
-
-
-def test_a_change_in_the_instant_before_our_rename_stands(catalogue, new, build, monkeypatch):
-    catalogue.add("a")
-    build()
-    upload(catalogue, "a", scaffold_files())
-    exchange = operations.exchange
-
-    def intrude_then_exchange(*names):
-        monkeypatch.setattr(operations, "exchange", exchange)
-        (new.root / "a/theirs.txt").write_bytes(b"theirs")
-        return exchange(*names)
-
-    monkeypatch.setattr(operations, "exchange", intrude_then_exchange)
-    assert build().counts == {"changed": 1}
-    assert new.files("a")["theirs.txt"] == b"theirs"
 
 
 def test_an_upload_while_a_package_is_copied_is_taken_by_the_next_run(catalogue, new, build, monkeypatch):
@@ -450,17 +339,6 @@ def test_nothing_is_copied_through_a_link(catalogue, new, build, tmp_path):
     assert catalogue.verdicts(build())["a"] == "migrated"
     assert b"secret" not in new.tree().values()
     assert new.tree()["a/art"] == new.tree()["elsewhere"] == outside
-
-
-def test_nothing_is_written_through_a_link_in_the_folder(catalogue, new, build, tmp_path):
-    catalogue.add("a")
-    build()
-    (outside := tmp_path / "outside").mkdir()
-    (new.root / "more").symlink_to(outside)
-    catalogue.add("more/b")
-    expected = {"a": "current", "more": "modified", "more/b": "modified"}
-    assert catalogue.verdicts(build(dry_run=True)) == catalogue.verdicts(build()) == expected
-    assert not list(outside.iterdir())
 
 
 LEFT_OUT = [
@@ -730,24 +608,6 @@ def test_packages_that_were_removed_from_both_do_not_loosen_the_guard(catalogue,
     assert (build().gone, len(new.contents())) == (2, 5)
 
 
-def test_doing_what_the_message_says_ends_the_paging(catalogue, new, build):
-    catalogue.add("ann/a")
-    build()
-    new.add("ann/a/metadata.json", b"theirs")
-    (problem,) = build().problems
-    (new.root / re.search(r"move (\S+) out of the tree", problem.message)[1]).rename(new.base / "theirs")
-    assert build().exit_code == 0
-
-
-def test_a_writer_holds_up_its_package_even_if_its_own_file_would_stay(catalogue, new):
-    catalogue.add("a")
-    catalogue.upgrade(into=new.root)
-    catalogue.add("a/notes.txt", b"new")
-    with (new.root / "a/audio.ogg").open("r+b"):
-        for dry_run in (True, False):
-            assert catalogue.upgrade(into=new.root, dry_run=dry_run).counts == {"changed": 1}
-
-
 def test_a_package_that_is_back_before_its_removal_stays(catalogue, new, build):
     catalogue.add("steady")
     package = catalogue.add("a")
@@ -760,44 +620,3 @@ def test_a_package_that_is_back_before_its_removal_stays(catalogue, new, build):
 
     assert build(max_removals=1, progress=put_back).files == {}
     assert sorted(new.contents()) == ["a", "steady"]
-
-
-def test_a_change_that_a_killed_run_had_just_displaced_is_kept(catalogue, new, build, monkeypatch):
-    catalogue.add("a")
-    build()
-    upload(catalogue, "a", scaffold_files())
-    exchange = operations.exchange
-
-    def intrude_exchange_and_die(*names):
-        new.add("a/theirs.txt", b"theirs")
-        exchange(*names)
-        raise Killed
-
-    with monkeypatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(operations, "exchange", intrude_exchange_and_die)
-        build()
-    summary = build()
-    assert new.kept() == [b"theirs"]
-    assert any("a/theirs.txt in the tree" in warning for warning in summary.warnings)
-
-
-@pytest.mark.parametrize("beside", [[], ["a/@eaDir/x"]], ids=["as a whole", "file by file"])
-def test_what_a_killed_run_had_moved_aside_is_served_again(catalogue, new, monkeypatch, beside):
-    for name in "ab":
-        catalogue.add(name)
-    catalogue.upgrade(into=new.root)
-    for name in beside:
-        new.add(name, b"its own")
-    before = new.tree()
-    catalogue.add("a/audio.ogg", b"new")
-
-    def die(*_):
-        raise Killed
-
-    with monkeypatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(operations, "exchange", lambda *_: False)
-        patch.setattr(operations, "rename_without_replacing", die)
-        catalogue.upgrade(into=new.root)
-    assert "a/audio.ogg" not in new.tree()
-    catalogue.upgrade(into=new.root, only=["b"])
-    assert new.tree() == before

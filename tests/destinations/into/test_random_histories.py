@@ -1,7 +1,7 @@
 """Random things happen to a source, to its tree and to the runs. A quiet run then gives a first build.
 
-It may instead exit 3, but only where the history holds a cause. What an intruder wrote must still be there,
-and once that is taken away the next run must exit 0. `make histories` runs this for long.
+What an intruder wrote must by then be in `kept/`, under the id of a run that exited 3, and every file that
+changed must be in a report. `make histories` runs this for long.
 """
 
 import itertools
@@ -17,7 +17,7 @@ import pytest
 import levelshift
 from levelshift import overlap
 from levelshift.disk import operations
-from tests.support.catalogue import Catalogue
+from tests.support.catalogue import Catalogue, wait_until
 from tests.support.faulty_disk import OPERATIONS, Killed, one_by_one
 from tests.support.files import (
     BROKEN,
@@ -52,11 +52,17 @@ class History:
         self.link = seed % 3 == 0
         self.to = "1.3.0"
         self.log = []
-        self.intrusions = {}
+        self.readers = []
+        self.intrusions = set()
+        """What intruders wrote, and nobody but levelshift has moved since."""
+        self.explained = set()
+        """The files in `kept/` that an earlier quiet run has checked."""
         self.is_unprovable = False
         """Whether the tree may hold a file of ours that nothing shows to be ours."""
-        self.was_overwritten_through_a_link = False
         self.has_dead_run = False
+        self.cached = {}
+        """What a CDN has that purges by the `files` table. None if it may be stale through no run's fault."""
+        self.purged_runs = set()
         self.source.add("steady")
         for _ in range(6):
             self.upload()
@@ -70,56 +76,60 @@ class History:
                 with suppress(FileExistsError, NotADirectoryError, IsADirectoryError):
                     event(self)
                 if self.share and self.link:
-                    self.share.remount()  # it caches the times of each name of a file apart
+                    self.remount()  # it caches the times of each name of a file apart
             tally[f"exit {self.quiet_run()}"] += 1
+        self.stop_reading()
+        assert self.run().exit_code == 0
+        assert not (self.tree.root / ".levelshift/staging").exists()
 
     def quiet_run(self):
         depth = self.random.choice([{}, {}, {"deep_changed": True}, {"deep_changed": True}, {"deep": True}])
         before = picture(self.source.root)
         foreseen = self.run(dry_run=True, **depth) if self.random.random() < 0.2 else None
         summary = self.run(**depth)
-        exit_code = summary.exit_code
         assert picture(self.source.root) == before, "the source was written to"
-        changed = self.changed_in(summary)
+        assert summary.exit_code == (3 if summary.kept else 0), (summary.error, summary.problems)
+        assert not {"changed", "pending"} & summary.counts.keys()
         if foreseen and not self.has_dead_run:
-            assert self.changed_in(foreseen) == changed, "the dry run said otherwise"
-        self.has_dead_run = False
-        for path, content in self.intrusions.items():
-            assert path.read_bytes() == content, f"{path} was overwritten"
-        if self.intrusions:
-            assert exit_code == 3
-            assert self.run(**depth).exit_code == 3, "it needs a person on every run"
-        if exit_code == 3:
-            assert changed and (self.intrusions or self.is_unprovable), summary.problems
-            for path in changed:
-                self.remove_from_tree(path)
-            summary = self.run(**depth)
-        assert (summary.exit_code, self.changed_in(summary)) == (0, []), (summary.error, summary.problems)
+            assert foreseen.kept == summary.kept, "the dry run said otherwise"
         expected = first_build(self.source.root, self.source.base, to=self.to, **depth)
         assert differences(picture(self.tree.root), expected) == []
         assert levelshift.catalogue_target(self.tree.root).gv == self.to
-        if self.random.random() < 0.3:
+        self.check_kept()
+        self.check_files_table()
+        if summary.kept or self.random.random() < 0.3:
             again = self.run(**depth)
             assert (again.exit_code, again.files) == (0, {}), "a second run found something to do"
             assert "pending" not in again.counts
-        self.intrusions = {}
-        self.is_unprovable = self.was_overwritten_through_a_link = False
-        return exit_code
+        self.intrusions = set()
+        self.is_unprovable = self.has_dead_run = False
+        return summary.exit_code
+
+    def check_kept(self):
+        folder = self.tree.root / ".levelshift/kept"
+        kept = {path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir()}
+        contents = {path.read_bytes() for path in kept if is_file(path)}
+        assert self.intrusions <= contents, "what an intruder wrote is lost"
+        assert self.explained <= kept, "something has gone from kept/"
+        for path in kept - self.explained:
+            assert self.is_unprovable or path.read_bytes() in self.intrusions, f"{path} is ours"
+            (run,) = self.source.rows("runs", path.relative_to(folder).parts[0])
+            assert run.exit_code == 3
+        self.explained = kept
+
+    def check_files_table(self):
+        runs = set(self.source.run_ids()) - self.purged_runs
+        purged = {row.file for run in runs for row in self.source.rows("files", run)}
+        served = self.tree.tree()
+        if self.cached is not None:
+            assert set(differences(self.cached, served)) <= purged, "a CDN would keep a stale copy"
+        self.cached = served
+        self.purged_runs |= runs
 
     def run(self, **options):
         self.log.append(f"run {options}")
         defaults = {"link": self.link, "tolerate": TOLERATED, "max_removals": 1000}
         return self.source.upgrade(to=self.to, into=self.tree.root, **defaults | options)
-
-    def changed_in(self, summary):
-        return sorted(row.path for row in self.source.packages(summary).values() if row.outcome == "changed")
-
-    def remove_from_tree(self, path):
-        if path == ".":
-            for document in self.tree.root.glob("*.json"):
-                document.unlink()
-        else:
-            remove(self.tree.root / path)
 
     def any_path(self, catalogue, condition=lambda path: True):
         paths = [path for path in catalogue.paths() if "steady" not in path.parts and condition(path)]
@@ -171,9 +181,8 @@ class History:
             new = old.replace(b"content 0", b"CONTENT 0")
             path.write_bytes(new if new != old else bytes([old[0] ^ 1]) + old[1:])
             os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
-            self.was_overwritten_through_a_link |= self.link
-            # An inode number is all that tells this from an intruder's work, once the file has gone.
-            self.is_unprovable |= self.link and self.share is not None
+            # Once the source has lost that file, nothing shows who overwrote it.
+            self.is_unprovable |= self.link
 
     def replace_a_file(self):
         if path := self.any_path(self.source, is_file):
@@ -234,35 +243,58 @@ class History:
     # What happens to the tree.
 
     def back_up_the_tree(self):
-        if self.tree.root.exists() and not self.intrusions:
+        if self.tree.root.exists():
+            self.stop_reading()
             remove(self.source.base / "backup")
             copy("-a", self.tree.root, self.source.base / "backup")
-            self.backup_is_unprovable = self.is_unprovable or self.was_overwritten_through_a_link
-            self.backup_has_dead_run = self.has_dead_run
+            self.backup = set(self.intrusions), self.explained, self.is_unprovable, self.has_dead_run
 
     def restore_the_tree(self):
         if not (self.source.base / "backup").exists():
             self.back_up_the_tree()
         if (self.source.base / "backup").exists():
+            self.stop_reading()
             remove(self.tree.root)
             copy("-a", self.source.base / "backup", self.tree.root)
-            self.intrusions = {}
-            self.is_unprovable = self.backup_is_unprovable
-            self.has_dead_run = self.backup_has_dead_run
+            intrusions, self.explained, self.is_unprovable, self.has_dead_run = self.backup
+            self.intrusions = set(intrusions)
+            self.cached = None
 
     def intrude(self):
-        if not (self.tree.root / ".levelshift/copies.json").exists() or self.has_dead_run:
+        if not (self.tree.root / ".levelshift/copies.json").exists():
             return
+        self.stop_reading()
         folder = self.any_path(self.tree, lambda path: path.is_dir() and not path.is_symlink())
         ours = self.any_path(self.tree, is_file)
-        path = self.random.choice([ours, None]) or (folder or self.tree.root) / "theirs.txt"
+        name = self.random.choice(["theirs.txt", "theirs.txt", *NAMES, "level.json"])
+        path = self.random.choice([ours, None]) or (folder or self.tree.root) / name
+        if os.path.lexists(path) and not is_file(path):
+            return
+        self.intrusions -= {path.read_bytes()} if path.exists() else set()
+        content = self.content()
+        # Writing through a hard link would change the source, or a backup.
         if self.link or self.random.random() < 0.5:
-            # Beside it first, since its inode number could otherwise be that of our link.
-            (self.source.base / "theirs").write_bytes(self.content())
-            (self.source.base / "theirs").rename(path)
-        else:
-            path.write_bytes(self.content())
-        self.intrusions[path] = path.read_bytes()
+            path.unlink(missing_ok=True)
+        path.write_bytes(content)
+        self.intrusions.add(content)
+        self.cached = None
+
+    def take_from_the_tree(self):
+        if not self.intrusions and (path := self.any_path(self.tree)):
+            self.stop_reading()
+            remove(path)
+            self.cached = None
+
+    def start_reading(self):
+        for _ in range(4):
+            if path := self.any_path(self.tree, is_file):
+                self.readers.append(path.open("rb"))
+
+    def stop_reading(self):
+        while self.readers:
+            self.readers.pop().close()
+        if self.share:  # which removes a hidden file only a moment after its last reader has let go
+            wait_until(lambda: not any(self.share.back.rglob(".fuse_hidden*")), "the readers are gone")
 
     def open_something_up(self):
         if path := self.any_path(self.tree, lambda path: not path.is_symlink()):
@@ -274,15 +306,17 @@ class History:
     def lose_the_record(self):
         remove(self.tree.root / ".levelshift/copies.sqlite")
         self.is_unprovable = True
+        self.cached = None
 
     def remount(self):
         if self.share:
+            self.stop_reading()
             self.share.remount()
 
     # What happens to the runs.
 
-    def kill_a_run(self):
-        left = iter(range(self.random.randrange(120)))
+    def kill_a_run(self, within=120):
+        left = iter(range(self.random.randrange(within)))
 
         def mortal(name, real):
             def operation(*arguments):
@@ -298,6 +332,12 @@ class History:
             patch.setattr(overlap, "together", one_by_one)
             self.has_dead_run = True
             self.run(deep_changed=self.random.random() < 0.5)
+
+    def kill_two_runs(self):
+        """The second often dies while it clears up after the first. The source may move on between them."""
+        self.kill_a_run()
+        self.random.choice([self.upload, self.take_down, self.touch])()
+        self.kill_a_run(self.random.choice([40, 120]))
 
     def run_a_canary(self):
         self.run(limit=self.random.randrange(2), deep_changed=self.random.random() < 0.5)
@@ -331,11 +371,15 @@ EVENTS = {
     History.back_up_the_tree: 1,
     History.restore_the_tree: 1,
     History.intrude: 1.5,
+    History.take_from_the_tree: 0.5,
+    History.start_reading: 3,
+    History.stop_reading: 1,
     History.open_something_up: 1,
     History.lose_the_cache: 0.5,
     History.lose_the_record: 0.3,
     History.remount: 2,
-    History.kill_a_run: 3,
+    History.kill_a_run: 2,
+    History.kill_two_runs: 2,
     History.run_a_canary: 1,
     History.run_on_one_path: 1,
     History.take_another_target: 2,
@@ -379,4 +423,6 @@ def test_on_a_local_disk(tmp_path, monkeypatch):
 
 @pytest.mark.usefixtures("catalogue")
 def test_on_a_share_that_makes_its_inode_numbers_up(share, monkeypatch):
+    share.hides = True
+    share.remount()
     play(share.path, range(SEED + 1, SEED + 1 + max(HISTORIES // 4, 1)), monkeypatch, share)

@@ -68,15 +68,15 @@ def test_a_stored_tree_is_known_by_its_content(catalogue, new, name):
     assert picture(new.root) == first_build(catalogue.root, catalogue.base, to=3)
 
 
-def test_a_tree_of_0_2_0_follows_a_source_that_has_moved_on_and_spares_an_intruder(catalogue, new):
+def test_a_tree_of_0_2_0_follows_a_source_that_has_moved_on_and_keeps_an_intruders_file(catalogue, new):
     install_as_built_here(catalogue, new)
     move_the_source_on(catalogue)
     (new.root / "index.html").write_bytes(b"theirs")
     for dry_run, outcome in ((True, "pending"), (False, "migrated")):
-        summary = catalogue.upgrade(to=None, into=new.root, max_removals=1, dry_run=dry_run)
-        assert catalogue.verdicts(summary) == {"a": outcome, "index.html": "modified"}
-    assert new.tree().keys() == catalogue.tree().keys()
-    assert new.tree()["index.html"] == b"theirs"
+        summary = catalogue.upgrade(to=None, into=new.root, max_removals=2, dry_run=dry_run)
+        assert (catalogue.verdicts(summary), summary.kept) == ({"a": outcome}, 1)
+    assert picture(new.root) == first_build(catalogue.root, catalogue.base, to=3)
+    assert new.kept() == [b"theirs"]
 
 
 def test_a_run_of_0_2_0_that_died_is_recovered(catalogue, new):
@@ -98,9 +98,23 @@ def test_a_run_of_0_2_0_that_died_is_recovered(catalogue, new):
         segment.append([journal.encode_frame(intent)])
 
     move_the_source_on(catalogue)
-    assert catalogue.upgrade(to=None, into=new.root, max_removals=1).exit_code == 0
+    summary = catalogue.upgrade(to=None, into=new.root, max_removals=1)
+    assert (summary.exit_code, new.kept()) == (3, [b"theirs"])
     assert picture(new.root) == first_build(catalogue.root, catalogue.base, to=3)
-    assert (catalogue.verdicts(run.run_id), new.kept()) == ({"b.zip": "migrated"}, [b"theirs"])
+    assert "b.zip" in {row.file for row in catalogue.rows("files", summary)}
+
+
+@pytest.mark.parametrize("source", ["stands still", "moves on"])
+def test_a_run_of_0_3_0_that_died_is_recovered(catalogue, new, source):
+    """It was killed after it had exchanged `a` and before it had cleared the old one, or placed `b.zip`."""
+    install("0.3.0-killed", catalogue, new)
+    if source == "moves on":
+        move_the_source_on(catalogue)
+    before = new.state()[new.root / "index.html"]
+    summary = catalogue.upgrade(to=None, into=new.root, max_removals=1)
+    assert (summary.exit_code, new.kept(), new.state()[new.root / "index.html"]) == (0, [], before)
+    assert picture(new.root) == first_build(catalogue.root, catalogue.base, to=3)
+    assert {"a/metadata.json", "b.zip"} <= {row.file for row in catalogue.rows("files", summary)}
 
 
 def test_a_tree_that_0_2_0_upgraded_in_place_is_a_catalogue_of_its_own(catalogue, new):

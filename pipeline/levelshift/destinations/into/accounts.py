@@ -29,14 +29,15 @@ def note_of(tree: Tree, place: Place, files: list[StagedFile], staged: str) -> I
     ]
     path = os.fsencode(place.path)
     is_package = place.result.is_package or any(row.is_package and row.path == path for row in place.rows)
-    return ItemRecord(path, is_package, contents + contents_of(files), staged=staged)
+    return ItemRecord(path, is_package, contents + contents_of(files) + _beside(tree, place), staged=staged)
 
 
 def update_of(tree: Tree, place: Place, files: list[StagedFile]) -> RecordUpdate:
     """The row of an item whose files have these numbers."""
     path = os.fsencode(place.path)
     forgotten = [row.path for row in place.rows if row.path != path]
-    if not files:
+    contents = contents_of(files) + _beside(tree, place)
+    if not (files or contents):
         return RecordUpdate([*forgotten, path], None)
     in_tree = {tree.key(file.source.path): ListedFile(file.source.path, file.status) for file in files}
     # Linking a file has changed the numbers of the source's file too.
@@ -45,7 +46,7 @@ def update_of(tree: Tree, place: Place, files: list[StagedFile]) -> RecordUpdate
     tree_stamp = "" if any(file.lacks_readers for file in files) else tree.tree_stamp(place.item, in_tree)
     stamps = (place.item.stamp(in_source), tree_stamp)
     return RecordUpdate(
-        forgotten, ItemRecord(path, place.result.is_package, contents_of(files), place.made_for, *stamps)
+        forgotten, ItemRecord(path, place.result.is_package, contents, place.made_for, *stamps)
     )
 
 
@@ -57,14 +58,28 @@ def contents_of(files: Iterable[StagedFile]) -> list[Content]:
 
 def content_stamp(contents: Iterable[Content]) -> str:
     """What `--deep-changed` knows an item by: its content in the source and in the tree."""
-    return xxh3_128_hexdigest(ascii(sorted((c.path, c.original, c.digest) for c in contents)).encode())
+    compared = sorted(
+        (content.path, content.original, content.digest) for content in contents if content.original
+    )
+    return xxh3_128_hexdigest(ascii(compared).encode())
+
+
+def _beside(tree: Tree, place: Place) -> list[Content]:
+    """The files of its old rows that are now excluded, or are items of their own. They stay ours."""
+    contents = ((os.fsdecode(content.path), content) for row in place.rows for content in row.contents)
+    return [
+        Content(content.path, content.digest)
+        for path, content in contents
+        if not tree.covers(place.item, path) and os.path.lexists(f"{tree.job.home}/{path}")
+    ]
 
 
 def _changed_files(tree: Tree, place: Place, files: list[StagedFile]) -> Iterator[FileRow]:
     """A row for each file that has another content than it had, or than the reports last gave it."""
     package = place.result.path if place.result.is_package else None
-    last = {key: (row, content) for row in place.rows for key, content in tree.contents_of(place.item, row)}
-    is_unreported = any(row.staged for row in place.rows)
+    rows = place.rows or tree.rows_above(place.item)
+    last = {key: (row, content) for row in rows for key, content in tree.contents_of(place.item, row)}
+    is_unreported = any(row.staged for row in rows)
     for file in files:
         path = file.source.path
         _, was = last.get(tree.key(path), (None, None))

@@ -59,3 +59,5 @@ def _is_ours(staging: str, file: ListedFile, was: str, ours: set[tuple[str, str]
         return (was, file.identity) in ours or (was, file.digest(staging)) in ours
     except FileNotFoundError:  # SMB lists a removed file until its last reader has let go
         return True
+    except PermissionError:  # we can read all that we put there
+        return False

@@ -119,8 +119,7 @@ class IntoTree(Destination[ItemTask]):
             removals = guard_removals(tree, tasks, self._only, self._max_removals)
             # A killed run has removed these, so no listing has them, and no report either.
             for path in (os.fsdecode(note.path) for note in tree.record.notes()):
-                is_in_either = any(os.path.lexists(f"{root}/{path}") for root in (job.root, job.home))
-                if job.selection.wants(path) and not is_in_either:
+                if job.selection.wants(path) and tree.is_in_neither(path):
                     removals.allowed.append(ItemTask(TreeItem(path), is_gone=True))
         self._is_holding_back = bool(removals.held)
         if not self.needs_lock:

@@ -25,7 +25,7 @@ from levelshift.destinations.into.tree import Files, Tree, name_clash, not_follo
 from levelshift.disk.access import follows
 from levelshift.disk.paths import children_of
 from levelshift.problems import PackageError
-from levelshift.results import Container, Outcome, Result, blank_result
+from levelshift.results import Action, Container, Outcome, Result, blank_result, file_row
 from levelshift.stages.discover import (
     Candidate,
     FileType,
@@ -97,6 +97,7 @@ class Survey(FirstPass[ItemTask]):
             whole.remembered += part.remembered
             whole.others += part.others
             whole.has_selected |= part.has_selected
+            whole.other_packages += part.other_packages
             whole.removals += part.removals
             whole.folders += part.folders
             whole.gone_folders += part.gone_folders
@@ -109,8 +110,11 @@ class Survey(FirstPass[ItemTask]):
         self.size += result.size()
 
     def add_task(self, task: ItemTask) -> None:
-        is_removal = task.is_gone or task.gone_packages or task.foreign
-        (self.removals if is_removal else self.second_pass).append(task)
+        if task.is_gone or task.gone_packages or task.foreign:
+            self.removals.append(task)
+            self.other_packages += task.result.is_package
+        else:
+            self.second_pass.append(task)
         self.size += task.result.size() + BYTES_PER_FILE * len(task.foreign)
 
 
@@ -225,6 +229,8 @@ def _survey_folder(
         above = TreeItem(name.path, only_documents=True, with_library=is_collection)
         if package:
             _survey_item(tree, above, name, package, survey)
+    if tree.job.selection.wants(name.path):
+        _survey_note(tree, name.path, above if search.has_row else None, survey)
     in_the_way = file_at(tree.job.home, name.path)
     if in_the_way and not in_the_way.is_folder:  # which must go before the packages inside need the folder
         survey.add_task(_removal(tree, name.path))
@@ -232,6 +238,17 @@ def _survey_folder(
     if accesses is None or not follows(*accesses):
         survey.folders.append(name.path)
     return TreeSearch(**asdict(search), role=name.role, above=above)
+
+
+def _survey_note(tree: Tree, folder: str, documents: TreeItem | None, survey: Survey) -> None:
+    """Report what a killed run removed from a folder that was one item then. No listing has those files."""
+    note = tree.row_of(TreeItem(folder))
+    if note and note.staged:
+        paths = sorted({os.fsdecode(content.path) for content in note.contents})
+        gone = (p for p in paths if tree.is_in_neither(p) and not (documents and documents.has(p, False)))
+        files = tuple(file_row(None, path, Action.REMOVED, 0) for path in gone)
+        survey.add_result(replace(blank_result(folder), is_package=False, files=files))
+        survey.for_record.append(RecordUpdate([], replace(note, staged=None)))
 
 
 def _has_several_items(tree: Tree, folder: str) -> bool:

@@ -58,6 +58,9 @@ class Tree:
         """Whether a path in the tree is no concern of ours."""
         return path == STATE or belongs_to_storage(path.rpartition("/")[2]) or self._is_excluded(path)
 
+    def is_in_neither(self, path: str) -> bool:
+        return not any(os.path.lexists(f"{root}/{path}") for root in (self.job.root, self.job.home))
+
     def source_files(self, item: TreeItem) -> Files:
         """What the tree should have of an item."""
 
@@ -109,16 +112,15 @@ class Tree:
 
     def contents_of(self, item: TreeItem, row: ItemRecord) -> Iterator[tuple[str, Content]]:
         """What a row has of an item, with each file's key."""
-        start = "" if item.path == ROOT else f"{self.key(item.path)}/"
         for content in row.contents:
-            path = os.fsdecode(content.path)
-            if (
-                f"{self.key(path)}/".startswith(start)
-                and item.has(path, False)
-                and not self._is_excluded(path)
-            ):
+            if self.covers(item, path := os.fsdecode(content.path)):
                 reserve_memory(BYTES_PER_FILE)
                 yield self.key(path), content
+
+    def covers(self, item: TreeItem, file: str) -> bool:
+        """Whether a file at this path would be a part of the item in this run."""
+        is_within = item.path == ROOT or f"{self.key(file)}/".startswith(f"{self.key(item.path)}/")
+        return is_within and item.has(file, False) and not self._is_excluded(file)
 
     def _is_excluded(self, path: str) -> bool:
         """Whether `--exclude` names a path.

@@ -1,0 +1,166 @@
+"""A takedown and a closed door get through, whatever else is wrong."""
+
+import errno
+import os
+import shutil
+import stat
+from functools import partial
+from itertools import count
+
+import pytest
+
+from levelshift.disk import operations
+from tests.run.test_layouts import extended
+from tests.support.catalogue import Catalogue, wait_until
+from tests.support.faulty_disk import Killed
+from tests.support.files import scaffold_files
+from tests.support.steps import obedient_migrations, titled
+from tests.support.trees import first_build, picture, upload
+from tests.support.users import NOBODY, as_nobody, needs_root
+
+
+def fill(catalogue):
+    for name in ("taken down", "closed", "steady"):
+        catalogue.add(name)
+
+
+def take_down_and_close(catalogue):
+    shutil.rmtree(catalogue.root / "taken down")
+    (catalogue.root / "closed").chmod(0o700)
+
+
+def got_through(tree):
+    is_closed = stat.S_IMODE((tree.root / "closed").stat().st_mode) == 0o700
+    return is_closed and not (tree.root / "taken down").exists()
+
+
+def test_beside_a_layout_in_doubt(catalogue, new, build):
+    fill(catalogue)
+    build()
+    take_down_and_close(catalogue)
+    for number in range(10):
+        catalogue.add(f"one author/{number}", extended())
+    catalogue.add("upload")
+    summary = build(max_removals=1)
+    assert (summary.exit_code, catalogue.verdicts(summary)["upload"], got_through(new)) == (
+        1,
+        "migrated",
+        True,
+    )
+
+
+def test_beside_more_failures_than_the_budget(catalogue, new, build):
+    options = {
+        "to": 4,
+        "migrations": obedient_migrations(catalogue.base),
+        "max_removals": 1,
+        "max_failures": 0,
+    }
+    fill(catalogue)
+    build(**options)
+    take_down_and_close(catalogue)
+    for name in "abc":
+        catalogue.add(name, titled("raise"))
+    assert (build(**options).exit_code, got_through(new)) == (1, True)
+
+
+def test_beside_a_leftover_that_cannot_be_deleted(catalogue, new, build, monkeypatch):
+    fill(catalogue)
+    build()
+    upload(catalogue, "steady", scaffold_files())
+
+    def busy(remove, name, *folder):
+        if name == "audio.ogg":
+            raise OSError(errno.EBUSY, os.strerror(errno.EBUSY))
+        remove(name, *folder)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(operations, "remove", partial(busy, operations.remove))
+        assert build().exit_code == 0
+        take_down_and_close(catalogue)
+        assert (build(max_removals=1).exit_code, got_through(new)) == (0, True)
+    assert (build().exit_code, new.kept(), (new.root / ".levelshift/staging").exists()) == (0, [], False)
+
+
+def test_with_a_path_just_short_of_the_longest(catalogue, new):
+    fill(catalogue)
+    room = 4093 - len(f"{new.root}/.levelshift/staging/0123456789abcdef")
+    folders = ("d" * 199 + "/") * ((room - 2) // 200)
+    catalogue.add(f"taken down/{folders}{'f' * (room - len(folders) - 1)}", b"deep")
+    assert catalogue.upgrade(into=new.root).exit_code == 0
+    take_down_and_close(catalogue)
+    assert (catalogue.upgrade(into=new.root, max_removals=1).exit_code, got_through(new)) == (0, True)
+    assert not (new.root / ".levelshift/staging").exists()
+
+
+def test_during_downloads_from_a_share_that_hides_a_removed_file(catalogue, share):
+    share.hides = True
+    share.remount()
+    tree = Catalogue(share.path).beside()
+    fill(catalogue)
+    catalogue.upgrade(into=tree.root)
+    expected = catalogue.files("steady")["audio.ogg"]
+    with (
+        (tree.root / "taken down/audio.ogg").open("rb") as first,
+        (tree.root / "steady/audio.ogg").open("rb"),
+    ):
+        take_down_and_close(catalogue)
+        upload(catalogue, "steady", scaffold_files())
+        for _ in range(2):
+            assert catalogue.upgrade(into=tree.root, max_removals=1).exit_code == 0
+        assert any(share.back.rglob(".fuse_hidden*")) and first.read() == expected
+        assert picture(tree.root) == first_build(catalogue.root, catalogue.base, to=3)
+    wait_until(lambda: not any(share.back.rglob(".fuse_hidden*")), "the readers are gone")
+    assert catalogue.upgrade(into=tree.root).exit_code == 0
+    assert (tree.kept(), (tree.root / ".levelshift/staging").exists()) == ([], False)
+
+
+@pytest.mark.parametrize(
+    "name", [".nfs0000000000a1b2c300000001", ".fuse_hidden0000000200000001", ".__smb0001"]
+)
+def test_a_file_that_a_share_hides_is_never_copied(catalogue, new, build, name):
+    catalogue.add("a")
+    catalogue.add(f"a/{name}", b"removed, and still being read")
+    build()
+    assert f"a/{name}" not in new.tree()
+
+
+@pytest.mark.parametrize("beside", [[], ["taken down/@eaDir/x"]], ids=["as a whole", "file by file"])
+@pytest.mark.parametrize("then", ["is rerun", "is taken down"])
+def test_after_two_kills_between_two_renames(catalogue, new, monkeypatch, beside, then):
+    fill(catalogue)
+    catalogue.upgrade(into=new.root)
+    for name in beside:
+        new.add(name, b"its own")
+    numbers = count()
+
+    def die(*_):
+        raise Killed
+
+    for _ in range(2):
+        catalogue.add("taken down/audio.ogg", b"upload %d" % next(numbers))
+        with monkeypatch.context() as patch, pytest.raises(Killed):
+            patch.setattr(operations, "exchange", lambda *_: False)
+            patch.setattr(operations, "rename_without_replacing", die)
+            catalogue.upgrade(into=new.root)
+    if then == "is taken down":
+        shutil.rmtree(catalogue.root / "taken down")
+    summary = catalogue.upgrade(into=new.root, max_removals=1)
+    assert (summary.exit_code, new.kept()) == (0, [])
+    assert new.tree().keys() - set(beside) == catalogue.tree().keys()
+    assert "taken down/audio.ogg" in {row.file for row in catalogue.rows("files", summary)}
+
+
+@needs_root
+def test_though_someone_has_closed_a_folder_in_the_package_to_the_job(shared):
+    tree = shared.beside()
+    fill(shared)
+    for path in (shared.root, *shared.paths()):
+        os.chown(path, NOBODY, NOBODY)
+    with as_nobody():
+        shared.upgrade(into=tree.root)
+    tree.add("taken down/theirs/notes.txt", b"theirs").parent.chmod(0o700)
+    take_down_and_close(shared)
+    with as_nobody():
+        assert shared.upgrade(into=tree.root, max_removals=1).exit_code == 3
+    assert got_through(tree) and b"theirs" in tree.kept()
