@@ -1,10 +1,11 @@
 # On each share: an upgrade, a rollback straight after it, a second run, a kill and a rerun. The reports are there too.
-as_job cp -a /samples/catalogue expected
-upgrade 0 expected
-expected=$PWD/expected
-as_job cp -a expected restored
+as_job cp -a /samples/catalogue restored
+upgrade 0 restored
 exits 0 rollback restored --run "$(ls restored/.levelshift/runs)" --workers 1
+as_job cp -a restored expected
+upgrade 0 expected
 restored=$PWD/restored
+expected=$PWD/expected
 
 for share in $SHARES; do
   echo "$share"
