@@ -156,7 +156,7 @@ def small_packages(bench):
         commands, lambda _: bench.fresh_copy(source), rounds=5
     )
     against_floor("`upgrade`, 10,000 folders", upgrade, floor, 5)
-    against_floor("First `--into`, 10,000 folders", first, floor, 8)
+    against_floor("First `--into`, 10,000 folders", first, floor, 6)
 
     rsync = ["rsync", "-a", "--delete", f"{bench.work}/", copies / "copy"]
     subprocess.run(rsync, check=True)

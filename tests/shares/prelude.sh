@@ -22,10 +22,10 @@ same() { diff <("$1" "$2") <("$1" "$3"); }
 # The folder in which the server keeps what a share shows.
 on_server() { echo "/export/${1%[34]}/$n"; }
 
-# until_there GLOB: wait until a file of that name exists.
+# until_there GLOB: wait until a file of that name exists. It never sleeps, since some are there for only a moment.
 until_there() {
-  for _ in $(seq 6000); do compgen -G "$1" >/dev/null && return; sleep 0.05; done
-  return 1
+  local deadline=$((SECONDS + 120))
+  until compgen -G "$1" >/dev/null; do [ $SECONDS -lt $deadline ]; done
 }
 
 # One old package.
