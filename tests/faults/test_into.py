@@ -211,6 +211,24 @@ def test_failing_any_disk_operation_leaves_whole_packages(scenes, name, exchange
     assert number > 50
 
 
+def test_one_sync_for_a_whole_lot_does_as_well_and_is_needed(scenes, monkeypatch):
+    monkeypatch.setattr("levelshift.destinations.staging._MANY_FILES", 1)
+    monkeypatch.setattr("levelshift.destinations.staging.can_be_synced_whole", lambda _: True)
+    scene = Scene(scenes, "rerun")
+    (site,) = (site for site in scene.crash_everywhere().sync_sites if site.startswith("sync_staged"))
+    with pytest.raises(AssertionError, match="crash after"):
+        scene.crash_everywhere(without_sync=site)
+    tree, _ = scene.prepare(watch=False)
+    before = tree.tree()
+
+    def failing(_):
+        raise OSError(errno.EIO, os.strerror(errno.EIO))
+
+    monkeypatch.setattr(operations, "sync_file_system", failing)
+    assert scene.build(tree).exit_code == 1
+    assert tree.tree().items() <= before.items()
+
+
 def test_the_crash_test_fails_without_any_one_sync(scenes):
     sites = {}
     for name in ("first", "nested", "recovery"):

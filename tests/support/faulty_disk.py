@@ -26,6 +26,7 @@ OPERATIONS = (
     "truncate",
     "close",
     "sync",
+    "sync_file_system",
     "rename",
     "exchange",
     "rename_without_replacing",
@@ -115,7 +116,7 @@ class FaultyDisk:
             self.count += 1
             if self.count == self.fail_at:
                 self._fail(name, real, arguments)
-            result = self._sync(arguments[0]) if name == "sync" else real(*arguments)
+            result = self._sync(arguments[0], name != "sync") if name.startswith("sync") else real(*arguments)
             if self.watch:
                 self._observe()
                 self._keep_images(f"operation {self.count} ({name})")
@@ -135,14 +136,17 @@ class FaultyDisk:
         code = errno.ENOSPC if self.count % 2 else errno.EIO
         raise OSError(code, os.strerror(code))
 
-    def _sync(self, fd):
+    def _sync(self, fd, is_of_everything):
         site = _site(fd, self.base)
         self.sync_sites.add(site)
         inode = os.fstat(fd).st_ino
         if site == self.without_sync or inode in self._poisoned:
             return
         self._observe()
-        if inode in self._names:
+        if is_of_everything:
+            self._durable_names, self._durable_contents = dict(self._names), dict(self._contents)
+            self._pending = []
+        elif inode in self._names:
             self._durable_names[inode] = self._names[inode]
             self._pending = [change for change in self._pending if change[0] != inode]
         elif inode in self._contents:

@@ -16,6 +16,9 @@ _WHAT_A_WORKER_LOADS = (
     "import levelshift.destinations.in_place.destination, levelshift.destinations.in_place.writing; "
     "levelshift.engine.load_registry()"
 )
+_WHAT_A_TREES_WORKER_LOADS = (
+    "import levelshift.destinations.into.destination; levelshift.engine.load_registry()"
+)
 
 
 class _RunCommand(click.Command):
@@ -206,7 +209,8 @@ def _run(name: str, **options: Any) -> int | None:
     from levelshift.workers.launching import launching_ahead
 
     # Loading takes most of a small run, so the first worker does it while this process does.
-    with nullcontext() if options["scheduler"] else launching_ahead(_WHAT_A_WORKER_LOADS):
+    loads = _WHAT_A_TREES_WORKER_LOADS if options.get("into") else _WHAT_A_WORKER_LOADS
+    with nullcontext() if options["scheduler"] else launching_ahead(loads):
         return _run_and_print(getattr(levelshift, name), **options)
 
 

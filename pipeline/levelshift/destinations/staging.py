@@ -15,6 +15,7 @@ from levelshift.catalogue.tar import Tar
 from levelshift.catalogue.zip import Zip
 from levelshift.disk import operations
 from levelshift.disk.access import NOT_PERMITTED
+from levelshift.disk.file_systems import can_be_synced_whole
 from levelshift.disk.reading import digest_of_bytes, digest_of_file, open_to_read, read_at, sha256_and_digest
 from levelshift.disk.swap import FileVersion, Swap, modified, new_temporary
 from levelshift.overlap import MOST_THREADS
@@ -22,6 +23,7 @@ from levelshift.problems import DamagedError, FailedError, Reason
 from levelshift.stages.plan import Edit, Rewrite
 
 _OPEN_FILES = 16
+_MANY_FILES = 100
 _FATAL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 
 
@@ -60,10 +62,20 @@ def share_of_open_files(parts: int) -> int:
     return resource.getrlimit(resource.RLIMIT_NOFILE)[0] // parts
 
 
-def sync_staged(stagings: Sequence[Staging]) -> None:
-    """Make all that these have made durable. That costs a third of what it would one package at a time."""
-    _sync_files(stagings)
-    operations.sync_folders([folder for staging in stagings for folder in staging.folders])
+def sync_staged(stagings: Sequence[Staging], folder: int | None = None) -> None:
+    """Make all that these have made durable. That costs a third of what it would one package at a time.
+
+    If all of it lies beneath one `folder`, which was opened before any of it was written, one call may do.
+    """
+    # That call also waits for what other programs have written, so it pays only for many files.
+    is_many = sum(len(staging.files) for staging in stagings) >= _MANY_FILES
+    if folder is not None and is_many and can_be_synced_whole(folder):
+        operations.sync_file_system(folder)
+        for staging in stagings:
+            staging.close()
+    else:
+        _sync_files(stagings)
+        operations.sync_folders([path for staging in stagings for path in staging.folders])
 
 
 def stage_beside(staging: Staging, root: str, rewrite: Rewrite) -> list[tuple[Swap, str]]:

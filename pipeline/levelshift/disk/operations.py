@@ -96,6 +96,16 @@ def sync(fd: int) -> None:
     os.fsync(fd)
 
 
+def sync_file_system(fd: int) -> None:
+    """Make all files and folders durable that share a file system with this one. Never retry it either.
+
+    It fails if any write to that file system has failed since `fd` was opened.
+    """
+    if _libc.syncfs(fd):
+        code = ctypes.get_errno()
+        raise OSError(code, os.strerror(code))
+
+
 def rename(source: str, target: str, folder: int | None = None) -> None:
     """Rename a file or folder. This overwrites `target`, so that must be a name of our own."""
     os.rename(source, target, src_dir_fd=folder, dst_dir_fd=folder)

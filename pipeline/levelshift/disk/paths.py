@@ -23,6 +23,8 @@ def at_path(root: str, path: str, call: PathCall[T]) -> T:
 
     It goes name by name, so that no link leads out of the root, even one that is made meanwhile.
     """
+    if "/" not in path:
+        return call(f"{root}/{path}", dir_fd=None)
     names = path.split("/")
     names[0] = f"{root}/{names[0]}"
     folder = None
@@ -42,16 +44,20 @@ def at_path(root: str, path: str, call: PathCall[T]) -> T:
             os.close(folder)
 
 
-def children_of(root: str, path: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
-    """The names in a folder, each with its path."""
-    prefix = "" if path == "." else f"{path}/"
+def entries_of(root: str, path: str) -> Iterator[os.DirEntry[str]]:
+    """The names in a folder."""
     folder = at_path(root, path, open_folder)
     try:
         with os.scandir(folder) as entries:
-            for entry in entries:
-                yield prefix + entry.name, entry
+            yield from entries
     finally:
         os.close(folder)
+
+
+def children_of(root: str, path: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """The same, each with its path."""
+    prefix = "" if path == "." else f"{path}/"
+    return ((prefix + entry.name, entry) for entry in entries_of(root, path))
 
 
 def parents_of(path: str) -> list[str]:

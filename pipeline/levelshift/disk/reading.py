@@ -1,6 +1,5 @@
 """Reading files that other programs use at the same time, and hashing their content."""
 
-import ctypes
 import errno
 import fcntl
 import hashlib
@@ -11,6 +10,8 @@ from collections.abc import Iterable, Iterator
 
 from xxhash import xxh3_128
 
+from levelshift.disk.file_systems import is_local, is_nfs_or_smb
+
 CHUNK = 256 << 10
 
 _ZEROS = bytes(CHUNK)
@@ -19,22 +20,6 @@ _TO_READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 _SECONDS_PER_TRY = 0.01
 _LEASE_SECONDS = 60.0
 """How long to wait for a lease. By default the kernel takes one away after 45 seconds."""
-
-# NFS, SMB 1 and SMB 2 refuse a lease for reasons of their own, so there a refusal says nothing.
-_NETWORK_FILE_SYSTEMS = (0x6969, 0xFF534D42, 0xFE534D42)
-# ext4, XFS, Btrfs, ZFS, F2FS, bcachefs, tmpfs and overlayfs. Any other may have writers elsewhere.
-_LOCAL_FILE_SYSTEMS = (
-    0xEF53,
-    0x58465342,
-    0x9123683E,
-    0x2FC12FC1,
-    0xF2F52010,
-    0xCA451A4E,
-    0x1021994,
-    0x794C7630,
-)
-
-_libc = ctypes.CDLL(None)
 
 
 def open_to_read(path: str, dir_fd: int | None = None) -> int:
@@ -143,17 +128,10 @@ def is_open_for_writing(name: str, folder: int | None = None) -> bool | None:
         # A broken lease sends SIGIO, which kills. SIGURG is ignored.
         fcntl.fcntl(fd, fcntl.F_SETSIG, signal.SIGURG)
         fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-        return False if _file_system_of(fd) in _LOCAL_FILE_SYSTEMS else None
+        return False if is_local(fd) else None
     except BlockingIOError:
-        return None if _file_system_of(fd) in _NETWORK_FILE_SYSTEMS else True
+        return None if is_nfs_or_smb(fd) else True  # those refuse a lease for reasons of their own
     except OSError:  # only the file's owner may ask, and root with CAP_LEASE
         return None
     finally:
         os.close(fd)  # which ends the lease
-
-
-def _file_system_of(fd: int) -> int:
-    """`f_type`, the first member of `struct statfs`. Python has no call for it."""
-    statfs = (ctypes.c_ulong * 64)()
-    _libc.fstatfs(fd, statfs)
-    return int(statfs[0]) & 0xFFFFFFFF

@@ -9,7 +9,7 @@ A run updates it only after its report is out. So whatever differs from the reco
 import os
 import sqlite3
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import chain
 from pathlib import Path
@@ -27,6 +27,7 @@ from levelshift.state.folder import local, portable, read_state, replace_state
 VERSION = 3
 
 _ROWS_AT_ONCE = 256
+_SMALL_ROW = 4096
 _TABLE = """CREATE TABLE IF NOT EXISTS items (
     folded BLOB, path BLOB, is_package INTEGER, staged TEXT, row BLOB, PRIMARY KEY (folded, path)
 ) WITHOUT ROWID; DROP TABLE IF EXISTS copies"""
@@ -83,6 +84,11 @@ class TreeRecord:
     def __init__(self, database: sqlite3.Connection | None) -> None:
         self._database = database
         self._lock = threading.Lock()
+
+    def small_rows(self, paths: Sequence[str]) -> dict[bytes, ItemRecord]:
+        """The rows of these paths, but for the large ones. One query takes a fifth of the time of many."""
+        condition = f"folded IN ({', '.join('?' * len(paths))}) AND length(row) < {_SMALL_ROW}"
+        return {row.path: row for row in self._items(condition, *map(_folded, map(os.fsencode, paths)))}
 
     def at(self, path: str) -> Iterator[ItemRecord]:
         """The rows of a path, in any letter case."""

@@ -12,7 +12,7 @@ from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
 from levelshift.allowance import reserve_memory
 from levelshift.catalogue.layout import DOCUMENT_NAMES, LIBRARY, is_library_entry
 from levelshift.catalogue.listing import ROOT
-from levelshift.disk.paths import at_path, children_of
+from levelshift.disk.paths import at_path, entries_of
 from levelshift.disk.reading import digest_at, digest_of_bytes
 from levelshift.problems import FailedError, Reason
 
@@ -113,9 +113,17 @@ def file_at(root: str, path: str) -> ListedFile | None:
 
 
 def list_files(
-    root: str, path: str, takes: Callable[[str, bool], bool] = lambda *_: True, *, is_limited: bool = False
+    root: str,
+    path: str,
+    takes: Callable[[str, os.DirEntry[str]], bool] | None = None,
+    *,
+    is_limited: bool = False,
+    listed: Iterable[os.DirEntry[str]] | None = None,
 ) -> list[ListedFile]:
-    """What is at a path, and whatever `takes` takes beneath it. Each comes after its folder."""
+    """What is at a path, and whatever `takes` takes beneath it. Each comes after its folder.
+
+    `listed` is what lies directly in it, if that is known.
+    """
     top = file_at(root, path)
     if top is None:
         return []
@@ -123,15 +131,17 @@ def list_files(
     folders = [path] if top.is_folder else []
     characters = 0
     for folder in folders:  # which grows meanwhile
-        for child, entry in children_of(root, folder):
-            is_folder = entry.is_dir(follow_symlinks=False)
-            if not takes(child, is_folder):
+        prefix = "" if folder == ROOT else f"{folder}/"
+        for entry in listed if listed and folder is path else entries_of(root, folder):
+            child = prefix + entry.name
+            if takes and not takes(child, entry):
                 continue
             try:
-                files.append(ListedFile(child, entry.stat(follow_symlinks=False)))
+                status = entry.stat(follow_symlinks=False)
             except FileNotFoundError:  # it has just gone
                 continue
-            if is_folder:
+            files.append(ListedFile(child, status))
+            if stat.S_ISDIR(status.st_mode):
                 folders.append(child)
             characters += len(child)
             reserve_memory(BYTES_PER_FILE + len(child))

@@ -145,19 +145,22 @@ def check_unchanged(
     rewrite: Rewrite | None,
 ) -> None:
     """Raise ChangedError if the source has changed since it was listed, so that the copy may be mixed."""
-    digests = {file.source.path: file.original for file in staged}
     statuses = {file.path: file.status for file in now}
+    digests = {copy.source.path: copy.original for copy in staged}
+    is_untouched = True
     for file in then:
         status = statuses.pop(file.path, None)
         if status is None or ownership_of(status) != ownership_of(file.status):
             raise modified(file.path)
-        if not file.is_folder and not is_unchanged(file.status, status):
+        if not is_unchanged(file.status, status):
+            is_untouched = False
             digest = digests.get(file.path) if file.is_regular else None
-            if not has_same_content(f"{root}/{file.path}", file.status, status, digest):
+            if not (file.is_folder or has_same_content(f"{root}/{file.path}", file.status, status, digest)):
                 raise modified(file.path)
     if statuses:
         raise modified(min(statuses))
-    if rewrite:
+    # The documents were read between the two listings, and perhaps before they were what was copied.
+    if rewrite and not is_untouched:
         rewrite.baseline.check()
 
 

@@ -92,6 +92,7 @@ class IntoTree(Destination[ItemTask]):
     @staticmethod
     def survey(job: Job, names: BatchFeed[TreeCandidate]) -> Survey:
         with closing(Tree(job)) as tree:
+            tree.read_rows_ahead([name.path for name in names.batch.items])
             return Survey.joined(names.map(partial(survey_name, tree), attrgetter("size")))
 
     def note_survey(self, survey: Survey) -> None:

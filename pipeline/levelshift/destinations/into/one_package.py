@@ -118,9 +118,8 @@ def _plan(job: Job, path: str) -> Plan:
 def _files_of(job: Job, path: str) -> list[ListedFile]:
     """All that is copied of the package."""
 
-    def takes(child: str, is_folder: bool) -> bool:
-        name = os.path.basename(child)
-        return not is_temporary(name) and not belongs_to_storage(name)
+    def takes(child: str, entry: os.DirEntry[str]) -> bool:
+        return not is_temporary(entry.name) and not belongs_to_storage(entry.name)
 
     return [file for file in list_files(job.root, path, takes, is_limited=True) if file.can_be_copied]
 

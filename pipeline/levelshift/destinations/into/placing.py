@@ -24,7 +24,7 @@ from levelshift.destinations.protocol import Attempt, CommitResult
 from levelshift.destinations.staging import Staging, SyncError, is_fatal, sync_staged
 from levelshift.disk import operations
 from levelshift.disk.operations import ownership_of
-from levelshift.disk.paths import at_path, parents_of
+from levelshift.disk.paths import at_path, open_folder, parents_of
 from levelshift.problems import PackageError
 from levelshift.reasons import problem_of, stopping_on_io_error
 from levelshift.results import Outcome, Result
@@ -91,6 +91,8 @@ class _TreeGroup:
         operations.ensure_folder(self._folder, private=True)
         run = RunFolder(job.home, job.run_id)
         with ExitStack() as resources:
+            self._open_folder = open_folder(self._folder)
+            resources.callback(os.close, self._open_folder)
             self._tree = resources.enter_context(closing(Tree(job)))
             self._segment = resources.enter_context(closing(journal.Segment(run.segment(attempt.number))))
             resources.callback(self._close_staged_files)
@@ -166,7 +168,7 @@ class _TreeGroup:
         is_noted = False
         try:
             if not self._fatal:
-                sync_staged([staged.staging for staged in lot])
+                sync_staged([staged.staging for staged in lot], self._open_folder)
                 with past_the_fence(job.home, job.run_id):
                     self._segment.append([journal.encode_frame(NotesOfLot([staged.note for staged in lot]))])
                     is_noted = True

@@ -175,7 +175,7 @@ def is_respelt(tree: Tree, place: Place) -> bool:
 
 def until_placed(result: Result) -> Result:
     """The result while the tree lacks the package's copy. Even a current package is `pending` then."""
-    return result if result.reason else result.unwritten(Outcome.PENDING)
+    return result if result.reason or result.outcome is Outcome.PENDING else result.unwritten(Outcome.PENDING)
 
 
 def _listed(tree: Tree, item: TreeItem, result: Result, source: Files) -> Place:

@@ -296,7 +296,7 @@ def _survey_item(
             is_as_we_left_it = True
         else:
             is_as_we_left_it = record is not None and record.tree_stamp == tree.tree_stamp(item, in_tree)
-            source = tree.source_files(item)
+            source = tree.source_files(item, package.listing.entries if package and package.listing else None)
             is_same = record and is_as_we_left_it and record.source_stamp == item.stamp(source.values())
             if record and is_same and _survey_copy(tree, name, package, record, survey):
                 return

@@ -38,6 +38,7 @@ class Tree:
         self.key: Callable[[str], str] = str.casefold if self.ignores_case else str
         """The name by which the tree knows a path. It is the same for two paths that name one file there."""
         self._notes = notes
+        self._read_ahead: dict[bytes, ItemRecord] = {}
         self._unconverted = unconverted_record(job.home, job.run_id)
         self.record = self._unconverted or open_record(job.home)
 
@@ -61,24 +62,26 @@ class Tree:
     def is_in_neither(self, path: str) -> bool:
         return not any(os.path.lexists(f"{root}/{path}") for root in (self.job.root, self.job.home))
 
-    def source_files(self, item: TreeItem) -> Files:
-        """What the tree should have of an item."""
+    def source_files(self, item: TreeItem, listed: Iterable[os.DirEntry[str]] | None = None) -> Files:
+        """What the tree should have of an item. `listed` is what lies directly in it, if that is known."""
+        is_whole = self._is_whole(item)
 
-        def is_due(path: str, is_folder: bool) -> bool:
-            return item.has(path, is_folder) and self.follows(path)
+        def is_due(path: str, entry: os.DirEntry[str]) -> bool:
+            return not is_left_out(entry.name) and (is_whole or self._has(item, path, entry))
 
         files: Files = {}
-        for file in list_files(self.job.root, item.path, is_due, is_limited=True):
+        for file in list_files(self.job.root, item.path, is_due, is_limited=True, listed=listed):
             if file.can_be_copied and files.setdefault(self.key(file.path), file) is not file:
                 raise name_clash(file.path)
         return files
 
     def tree_files(self, item: TreeItem) -> tuple[Files, bool]:
         """What the tree has of an item, and whether its folder holds anything else, so that it must stay."""
+        is_whole = self._is_whole(item)
         others = []
 
-        def takes(path: str, is_folder: bool) -> bool:
-            if item.has(path, is_folder) and not self.leaves_alone(path):
+        def takes(path: str, entry: os.DirEntry[str]) -> bool:
+            if not belongs_to_storage(entry.name) and (is_whole or self._has(item, path, entry)):
                 return True
             others.append(path)
             return False
@@ -93,9 +96,15 @@ class Tree:
             named = (ListedFile(key, file.status) for key, file in files.items())
         return item.stamp(named)
 
+    def read_rows_ahead(self, paths: Sequence[str]) -> None:
+        """Make `row_of` quick for the items of one batch."""
+        self._read_ahead = self.record.small_rows(paths)
+
     def row_of(self, item: TreeItem) -> ItemRecord | None:
         """The item's own row of the record."""
         path = os.fsencode(item.path)
+        if row := self._read_ahead.get(path):
+            return row
         return next((row for row in chain(self._notes, self.record.at(item.path)) if row.path == path), None)
 
     def rows_within(self, item: TreeItem) -> Iterator[ItemRecord]:
@@ -121,6 +130,13 @@ class Tree:
         """Whether a file at this path would be a part of the item in this run."""
         is_within = item.path == ROOT or f"{self.key(file)}/".startswith(f"{self.key(item.path)}/")
         return is_within and item.has(file, False) and not self._is_excluded(file)
+
+    def _is_whole(self, item: TreeItem) -> bool:
+        """Whether all that is beneath it belongs to it, as in nearly every item."""
+        return not (item.only_documents or self.job.selection.has_excludes)
+
+    def _has(self, item: TreeItem, path: str, entry: os.DirEntry[str]) -> bool:
+        return item.has(path, entry.is_dir(follow_symlinks=False)) and not self._is_excluded(path)
 
     def _is_excluded(self, path: str) -> bool:
         """Whether `--exclude` names a path.
