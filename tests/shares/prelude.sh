@@ -66,7 +66,6 @@ start_the_servers() {
   # Folders and every kind of archive, in JSON and as blobs, and packages that have problems.
   install -d -o levelshift -g levelshift /samples
   as_job levelshift sample /samples/catalogue --packages 40 >/dev/null
-  find /samples/catalogue -type l -delete  # SMB holds none
 }
 [ -d /export ] || start_the_servers
 

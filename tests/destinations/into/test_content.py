@@ -11,7 +11,8 @@ from types import SimpleNamespace
 import pytest
 
 import levelshift
-from levelshift.destinations.into import contents, destination, planning
+from levelshift.catalogue import files
+from levelshift.destinations.into import destination, items, planning
 from levelshift.destinations.into.copying import Copier
 from levelshift.disk import operations
 from tests.support.catalogue import BIN
@@ -72,14 +73,14 @@ def test_nothing_is_written_or_pages_and_the_tree_goes_on_following(catalogue, n
 def test_a_night_with_nothing_new_reads_no_content(catalogue, build, monkeypatch, depth):
     fill(catalogue)
     build(**depth)
-    monkeypatch.setattr(contents.ListedFile, "digest", None)
+    monkeypatch.setattr(files.ListedFile, "digest", None)
     monkeypatch.setattr(destination, "plan_item", None)
     assert build(**depth).counts == {"current": 5, "damaged": 1}
 
 
 @pytest.mark.parametrize("side", ["source", "tree"])
 def test_deep_finds_a_change_that_no_number_shows(catalogue, new, monkeypatch, side):
-    monkeypatch.setattr(contents.TreeItem, "stamp", lambda *_: "the same for good")
+    monkeypatch.setattr(items.TreeItem, "stamp", lambda *_: "the same for good")
     catalogue.add("a")
     catalogue.upgrade(into=new.root)
     overwrite((catalogue if side == "source" else new).root / "a/audio.ogg", b"other")
@@ -330,7 +331,7 @@ def test_a_second_write_within_one_tick_of_a_coarse_clock_is_not_missed(catalogu
     """The file system has whole seconds and no ctime, so the second write leaves every number as it is."""
     song = catalogue.add("a") / "audio.ogg"
     second = 1_800_000_000 * 10**9
-    file = contents.ListedFile
+    file = files.ListedFile
 
     def coarse(path, status):
         return file(path, os.stat_result(status, {"st_mtime_ns": status.st_mtime_ns, "st_ctime_ns": second}))
@@ -339,7 +340,7 @@ def test_a_second_write_within_one_tick_of_a_coarse_clock_is_not_missed(catalogu
         assert seconds == 1.5
         overwrite(song, b"the second write")
 
-    monkeypatch.setattr(contents, "ListedFile", coarse)
+    monkeypatch.setattr(files, "ListedFile", coarse)
     monkeypatch.setattr(
         planning, "time", SimpleNamespace(time_ns=lambda: second + 10**9 // 2, sleep=while_waiting)
     )

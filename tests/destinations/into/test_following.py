@@ -214,7 +214,7 @@ def test_a_package_that_is_closed_in_the_source_is_closed_in_the_folder(catalogu
 
 
 def test_a_package_with_too_many_files_fails_and_spends_no_budget(catalogue, build, monkeypatch):
-    monkeypatch.setattr("levelshift.destinations.into.contents._MOST_FILES", 5)
+    monkeypatch.setattr("levelshift.catalogue.files._MOST_FILES", 5)
     catalogue.add("at the limit", level_files() | MEDIA)
     catalogue.add("past it", level_files() | MEDIA | {"one more": b""})
     summary = build(tolerate="damaged", max_failures=0)

@@ -4,7 +4,7 @@ import errno
 import os
 from contextlib import suppress
 
-from levelshift.destinations.into.contents import ListedFile, file_at
+from levelshift.catalogue.files import ListedFile, file_at
 from levelshift.disk import operations
 from levelshift.disk.access import Access, give_access
 from levelshift.disk.paths import at_path, children_of, parents_of

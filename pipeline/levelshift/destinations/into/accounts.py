@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from xxhash import xxh3_128_hexdigest
 
-from levelshift.destinations.into.contents import FOLDER, ListedFile
+from levelshift.catalogue.files import FOLDER, ListedFile
 from levelshift.destinations.into.copying import StagedFile, placed_row, written_result
 from levelshift.destinations.into.planning import Place, unchanged_result
 from levelshift.destinations.into.tree import Tree

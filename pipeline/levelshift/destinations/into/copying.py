@@ -8,8 +8,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from levelshift.catalogue.baseline import has_same_content, is_unchanged
+from levelshift.catalogue.files import FOLDER, ListedFile, moved
 from levelshift.destinations.into.access import access_of
-from levelshift.destinations.into.contents import FOLDER, ListedFile, moved
 from levelshift.destinations.staging import Staging, edits_by_file, original_digest, write_edits
 from levelshift.disk import operations
 from levelshift.disk.access import Access, give_access

@@ -24,9 +24,7 @@ from levelshift.destinations.into.access import (
     make_folder_like,
     set_access,
 )
-from levelshift.destinations.into.clearing import clear_staging
-from levelshift.destinations.into.contents import TreeItem
-from levelshift.destinations.into.earlier import convert_record, notes_of_earlier_run
+from levelshift.destinations.into.items import TreeItem
 from levelshift.destinations.into.placing import NotesOfLot
 from levelshift.destinations.into.planning import ItemTask, plan_item
 from levelshift.destinations.into.removals import guard_removals
@@ -45,6 +43,7 @@ from levelshift.stages.discover import PassedOverName, Search, found_root
 from levelshift.stages.job import Job
 from levelshift.stages.plan import Permit, Plan
 from levelshift.state import journal
+from levelshift.state.earlier_records import convert_record, notes_of_earlier_run
 from levelshift.state.folder import prepare_state
 from levelshift.state.record import (
     ItemRecord,
@@ -56,6 +55,7 @@ from levelshift.state.record import (
 )
 from levelshift.state.runs import RunFolder
 from levelshift.state.target import catalogue_target, set_target
+from levelshift.state.tree_staging import clear_staging
 from levelshift.workers.batches import BatchFeed
 from levelshift.workers.stop import StopRequest
 

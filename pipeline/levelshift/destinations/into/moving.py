@@ -8,13 +8,13 @@ import errno
 import os
 from contextlib import suppress
 
+from levelshift.catalogue.files import ListedFile, moved
 from levelshift.destinations.into.access import make_folder
-from levelshift.destinations.into.clearing import ASIDE
-from levelshift.destinations.into.contents import ListedFile, moved
 from levelshift.destinations.into.planning import Place, is_respelt
 from levelshift.destinations.into.tree import Tree
 from levelshift.disk import operations
 from levelshift.disk.operations import move_without_replacing, remove_if_empty
+from levelshift.state.tree_staging import ASIDE
 
 # Overlayfs says the first of a folder in a lower layer, and SMB the others of one in which a file is open.
 _FOLDER_MUST_STAY = (errno.EXDEV, errno.EACCES, errno.EBUSY)

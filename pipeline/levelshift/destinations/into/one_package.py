@@ -9,8 +9,8 @@ from typing import ClassVar
 from msgspec import Struct
 
 from levelshift.catalogue.baseline import true_cause
+from levelshift.catalogue.files import ListedFile, list_files, moved
 from levelshift.catalogue.selection import belongs_to_storage
-from levelshift.destinations.into.contents import ListedFile, list_files, moved
 from levelshift.destinations.into.copying import Copier, check_unchanged, placed_row, written_result
 from levelshift.destinations.protocol import Attempt, CommitResult, Destination, Writer
 from levelshift.destinations.staging import Staging, is_fatal, sync_staged

@@ -10,11 +10,10 @@ from msgspec.structs import replace
 
 from levelshift import overlap
 from levelshift.catalogue.baseline import true_cause
+from levelshift.catalogue.files import file_at
 from levelshift.catalogue.listing import ROOT
 from levelshift.destinations.into.access import access_of, lacks_readers, set_access
 from levelshift.destinations.into.accounts import note_of, result_of, update_of
-from levelshift.destinations.into.clearing import clear_displaced, staging_folder
-from levelshift.destinations.into.contents import file_at
 from levelshift.destinations.into.copying import Copier, StagedFile, check_unchanged
 from levelshift.destinations.into.moving import move
 from levelshift.destinations.into.planning import Place, until_placed
@@ -34,6 +33,7 @@ from levelshift.state import journal
 from levelshift.state.lock import FencedError, FenceWatch, check_admitted, past_the_fence
 from levelshift.state.record import ItemRecord, RecordUpdate
 from levelshift.state.runs import RunFolder
+from levelshift.state.tree_staging import clear_displaced, staging_folder
 
 _MOST_LISTED_FILES = 10_000
 """A batch holds a row for each file of its items until it ends, however little in them has changed."""

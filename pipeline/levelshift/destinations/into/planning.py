@@ -8,10 +8,11 @@ from collections.abc import Iterable
 from msgspec import Struct
 from msgspec.structs import replace
 
+from levelshift.catalogue.files import ListedFile, file_at
 from levelshift.catalogue.store import is_loose
 from levelshift.destinations.into.access import access_of
-from levelshift.destinations.into.contents import ListedFile, TreeItem, file_at
 from levelshift.destinations.into.copying import StagedFile, edits_by_path
+from levelshift.destinations.into.items import TreeItem
 from levelshift.destinations.into.tree import Files, Tree, not_followed
 from levelshift.destinations.staging import write_edits
 from levelshift.disk.access import follows

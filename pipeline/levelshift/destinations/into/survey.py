@@ -15,11 +15,12 @@ from typing import Self
 from msgspec import field
 from msgspec.structs import asdict, replace
 
+from levelshift.catalogue.files import BYTES_PER_FILE, file_at
 from levelshift.catalogue.layout import DOCUMENT_NAMES, document_stems
 from levelshift.catalogue.listing import ROOT
 from levelshift.destinations.into.access import access_of, accesses_at
 from levelshift.destinations.into.accounts import content_stamp, result_of, update_of
-from levelshift.destinations.into.contents import BYTES_PER_FILE, TreeItem, file_at
+from levelshift.destinations.into.items import TreeItem
 from levelshift.destinations.into.planning import DEEP_ONLY, ItemTask, Place, compared, plan_item
 from levelshift.destinations.into.tree import Files, Tree, name_clash, not_followed
 from levelshift.disk.access import follows

@@ -9,17 +9,18 @@ from typing import TypeAlias
 from xxhash import xxh3_64_hexdigest
 
 from levelshift.allowance import reserve_memory
+from levelshift.catalogue.files import BYTES_PER_FILE, ListedFile, list_files
 from levelshift.catalogue.layout import DOCUMENT_NAMES
 from levelshift.catalogue.listing import ROOT
 from levelshift.catalogue.roots import STATE
 from levelshift.catalogue.selection import belongs_to_storage, is_left_out
-from levelshift.destinations.into.contents import BYTES_PER_FILE, ListedFile, TreeItem, list_files
-from levelshift.destinations.into.earlier import unconverted_record
+from levelshift.destinations.into.items import TreeItem
 from levelshift.disk.paths import parents_of
 from levelshift.problems import FailedError, Reason
 from levelshift.reasons import explain, problem_of
 from levelshift.results import Outcome, Result
 from levelshift.stages.job import Job
+from levelshift.state.earlier_records import unconverted_record
 from levelshift.state.record import Content, ItemRecord, open_record
 
 Files: TypeAlias = dict[str, ListedFile]

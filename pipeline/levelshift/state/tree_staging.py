@@ -1,12 +1,12 @@
-"""Clearing the staging folder: what is ours is removed, and all else goes to `kept/`."""
+"""Clearing a tree's staging folder: what is ours is removed, and all else goes to `kept/`."""
 
 import errno
 import os
 from collections.abc import Iterable
 
+from levelshift.catalogue.files import ListedFile, list_files, moved
 from levelshift.catalogue.roots import STATE
 from levelshift.catalogue.selection import belongs_to_storage
-from levelshift.destinations.into.contents import ListedFile, list_files, moved
 from levelshift.disk import operations
 from levelshift.disk.reading import is_open_for_writing
 from levelshift.state.kept import keep_for_a_person

@@ -13,13 +13,13 @@ from itertools import groupby
 from msgspec import Struct, convert
 from xxhash import xxh3_128_hexdigest
 
-from levelshift.destinations.into.clearing import ASIDE, staging_folder
-from levelshift.destinations.into.contents import FOLDER, ListedFile, file_at, list_files, moved
+from levelshift.catalogue.files import FOLDER, ListedFile, file_at, list_files, moved
 from levelshift.results import Result
 from levelshift.state import journal, record
 from levelshift.state.folder import local
 from levelshift.state.record import Content, ItemRecord, RecordUpdate, TreeMarker, TreeRecord
 from levelshift.state.runs import RunFolder
+from levelshift.state.tree_staging import ASIDE, staging_folder
 
 # A file that 0.3.0 took over from 0.2.0, and never read, has its identity at the start of its hint.
 _FILES_OF_VERSION_2 = """
