@@ -24,9 +24,9 @@ class Share:
             "INODES": "0",
             "HIDES": str(int(self.hides)),
         }
-        subprocess.run(
-            [self._program, self.path, "-o", "max_threads=100"], env=os.environ | settings, check=True
-        )
+        # On several threads, a removal can overtake the close before it, and leave a hidden file for good.
+        threads = ["-s"] if self.hides else ["-o", "max_threads=100"]
+        subprocess.run([self._program, self.path, *threads], env=os.environ | settings, check=True)
 
     def unmount(self):
         subprocess.run(["umount", "--lazy", self.path], check=True)

@@ -209,6 +209,19 @@ def test_media_that_changes_while_its_package_is_copied_keeps_the_copy_out(
     assert (summary.exit_code, summary.counts, new.tree()) == (0, {"changed": 1}, {})
 
 
+def test_a_level_that_changes_between_its_census_and_its_copy_keeps_the_copy_out(catalogue, new, monkeypatch):
+    """Its size is the same, and the copy is true to it. But the new metadata would vouch for it unread."""
+    level = catalogue.add("a") / "level.json"
+    stage = Copier.stage
+
+    def change_first(*arguments, **options):
+        level.write_bytes(level.read_bytes().replace(b'{"g":1', b'{"g":9', 1))
+        return stage(*arguments, **options)
+
+    monkeypatch.setattr(Copier, "stage", change_first)
+    assert (catalogue.upgrade(into=new.root).counts, new.tree()) == ({"changed": 1}, {})
+
+
 def test_holes_stay_holes(catalogue, new):
     sparse = catalogue.add("a") / "long.wav"
     with sparse.open("wb") as file:

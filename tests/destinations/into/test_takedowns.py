@@ -9,11 +9,12 @@ from itertools import count
 
 import pytest
 
+from levelshift.catalogue.listing import list_folder
 from levelshift.disk import operations
 from tests.run.test_layouts import extended
 from tests.support.catalogue import Catalogue, wait_until
 from tests.support.faulty_disk import Killed
-from tests.support.files import scaffold_files
+from tests.support.files import level_files, scaffold_files
 from tests.support.steps import obedient_migrations, titled
 from tests.support.trees import first_build, picture, upload
 from tests.support.users import NOBODY, as_nobody, needs_root
@@ -62,6 +63,21 @@ def test_beside_more_failures_than_the_budget(catalogue, new, build):
     for name in "abc":
         catalogue.add(name, titled("raise"))
     assert (build(**options).exit_code, got_through(new)) == (1, True)
+
+
+def test_beside_as_many_failures_in_the_first_pass(catalogue, new, build, monkeypatch):
+    fill(catalogue)
+    build()
+    take_down_and_close(catalogue)
+    catalogue.add("on a bad sector")
+
+    def failing(path, **options):
+        if path.endswith("bad sector"):
+            raise OSError(errno.EIO, os.strerror(errno.EIO))
+        return list_folder(path, **options)
+
+    monkeypatch.setattr("levelshift.stages.discover.list_folder", failing)
+    assert (build(max_removals=1, max_failures=0).exit_code, got_through(new)) == (1, True)
 
 
 def test_beside_a_leftover_that_cannot_be_deleted(catalogue, new, build, monkeypatch):
@@ -149,6 +165,30 @@ def test_after_two_kills_between_two_renames(catalogue, new, monkeypatch, beside
     assert (summary.exit_code, new.kept()) == (0, [])
     assert new.tree().keys() - set(beside) == catalogue.tree().keys()
     assert "taken down/audio.ogg" in {row.file for row in catalogue.rows("files", summary)}
+
+
+@pytest.mark.parametrize("then", ["gains a package inside", "loses its documents"])
+def test_what_a_killed_run_removed_is_reported_though_its_folder_is_one_item_no_more(catalogue, new, then):
+    package = catalogue.add("a", level_files() | {"taken down.png": b"png"})
+    catalogue.add("steady")
+    run = partial(catalogue.upgrade, into=new.root, deep_changed=True, max_removals=1)
+    run()
+    (package / "taken down.png").unlink()
+
+    def die(progress):
+        if progress.stage == "upgrade" and progress.done:
+            raise Killed
+
+    with pytest.raises(Killed):
+        run(progress=die)
+    if then == "gains a package inside":
+        catalogue.add("a/inner")
+    else:
+        for document in package.glob("*.json"):
+            document.unlink()
+    summary = run()
+    actions = {row.file: row.action for row in catalogue.rows("files", summary)}
+    assert (summary.exit_code, actions["a/taken down.png"], run().files) == (0, "removed", {})
 
 
 @needs_root
