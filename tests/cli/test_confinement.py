@@ -78,9 +78,10 @@ def test_controls_are_escaped_without_a_call_for_each():
     assert len(calls) < 100
 
 
-def test_a_lack_of_memory_is_not_the_authors_fault_and_is_not_remembered(real, monkeypatch):
+@pytest.mark.parametrize("size", [300 * MIB, 140 * MIB], ids=["to read it", "to check it"])
+def test_a_lack_of_memory_is_not_the_authors_fault_and_is_not_remembered(real, monkeypatch, size):
     level = real.add("a") / "level.json"
-    level.write_bytes(level.read_bytes().ljust(300 * MIB))
+    level.write_bytes(level.read_bytes().ljust(size))
     night = {"into": real.beside().root, "deep_changed": True, "tolerate": ["known"]}
     with monkeypatch.context() as patch:
         patch.setattr("levelshift.workers.pool.memory_per_worker", lambda workers: 256 * MIB)

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -115,3 +116,14 @@ def test_only_an_upload_makes_a_damaged_package_changed(catalogue, monkeypatch, 
 
     monkeypatch.setattr("levelshift.stages.preflight.file_in_upload", after_the_verdict)
     assert catalogue.upgrade().counts == {outcome: 1}
+
+
+def test_a_run_that_waited_does_not_go_on_in_a_catalogue_that_was_put_in_its_place(catalogue, upload):
+    def replace_the_catalogue():
+        old = catalogue.root.rename(catalogue.base / "old")
+        shutil.copytree(old, catalogue.root)
+        upload.close()
+
+    threading.Timer(0.5, replace_the_catalogue).start()
+    with pytest.raises(levelshift.BusyError, match="was replaced"):
+        catalogue.upgrade(wait=60)

@@ -53,3 +53,42 @@ def test_on_a_local_disk_nothing_waits(catalogue):
     catalogue.add("a")
     catalogue.upgrade()
     assert waiting(catalogue) == []
+
+
+def test_a_write_just_after_the_last_look_is_kept(catalogue, monkeypatch):
+    metadata = catalogue.add("a") / "metadata.json"
+    writer = metadata.open("r+b", buffering=0)
+
+    def write_and_know_nothing(*_):
+        writer.truncate()
+        writer.write(UPLOAD)
+        writer.close()
+
+    with monkeypatch.context() as patch:
+        patch.setattr("levelshift.disk.swap.is_open_for_writing", lambda *_: None)
+        patch.setattr(displaced, "is_open_for_writing", write_and_know_nothing)
+        assert catalogue.upgrade().counts == {"migrated": 1}
+    assert (catalogue.upgrade().exit_code, catalogue.kept()) == (3, [UPLOAD])
+
+
+def test_a_long_path_keeps_its_end(on_share):
+    package = "Иванов Иван/" * 5 + "100% Уровень про космос"
+    on_share.add(package)
+    on_share.upgrade()
+    (file,) = waiting(on_share)
+    assert len(file.name.encode()) <= 143
+    file.write_bytes(UPLOAD)
+    on_share.upgrade()
+    assert list(on_share.root.glob(".levelshift/kept/**/100% Уровень про космос/metadata.json"))
+
+
+def test_from_a_share_inside_the_catalogue_the_bytes_are_kept_and_no_link(catalogue, share):
+    Catalogue(share.back).add("a")
+    catalogue.root = share.path.parent
+    catalogue.reports = catalogue.root / ".reports"
+    with (share.back / "catalogue/a/metadata.json").open("r+b") as writer:
+        assert catalogue.upgrade(only="share").counts == {"migrated": 1}
+        writer.write(UPLOAD)
+        writer.truncate()
+    share.remount()
+    assert (catalogue.upgrade(exclude="back").exit_code, catalogue.kept()) == (3, [UPLOAD])

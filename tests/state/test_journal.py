@@ -133,3 +133,28 @@ def test_a_segment_that_is_lost_together_with_the_closing_is_missed(catalogue, u
     for _ in range(2):
         summary = catalogue.rollback(run=run_id)
         assert (summary.exit_code, "wrote 3 packages" in summary.error) == (1, True)
+
+
+def test_a_lost_closing_is_no_damage_if_an_author_has_sent_the_old_files_again(catalogue, upgraded):
+    run_id, segment, _ = upgraded
+    segment.with_name("closed.json").unlink()
+    catalogue.add("a")
+    catalogue.upgrade()
+    assert (catalogue.rollback(since=run_id).exit_code, catalogue.preflight().counts) == (0, {"pending": 3})
+
+
+def test_nor_is_the_journal_of_a_copy_that_was_made_during_the_run(catalogue):
+    for number in range(20):
+        catalogue.add(str(number))
+    snapshot = catalogue.base / "snapshot"
+
+    def copy_once(progress):
+        if progress.stage == "upgrade" and progress.done and not snapshot.exists():
+            shutil.copytree(catalogue.root, snapshot)
+
+    first = catalogue.upgrade(progress=copy_once)
+    shutil.rmtree(catalogue.root)
+    snapshot.rename(catalogue.root)
+    assert 0 < catalogue.upgrade().counts["migrated"] < 20
+    undo = catalogue.rollback(since=first.run_id)
+    assert (undo.exit_code, undo.counts) == (0, {"restored": 20})

@@ -354,7 +354,7 @@ def remove_or_leave(path: str) -> None:
 
 
 def unlock_folder(path: str, mode: int) -> None:
-    """Give a folder that is on its way out the rights that its owner needs to move and to empty it."""
+    """Give a folder the rights that its owner needs to move it, and to change what is in it."""
     if stat.S_ISDIR(mode) and ~mode & stat.S_IRWXU and os.geteuid() != 0:
         with suppress(OSError):
             os.chmod(path, stat.S_IMODE(mode) | stat.S_IRWXU)

@@ -7,7 +7,6 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from levelshift.allowance import insist_on_being_alone
 from levelshift.encoding import JSON, Codec
 from levelshift.encoding.json import text as json_text
 from levelshift.encoding.json.text import SYNTAX_ERRORS, diagnose
@@ -33,7 +32,7 @@ from levelshift.engine.read_back import read_back_document
 from levelshift.engine.target import Target
 from levelshift.engine.turns import in_turn
 from levelshift.engine.walk import Walk, loss_recording_reader
-from levelshift.problems import DamagedError, PackageError, Reason
+from levelshift.problems import PackageError
 from levelshift.results import Loss, LossKind
 
 
@@ -61,7 +60,7 @@ def upgrade_document(
 ) -> DocumentUpgrade:
     """Take a document's census, and migrate whatever is old.
 
-    A problem is never raised, but is part of the census.
+    A problem of the document is never raised, but is part of the census. A lack of memory is none.
 
     `claim` is written into a level's metadata or a profile's manifest, even if nothing there is old. With
     `deep`, every member is checked first.
@@ -71,10 +70,6 @@ def upgrade_document(
     gc.disable()
     try:
         return _upgrade(data, codec, domain, target, claim, deep)
-    except MemoryError:
-        insist_on_being_alone()
-        problem = DamagedError(Reason.OVER_LIMIT, "reading it takes too much memory")
-        return DocumentUpgrade(Census(problem=problem))
     finally:
         if was_collecting:
             gc.enable()

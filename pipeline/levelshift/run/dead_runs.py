@@ -1,5 +1,6 @@
 """Closing the runs that were killed: their leftovers go, and what they changed is reported."""
 
+import hashlib
 import os
 from contextlib import ExitStack, suppress
 from typing import Any
@@ -9,18 +10,21 @@ from msgspec.structs import replace
 from levelshift.destinations.in_place.destination import InPlace
 from levelshift.destinations.into.destination import IntoTree
 from levelshift.destinations.protocol import Destination
+from levelshift.disk.reading import open_to_read
 from levelshift.engine import Registry
 from levelshift.errors import RunError
 from levelshift.log import log
 from levelshift.report.files import ReportInUseError, is_published
-from levelshift.report.reading.past import read_run
+from levelshift.report.reading.rows import read_rows
 from levelshift.report.writing.oldest import GameVersions
 from levelshift.report.writing.tally import Tally
 from levelshift.report.writing.writer import ReportWriter
-from levelshift.results import NEEDS_A_PERSON, Outcome, path_text
+from levelshift.results import NEEDS_A_PERSON, Outcome, path_text, raw_path
 from levelshift.state.folder import local
 from levelshift.state.runs import RunFolder, finish_discarding, record_restored, run_folders, runs_to_undo
 from levelshift.summary import Mode, RunInfo, RunStatus
+
+_FILE_COLUMNS = ["path", "file", "file_bytes", "sha256"]
 
 
 def recover_dead_runs(root: str, reports: str, registry: Registry) -> None:
@@ -33,18 +37,31 @@ def recover_dead_runs(root: str, reports: str, registry: Registry) -> None:
     for folder in dead:
         written, unwritten = _report(folder, reports, registry)
         if folder in tidied:
-            folder.close(
-                RunStatus.INTERRUPTED, max(written, _reported_as_written(folder, reports)), unwritten
-            )
+            folder.close(RunStatus.INTERRUPTED, written + _lost_from_journal(folder, reports), unwritten)
 
 
-def _reported_as_written(folder: RunFolder, reports: str) -> int:
-    """How many packages the run's report calls migrated. Its journal may since have lost some of them."""
-    for place in (reports, folder.options().get("reports")):
-        with suppress(RunError, OSError):
-            if place and is_published(place, folder.run_id):
-                return read_run(place, folder.run_id).summary.counts.get(Outcome.MIGRATED, 0)
-    return 0
+def _lost_from_journal(folder: RunFolder, reports: str) -> int:
+    """How many packages are as the run's report says that it wrote them, and have no entry in its journal.
+
+    The report alone would not do: a copy that was made during the run lacks both the entries and the writes.
+    """
+    places = (place for place in (reports, folder.options().get("reports")) if place)
+    place = next((place for place in places if is_published(place, folder.run_id)), None)
+    if place is None or _destination_of(folder) is not InPlace or folder.info().mode is not Mode.UPGRADE:
+        return 0
+    journalled = {entry.result.path for entry in folder.entries()}
+    lost = set()
+    with suppress(RunError):
+        for path, *file, sha256 in read_rows(place, "files", folder.run_id, _FILE_COLUMNS):
+            if path not in journalled and sha256 == _sha256_at(folder.root, os.fsdecode(raw_path(*file))):
+                lost.add(path)
+    return len(lost)
+
+
+def _sha256_at(root: str, path: str) -> str | None:
+    with suppress(OSError), open(open_to_read(f"{root}/{path}"), "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+    return None
 
 
 def _report(folder: RunFolder, reports: str, registry: Registry) -> tuple[int, list[str]]:

@@ -7,10 +7,11 @@ there the file waits in `.levelshift/displaced/`, and later runs look whether an
 
 import errno
 import os
+import shutil
 import time
 from contextlib import suppress
 from functools import partial
-from urllib.parse import quote, unquote_to_bytes
+from urllib.parse import unquote
 
 from levelshift import overlap
 from levelshift.catalogue.roots import STATE
@@ -18,30 +19,33 @@ from levelshift.disk import operations
 from levelshift.disk.reading import digest_at, is_open_for_writing
 from levelshift.disk.swap import PREFIX, Swap
 from levelshift.log import log
-from levelshift.state.kept import LONGEST_NAME, keep_for_a_person
+from levelshift.state.kept import keep_for_a_person, short_name
 
 _SECONDS_TO_WAIT = 3600
 """A run can follow another at once, as a release does its canary, while the uploader is still paused."""
 
 
-def discard(root: str, swap: Swap, name: str, folder: int) -> None:
-    """Get rid of a temporary file that holds the swap's original, or its unused replacement."""
-    if is_open_for_writing(name, folder) is False or not swap.old.is_at(name, folder):
+def discard(root: str, swap: Swap, name: str, folder: int, digest: str | None) -> None:
+    """Get rid of a temporary file that holds the swap's original, or its unused replacement.
+
+    `digest` is what an original held when it was found to be one. It may have been written to since.
+    """
+    if is_open_for_writing(name, folder) is False or swap.new.is_at(name, folder):
         operations.remove(name, folder)
         return
     # The name has all that a later run needs: when, with which content, and as what it was displaced.
-    digest = swap.old.digest or digest_at(name, folder)
-    target = quote(os.fsencode(swap.target), safe="")
-    waiting = f"{int(time.time())}-{digest}-{os.urandom(4).hex()}-{target}"[:LONGEST_NAME]
+    start = f"{int(time.time())}-{digest}-{os.urandom(3).hex()}-"
+    waiting = f"{_folder(root)}/{short_name(start, swap.target.replace('%', '%25').replace('/', '%2F'))}"
+    os.stat(f"{root}/{STATE}")  # if the share has gone, nothing must be made in its empty mount point
     operations.ensure_folder(_folder(root), private=True)
     try:
-        operations.rename(name, f"{_folder(root)}/{waiting}", folder)
+        operations.rename(name, waiting, folder)
     except OSError as error:
         if error.errno != errno.EXDEV:
             raise
         # Its package is on another file system, so it waits there, under a name that all runs pass over.
         beside = f"{PREFIX}{os.urandom(8).hex()}.displaced.tmp"
-        operations.symlink(f"{swap.folder_path(root)}/{beside}", f"{_folder(root)}/{waiting}")
+        operations.symlink(f"{swap.folder_path(root)}/{beside}", waiting)
         operations.rename(name, beside, folder)
 
 
@@ -58,21 +62,37 @@ def _compare(root: str, name: str) -> None:
         is_due = time.time() > int(since) + _SECONDS_TO_WAIT
     except ValueError:  # such as `.nfs0001`, which is the client's to remove
         return
-    path = os.path.realpath(waiting)
-    if os.path.islink(waiting) and not os.path.basename(path).startswith(PREFIX):
+    is_link = os.path.islink(waiting)
+    path = os.readlink(waiting) if is_link else waiting
+    if is_link and not os.path.basename(path).startswith(PREFIX):
         return
+    was = unquote(target)
     try:
         if digest_at(path) != digest:
-            was = os.fsdecode(unquote_to_bytes(target))
             log.warning("someone went on writing to %s after a run had replaced it; that upload is kept", was)
+            if is_link:
+                _copy_over(path, waiting)
             keep_for_a_person(root, waiting, was)
         elif is_due and not is_open_for_writing(path):
             operations.remove(path)
             operations.remove(waiting)
-    except FileNotFoundError:  # its package has gone, and took it along
+    except FileNotFoundError:
+        log.warning(
+            "%s has gone with its package, so nobody has compared it; if that moved, look at it", path
+        )
         operations.remove(waiting)
     except OSError as error:
         log.warning("cannot compare %s, so it stays: %s", waiting, error.strerror)
+
+
+def _copy_over(path: str, link: str) -> None:
+    """Put a file's bytes in the place of the link to it. The file stays, since its writer may go on."""
+    copy = f"{os.path.dirname(link)}/{os.urandom(8).hex()}"
+    with open(path, "rb") as source, open(operations.create(copy), "wb") as target:
+        shutil.copyfileobj(source, target)
+        target.flush()
+        operations.sync(target.fileno())
+    operations.rename(copy, link)
 
 
 def _folder(root: str) -> str:

@@ -7,7 +7,6 @@ item, of its files' names, inodes, sizes and mtimes. Where that still holds, the
 import os
 from collections.abc import Container, Iterable, Iterator
 from contextlib import closing, suppress
-from functools import lru_cache
 from itertools import groupby
 
 from msgspec import Struct, convert
@@ -17,7 +16,7 @@ from levelshift.catalogue.files import FOLDER, ListedFile, file_at, list_files, 
 from levelshift.results import Result
 from levelshift.state import journal, record
 from levelshift.state.folder import local
-from levelshift.state.record import Content, ItemRecord, RecordUpdate, TreeMarker, TreeRecord
+from levelshift.state.record import Content, ItemRecord, RecordUpdate, TreeMarker
 from levelshift.state.runs import RunFolder
 from levelshift.state.tree_staging import ASIDE, staging_folder
 
@@ -67,19 +66,8 @@ def convert_record(root: str) -> None:
     """Give such a tree today's record. Only the holder of the lock may."""
     marker = record.read_marker(root)
     if marker and marker.version < record.VERSION:
-        record.update_record(root, _updates(root, marker))
+        record.update_record(root, converted_rows(root, marker))
         record.mark_as_tree(root, local(marker.source))
-
-
-@lru_cache(maxsize=1)
-def unconverted_record(root: str, run_id: str) -> TreeRecord | None:
-    """The record of such a tree, for the length of a dry run. None for any other tree."""
-    marker = record.read_marker(root)
-    return (
-        record.temporary_record(_updates(root, marker))
-        if marker and marker.version < record.VERSION
-        else None
-    )
 
 
 def notes_of_earlier_run(run: RunFolder) -> Iterator[ItemRecord]:
@@ -100,7 +88,8 @@ def notes_of_earlier_run(run: RunFolder) -> Iterator[ItemRecord]:
             yield ItemRecord(second.path, second.result.is_package, contents, staged=second.staged)
 
 
-def _updates(root: str, marker: TreeMarker) -> Iterator[RecordUpdate]:
+def converted_rows(root: str, marker: TreeMarker) -> Iterator[RecordUpdate]:
+    """The rows that today's record has in place of an earlier one."""
     for path, item in convert(marker.copies, dict[str, _ItemOfVersion1]).items():
         contents = _contents_of_version_1(root, marker.source, path, item)
         yield RecordUpdate([], ItemRecord(os.fsencode(path), item.is_package, contents))

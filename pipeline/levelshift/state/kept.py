@@ -16,10 +16,11 @@ from levelshift.disk.paths import parents_of
 from levelshift.disk.swap import PREFIX
 from levelshift.log import log
 
-LONGEST_NAME = 255
 UNTOLD = "new"
 
 _MOST_NAMED = 10
+_LONGEST_NAME = 143
+"""In bytes. Most file systems allow 255, and eCryptfs only this."""
 
 
 def keep(root: str, path: str, target: str) -> None:
@@ -91,5 +92,12 @@ def kept_folder(root: str) -> str:
     return f"{root}/{STATE}/kept"
 
 
+def short_name(start: str, end: str) -> str:
+    """A name that any file system can hold. If need be, it has only the last part of `end`."""
+    room = _LONGEST_NAME - len(start)
+    is_short = len(os.fsencode(end)) <= room
+    return start + (end if is_short else os.fsencode(end)[-room:].decode(errors="ignore"))
+
+
 def _unique(name: str) -> str:
-    return os.fsdecode(os.fsencode(f"{os.urandom(8).hex()}-{name}")[:LONGEST_NAME])
+    return short_name(f"{os.urandom(8).hex()}-", name)

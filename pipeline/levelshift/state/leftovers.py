@@ -6,11 +6,11 @@ upload which we displaced. Whatever cannot be proved either way is kept.
 """
 
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from levelshift.disk import operations
 from levelshift.disk.paths import open_folder
-from levelshift.disk.reading import CHUNK, is_open_for_writing, open_to_read, read_at
+from levelshift.disk.reading import CHUNK, digest_at, is_open_for_writing, open_to_read, read_at
 from levelshift.disk.swap import Swap, aside_of, is_aside, status_of
 from levelshift.log import log
 from levelshift.state.displaced import discard
@@ -30,8 +30,9 @@ def clear_swap(root: str, swap: Swap, folder_path: str) -> None:
             # Inodes were the proof, and a restored backup can have the same by chance. So ours is kept.
             keep(root, f"{folder_path}/{swap.temporary}", swap.name)
         for name in (swap.temporary, aside_of(swap.temporary)):
+            digest = _digest_if_readable(name, folder)  # first, since an uploader may write at any moment
             if _is_lesser_copy(name, swap, folder):
-                discard(root, swap, name, folder)
+                discard(root, swap, name, folder, digest)
             elif status_of(name, folder) is not None:
                 keep(root, f"{folder_path}/{name}", swap.name)
     finally:
@@ -54,6 +55,12 @@ def clear_stray(root: str, path: str, *, journal_is_whole: bool) -> None:
             keep(root, path, "unknown")
     except PermissionError:
         log.warning("cannot remove the temporary file %s", path)
+
+
+def _digest_if_readable(name: str, folder: int) -> str | None:
+    with suppress(OSError):
+        return digest_at(name, folder)
+    return None
 
 
 def _displaced_an_upload(swap: Swap, folder: int) -> bool:

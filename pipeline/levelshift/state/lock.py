@@ -41,11 +41,13 @@ class CatalogueLock:
         self._files = ExitStack()
         self._holder: int | None = None
         with self._files:
-            if not _lock_within(self._open("lock"), wait, while_waiting):
+            lock = self._open("lock")
+            if not _lock_within(lock, wait, while_waiting):
                 raise BusyError(f"{root} is held by {self._holder_name()}; try again when it has finished")
+            if wait and not _is_at(lock, f"{self._state}/lock"):
+                raise BusyError(f"{root} was replaced while this run waited for it; try again")
             self.name_holder(holder)
             self._fence = self._open("fence")
-            self._commits = self._open("commits")
             self.admit(None)
             if not self.wait_for_commits():
                 raise BusyError(f"a worker of an earlier run is still committing in {root}; stop it")
@@ -69,6 +71,8 @@ class CatalogueLock:
 
     def admit(self, run_id: str | None) -> None:
         """Let only the workers of this run begin a commit from now on. None closes the fence."""
+        if run_id:  # and not before, since `prune` must work where no file can be made
+            os.close(operations.open_like_folder(f"{self._state}/commits"))
         os.lseek(self._fence, 0, os.SEEK_SET)
         operations.write(self._fence, (run_id or "").encode().ljust(_FENCE_BYTES))
         # On a network share, other machines see a write only once some descriptor of the file is closed.
@@ -76,9 +80,8 @@ class CatalogueLock:
 
     def wait_for_commits(self) -> bool:
         """Wait for the workers that passed the fence before it closed. False if one takes too long."""
-        if not _lock_within(self._commits, _COMMIT_SECONDS):
-            return False
-        fcntl.flock(self._commits, fcntl.LOCK_UN)
+        with suppress(FileNotFoundError), open(f"{self._state}/commits", "r+b", buffering=0) as commits:
+            return _lock_within(commits.fileno(), _COMMIT_SECONDS)
         return True
 
     def _open(self, name: str) -> int:
@@ -130,6 +133,10 @@ def past_the_fence(root: str, run_id: str) -> Iterator[None]:
         fcntl.flock(commits, fcntl.LOCK_SH)
         check_admitted(root, run_id)
         yield
+
+
+def _is_at(fd: int, path: str) -> bool:
+    return os.path.lexists(path) and os.path.samestat(os.fstat(fd), os.stat(path))
 
 
 def _lock_within(fd: int, seconds: float, while_waiting: Callable[[], None] = lambda: None) -> bool:

@@ -104,6 +104,9 @@ class TreeRecord:
         """The rows of the items that a run was about to move, and never reported."""
         return self._items("staged NOT NULL")
 
+    def every_row(self) -> Iterator[ItemRecord]:
+        return self._items("TRUE")
+
     def packages(self) -> Iterator[str]:
         return (os.fsdecode(path) for (path,) in self.rows("SELECT path FROM items WHERE is_package"))
 

@@ -182,3 +182,35 @@ def test_two_files_that_had_one_name_are_both_kept(catalogue, new, build, monkey
         new.add("a/theirs.txt", content)
         build(max_removals=1)
     assert new.kept() == [b"first", b"second"]
+
+
+def kill_after_the_exchange(build, monkeypatch):
+    def die(*_):
+        raise Killed
+
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        patch.setattr("levelshift.destinations.into.placing.clear_displaced", die)
+        build(max_removals=1)
+
+
+@pytest.mark.parametrize("lost", ["runs", "runs/*/*.journal"])
+def test_what_a_killed_run_had_displaced_is_kept_though_its_journal_is_lost(
+    catalogue, new, build, monkeypatch, lost
+):
+    catalogue.add("a")
+    build()
+    new.add("a/theirs.txt", b"theirs")
+    kill_after_the_exchange(build, monkeypatch)
+    for path in new.root.glob(f".levelshift/{lost}"):
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    assert 3 in [build().exit_code for _ in range(2)]
+    assert b"theirs" in new.kept() and is_a_first_build(catalogue, new)
+
+
+def test_a_dry_run_knows_what_a_killed_run_put_in_the_tree(catalogue, new, build, monkeypatch):
+    catalogue.add("a")
+    build()
+    upload(catalogue, "a", level_files() | {"audio.ogg": b"second"})
+    kill_after_the_exchange(build, monkeypatch)
+    upload(catalogue, "a", level_files() | {"audio.ogg": b"third"})
+    assert [build(dry_run=dry_run).exit_code for dry_run in (True, False)] == [0, 0]

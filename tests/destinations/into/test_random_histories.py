@@ -90,8 +90,10 @@ class History:
         assert picture(self.source.root) == before, "the source was written to"
         assert summary.exit_code == (3 if summary.kept else 0), (summary.error, summary.problems)
         assert not {"changed", "pending"} & summary.counts.keys()
-        if foreseen and not self.has_dead_run:
-            assert foreseen.kept == summary.kept, "the dry run said otherwise"
+        if foreseen:
+            # It cannot know of what a killed run had moved out of the tree.
+            is_right = foreseen.kept <= summary.kept if self.has_dead_run else foreseen.kept == summary.kept
+            assert is_right, "the dry run said otherwise"
         expected = first_build(self.source.root, self.source.base, to=self.to, **depth)
         assert differences(picture(self.tree.root), expected) == []
         assert levelshift.catalogue_target(self.tree.root).gv == self.to
@@ -230,6 +232,7 @@ class History:
         self.new_place(["empty", "a"]).mkdir()
 
     def back_up_by_hard_links(self):
+        self.stop_reading()
         original = self.random.choice([self.source.root, self.tree.root])
         remove(self.source.base / f"links to {original.name}")
         if original.exists():

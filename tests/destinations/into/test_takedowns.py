@@ -4,6 +4,8 @@ import errno
 import os
 import shutil
 import stat
+import subprocess
+from contextlib import contextmanager
 from functools import partial
 from itertools import count
 
@@ -204,3 +206,61 @@ def test_though_someone_has_closed_a_folder_in_the_package_to_the_job(shared):
     with as_nobody():
         assert shared.upgrade(into=tree.root, max_removals=1).exit_code == 3
     assert got_through(tree) and b"theirs" in tree.kept()
+
+
+@pytest.mark.parametrize("options", [{"deep_changed": True}, {}], ids=str)
+def test_a_package_inside_one_that_cannot_be_copied_goes_all_the_same(catalogue, new, monkeypatch, options):
+    catalogue.add("outer")
+    inner = catalogue.add("outer/inner")
+    catalogue.upgrade(into=new.root, deep_changed=True)
+    shutil.rmtree(inner)
+    with (catalogue.root / "outer/level.json").open("wb") as uploader:
+        catalogue.upgrade(into=new.root, max_removals=1, **options)
+        assert not (new.root / "outer/inner").exists()
+        uploader.write(level_files()["level.json"])
+    assert catalogue.upgrade(into=new.root, **options).exit_code == 0
+    assert picture(new.root) == first_build(catalogue.root, catalogue.base, to=3)
+
+
+@needs_root
+def test_from_a_folder_that_someone_has_made_read_only(shared):
+    tree = shared.beside()
+    for name in ("ann/a", "ann/b", "c"):
+        shared.add(name)
+    for path in (shared.root, *shared.paths()):
+        os.chown(path, NOBODY, NOBODY)
+    with as_nobody():
+        shared.upgrade(into=tree.root)
+        (tree.root / "ann").chmod(0o555)
+        for name in ("ann/a", "c"):
+            shutil.rmtree(shared.root / name)
+        assert shared.upgrade(into=tree.root, max_removals=2).exit_code == 0
+    assert picture(tree.root).keys() == picture(shared.root).keys()
+
+
+@contextmanager
+def bound(source, target):
+    target.mkdir(exist_ok=True)
+    if subprocess.run(["mount", "--bind", source, target], capture_output=True).returncode:
+        pytest.skip("this user may not mount")
+    try:
+        yield
+    finally:
+        subprocess.run(["umount", target], check=True)
+
+
+@pytest.mark.parametrize("mount", ["steady/media", "steady", "taken down/media", "stray"])
+def test_beside_a_mount_in_the_tree_through_which_nothing_is_deleted(catalogue, new, mount):
+    fill(catalogue)
+    catalogue.add("steady/media/song.ogg", b"song")
+    catalogue.upgrade(into=new.root)
+    take_down_and_close(catalogue)
+    catalogue.add("steady/notes.txt", b"new")
+    before = catalogue.tree()
+    with bound(catalogue.root / (mount if "steady" in mount else "steady/media"), new.root / mount):
+        for _ in range(2):
+            summary = catalogue.upgrade(into=new.root, max_removals=2)
+            assert summary.exit_code == (0 if mount == "taken down/media" else 3)
+        assert (catalogue.tree(), (new.root / "taken down/level.json").exists()) == (before, False)
+    assert catalogue.upgrade(into=new.root, max_removals=2).exit_code == 0
+    assert picture(new.root) == first_build(catalogue.root, catalogue.base, to=3)

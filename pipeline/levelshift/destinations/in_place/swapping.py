@@ -88,7 +88,7 @@ class Swapper:
             try:
                 folder = self._folder_of(swap)
                 if swap.is_to_clear(folder):
-                    discard(self._root, swap, swap.temporary, folder)
+                    discard(self._root, swap, swap.temporary, folder, swap.old.digest)
                     is_cleared = True
             except (OSError, PackageError) as error:
                 self._errors.note(error)

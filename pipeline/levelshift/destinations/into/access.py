@@ -42,6 +42,8 @@ def close_to_readers(job: Job, path: str, *, with_contents: bool) -> bool:
     for each in waiting:  # which grows meanwhile
         with suppress(OSError):  # it has gone, or lies in a folder of the source that is closed to us
             file = file_at(job.home, each)
+            if file:  # someone may have closed it to us, and it may hold a takedown
+                operations.unlock_folder(f"{job.home}/{each}", file.status.st_mode)
             accesses = accesses_at(job, each)
             if (
                 file

@@ -6,7 +6,7 @@ looked after here, in the driver.
 """
 
 import os
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 from operator import attrgetter
@@ -25,7 +25,6 @@ from levelshift.destinations.into.access import (
     set_access,
 )
 from levelshift.destinations.into.items import TreeItem
-from levelshift.destinations.into.placing import NotesOfLot
 from levelshift.destinations.into.planning import ItemTask, plan_item
 from levelshift.destinations.into.removals import guard_removals
 from levelshift.destinations.into.survey import Survey, TreeCandidate, TreeSearch, search_both, survey_name
@@ -43,10 +42,10 @@ from levelshift.stages.discover import PassedOverName, Search, found_root
 from levelshift.stages.job import Job
 from levelshift.stages.plan import Permit, Plan
 from levelshift.state import journal
-from levelshift.state.earlier_records import convert_record, notes_of_earlier_run
+from levelshift.state.earlier_records import convert_record
 from levelshift.state.folder import prepare_state
+from levelshift.state.notes import NotesOfLot, notes_of
 from levelshift.state.record import (
-    ItemRecord,
     RecordUpdate,
     drop_if_damaged,
     is_tree,
@@ -196,9 +195,9 @@ class IntoTree(Destination[ItemTask]):
         """Record what these runs were about to change, so that the next look at it reports what it finds."""
         if runs:
             root = runs[0].root
-            clear_staging(root, _notes_of(runs))  # first, since on a full disk the record needs the room
+            clear_staging(root, notes_of(runs))  # first, since on a full disk the record needs the room
             _prepare_record(root)
-            update_record(root, (RecordUpdate([], note) for note in _notes_of(runs)))
+            update_record(root, (RecordUpdate([], note) for note in notes_of(runs)))
         return runs
 
     def _close_doors(self, job: Job) -> list[str]:
@@ -230,14 +229,6 @@ def make_tree(source: str, tree: str) -> None:
 def _prepare_record(root: str) -> None:
     drop_if_damaged(root)
     convert_record(root)
-
-
-def _notes_of(runs: Iterable[RunFolder]) -> Iterator[ItemRecord]:
-    for run in runs:
-        yield from notes_of_earlier_run(run)
-        for segment in run.segments():
-            for lot in journal.entries_in(segment, NotesOfLot):
-                yield from lot.notes
 
 
 def _tell_of_removals(tasks: Sequence[ItemTask]) -> None:

@@ -14,7 +14,7 @@ from levelshift.destinations.into.planning import Place, is_respelt
 from levelshift.destinations.into.tree import Tree
 from levelshift.disk import operations
 from levelshift.disk.operations import move_without_replacing, remove_if_empty
-from levelshift.state.tree_staging import ASIDE
+from levelshift.state.tree_staging import ASIDE, MOVING
 
 # Overlayfs says the first of a folder in a lower layer, and SMB the others of one in which a file is open.
 _FOLDER_MUST_STAY = (errno.EXDEV, errno.EACCES, errno.EBUSY)
@@ -24,6 +24,8 @@ def move(tree: Tree, place: Place, staged: str) -> bool:
     """Move an item that is staged at this path. Returns whether one rename did it."""
     if place.source:
         make_folder(tree.job, os.path.dirname(place.path))
+        if place.tree:
+            operations.rename(staged, staged + MOVING)
     if not place.has_others:
         try:
             _replace(tree, place, staged, place.path)
@@ -59,7 +61,7 @@ def _move_file_by_file(tree: Tree, place: Place, staged: str) -> None:
 def _replace(tree: Tree, place: Place, staged: str, path: str, *, by_nothing: bool = False) -> None:
     key = tree.key(path)
     target = f"{tree.job.home}/{path}"
-    new = moved(path, place.path, staged)
+    new = moved(path, place.path, staged + MOVING if place.tree else staged)
     has_new = key in place.source and not by_nothing
     if key not in place.tree or not os.path.lexists(target):
         if has_new:

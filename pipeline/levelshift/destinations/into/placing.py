@@ -31,6 +31,7 @@ from levelshift.stages.job import Job
 from levelshift.stages.plan import Plan
 from levelshift.state import journal
 from levelshift.state.lock import FencedError, FenceWatch, check_admitted, past_the_fence
+from levelshift.state.notes import NotesOfLot
 from levelshift.state.record import ItemRecord, RecordUpdate
 from levelshift.state.runs import RunFolder
 from levelshift.state.tree_staging import clear_displaced, staging_folder
@@ -54,12 +55,6 @@ class TreeWriter(Struct, frozen=True):
     def salvage(self, job: Job, attempt: Attempt, unreached: Mapping[str, Result]) -> CommitResult:
         """Count a lost batch as unwritten. The next run finds what it did write, and reports that."""
         return CommitResult(list(unreached.values()), untidy=True)
-
-
-class NotesOfLot(Struct, frozen=True):
-    """One frame of a run's journal. After a kill, it keeps our files from being taken for someone else's."""
-
-    notes: list[ItemRecord]
 
 
 class _StagedItem(Struct):

@@ -110,6 +110,11 @@ class Survey(FirstPass[ItemTask]):
         self.results.append(result)
         self.size += result.size()
 
+    def forget_tasks(self) -> None:
+        self.second_pass.clear()
+        self.removals.clear()
+        self.other_packages = 0
+
     def add_task(self, task: ItemTask) -> None:
         if task.is_gone or task.gone_packages or task.foreign:
             self.removals.append(task)
@@ -216,13 +221,19 @@ def _survey_folder(
     """Survey a folder of the source, and return it if it is to be searched."""
     package = discovered.package
     search = discovered.search
+    role = name.role
     if discovered.is_unselected and _has_several_items(tree, name.path):
         # `--only` may name a package inside it that has just been taken down.
         search = search or Search(name.path, name.ancestry, frozenset(), has_row=True)
     elif search is None or (search.has_row and name.path != ROOT and not finds_a_package(tree.job, search)):
         if package:
             _survey_item(tree, TreeItem(name.path), name, package, survey)
-        return None
+        if not (survey.second_pass or survey.removals) or not _has_lost_a_package(tree, name.path):
+            return None
+        # That takedown must not wait for the package around it, so this once each file is an item.
+        survey.forget_tasks()
+        search = Search(name.path, name.ancestry, frozenset(), has_row=True)
+        role = NameRole.UNOPENED
     above = name.above
     if search.has_row:
         listing = package.listing if package else None
@@ -238,7 +249,7 @@ def _survey_folder(
     accesses = accesses_at(tree.job, name.path)
     if accesses is None or not follows(*accesses):
         survey.folders.append(name.path)
-    return TreeSearch(**asdict(search), role=name.role, above=above)
+    return TreeSearch(**asdict(search), role=role, above=above)
 
 
 def _survey_note(tree: Tree, folder: str, documents: TreeItem | None, survey: Survey) -> None:
@@ -250,6 +261,13 @@ def _survey_note(tree: Tree, folder: str, documents: TreeItem | None, survey: Su
         files = tuple(file_row(None, path, Action.REMOVED, 0) for path in gone)
         survey.add_result(replace(blank_result(folder), is_package=False, files=files))
         survey.for_record.append(RecordUpdate([], replace(note, staged=None)))
+
+
+def _has_lost_a_package(tree: Tree, folder: str) -> bool:
+    """Whether the tree has a package inside this folder that the source has no more."""
+    packages = (os.fsdecode(row.path) for row in tree.rows_within(TreeItem(folder)) if row.is_package)
+    inside = (path for path in packages if tree.key(path) != tree.key(folder))
+    return any(file_at(tree.job.home, path) and not file_at(tree.job.root, path) for path in inside)
 
 
 def _has_several_items(tree: Tree, folder: str) -> bool:

@@ -15,13 +15,15 @@ from levelshift.catalogue.listing import ROOT
 from levelshift.catalogue.roots import STATE
 from levelshift.catalogue.selection import belongs_to_storage, is_left_out
 from levelshift.destinations.into.items import TreeItem
+from levelshift.disk.file_systems import mounts_beneath
 from levelshift.disk.paths import parents_of
 from levelshift.problems import FailedError, Reason
 from levelshift.reasons import explain, problem_of
 from levelshift.results import Outcome, Result
 from levelshift.stages.job import Job
-from levelshift.state.earlier_records import unconverted_record
+from levelshift.state.notes import foreseen_record
 from levelshift.state.record import Content, ItemRecord, open_record
+from levelshift.summary import Mode
 
 Files: TypeAlias = dict[str, ListedFile]
 """The files of one item, by `Tree.key`."""
@@ -40,8 +42,9 @@ class Tree:
         """The name by which the tree knows a path. It is the same for two paths that name one file there."""
         self._notes = notes
         self._read_ahead: dict[bytes, ItemRecord] = {}
-        self._unconverted = unconverted_record(job.home, job.run_id)
-        self.record = self._unconverted or open_record(job.home)
+        self._mounts = mounts_beneath(job.home)
+        self._foreseen = None if job.mode is Mode.UPGRADE else foreseen_record(job.home, job.run_id)
+        self.record = self._foreseen or open_record(job.home)
 
     @cached_property
     def made_for(self) -> str:
@@ -49,7 +52,7 @@ class Tree:
         return xxh3_64_hexdigest(f"{self.job.target.release.mg} {self.job.build}".encode())
 
     def close(self) -> None:
-        if not self._unconverted:  # which the next batch needs too
+        if not self._foreseen:  # which the next batch needs too
             self.record.close()
 
     def follows(self, path: str) -> bool:
@@ -80,9 +83,13 @@ class Tree:
         """What the tree has of an item, and whether its folder holds anything else, so that it must stay."""
         is_whole = self._is_whole(item)
         others = []
+        # What a mount shows is not the tree's own, and may even be the source.
+        if self._mounts and (mounts := self._mounts.intersection([*parents_of(item.path), item.path])):
+            raise FailedError(Reason.IN_THE_WAY, f"something is mounted at {min(mounts)} in the tree")
 
         def takes(path: str, entry: os.DirEntry[str]) -> bool:
-            if not belongs_to_storage(entry.name) and (is_whole or self._has(item, path, entry)):
+            is_left_alone = belongs_to_storage(entry.name) or path in self._mounts
+            if not is_left_alone and (is_whole or self._has(item, path, entry)):
                 return True
             others.append(path)
             return False
