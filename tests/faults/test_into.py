@@ -194,8 +194,7 @@ def test_failing_any_disk_operation_leaves_whole_packages(scenes, name, exchange
                 summary = scene.build(tree)
                 # Only the cache of --deep-changed may fail without stopping the run.
                 is_told = summary.exit_code == 1 or "checked again" in "".join(summary.warnings)
-                # What cannot be removed waits for a later run, and a comparison is simply made again.
-                is_told |= disk.failed in ("remove", "remove_folder") or disk.was_scratch
+                is_told |= disk.is_excused
             except RunError:
                 is_told = True
         disk.release()

@@ -28,7 +28,7 @@ def test_failing_any_disk_operation_loses_nothing(scenes, phase, exchanges, seed
         if not faulty.failed:
             break
         try:
-            assert summary is None or summary.exit_code == 1
+            assert summary is None or summary.exit_code == 1 or faulty.is_excused
             if summary and summary.packages:
                 assert catalogue.packages(summary).keys() == scenes.packages.keys()
             # A recovery that fails leaves the dead run's temporary files for the next one.

@@ -9,6 +9,7 @@ import os
 import re
 import stat
 import sys
+import traceback
 from contextlib import contextmanager
 from types import SimpleNamespace
 
@@ -69,8 +70,8 @@ class FaultyDisk:
             watch,
         )
         self.count, self.failed, self.dead = 0, None, False
-        self.was_scratch = False
-        """Whether the operation that failed was on a file that has no name."""
+        self.is_excused = False
+        """Whether the operation that failed is one that need not stop a run."""
         self.sync_sites = set()
         self.images = {}
         """Each distinct tree that a crash could leave, with the operation after which it first could."""
@@ -126,7 +127,11 @@ class FaultyDisk:
 
     def _fail(self, name, real, arguments):
         self.failed = name
-        self.was_scratch = name == "write" and os.fstat(arguments[0]).st_nlink == 0
+        callers = {frame.f_code.co_name for frame, _ in traceback.walk_stack(None)}
+        is_scratch = name in ("write", "copy") and os.fstat(arguments[0]).st_nlink == 0
+        is_leftover = name in ("remove", "remove_folder") and {"remove_or_leave", "clear_staging"} & callers
+        # A comparison is made again, a leftover waits for a later run, and the holder's name is a courtesy.
+        self.is_excused = bool(is_scratch or is_leftover or "name_holder" in callers)
         if name == "write":
             real(arguments[0], bytes(arguments[1])[: len(arguments[1]) // 2])
         elif name == "close":

@@ -64,8 +64,6 @@ def clear_staging(root: str, notes: Iterable[ItemRecord]) -> None:
             log.warning("%s/%s may be someone else's, and cannot be moved: %s", staging, name, error.strerror)
     with suppress(OSError):
         operations.remove_folder(staging)
-    # Before the notes go, without which what a power cut brought back would pass for someone else's.
-    operations.sync_folders([staging, os.path.dirname(staging)])
 
 
 def _go_through(root: str, name: str, note: ItemRecord) -> None:

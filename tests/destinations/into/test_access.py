@@ -328,3 +328,29 @@ def test_an_intruders_file_that_the_job_may_not_read_is_kept(shared):
     with as_nobody():
         summary = shared.upgrade(into=new.root, max_removals=1)
     assert (summary.exit_code, new.kept()) == (3, [b"theirs"])
+
+
+def test_a_folder_that_cannot_be_closed_is_removed_and_the_run_says_so(shared):
+    new = shared.beside()
+    shared.add("ann/a")
+    for path in (shared.root, *shared.paths()):
+        os.chown(path, NOBODY, NOBODY)
+    with as_nobody():
+        shared.upgrade(into=new.root)
+    os.chown(new.root / "ann", STRANGER, GROUP)
+    (new.root / "ann").chmod(0o777)
+    (shared.root / "ann").chmod(0o700)
+    with as_nobody():
+        assert (shared.upgrade(into=new.root).exit_code, new.tree()) == (3, {})
+        assert shared.upgrade(into=new.root).exit_code == 0
+    assert access_of(new) == access_of(shared)
+
+
+def test_a_document_that_cannot_be_closed_takes_no_package_inside_its_own_along(catalogue, new):
+    outer = catalogue.add("outer")
+    catalogue.add("outer/inner")
+    catalogue.upgrade(into=new.root, deep_changed=True)
+    os.link(new.root / "outer/level.json", catalogue.base / "backup")
+    (outer / "level.json").chmod(0o600)
+    assert catalogue.upgrade(into=new.root, deep_changed=True).exit_code == 0
+    assert access_of(new) == access_of(catalogue)

@@ -89,7 +89,7 @@ def _changed_files(tree: Tree, place: Place, files: list[StagedFile]) -> Iterato
             yield placed_row(package, path, file.status.st_size, file.sha256)
     staying = {file.source.path for file in files if not file.source.is_folder}
     sizes = {key: file.status.st_size for key, file in place.tree.items() if not file.is_folder}
-    for key in sorted(last.keys() | sizes.keys()):
+    for key in sorted(last.keys() | sizes.keys() if is_unreported else sizes):
         row, was = last.get(key, (None, None))
         path = os.fsdecode(was.path) if was else place.source.get(key, place.tree[key]).path
         if path not in staying:

@@ -36,7 +36,7 @@ from levelshift.disk.paths import parents_of
 from levelshift.disk.spool import Spool
 from levelshift.errors import RunError
 from levelshift.log import log
-from levelshift.problems import FailedError
+from levelshift.problems import FailedError, Reason
 from levelshift.results import Container, Outcome, PackageRow, Result, blank_result, raw_path
 from levelshift.stages.discover import PassedOverName, Search, found_root
 from levelshift.stages.job import Job
@@ -71,6 +71,7 @@ class IntoTree(Destination[ItemTask]):
         self._surveyed = Survey()
         self._updates = Spool[RecordUpdate]()
         self._not_followed: list[str] = []
+        self._still_open: list[str] = []
         self._is_holding_back = False
 
     def prepare(self, job: Job) -> None:
@@ -119,13 +120,14 @@ class IntoTree(Destination[ItemTask]):
             removals = guard_removals(tree, tasks, self._only, self._max_removals)
             # A killed run has removed these, so no listing has them, and no report either.
             for path in (os.fsdecode(note.path) for note in tree.record.notes()):
-                if job.selection.wants(path) and tree.is_in_neither(path):
+                is_in_either = tree.source_has(path) or os.path.lexists(f"{job.home}/{path}")
+                if job.selection.wants(path) and not is_in_either:
                     removals.allowed.append(ItemTask(TreeItem(path), is_gone=True))
         self._is_holding_back = bool(removals.held)
         if not self.needs_lock:
             _tell_of_removals(removals.allowed)
             return replace(removals, foreign=sum(len(task.foreign) for task in removals.allowed))
-        still_open = self._close_doors(job)
+        still_open = self._still_open = self._close_doors(job)
         forced = [
             ItemTask(TreeItem(path), is_gone=True, is_forced=True) for path in still_open if path != ROOT
         ]
@@ -159,6 +161,9 @@ class IntoTree(Destination[ItemTask]):
         def follow(folder: str) -> None:
             result = blank_result(folder, container=Container.FOLDER)
             try:
+                if folder in self._still_open:  # so it was removed, with items that had needed nothing
+                    message = "it could not be closed, so it was removed; the next run builds it again"
+                    raise FailedError(Reason.ATTRIBUTES_NOT_KEPT, message)
                 make_folder(job, folder)
                 accesses = accesses_at(job, folder)
                 if accesses and folder not in held and not self._is_holding_back:

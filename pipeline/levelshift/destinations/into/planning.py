@@ -105,7 +105,7 @@ def plan_item(tree: Tree, permit: Permit, task: ItemTask) -> Plan:
     plan: Plan = Leave(task.path, task.result)
     try:
         if task.is_gone:
-            is_back = not task.is_forced and file_at(tree.job.root, task.path)
+            is_back = not task.is_forced and tree.source_has(task.path)
             # Nothing of it is read before it is out of the tree, so that nothing can hold a takedown up.
             return plan if is_back else _listed(tree, task.item, plan.result, {})
         source = tree.source_files(task.item)

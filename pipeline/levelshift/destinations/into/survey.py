@@ -113,6 +113,7 @@ class Survey(FirstPass[ItemTask]):
     def forget_tasks(self) -> None:
         self.second_pass.clear()
         self.removals.clear()
+        self.to_close.clear()
         self.other_packages = 0
 
     def add_task(self, task: ItemTask) -> None:
@@ -254,12 +255,17 @@ def _survey_folder(
 
 def _survey_note(tree: Tree, folder: str, documents: TreeItem | None, survey: Survey) -> None:
     """Report what a killed run removed from a folder that was one item then. No listing has those files."""
+
+    def is_gone(path: str) -> bool:
+        files = (file_at(root, path) for root in (tree.job.root, tree.job.home))
+        is_listed = any(file and file.can_be_copied and not file.is_folder for file in files)
+        return not is_listed and not (documents and documents.has(path, False))
+
     note = tree.row_of(TreeItem(folder))
     if note and note.staged:
         paths = sorted({os.fsdecode(content.path) for content in note.contents})
-        gone = (p for p in paths if tree.is_in_neither(p) and not (documents and documents.has(p, False)))
-        files = tuple(file_row(None, path, Action.REMOVED, 0) for path in gone)
-        survey.add_result(replace(blank_result(folder), is_package=False, files=files))
+        rows = tuple(file_row(None, path, Action.REMOVED, 0) for path in filter(is_gone, paths))
+        survey.add_result(replace(blank_result(folder), is_package=False, files=rows))
         survey.for_record.append(RecordUpdate([], replace(note, staged=None)))
 
 
@@ -289,7 +295,7 @@ def _survey_gone(tree: Tree, name: TreeCandidate, survey: Survey) -> TreeSearch 
 
 
 def _removal(tree: Tree, path: str) -> ItemTask:
-    task = ItemTask(TreeItem(path), is_gone=True, is_forced=file_at(tree.job.root, path) is not None)
+    task = ItemTask(TreeItem(path), is_gone=True, is_forced=tree.source_has(path))
     plan = plan_item(tree, Permit(), task)
     if not isinstance(plan, Place):
         return task
@@ -320,7 +326,9 @@ def _survey_item(
             if record and is_same and _survey_copy(tree, name, package, record, survey):
                 return
             if not is_same and _has_more_readers(job, in_tree, source):
-                survey.to_close.append(item.path)
+                # What cannot be closed is removed, which must not take the items inside this one along.
+                documents = (file.path for file in in_tree.values() if not file.is_folder)
+                survey.to_close += documents if item.only_documents else [item.path]
             task = replace(task, gone_packages=_gone_packages(tree, item, in_tree, source) - {item.path})
     except (OSError, PackageError):  # the second pass meets the same, and gives it its row
         survey.to_close.append(item.path)

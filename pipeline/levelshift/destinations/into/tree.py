@@ -9,7 +9,7 @@ from typing import TypeAlias
 from xxhash import xxh3_64_hexdigest
 
 from levelshift.allowance import reserve_memory
-from levelshift.catalogue.files import BYTES_PER_FILE, ListedFile, list_files
+from levelshift.catalogue.files import BYTES_PER_FILE, ListedFile, file_at, list_files
 from levelshift.catalogue.layout import DOCUMENT_NAMES
 from levelshift.catalogue.listing import ROOT
 from levelshift.catalogue.roots import STATE
@@ -63,8 +63,13 @@ class Tree:
         """Whether a path in the tree is no concern of ours."""
         return path == STATE or belongs_to_storage(path.rpartition("/")[2]) or self._is_excluded(path)
 
-    def is_in_neither(self, path: str) -> bool:
-        return not any(os.path.lexists(f"{root}/{path}") for root in (self.job.root, self.job.home))
+    def source_has(self, path: str) -> bool:
+        """Whether the source has something there that a tree could have too. In doubt, yes."""
+        try:
+            file = file_at(self.job.root, path)
+        except OSError:
+            return True
+        return file is not None and file.can_be_copied
 
     def source_files(self, item: TreeItem, listed: Iterable[os.DirEntry[str]] | None = None) -> Files:
         """What the tree should have of an item. `listed` is what lies directly in it, if that is known."""
