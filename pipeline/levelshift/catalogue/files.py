@@ -121,4 +121,4 @@ def moved(path: str, old: str, new: str) -> str:
     """Where a path at or beneath `old` is, once that is called `new`."""
     if old == ROOT:
         return os.path.normpath(f"{new}/{path}")
-    return new + path[len(old) :]
+    return (new + path[len(old) :]).removeprefix(f"{ROOT}/")

@@ -214,3 +214,12 @@ def test_a_dry_run_knows_what_a_killed_run_put_in_the_tree(catalogue, new, build
     kill_after_the_exchange(build, monkeypatch)
     upload(catalogue, "a", level_files() | {"audio.ogg": b"third"})
     assert [build(dry_run=dry_run).exit_code for dry_run in (True, False)] == [0, 0]
+
+
+def test_a_stray_document_at_the_root_of_the_source_is_ours_in_the_tree(catalogue, new, build):
+    catalogue.add("a")
+    for content in (b"first", b"second"):
+        (catalogue.root / "metadata.json").unlink(missing_ok=True)
+        catalogue.add("metadata.json", content)
+        assert build(tolerate=["damaged"]).exit_code == 0
+    assert (new.tree()["metadata.json"], new.kept()) == (b"second", [])
