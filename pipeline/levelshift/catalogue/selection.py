@@ -3,7 +3,7 @@
 import fnmatch
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from levelshift.catalogue.roots import STATE
@@ -68,16 +68,27 @@ class Selection:
         self._only = _compile(self._only_globs)
         self._exclude = _compile([with_raw_bytes(glob) for glob in exclude])
         self.has_excludes = bool(exclude)
+        self.mounts: list[str] = []
+
+    def protect_mounts(self, mounts: Iterable[str]) -> None:
+        """Leave out what is mounted inside a tree. That is not the tree's own, and may even be its source."""
+        for path in sorted(mounts):
+            names = path.split("/")
+            if names[0] != STATE and not any(map(belongs_to_storage, names)) and not self.excludes(path):
+                self.mounts.append(path)
+                self.has_excludes = True
 
     def excludes(self, path: str) -> bool:
         """Whether `--exclude` rules out this path, and so everything beneath it."""
+        if self.mounts and any(f"{path}/".startswith(f"{mount}/") for mount in self.mounts):
+            return True
         return self._exclude is not None and self._exclude.match(path) is not None
 
     def wants(self, path: str) -> bool:
         """Whether a package at this path is taken in."""
         if self._only is not None and self._only.match(path) is None:
             return False
-        return self._exclude is None or not self.excludes(path)
+        return not (self.has_excludes and self.excludes(path))
 
     def may_want(self, path: str) -> bool:
         """Whether `--only` could take in this path, or one beneath it."""

@@ -80,13 +80,14 @@ class CommitResult(Struct, frozen=True):
 class Removals(Struct, Generic[AnyTask], frozen=True):
     """The tasks that take something out of a destination. They come before all others."""
 
-    allowed: list[AnyTask] = []
+    rounds: list[list[AnyTask]] = []
+    """Each ends before the next begins, since a task may be inside the folder of another round's."""
     held: list[AnyTask] = []
     """Those that `--max-removals` holds back."""
     count: int = 0
     """If any are held back, the `--max-removals` that would let them through."""
-    forced: list[AnyTask] = []
-    """For what has more readers than it may have, and cannot be closed. Nothing holds these back."""
+    problems: list[Result] = []
+    """What needs a person, and has no task."""
     error: RunError | None = None
     """Why the run cannot go on after them."""
     foreign: int = 0

@@ -19,6 +19,7 @@ from levelshift.destinations.into.destination import IntoTree, make_tree
 from levelshift.destinations.into.one_package import OnePackage, PackageWriter
 from levelshift.destinations.into.placing import TreeWriter
 from levelshift.destinations.protocol import Destination, Writer
+from levelshift.disk.file_systems import mounts_beneath
 from levelshift.engine import Target
 from levelshift.log import log
 from levelshift.report.files import run_ids
@@ -96,6 +97,9 @@ def describe_job(path: str, info: RunInfo, options: Options, target: Target, *, 
     on_other_machines = options.scheduler is not None
     is_fenced = on_other_machines and holds_lock
     needs_landmarks = on_other_machines and (options.into is not None or not is_fenced)
+    selection = _selection(options)
+    if options.into and not options.is_one_package:
+        selection.protect_mounts(mounts_beneath(options.into))
     return Job(
         root=root,
         to=target.release.gv,
@@ -105,7 +109,7 @@ def describe_job(path: str, info: RunInfo, options: Options, target: Target, *, 
         into=options.into,
         player_data=options.player_data,
         tolerates_known=KNOWN in options.tolerate,
-        selection=_selection(options),
+        selection=selection,
         reports=os.path.relpath(options.reports, root) if options.reports else "",
         mode=info.mode,
         run_id=info.run_id,

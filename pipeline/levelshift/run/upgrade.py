@@ -84,11 +84,10 @@ def _remove(driver: Driver) -> None:
     removals = driver.destination.removals(driver.job, driver.stop)
     driver.report.gone = removals.count
     driver.report.kept = removals.foreign
-    driver.report.add([task.result for task in removals.held])
-    if count := len(removals.forced) + len(removals.allowed):
+    driver.report.add([*removals.problems, *(task.result for task in removals.held)])
+    if count := sum(map(len, removals.rounds)):
         driver.begin_stage("remove", count)
-    # One after the other, since a forced removal may be of a folder in which another task has work.
-    for tasks in filter(None, (removals.forced, removals.allowed)):
+    for tasks in filter(None, removals.rounds):
         _second_pass(driver, tasks, len(tasks))
     if removals.error:
         driver.stop.fail(removals.error)

@@ -209,33 +209,39 @@ def test_though_someone_has_closed_a_folder_in_the_package_to_the_job(shared):
 
 
 @pytest.mark.parametrize("options", [{"deep_changed": True}, {}], ids=str)
-def test_a_package_inside_one_that_cannot_be_copied_goes_all_the_same(catalogue, new, monkeypatch, options):
-    catalogue.add("outer")
-    inner = catalogue.add("outer/inner")
+@pytest.mark.parametrize("gone", ["inner", "inner/*.json"])
+def test_a_package_inside_one_that_cannot_be_copied_goes_all_the_same(catalogue, new, options, gone):
+    outer = catalogue.add("outer")
+    catalogue.add("outer/inner")
     catalogue.upgrade(into=new.root, deep_changed=True)
-    shutil.rmtree(inner)
-    with (catalogue.root / "outer/level.json").open("wb") as uploader:
+    before = (new.root / "outer/audio.ogg").read_bytes()
+    for path in outer.glob(gone):
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    catalogue.add("outer/audio.ogg", b"of the upload in progress")
+    with (outer / "metadata.json").open("wb") as uploader:
         catalogue.upgrade(into=new.root, max_removals=1, **options)
-        assert not (new.root / "outer/inner").exists()
-        uploader.write(level_files()["level.json"])
+        assert (list(new.root.glob("outer/inner/*.json")), new.files("outer")["audio.ogg"]) == ([], before)
+        uploader.write(level_files()["metadata.json"])
     assert catalogue.upgrade(into=new.root, **options).exit_code == 0
     assert picture(new.root) == first_build(catalogue.root, catalogue.base, to=3)
 
 
 @needs_root
-def test_from_a_folder_that_someone_has_made_read_only(shared):
+@pytest.mark.parametrize("gone", ["ann/a", "ann/b", "ann"])
+def test_from_folders_that_someone_has_made_read_only(shared, gone):
     tree = shared.beside()
-    for name in ("ann/a", "ann/b", "c"):
+    for name in ("ann/a", "ann/b", "steady"):
         shared.add(name)
     for path in (shared.root, *shared.paths()):
         os.chown(path, NOBODY, NOBODY)
     with as_nobody():
         shared.upgrade(into=tree.root)
-        (tree.root / "ann").chmod(0o555)
-        for name in ("ann/a", "c"):
-            shutil.rmtree(shared.root / name)
+        tree.add("ann/b/@eaDir/thumbnail", b"which makes its folder stay")
+        for folder in ("ann", "ann/a", "ann/b"):
+            (tree.root / folder).chmod(0o555)
+        shutil.rmtree(shared.root / gone)
         assert shared.upgrade(into=tree.root, max_removals=2).exit_code == 0
-    assert picture(tree.root).keys() == picture(shared.root).keys()
+    assert tree.tree().keys() - {"ann/b/@eaDir/thumbnail"} == shared.tree().keys()
 
 
 @contextmanager
@@ -249,18 +255,24 @@ def bound(source, target):
         subprocess.run(["umount", target], check=True)
 
 
-@pytest.mark.parametrize("mount", ["steady/media", "steady", "taken down/media", "stray"])
-def test_beside_a_mount_in_the_tree_through_which_nothing_is_deleted(catalogue, new, mount):
+@pytest.mark.parametrize("mount", ["steady/media", "steady", "taken down/media", "stray", "ann", "bob"])
+def test_beside_a_mount_in_the_tree_through_which_nothing_is_changed(catalogue, new, mount):
     fill(catalogue)
+    for name in ("ann/a", "bob/b"):
+        catalogue.add(name)
     catalogue.add("steady/media/song.ogg", b"song")
     catalogue.upgrade(into=new.root)
     take_down_and_close(catalogue)
-    catalogue.add("steady/notes.txt", b"new")
-    before = catalogue.tree()
-    with bound(catalogue.root / (mount if "steady" in mount else "steady/media"), new.root / mount):
+    shutil.rmtree(catalogue.root / "bob")
+    catalogue.add("steady/media/new.ogg", b"new")
+    elsewhere = catalogue.beside("elsewhere")
+    elsewhere.add("song.ogg", b"song").parent.chmod(0o700)
+    before = picture(elsewhere.root)
+    with bound(elsewhere.root, new.root / mount):
         for _ in range(2):
-            summary = catalogue.upgrade(into=new.root, max_removals=2)
-            assert summary.exit_code == (0 if mount == "taken down/media" else 3)
-        assert (catalogue.tree(), (new.root / "taken down/level.json").exists()) == (before, False)
-    assert catalogue.upgrade(into=new.root, max_removals=2).exit_code == 0
+            summary = catalogue.upgrade(into=new.root, max_removals=3)
+            assert (summary.exit_code, [problem.path for problem in summary.problems]) == (3, [mount])
+        assert (picture(elsewhere.root), (new.root / "taken down/level.json").exists()) == (before, False)
+        assert catalogue.upgrade(into=new.root, exclude=[mount]).exit_code == 0
+    assert catalogue.upgrade(into=new.root, max_removals=3).exit_code == 0
     assert picture(new.root) == first_build(catalogue.root, catalogue.base, to=3)

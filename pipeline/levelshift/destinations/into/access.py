@@ -38,7 +38,7 @@ def set_access(root: str, path: str, original: Access) -> tuple[os.stat_result, 
 
 def close_to_readers(job: Job, path: str, *, with_contents: bool) -> bool:
     """Close a path in the tree to whoever may not read it in the source. False if that cannot be done."""
-    waiting = [path]
+    waiting = [] if path in job.selection.mounts else [path]
     for each in waiting:  # which grows meanwhile
         with suppress(OSError):  # it has gone, or lies in a folder of the source that is closed to us
             file = file_at(job.home, each)

@@ -36,7 +36,7 @@ from levelshift.disk.paths import parents_of
 from levelshift.disk.spool import Spool
 from levelshift.errors import RunError
 from levelshift.log import log
-from levelshift.problems import FailedError, Reason
+from levelshift.problems import FailedError, Problem, Reason
 from levelshift.results import Container, Outcome, PackageRow, Result, blank_result, raw_path
 from levelshift.stages.discover import PassedOverName, Search, found_root
 from levelshift.stages.job import Job
@@ -112,29 +112,29 @@ class IntoTree(Destination[ItemTask]):
 
     def removals(self, job: Job, stop: StopRequest) -> Removals[ItemTask]:
         """Close the tree to the readers that it must lose. What cannot be closed is among the removals."""
-        tasks = sorted(self._surveyed.removals, key=lambda task: (not task.is_gone, task.path))
+        tasks = sorted(self._surveyed.removals, key=attrgetter("path"))
         if stop.requested:  # the source may not be there
             self._is_holding_back = True
             return Removals(held=tasks)
         with closing(Tree(job)) as tree:
-            removals = guard_removals(tree, tasks, self._only, self._max_removals)
-            # A killed run has removed these, so no listing has them, and no report either.
-            for path in (os.fsdecode(note.path) for note in tree.record.notes()):
-                is_in_either = tree.source_has(path) or os.path.lexists(f"{job.home}/{path}")
-                if job.selection.wants(path) and not is_in_either:
-                    removals.allowed.append(ItemTask(TreeItem(path), is_gone=True))
-        self._is_holding_back = bool(removals.held)
+            held, count = guard_removals(tree, tasks, self._only, self._max_removals)
+            held_paths = {task.path for task in held}
+            allowed = [task for task in tasks if task.path not in held_paths]
+            allowed += _removed_and_unreported(tree)
+        self._is_holding_back = bool(held)
+        rounds = [[task for task in allowed if task.is_gone], [task for task in allowed if not task.is_gone]]
+        mounts = filter(job.selection.may_want, job.selection.mounts)
+        removals = Removals(rounds, held, count, [_mounted(path) for path in mounts])
         if not self.needs_lock:
-            _tell_of_removals(removals.allowed)
-            return replace(removals, foreign=sum(len(task.foreign) for task in removals.allowed))
-        still_open = self._still_open = self._close_doors(job)
-        forced = [
-            ItemTask(TreeItem(path), is_gone=True, is_forced=True) for path in still_open if path != ROOT
-        ]
-        if ROOT in still_open:
+            _tell_of_removals(allowed)
+            return replace(removals, foreign=len({path for task in allowed for path in task.foreign}))
+        self._still_open = self._close_doors(job)
+        if ROOT in self._still_open:
             cause = f"user {os.geteuid()} cannot close it to those who may not read {job.root}"
             removals = replace(removals, error=RunError(f"cannot write to {job.home}: {cause}"))
-        return replace(removals, forced=forced)
+        forced = (path for path in self._still_open if path != ROOT)
+        rounds.insert(0, [ItemTask(TreeItem(path), is_gone=True, is_forced=True) for path in forced])
+        return removals
 
     @staticmethod
     @contextmanager
@@ -213,7 +213,8 @@ class IntoTree(Destination[ItemTask]):
             if not close_to_readers(job, path, with_contents=with_contents):
                 still_open.append(path)
 
-        overlap.together(partial(close, with_contents=False), self._surveyed.folders)
+        folders = [*self._surveyed.folders, *self._surveyed.gone_folders]
+        overlap.together(partial(close, with_contents=False), folders)
         overlap.together(partial(close, with_contents=True), {*self._surveyed.to_close, *self._not_followed})
         return sorted(set(still_open))
 
@@ -236,10 +237,23 @@ def _prepare_record(root: str) -> None:
     convert_record(root)
 
 
+def _removed_and_unreported(tree: Tree) -> Iterator[ItemTask]:
+    """What a killed run has removed, so that no listing has it, and no report either."""
+    for path in (os.fsdecode(note.path) for note in tree.record.notes()):
+        is_in_either = tree.source_has(path) or os.path.lexists(f"{tree.job.home}/{path}")
+        if tree.job.selection.wants(path) and not is_in_either:
+            yield ItemTask(TreeItem(path), is_gone=True)
+
+
+def _mounted(path: str) -> Result:
+    problem = Problem(Reason.IN_THE_WAY, "something is mounted there in the tree, so it is left as it is")
+    return blank_result(path).unwritten(Outcome.FAILED, problem)
+
+
 def _tell_of_removals(tasks: Sequence[ItemTask]) -> None:
     """Say what a dry run would take out of the tree."""
     gone = sorted({package for task in tasks for package in task.gone_packages})
-    foreign = [path for task in tasks for path in task.foreign]
+    foreign = sorted({path for task in tasks for path in task.foreign})
     for paths, what in (
         (gone, "what has gone from the source would be removed"),
         (foreign, "what someone else put in the tree would be moved to kept/"),

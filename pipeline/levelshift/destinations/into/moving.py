@@ -40,6 +40,8 @@ def move(tree: Tree, place: Place, staged: str) -> bool:
 def _move_file_by_file(tree: Tree, place: Place, staged: str) -> None:
     home = tree.job.home
     arriving = place.source
+    for file in place.tree.values():
+        operations.unlock_folder(f"{home}/{file.path}", file.status.st_mode)
     deepest_first = reversed(place.tree.items())
     # The metadata goes first and comes last, so that its claim never vouches for a level that is not there.
     for key, file in sorted(deepest_first, key=lambda pair: not _is_metadata(pair[1])):

@@ -8,17 +8,16 @@ from levelshift.catalogue.archives import named_like_archive
 from levelshift.catalogue.layout import DOCUMENT_NAMES
 from levelshift.destinations.into.planning import ItemTask
 from levelshift.destinations.into.tree import Tree
-from levelshift.destinations.protocol import Removals
 from levelshift.log import log
 from levelshift.summary import is_alarming_share
 
 
 def guard_removals(
     tree: Tree, tasks: Sequence[ItemTask], only: Sequence[str], most: int | None
-) -> Removals[ItemTask]:
-    """Hold them back if they are so many that it looks like an accident. What `--only` names may go.
+) -> tuple[list[ItemTask], int]:
+    """The tasks to hold back, if they are so many that it looks like an accident, and their count.
 
-    What is someone else's counts too, but never holds back a takedown.
+    What `--only` names may go. What is someone else's counts too, but never holds back a takedown.
     """
     job = tree.job
     named = tuple(f"{path}/" for path in only if not os.path.lexists(f"{job.root}/{path}"))
@@ -27,7 +26,7 @@ def guard_removals(
     strays = [task for task in counted if task.foreign and not task.gone_packages]
     count = gone + sum(map(_packages_among_foreign, strays))
     if not _is_too_many(tree, count, most):
-        return Removals(list(tasks))
+        return [], 0
     held = counted if _is_too_many(tree, gone, most) else strays
     log.warning(
         "%s packages have gone from the source, and %s packages or files in %s are someone else's, so %s; "
@@ -38,8 +37,7 @@ def guard_removals(
         "nothing is removed" if held is counted else "those stay",
         count,
     )
-    held_paths = {task.path for task in held}
-    return Removals([task for task in tasks if task.path not in held_paths], held, count)
+    return held, count
 
 
 def _packages_among_foreign(task: ItemTask) -> int:

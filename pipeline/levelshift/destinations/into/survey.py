@@ -24,7 +24,7 @@ from levelshift.destinations.into.items import TreeItem
 from levelshift.destinations.into.planning import DEEP_ONLY, ItemTask, Place, compared, plan_item
 from levelshift.destinations.into.tree import Files, Tree, name_clash, not_followed
 from levelshift.disk.access import follows
-from levelshift.disk.paths import children_of
+from levelshift.disk.paths import children_of, parents_of
 from levelshift.problems import PackageError
 from levelshift.results import Action, Container, Outcome, Result, blank_result, file_row
 from levelshift.stages.discover import (
@@ -109,12 +109,6 @@ class Survey(FirstPass[ItemTask]):
     def add_result(self, result: Result) -> None:
         self.results.append(result)
         self.size += result.size()
-
-    def forget_tasks(self) -> None:
-        self.second_pass.clear()
-        self.removals.clear()
-        self.to_close.clear()
-        self.other_packages = 0
 
     def add_task(self, task: ItemTask) -> None:
         if task.is_gone or task.gone_packages or task.foreign:
@@ -222,19 +216,16 @@ def _survey_folder(
     """Survey a folder of the source, and return it if it is to be searched."""
     package = discovered.package
     search = discovered.search
-    role = name.role
     if discovered.is_unselected and _has_several_items(tree, name.path):
         # `--only` may name a package inside it that has just been taken down.
         search = search or Search(name.path, name.ancestry, frozenset(), has_row=True)
     elif search is None or (search.has_row and name.path != ROOT and not finds_a_package(tree.job, search)):
         if package:
             _survey_item(tree, TreeItem(name.path), name, package, survey)
-        if not (survey.second_pass or survey.removals) or not _has_lost_a_package(tree, name.path):
-            return None
-        # That takedown must not wait for the package around it, so this once each file is an item.
-        survey.forget_tasks()
-        search = Search(name.path, name.ancestry, frozenset(), has_row=True)
-        role = NameRole.UNOPENED
+        # A takedown inside it must not wait until the package around it can be built.
+        for path in _taken_down_inside(tree, name.path) if survey.second_pass or survey.removals else ():
+            survey.add_task(_removal(tree, path))
+        return None
     above = name.above
     if search.has_row:
         listing = package.listing if package else None
@@ -250,7 +241,7 @@ def _survey_folder(
     accesses = accesses_at(tree.job, name.path)
     if accesses is None or not follows(*accesses):
         survey.folders.append(name.path)
-    return TreeSearch(**asdict(search), role=role, above=above)
+    return TreeSearch(**asdict(search), role=name.role, above=above)
 
 
 def _survey_note(tree: Tree, folder: str, documents: TreeItem | None, survey: Survey) -> None:
@@ -269,11 +260,20 @@ def _survey_note(tree: Tree, folder: str, documents: TreeItem | None, survey: Su
         survey.for_record.append(RecordUpdate([], replace(note, staged=None)))
 
 
-def _has_lost_a_package(tree: Tree, folder: str) -> bool:
-    """Whether the tree has a package inside this folder that the source has no more."""
-    packages = (os.fsdecode(row.path) for row in tree.rows_within(TreeItem(folder)) if row.is_package)
-    inside = (path for path in packages if tree.key(path) != tree.key(folder))
-    return any(file_at(tree.job.home, path) and not file_at(tree.job.root, path) for path in inside)
+def _taken_down_inside(tree: Tree, folder: str) -> list[str]:
+    """What the source has lost of the packages inside a folder: all of one, or else its documents."""
+    paths = set()
+    for row in tree.rows_within(TreeItem(folder)):
+        if row.is_package and tree.key(os.fsdecode(row.path)) != tree.key(folder):
+            files = (os.fsdecode(content.path) for content in row.contents)
+            paths |= {os.fsdecode(row.path), *filter(_is_document, files)}
+    wanted = filter(tree.job.selection.wants, paths)
+    gone = {path for path in wanted if not tree.source_has(path) and file_at(tree.job.home, path)}
+    return [path for path in gone if gone.isdisjoint(parents_of(path))]
+
+
+def _is_document(path: str) -> bool:
+    return os.path.basename(path).lower() in DOCUMENT_NAMES
 
 
 def _has_several_items(tree: Tree, folder: str) -> bool:
@@ -393,7 +393,7 @@ def _gone_packages(tree: Tree, item: TreeItem, in_tree: Files, source: Files) ->
     packages = set()
     for row in (*tree.rows_within(item), *tree.rows_above(item)):
         for key, content in tree.contents_of(item, row) if row.is_package else ():
-            is_telling = content.path == row.path or os.path.basename(key).lower() in DOCUMENT_NAMES
+            is_telling = content.path == row.path or _is_document(key)
             if is_telling and key in in_tree and key not in source:
                 packages.add(os.fsdecode(row.path))
     return frozenset(packages)

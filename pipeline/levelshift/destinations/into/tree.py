@@ -15,7 +15,6 @@ from levelshift.catalogue.listing import ROOT
 from levelshift.catalogue.roots import STATE
 from levelshift.catalogue.selection import belongs_to_storage, is_left_out
 from levelshift.destinations.into.items import TreeItem
-from levelshift.disk.file_systems import mounts_beneath
 from levelshift.disk.paths import parents_of
 from levelshift.problems import FailedError, Reason
 from levelshift.reasons import explain, problem_of
@@ -42,7 +41,6 @@ class Tree:
         """The name by which the tree knows a path. It is the same for two paths that name one file there."""
         self._notes = notes
         self._read_ahead: dict[bytes, ItemRecord] = {}
-        self._mounts = mounts_beneath(job.home)
         self._foreseen = None if job.mode is Mode.UPGRADE else foreseen_record(job.home, job.run_id)
         self.record = self._foreseen or open_record(job.home)
 
@@ -88,13 +86,9 @@ class Tree:
         """What the tree has of an item, and whether its folder holds anything else, so that it must stay."""
         is_whole = self._is_whole(item)
         others = []
-        # What a mount shows is not the tree's own, and may even be the source.
-        if self._mounts and (mounts := self._mounts.intersection([*parents_of(item.path), item.path])):
-            raise FailedError(Reason.IN_THE_WAY, f"something is mounted at {min(mounts)} in the tree")
 
         def takes(path: str, entry: os.DirEntry[str]) -> bool:
-            is_left_alone = belongs_to_storage(entry.name) or path in self._mounts
-            if not is_left_alone and (is_whole or self._has(item, path, entry)):
+            if not belongs_to_storage(entry.name) and (is_whole or self._has(item, path, entry)):
                 return True
             others.append(path)
             return False
@@ -159,7 +153,8 @@ class Tree:
         if not self.job.selection.has_excludes:
             return False
         folder, _, name = path.rpartition("/")
-        return self.job.selection.excludes(folder if name.lower() in DOCUMENT_NAMES else path)
+        is_document = name.lower() in DOCUMENT_NAMES and path not in self.job.selection.mounts
+        return self.job.selection.excludes(folder if is_document else path)
 
 
 def name_clash(path: str) -> FailedError:
