@@ -51,7 +51,7 @@ _ADVICE = {
     Reason.NESTED_CATALOGUE: "Run on that folder separately, and --exclude it here.",
     Reason.TOO_MANY_FILES: "Ask its author for a smaller package, or --exclude it.",
     Reason.NAME_CLASH: "Rename one of the two in the catalogue.",
-    Reason.IN_THE_WAY: "Make changes only in the catalogue, and run the command again.",
+    Reason.IN_THE_WAY: "Take what is in the way out of the tree, or --exclude it.",
     Reason.STEP_FAILED: "Send this message to whoever wrote that generation's steps.",
     Reason.VERIFY_FAILED: "Suspect a new step, then the hardware; otherwise report a bug.",
     Reason.OUT_OF_MEMORY: "Give the job more memory, or run it with fewer --workers.",
