@@ -79,19 +79,18 @@ def true_cause(problem: Exception, files: Mapping[str, os.stat_result]) -> Excep
     return problem
 
 
+def has_same_size_and_rights(then: os.stat_result, now: os.stat_result) -> bool:
+    return now.st_size == then.st_size and ownership_of(now) == ownership_of(then)
+
+
 def has_same_content(path: str, then: os.stat_result, now: os.stat_result, digest: str | None) -> bool:
     """Whether only a file's times differ, as they can on SMB with nobody's doing."""
-    is_alike = (now.st_size, ownership_of(now)) == (then.st_size, ownership_of(then))
-    return digest is not None and is_alike and digest_at(path) == digest
+    return digest is not None and has_same_size_and_rights(then, now) and digest_at(path) == digest
 
 
 def is_unchanged(then: os.stat_result, now: os.stat_result) -> bool:
     """Whether a file's numbers show that nobody has written to it, replaced it or changed its rights."""
-    if (now.st_size, now.st_mtime_ns, ownership_of(now)) != (
-        then.st_size,
-        then.st_mtime_ns,
-        ownership_of(then),
-    ):
+    if now.st_mtime_ns != then.st_mtime_ns or not has_same_size_and_rights(then, now):
         return False
     if now.st_ctime_ns == then.st_ctime_ns:
         return True  # whatever its inode number, which some file systems make up anew at any time

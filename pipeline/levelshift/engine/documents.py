@@ -60,7 +60,7 @@ def upgrade_document(
 ) -> DocumentUpgrade:
     """Take a document's census, and migrate whatever is old.
 
-    A problem of the document is never raised, but is part of the census. A lack of memory is none.
+    A problem of the document is never raised, but is part of the census. A MemoryError is raised.
 
     `claim` is written into a level's metadata or a profile's manifest, even if nothing there is old. With
     `deep`, every member is checked first.

@@ -1,6 +1,5 @@
 """Closing the runs that were killed: their leftovers go, and what they changed is reported."""
 
-import hashlib
 import os
 from contextlib import ExitStack, suppress
 from typing import Any
@@ -10,7 +9,7 @@ from msgspec.structs import replace
 from levelshift.destinations.in_place.destination import InPlace
 from levelshift.destinations.into.destination import IntoTree
 from levelshift.destinations.protocol import Destination
-from levelshift.disk.reading import open_to_read
+from levelshift.disk.reading import open_to_read, sha256_and_digest
 from levelshift.engine import Registry
 from levelshift.errors import RunError
 from levelshift.log import log
@@ -60,7 +59,7 @@ def _lost_from_journal(folder: RunFolder, reports: str) -> int:
 
 def _sha256_at(root: str, path: str) -> str | None:
     with suppress(OSError), open(open_to_read(f"{root}/{path}"), "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        return sha256_and_digest(file.fileno())[0]
     return None
 
 

@@ -8,7 +8,7 @@ This one flow serves an upgrade in place, a tree and a single package, and the d
 differs between them is in the `Destination`.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import closing, nullcontext
 from functools import partial
 from typing import Any
@@ -43,7 +43,7 @@ def upgrade(driver: Driver) -> None:
             driver.begin_stage(_PROGRESS_NAMES[driver.job.mode], len(to_check) + len(to_migrate))
         # The levels that the game saved at the target go first, so that they test our layouts in time.
         for tasks in filter(None, (to_check, to_migrate)):
-            _second_pass(driver, tasks, len(tasks))
+            _second_pass(driver, tasks)
     if driver.holds_lock:
         driver.report.add(destination.after_writing(driver.job, driver.stop))
     driver.check_catalogue()
@@ -88,13 +88,13 @@ def _remove(driver: Driver) -> None:
     if count := sum(map(len, removals.rounds)):
         driver.begin_stage("remove", count)
     for tasks in filter(None, removals.rounds):
-        _second_pass(driver, tasks, len(tasks))
+        _second_pass(driver, tasks)
     if removals.error:
         driver.stop.fail(removals.error)
 
 
-def _second_pass(driver: Driver, tasks: Iterable[Any], count: int) -> None:
-    queue = CommitQueue(tasks, count, driver.workers.pool, driver.limit)
+def _second_pass(driver: Driver, tasks: Spool[Any] | list[Any]) -> None:
+    queue = CommitQueue(tasks, len(tasks), driver.workers.pool, driver.limit)
     _commit(driver, queue, migrates=True)
 
     # What is left is past --limit, or the run is stopping.

@@ -7,7 +7,6 @@ there the file waits in `.levelshift/displaced/`, and later runs look whether an
 
 import errno
 import os
-import shutil
 import time
 from contextlib import suppress
 from functools import partial
@@ -89,8 +88,7 @@ def _copy_over(path: str, link: str) -> None:
     """Put a file's bytes in the place of the link to it. The file stays, since its writer may go on."""
     copy = f"{os.path.dirname(link)}/{os.urandom(8).hex()}"
     with open(path, "rb") as source, open(operations.create(copy), "wb") as target:
-        shutil.copyfileobj(source, target)
-        target.flush()
+        operations.copy(target.fileno(), source.fileno(), 0, os.fstat(source.fileno()).st_size)
         operations.sync(target.fileno())
     operations.rename(copy, link)
 

@@ -86,7 +86,7 @@ class TreeRecord:
         self._lock = threading.Lock()
 
     def small_rows(self, paths: Sequence[str]) -> dict[bytes, ItemRecord]:
-        """The rows of these paths, but for the large ones. One query takes a fifth of the time of many."""
+        """The rows of these paths, but for the large ones. One query is quicker than one for each."""
         condition = f"folded IN ({', '.join('?' * len(paths))}) AND length(row) < {_SMALL_ROW}"
         return {row.path: row for row in self._items(condition, *map(_folded, map(os.fsencode, paths)))}
 

@@ -42,17 +42,17 @@ def close_to_readers(job: Job, path: str, *, with_contents: bool) -> bool:
     for each in waiting:  # which grows meanwhile
         with suppress(OSError):  # it has gone, or lies in a folder of the source that is closed to us
             file = file_at(job.home, each)
-            if file:  # someone may have closed it to us, and it may hold a takedown
-                operations.unlock_folder(f"{job.home}/{each}", file.status.st_mode)
+            if file is None:
+                continue
+            # Someone may have closed it to us, and it may hold a takedown.
+            operations.unlock_folder(f"{job.home}/{each}", file.status.st_mode)
             accesses = accesses_at(job, each)
-            if (
-                file
-                and accesses
-                and accesses[0].is_wider_than(accesses[1])
-                and not _close(job, file, accesses[1])
-            ):
+            if accesses is None:
+                continue
+            copy, original = accesses
+            if copy.is_wider_than(original) and not _close(job, file, original):
                 return False
-            if file and accesses and file.is_folder and with_contents:
+            if file.is_folder and with_contents:
                 waiting += [
                     child for child, _ in children_of(job.home, each) if not job.selection.excludes(child)
                 ]

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from levelshift.catalogue.baseline import has_same_content, is_unchanged
+from levelshift.catalogue.baseline import has_same_content, has_same_size_and_rights, is_unchanged
 from levelshift.catalogue.files import FOLDER, ListedFile, moved
 from levelshift.destinations.into.access import access_of
 from levelshift.destinations.staging import Staging, edits_by_file, original_digest, write_edits
@@ -81,7 +81,7 @@ class Copier:
         source = at_path(root, file.path, open_to_read)
         try:
             status = os.fstat(source)
-            if (status.st_size, ownership_of(status)) != (file.status.st_size, ownership_of(file.status)):
+            if not has_same_size_and_rights(file.status, status):
                 raise modified(file.path)
             fd = self._staging.create(self._place_of(file))
             digest = _copy_bytes(fd, source, status)

@@ -42,3 +42,7 @@ class TreeItem(Struct, frozen=True, gc=False):
                 numbers.append((file.path, access))
         # Version 2 gives equal values equal bytes, and is several times as quick as `repr`.
         return xxh3_128_hexdigest(marshal.dumps(sorted(numbers), 2))
+
+
+def is_named_like_a_document(path: str) -> bool:
+    return os.path.basename(path).lower() in DOCUMENT_NAMES

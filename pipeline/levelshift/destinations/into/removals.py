@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import islice
 
 from levelshift.catalogue.archives import named_like_archive
-from levelshift.catalogue.layout import DOCUMENT_NAMES
+from levelshift.destinations.into.items import is_named_like_a_document
 from levelshift.destinations.into.planning import ItemTask
 from levelshift.destinations.into.tree import Tree
 from levelshift.log import log
@@ -42,7 +42,7 @@ def guard_removals(
 
 def _packages_among_foreign(task: ItemTask) -> int:
     """An item counts once, unless it is a folder of several packages that we do not know."""
-    folders = {os.path.dirname(p) for p in task.foreign if os.path.basename(p).lower() in DOCUMENT_NAMES}
+    folders = {os.path.dirname(path) for path in task.foreign if is_named_like_a_document(path)}
     return max(1, len(folders) + sum(map(named_like_archive, task.foreign)))
 
 

@@ -16,11 +16,11 @@ from msgspec import field
 from msgspec.structs import asdict, replace
 
 from levelshift.catalogue.files import BYTES_PER_FILE, file_at
-from levelshift.catalogue.layout import DOCUMENT_NAMES, document_stems
+from levelshift.catalogue.layout import document_stems
 from levelshift.catalogue.listing import ROOT
 from levelshift.destinations.into.access import access_of, accesses_at
 from levelshift.destinations.into.accounts import content_stamp, result_of, update_of
-from levelshift.destinations.into.items import TreeItem
+from levelshift.destinations.into.items import TreeItem, is_named_like_a_document
 from levelshift.destinations.into.planning import DEEP_ONLY, ItemTask, Place, compared, plan_item
 from levelshift.destinations.into.tree import Files, Tree, name_clash, not_followed
 from levelshift.disk.access import follows
@@ -266,14 +266,10 @@ def _taken_down_inside(tree: Tree, folder: str) -> list[str]:
     for row in tree.rows_within(TreeItem(folder)):
         if row.is_package and tree.key(os.fsdecode(row.path)) != tree.key(folder):
             files = (os.fsdecode(content.path) for content in row.contents)
-            paths |= {os.fsdecode(row.path), *filter(_is_document, files)}
+            paths |= {os.fsdecode(row.path), *filter(is_named_like_a_document, files)}
     wanted = filter(tree.job.selection.wants, paths)
     gone = {path for path in wanted if not tree.source_has(path) and file_at(tree.job.home, path)}
     return [path for path in gone if gone.isdisjoint(parents_of(path))]
-
-
-def _is_document(path: str) -> bool:
-    return os.path.basename(path).lower() in DOCUMENT_NAMES
 
 
 def _has_several_items(tree: Tree, folder: str) -> bool:
@@ -393,7 +389,7 @@ def _gone_packages(tree: Tree, item: TreeItem, in_tree: Files, source: Files) ->
     packages = set()
     for row in (*tree.rows_within(item), *tree.rows_above(item)):
         for key, content in tree.contents_of(item, row) if row.is_package else ():
-            is_telling = content.path == row.path or _is_document(key)
+            is_telling = content.path == row.path or is_named_like_a_document(key)
             if is_telling and key in in_tree and key not in source:
                 packages.add(os.fsdecode(row.path))
     return frozenset(packages)

@@ -10,11 +10,10 @@ from xxhash import xxh3_64_hexdigest
 
 from levelshift.allowance import reserve_memory
 from levelshift.catalogue.files import BYTES_PER_FILE, ListedFile, file_at, list_files
-from levelshift.catalogue.layout import DOCUMENT_NAMES
 from levelshift.catalogue.listing import ROOT
 from levelshift.catalogue.roots import STATE
 from levelshift.catalogue.selection import belongs_to_storage, is_left_out
-from levelshift.destinations.into.items import TreeItem
+from levelshift.destinations.into.items import TreeItem, is_named_like_a_document
 from levelshift.disk.paths import parents_of
 from levelshift.problems import FailedError, Reason
 from levelshift.reasons import explain, problem_of
@@ -152,9 +151,8 @@ class Tree:
         """
         if not self.job.selection.has_excludes:
             return False
-        folder, _, name = path.rpartition("/")
-        is_document = name.lower() in DOCUMENT_NAMES and path not in self.job.selection.mounts
-        return self.job.selection.excludes(folder if is_document else path)
+        is_document = is_named_like_a_document(path) and path not in self.job.selection.mounts
+        return self.job.selection.excludes(os.path.dirname(path) if is_document else path)
 
 
 def name_clash(path: str) -> FailedError:
