@@ -1,4 +1,4 @@
-# Needs:  kubectl create configmap levelshift --from-file=jobs/nightly.toml --from-file=jobs/weekly.toml
+# Needs:  kubectl create configmap levelshift --from-file="/etc/levelshift/levelshift.toml"
 # One list, so that the later jobs can refer to the first one's settings.
 apiVersion: v1
 kind: List
@@ -8,7 +8,7 @@ items:
     metadata:
       name: levelshift-nightly
     spec:
-      # Set this to true if you have only trees. tree.yaml has their job.
+      # This is true where there are only trees. tree.yaml has their job.
       suspend: false
       # Clocks change between 22:00 and 04:00, so this time comes exactly once in every time zone.
       schedule: "30 4 * * *"
@@ -32,8 +32,8 @@ items:
               initContainers: &own-reports
                 # A fresh volume belongs to root. This container does not mount the catalogue.
                 - name: own-reports
-                  image: levelshift:0.3.0
-                  command: [find, /var/lib/levelshift/reports, -maxdepth, "0", -uid, "0", -exec, chown, "1000:1000", "{}", +]
+                  image: levelshift:0.4.0
+                  command: [find, "/var/lib/levelshift/reports", -maxdepth, "0", -uid, "0", -exec, chown, "1000:1000", "{}", +]
                   securityContext:
                     runAsNonRoot: false
                     runAsUser: 0
@@ -41,20 +41,20 @@ items:
                     allowPrivilegeEscalation: false
                     capabilities: {drop: [ALL], add: [CHOWN]}
                   volumeMounts:
-                    - {name: reports, mountPath: /var/lib/levelshift/reports}
+                    - {name: reports, mountPath: "/var/lib/levelshift/reports"}
               containers:
                 - name: levelshift
-                  image: levelshift:0.3.0
-                  args: [upgrade, --config, /etc/levelshift/nightly.toml]
+                  image: levelshift:0.4.0
+                  args: [upgrade, --config, "/etc/levelshift/levelshift.toml", --metrics, "/var/lib/levelshift/reports/nightly.prom"]
                   # levelshift shares these limits out among its workers, so a greedy package fails alone.
                   resources: &resources
                     requests: {cpu: "1", memory: 2Gi}
                     limits: {cpu: "2", memory: 2Gi}
                   securityContext: &confined {readOnlyRootFilesystem: true, allowPrivilegeEscalation: false}
                   volumeMounts: &mounts
-                    - {name: catalogue, mountPath: /srv/workshop}
-                    - {name: reports, mountPath: /var/lib/levelshift/reports}
-                    - {name: config, mountPath: /etc/levelshift}
+                    - {name: catalogue, mountPath: "/srv/workshop"}
+                    - {name: reports, mountPath: "/var/lib/levelshift/reports"}
+                    - {name: config, mountPath: "/etc/levelshift"}
                     - {name: tmp, mountPath: /tmp}
               volumes: &volumes
                 - {name: catalogue, persistentVolumeClaim: {claimName: workshop}}
@@ -81,8 +81,8 @@ items:
               initContainers: *own-reports
               containers:
                 - name: levelshift
-                  image: levelshift:0.3.0
-                  args: [prune, --config, /etc/levelshift/nightly.toml]
+                  image: levelshift:0.4.0
+                  args: [prune, --config, "/etc/levelshift/levelshift.toml"]
                   resources: *resources
                   securityContext: *confined
                   volumeMounts: *mounts
@@ -107,8 +107,8 @@ items:
               initContainers: *own-reports
               containers:
                 - name: levelshift
-                  image: levelshift:0.3.0
-                  args: [preflight, --config, /etc/levelshift/weekly.toml]
+                  image: levelshift:0.4.0
+                  args: [preflight, --config, "/etc/levelshift/levelshift.toml", --deep, --metrics, "/var/lib/levelshift/reports/weekly.prom"]
                   resources: *resources
                   securityContext: *confined
                   volumeMounts: *mounts

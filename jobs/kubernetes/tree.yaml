@@ -1,5 +1,4 @@
 # One tree. Copy this with another version for each further tree. cronjob.yaml explains the settings that it shares.
-# Needs:  kubectl create configmap levelshift-tree-1.3.0 --from-file=tree-1.3.0.toml=jobs/tree.toml
 apiVersion: batch/v1
 kind: CronJob
 metadata:
@@ -23,21 +22,21 @@ spec:
           securityContext: {runAsNonRoot: true, runAsUser: 1000, runAsGroup: 1000}
           containers:
             - name: levelshift
-              image: levelshift:0.3.0
-              args: [upgrade, --config, /etc/levelshift/tree-1.3.0.toml]
+              image: levelshift:0.4.0
+              args: [upgrade, --config, "/etc/levelshift/levelshift.toml", --trees, "/srv/trees", --to, 1.3.0, --metrics, "/var/lib/levelshift/reports/tree-1.3.0.prom"]
               resources:
                 requests: {cpu: "1", memory: 2Gi}
                 limits: {cpu: "2", memory: 2Gi}
               securityContext: {readOnlyRootFilesystem: true, allowPrivilegeEscalation: false}
               volumeMounts:
-                - {name: catalogue, mountPath: /srv/workshop, readOnly: true}
-                - {name: trees, mountPath: /srv/trees}
-                - {name: reports, mountPath: /var/lib/levelshift/reports}
-                - {name: config, mountPath: /etc/levelshift}
+                - {name: catalogue, mountPath: "/srv/workshop", readOnly: true}
+                - {name: trees, mountPath: "/srv/trees"}
+                - {name: reports, mountPath: "/var/lib/levelshift/reports"}
+                - {name: config, mountPath: "/etc/levelshift"}
                 - {name: tmp, mountPath: /tmp}
           volumes:
             - {name: catalogue, persistentVolumeClaim: {claimName: workshop}}
             - {name: trees, persistentVolumeClaim: {claimName: levelshift-trees}}
             - {name: reports, persistentVolumeClaim: {claimName: levelshift-reports}}
-            - {name: config, configMap: {name: levelshift-tree-1.3.0}}
+            - {name: config, configMap: {name: levelshift}}
             - {name: tmp, emptyDir: {}}

@@ -2,6 +2,7 @@
 
 import os
 import re
+from datetime import datetime
 from enum import StrEnum
 from functools import lru_cache
 from typing import Self
@@ -41,6 +42,7 @@ class Outcome(StrEnum):
 PACKAGE_AT_FAULT = frozenset({Outcome.REFUSED, Outcome.LOCKED, Outcome.DAMAGED})
 """These stay the same until the package is uploaded again, so `--tolerate known` can excuse them."""
 NEEDS_A_PERSON = PACKAGE_AT_FAULT | {Outcome.FAILED}
+"""The outcomes of a package that has a problem."""
 KNOWN = "known"
 """What `--tolerate` takes besides outcomes."""
 WRITTEN = frozenset({Outcome.MIGRATED, Outcome.RESTORED})
@@ -89,6 +91,7 @@ class Note(StrEnum):
     STALE_ID_COUNTER = "stale_id_counter"
     MISNAMED_ENTRY = "misnamed_entry"
     AWAITING_RELEASE = "awaiting_release"
+    TAKEN_DOWN = "taken_down"
 
 
 class Action(StrEnum):
@@ -175,7 +178,9 @@ class Stamps(Struct, frozen=True, gc=False):
     content: str | None = None
     """A hash of what was uploaded, which outlasts a restore. Only a package with a problem gets one."""
     is_checked: bool = False
-    """Whether this upload was checked in full, so that `--deep-changed` may repeat its result."""
+    """Whether this upload was checked in full, by this run or by one whose result it repeats."""
+    extent: str | None = None
+    """A hash of only its files' names, sizes and mtimes. It is the report's `stamp`."""
 
 
 class PackageRow(Struct, frozen=True, gc=False):
@@ -209,6 +214,10 @@ class PackageRow(Struct, frozen=True, gc=False):
     saved_by: str | None = None
     needs_a_person: bool = False
     is_new: bool | None = None
+    problem_since: datetime | None = None
+    for_author: str | None = None
+    size: int | None = None
+    checked_in_full: bool = False
 
 
 class Result(Struct, frozen=True, gc=False):
@@ -235,10 +244,8 @@ class Result(Struct, frozen=True, gc=False):
     stamps: Stamps | None = None
     is_package: bool = True
     """If not, it is some other file that `--into` copied or removed, and has only rows of `files`."""
-    untouched_generation: int = 0
-    """In a rollback, the highest generation among the envelopes that have no row."""
-    later_claim: int | None = None
-    """The claim that later releases read in metadata that the target refuses."""
+    package_size: int | None = None
+    """Its bytes, where the run came by them anyway."""
 
     @property
     def reason(self) -> Reason | None:
@@ -296,6 +303,7 @@ class Result(Struct, frozen=True, gc=False):
         """Its row of the report, which is yet to be judged for whether it needs a person."""
         card = self.card or _NO_CARD
         stamps = self.stamps
+        written = self.bytes_written
         return PackageRow(
             self.path,
             self.path_bytes,
@@ -312,14 +320,16 @@ class Result(Struct, frozen=True, gc=False):
             self.reason,
             self.problem.message if self.problem else None,
             self.notes,
-            self.bytes_written,
+            written,
             self.seconds,
             self.domains,
             self.losses,
             self.files,
-            (stamps.content or stamps.numbers) if stamps else None,
+            stamps.extent if stamps else None,
             oldest_gv,
             saved_by,
+            size=self.package_size if self.container is Container.FOLDER else written or self.package_size,
+            checked_in_full=stamps is not None and stamps.is_checked,
         )
 
     def size(self) -> int:

@@ -29,6 +29,8 @@ class RunInfo(Struct, frozen=True, kw_only=True):
     mode: Mode
     host: str | None = None
     catalogue: str
+    catalogue_id: str | None = None
+    """None for the upgrade of one package."""
     target_generation: int | None = None
     target_gv: str | None = None
     target_sv: str | None = None
@@ -69,6 +71,19 @@ class ProblemPackage(Struct, frozen=True):
     message: str | None
     saved_by: str | None = None
     """For a refused package: the game version that saved it, if levelshift knows that version."""
+    problem_since: datetime | None = None
+
+
+class Standing(Struct, frozen=True):
+    """How a catalogue stands: the sums of its rows in `current/`."""
+
+    packages: int
+    counts: dict[Outcome, int]
+    opened_by: dict[str, int]
+    open: int
+    """The packages that have a problem."""
+    new: int
+    """Those among them whose problem was not known when a run last looked at it."""
 
 
 class Progress(Struct, frozen=True):
@@ -121,11 +136,26 @@ class Summary(Struct, frozen=True, kw_only=True):
     is_tree: bool = False
     release_since: str | None = None
     """If the run raised the catalogue's target: the release's first run, which may be a canary."""
+    catalogue_id: str | None = None
+    deep: bool = False
+    """Whether it checked packages in full, with `--deep` or `--deep-changed`."""
+    excluded: dict[str, int] = {}
+    """For each glob of `--exclude`, how many names it matched."""
+    is_behind: bool = False
+    """Whether it judged a catalogue by an older generation than the catalogue's target has."""
+    standing: Standing | None = None
+    """Set if the run changed `current/`."""
+    safe_to_release: bool | None = None
+    """Set for a gate."""
+    verdict: str | None = None
+    """The same in a sentence, with the causes."""
 
     @property
     def needs_a_look(self) -> bool:
         """Whether something needs a person, be it a package or not."""
-        return bool(self.needs_a_person or self.gone or self.kept or self.error)
+        return bool(
+            self.needs_a_person or self.gone or self.kept or self.error or self.safe_to_release is False
+        )
 
 
 def is_alarming_share(gone: int, total: int) -> bool:

@@ -14,7 +14,7 @@ from levelshift.catalogue.store import MIB, ArchiveLimits
 from levelshift.catalogue.zip import Zip
 from levelshift.engine import upgrade_document
 from levelshift.problems import FailedError, Reason
-from levelshift.single import for_authors
+from levelshift.report import for_authors
 from tests.support.catalogue import command_line
 from tests.support.files import (
     BROKEN,

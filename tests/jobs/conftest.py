@@ -1,18 +1,18 @@
-import shutil
-
 import pytest
 
-from tests.jobs.guide import Reader, move_paths
-from tests.support.catalogue import BIN, REPOSITORY
+import levelshift
+from tests.jobs.guide import Reader
+from tests.support.catalogue import BIN
 
 
 @pytest.fixture
 def places(catalogue):
-    """For each folder that jobs/ and the guide assume, its stand-in in the test's folder."""
+    """For each folder that the guide assumes, its stand-in in the test's folder."""
     return {
         "/srv/workshop": catalogue.root,
         "/srv/trees": catalogue.base / "trees",
         "/srv/mirror": catalogue.base / "mirror",
+        "/mnt/new": catalogue.base / "new",
         "/var/lib/levelshift": catalogue.base,
         "/etc/levelshift": catalogue.base / "etc",
         "/opt/levelshift/bin": BIN,
@@ -21,16 +21,23 @@ def places(catalogue):
 
 
 @pytest.fixture
-def installed(places):
-    """A copy of jobs/, with the paths that it assumes moved into the test's folder."""
-    jobs = shutil.copytree(REPOSITORY / "jobs", places["/etc/levelshift"])
-    for file in (path for path in jobs.rglob("*") if path.is_file()):
-        file.write_text(move_paths(file.read_text(), places))
-    return jobs
+def installed(catalogue):
+    """The jobs of a site that upgrades in place."""
+    levelshift.init(
+        catalogue.base / "etc", catalogue=catalogue.root, reports=catalogue.reports, in_place=True
+    )
+    return catalogue.base / "etc"
 
 
 @pytest.fixture
-def reader(catalogue, places, installed):
-    """Someone who follows the guide, on a machine where root has installed the jobs."""
-    places["/srv/trees"].mkdir()
+def with_trees(catalogue):
+    """The jobs of a site that has trees."""
+    trees = catalogue.base / "trees"
+    levelshift.init(catalogue.base / "etc", catalogue=catalogue.root, reports=catalogue.reports, trees=trees)
+    return catalogue.base / "etc"
+
+
+@pytest.fixture
+def reader(catalogue, places):
+    """Someone who follows the guide."""
     return Reader(places, catalogue.base)

@@ -2,7 +2,7 @@
 
 from levelshift.api.packages import cat, check, diff, domains, inspect, target
 from levelshift.api.runs import preflight, rollback, upgrade
-from levelshift.api.upkeep import catalogue_target, history, prune, status, summarise, write_sample
+from levelshift.api.upkeep import catalogue_target, history, init, prune, status, summarise, write_sample
 
 __all__ = [
     "cat",
@@ -11,6 +11,7 @@ __all__ = [
     "diff",
     "domains",
     "history",
+    "init",
     "inspect",
     "preflight",
     "prune",

@@ -16,6 +16,9 @@ Globs: TypeAlias = Paths
 Outcomes: TypeAlias = str | Sequence[str]
 GameVersion: TypeAlias = int | str | None
 
+_PATHS = {"catalogue", "folder", "html", "into", "metrics", "migrations", "new", "old", "path", "paths"}
+_PATHS |= {"reports", "trees"}
+
 _Parameters = ParamSpec("_Parameters")
 _Returned = TypeVar("_Returned")
 
@@ -28,10 +31,25 @@ def command(function: Callable[_Parameters, _Returned]) -> Callable[_Parameters,
         names = signature(function).parameters
         if unknown := sorted(options.keys() - names.keys()):
             raise UsageError(f"no such option {unknown[0]!r}; {function.__name__} takes {', '.join(names)}")
+        given = signature(function).bind(*arguments, **options)
+        given.arguments.update({name: _as_meant(name, value) for name, value in given.arguments.items()})
         with stopping_on_io_error("cannot go on"):
-            return function(*arguments, **options)
+            return function(*given.args, **given.kwargs)
 
     return checked
+
+
+def _as_meant(name: str, value: object) -> object:
+    """An argument as a shell would have passed it, had it been typed with care."""
+    if isinstance(value, list | tuple):
+        return [_as_meant(name, each) for each in value]
+    if value == "" and name != "tolerate":  # it must never stand for the current folder, or for the default
+        raise UsageError(
+            f"'{name.replace('_', '-')}' is empty, as from a variable that is not set; give it a value"
+        )
+    if name in _PATHS and isinstance(value, str | os.PathLike):
+        return os.path.expanduser(value)  # a shell leaves the tilde of --into=~/tree
+    return value
 
 
 def root_of(catalogue: Path) -> str:

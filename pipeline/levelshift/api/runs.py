@@ -5,6 +5,7 @@ from functools import partial
 
 from levelshift.api.arguments import GameVersion, Globs, Outcomes, Path, command, real, root_of, several
 from levelshift.catalogue.roots import check_not_beneath_a_catalogue
+from levelshift.engine import load_registry
 from levelshift.errors import UsageError
 from levelshift.reasons import stopping_on_io_error
 from levelshift.run import rollback as rolling_back
@@ -16,7 +17,8 @@ from levelshift.run.folders import (
     is_one_package,
 )
 from levelshift.run.measuring import measured
-from levelshift.run.options import DEFAULT_MAX_FAILURES, DEFAULT_REPORTS, DEFAULT_TIMEOUT, Options
+from levelshift.run.options import DEFAULT_MAX_FAILURES, DEFAULT_TIMEOUT, Options
+from levelshift.run.reports_folder import reports_folder
 from levelshift.summary import Mode, Summary
 
 
@@ -38,7 +40,7 @@ def preflight(
     workers: int | None = None,
     scheduler: str | None = None,
     migrations: Path | None = None,
-    reports: Path = DEFAULT_REPORTS,
+    reports: Path | None = None,
     metrics: Path | None = None,
     progress: OnProgress = None,
 ) -> Summary:
@@ -58,7 +60,7 @@ def preflight(
         workers=workers,
         scheduler=scheduler,
         migrations=real(migrations),
-        reports=os.path.realpath(reports),
+        reports=reports_folder(real(reports), real(catalogue), must_write=True),
         metrics=os.path.abspath(metrics) if metrics else None,
     )
     return _scan(catalogue, Mode.PREFLIGHT, options, progress)
@@ -72,6 +74,7 @@ def upgrade(
     dry_run: bool = False,
     limit: int | None = None,
     into: Path | None = None,
+    trees: Path | None = None,
     link: bool = False,
     max_removals: int | None = None,
     wait: float = 0,
@@ -92,15 +95,15 @@ def upgrade(
     metrics: Path | None = None,
     progress: OnProgress = None,
 ) -> Summary:
-    """Preflight, then migrate: in place, or `into` another folder.
+    """Preflight, then migrate: in place, `into` another folder, or into the tree for `to` among `trees`.
 
     With `into`, `catalogue` may be one package. That is reported only if `reports` is given.
     """
-    if into == "":  # as from an unset variable. It must never mean "in place"
-        raise UsageError("--into is empty; give it a folder")
+    if trees and not into:
+        into = _tree_in(trees, to, real(migrations))
     one_package = into is not None and is_one_package(os.fspath(catalogue))
-    if reports is None and not one_package:
-        reports = DEFAULT_REPORTS
+    if not one_package:
+        reports = reports_folder(real(reports), real(into), real(catalogue), must_write=dry_run)
     options = Options(
         to=to,
         dry_run=dry_run,
@@ -123,7 +126,7 @@ def upgrade(
         workers=workers,
         scheduler=scheduler,
         migrations=real(migrations),
-        reports="" if reports is None else os.path.realpath(reports),
+        reports=real(reports) or "",
         metrics=os.path.abspath(metrics) if metrics else None,
     )
     return _scan(catalogue, Mode.DRY_RUN if dry_run else Mode.UPGRADE, options, progress)
@@ -144,15 +147,14 @@ def rollback(
     timeout: float = DEFAULT_TIMEOUT,
     workers: int | None = None,
     scheduler: str | None = None,
-    reports: Path = DEFAULT_REPORTS,
+    reports: Path | None = None,
     to: GameVersion = None,
     progress: OnProgress = None,
 ) -> Summary:
-    """Restore what the run `run` replaced, or what `since` and all later runs did.
-
-    It goes by hashes, and ignores `to`, so that it can share a config file with `upgrade`.
-    """
+    """Go back to the release `to`, or undo the run `run`, or undo `since` and all later runs."""
     options = Options(
+        to=to,
+        back_to=None if to is None else load_registry().release(to).mg,
         run=run,
         since=since,
         wait=wait,
@@ -164,7 +166,7 @@ def rollback(
         timeout=timeout,
         workers=workers,
         scheduler=scheduler,
-        reports=os.path.realpath(reports),
+        reports=reports_folder(real(reports), real(catalogue), must_write=dry_run),
     )
     root = root_of(catalogue)
 
@@ -190,6 +192,12 @@ def _scan(catalogue: Path, mode: Mode, options: Options, progress: OnProgress) -
     if options.metrics:
         return measured(run, options.metrics, options.into or os.path.realpath(catalogue), mode, options.wait)
     return run()
+
+
+def _tree_in(trees: Path, to: GameVersion, migrations: str | None) -> str:
+    if to is None:
+        raise UsageError(f"say which tree in {trees} to upgrade into: add --to with its game version")
+    return os.path.join(trees, load_registry(migrations).release(to).gv)
 
 
 def _words(value: Outcomes) -> list[str]:

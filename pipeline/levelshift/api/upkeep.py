@@ -3,19 +3,23 @@
 import os
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from levelshift.api.arguments import Path, command, real, root_of
 from levelshift.catalogue.roots import catalogue_around
 from levelshift.errors import UsageError
+from levelshift.log import collecting_warnings
 from levelshift.reasons import stopping_on_io_error
-from levelshift.results import path_text
 from levelshift.run import prune as pruning
-from levelshift.run.options import DEFAULT_REPORTS, check_wait
+from levelshift.run.options import check_wait
+from levelshift.run.reports_folder import bring_up_to_date, entry_of, reports_folder
 from levelshift.state import target as targets
 from levelshift.state.runs import UndoableRun, describe_run, upgrade_folders
 
 if TYPE_CHECKING:
     from levelshift.report.reading.overview import Overview
     from levelshift.run.status import CatalogueStatus
+    from levelshift.site.writing import Installation
 
 _LONGEST_RETENTION_DAYS = 100_000
 
@@ -51,13 +55,13 @@ def prune(
     *,
     undo_older_than: float | None = None,
     reports_older_than: float | None = None,
-    reports: Path = DEFAULT_REPORTS,
+    reports: Path | None = None,
     dry_run: bool = False,
     wait: float = 0,
 ) -> pruning.PruneResult:
     """Delete this catalogue's undo data and reports that are older than so many days.
 
-    The reports of its trees go too. `catalogue` may be a tree, also one whose folder is gone.
+    The reports of its trees go too. `catalogue` may be a tree, and its folder may be gone.
     """
     ages = [days for days in (undo_older_than, reports_older_than) if days is not None]
     if not ages:
@@ -65,15 +69,15 @@ def prune(
     if not all(0 <= days <= _LONGEST_RETENTION_DAYS for days in ages):
         raise UsageError(f"give an age of 0 to {_LONGEST_RETENTION_DAYS} days")
     check_wait(wait)
-    if reports_older_than is not None:
-        _existing_folder(reports)
     with stopping_on_io_error("cannot prune"):
         root = os.path.realpath(catalogue)
-        if not pruning.is_removed_tree(root, os.fspath(reports)):
+        folder = reports_folder(real(reports), root)
+        if reports_older_than is not None:
+            _existing_folder(folder)
+        # If only reports are left of it, it may be gone. Any other path that does not exist is a mistake.
+        if os.path.lexists(root) or not entry_of(folder, root):
             root = root_of(catalogue)
-        return pruning.prune(
-            root, os.path.realpath(reports), undo_older_than, reports_older_than, dry_run, wait
-        )
+        return pruning.prune(root, folder, undo_older_than, reports_older_than, dry_run, wait)
 
 
 @command
@@ -84,27 +88,51 @@ def summarise(
     run: str | None = None,
     html: Path | None = None,
 ) -> "Overview":
-    """The `report` command: the latest full run, or `run`, against the one before it.
+    """The `report` command: how a catalogue stands, or else the run `run`.
 
-    Given a `catalogue`, it shows that catalogue's run, and needs no `reports`.
+    Given a `catalogue`, it needs no `reports`.
     """
     from levelshift.report.reading.overview import overview_of
-    from levelshift.run.status import folder_to_report_from
 
     if html is not None and not _can_be_a_file(html):
         raise UsageError(f"cannot write {html}; give --html a file in a folder that exists")
     with stopping_on_io_error("cannot make the report"):
-        if catalogue is None:
-            overview = overview_of(os.fspath(reports or DEFAULT_REPORTS), run)
-        else:
-            root = _root_around(catalogue)
-            folder = folder_to_report_from(root, _existing_folder(reports), run)
-            overview = overview_of(folder, run, path_text(root))
+        root = _root_around(catalogue) if catalogue else None
+        folder = reports_folder(real(reports), root)
+        with collecting_warnings() as warnings:
+            bring_up_to_date(folder)
+            entry = entry_of(folder, root) if root else None
+            if root and not (entry or run):
+                raise UsageError(
+                    f"found no report of a run on {root}; give --reports the folder that it wrote"
+                )
+            overview = overview_of(folder, run, entry)
+        overview = replace(overview, warnings=tuple(warnings))
         if html is not None:
             from levelshift.report.reading.html import write_page
 
             write_page(overview, os.fspath(html))
     return overview
+
+
+@command
+def init(
+    folder: Path,
+    *,
+    catalogue: Path | None = None,
+    trees: Path | None = None,
+    in_place: bool = False,
+    reports: Path | None = None,
+    user: str | None = None,
+) -> "Installation":
+    """Write the config, the schedulers' files, the alerts and the queries. What was edited stays as it is."""
+    from levelshift.site.settings import site_settings
+    from levelshift.site.writing import write_jobs
+
+    with stopping_on_io_error("cannot write the jobs"):
+        paths = {"catalogue": catalogue, "trees": trees, "reports": reports}
+        given = {name: os.path.abspath(path) for name, path in paths.items() if path}
+        return write_jobs(site_settings(os.path.abspath(folder), given, user, in_place=in_place))
 
 
 @command

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from levelshift.catalogue.roots import STATE
+from levelshift.disk.paths import parents_of
 from levelshift.disk.swap import is_temporary
 from levelshift.errors import UsageError
 
@@ -33,7 +34,7 @@ _VERSION_CONTROL = frozenset({".git", ".hg", ".svn", ".bzr", ".jj"})
 _UPLOADS = (".part", ".partial", ".filepart", ".crdownload", ".tmp")
 _COPIES_AND_UPLOADS = (*_UPLOADS, ".bak", ".orig", ".old")
 
-_WILDCARD = re.compile(r"[*?[]")
+_WILDCARD = re.compile(r"[*?]")
 _ESCAPED_BYTE = re.compile(r"\\x([89a-f][0-9a-f])")
 
 
@@ -66,7 +67,10 @@ class Selection:
     def __init__(self, only: Sequence[str] = (), exclude: Sequence[str] = ()) -> None:
         self._only_globs = [with_raw_bytes(glob) for glob in only]
         self._only = _compile(self._only_globs)
+        self._starts = tuple(_WILDCARD.split(glob)[0] for glob in self._only_globs)
+        self._above = {folder for start in self._starts for folder in parents_of(start)}
         self._exclude = _compile([with_raw_bytes(glob) for glob in exclude])
+        self._each_exclude = {glob: _compile([with_raw_bytes(glob)]) for glob in exclude}
         self.has_excludes = bool(exclude)
         self.mounts: list[str] = []
 
@@ -84,6 +88,10 @@ class Selection:
             return True
         return self._exclude is not None and self._exclude.match(path) is not None
 
+    def excluded_by(self, path: str) -> list[str]:
+        """The globs of `--exclude` that match a path."""
+        return [glob for glob, pattern in self._each_exclude.items() if pattern and pattern.match(path)]
+
     def wants(self, path: str) -> bool:
         """Whether a package at this path is taken in."""
         if self._only is not None and self._only.match(path) is None:
@@ -92,8 +100,7 @@ class Selection:
 
     def may_want(self, path: str) -> bool:
         """Whether `--only` could take in this path, or one beneath it."""
-        starts = (_WILDCARD.split(glob)[0] for glob in self._only_globs)
-        return self._only is None or any(path.startswith(s) or s.startswith(f"{path}/") for s in starts)
+        return self._only is None or path.startswith(self._starts) or path in self._above
 
     def names(self, path: str) -> bool:
         """Whether `--only` asks for something that is otherwise passed over.
@@ -105,8 +112,7 @@ class Selection:
             parts = glob.split("/")
             for count, part in enumerate(parts, 1):
                 is_meant = part == name or is_passed_over(part, is_folder=False)
-                up_to_part = "/".join(parts[:count])
-                if is_meant and (path == up_to_part or fnmatch.fnmatchcase(path, up_to_part)):
+                if is_meant and re.match(_pattern_of("/".join(parts[:count])), path):
                     return True
         return False
 
@@ -143,9 +149,10 @@ def with_raw_bytes(glob: str) -> str:
 
 
 def _compile(globs: Sequence[str]) -> re.Pattern[str] | None:
-    patterns = []
-    for glob in globs:
-        patterns.append(fnmatch.translate(glob))
-        patterns.append(fnmatch.translate(glob + "/*"))
-        patterns.append(re.escape(glob) + r"(?:/|\Z)")  # a path with brackets in it matches itself
+    patterns = [_pattern_of(each) for glob in globs for each in (glob, f"{glob}/*")]
     return re.compile("|".join(patterns)) if patterns else None
+
+
+def _pattern_of(glob: str) -> str:
+    """Only `*` and `?` are wildcards, since many levels have brackets in their names."""
+    return fnmatch.translate(glob.replace("[", "[[]"))

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from msgspec import Struct
+from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest, xxh3_128_hexdigest
 
 from levelshift.catalogue.archives import named_like_archive
@@ -28,12 +29,16 @@ class PackageStamp(Struct, frozen=True, gc=False):
     """A hash of only the names, sizes and mtimes. Nothing but an upload changes it."""
     may_nest: bool = False
     """Whether a name in the folder suggests another package."""
+    size: int | None = None
+    """Of a package that is one file."""
 
 
 def stamp_file(path: str) -> PackageStamp | None:
     """The stamp of an archive, or of whatever else has a row. None if it is gone."""
     with suppress(OSError):
-        return _stamp([("", os.lstat(path))], 0)
+        status = os.lstat(path)
+        size = status.st_size if stat.S_ISREG(status.st_mode) else None
+        return replace(_stamp([("", status)], 0), size=size)
     return None
 
 

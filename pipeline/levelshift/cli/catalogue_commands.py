@@ -21,7 +21,7 @@ _WHAT_A_TREES_WORKER_LOADS = (
 )
 
 
-class _RunCommand(click.Command):
+class _RunCommand(shared.GroupedCommand):
     """A command that keeps its arguments, from which its summary makes the next command."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -52,17 +52,20 @@ def preflight(**options: Any) -> int | None:
         "upgrade /srv/workshop --to 1.3.0 --into /srv/trees/1.3.0",
         "upgrade /srv/workshop --into /srv/trees/1.3.0 --only levels/1234",
         "upgrade upload.zip --to 1.3.0 --into /srv/workshop/new",
-        "upgrade --config /etc/levelshift/nightly.toml",
+        "upgrade --config /etc/levelshift/levelshift.toml --to 1.3.0",
     ),
 )
 @shared.catalogue
-@shared.flag("dry-run", "Migrate and verify in memory; write only the report.")
+@shared.flag("dry-run", "Migrate in memory, and say whether it is safe to release.")
 @click.option("--limit", type=int, metavar="N", help="Commit at most N packages, as a canary.")
 @click.option(
     "--into",
     type=shared.PATH,
     metavar="DIR",
     help="Keep an upgraded copy there, and leave the catalogue as it is. CATALOGUE may be one package.",
+)
+@click.option(
+    "--trees", type=shared.PATH, metavar="DIR", help="--into the folder in DIR that is named as --to."
 )
 @shared.flag("link", "With --into, make hard links to the files that do not change.")
 @click.option(
@@ -85,13 +88,13 @@ def upgrade(**options: Any) -> int | None:
 @click.command(
     cls=_RunCommand,
     epilog=shared.examples(
-        "rollback /srv/workshop --run RUN_ID --only 'levels/1234'", "rollback /srv/workshop --since RUN_ID"
+        "rollback /srv/workshop --to 1.2.0", "rollback /srv/workshop --run RUN_ID --only 'levels/1234'"
     ),
 )
 @shared.catalogue
 @click.option("--run", metavar="ID", help="Undo this run.")
 @click.option("--since", metavar="ID", help="Undo this run and all later ones.")
-@click.option("--to", metavar="TARGET", help="Ignored: a rollback goes by hashes.")
+@click.option("--to", metavar="TARGET", help="Go back to this release.")
 @shared.flag("dry-run", "Say what would be restored.")
 @shared.wait
 @shared.running
@@ -99,24 +102,22 @@ def rollback(**options: Any) -> int | None:
     """Restore the documents that an upgrade replaced.
 
     Each document comes back byte for byte. An archive is rewritten around its documents, so its own bytes
-    can differ. A package that changed since is left as it is. With neither --run nor --since, lists the runs.
+    can differ. A package that changed since is left as it is. Without --to, --run or --since, lists the runs.
     """
-    if not (options["run"] or options["since"]):
+    if all(options[name] is None for name in ("to", "run", "since")):
         _show_history(options["catalogue"], options["as_json"])
     return _run("rollback", **options)
 
 
 @click.command(epilog=shared.examples("status /srv/workshop", "status /srv/trees/1.3.0 --json"))
 @click.argument("catalogue", type=shared.PATH, default=".")
-@click.option(
-    "--reports", type=shared.PATH, metavar="DIR", help="Look there. [default: where its runs wrote]"
-)
+@shared.reports
 @shared.as_json
 @shared.config
 def status(catalogue: str, reports: str | None, as_json: bool) -> None:
     """Say how a catalogue or a tree is doing.
 
-    Shows its target, its last run, what needs a person, a release that is half done, and what can be undone.
+    Shows its target, its last run, its open problems, a release that is half done, and what can be undone.
     CATALOGUE may be any folder in it, and is the current folder if it is left out.
     """
     from levelshift.cli.status_text import status_lines
@@ -161,22 +162,17 @@ def prune(as_json: bool, **options: Any) -> None:
         "report /srv/workshop", "report --reports /var/lib/levelshift/reports --html night.html"
     )
 )
-# Not named `catalogue`, which a config file would fill in: with --config, it shows the folder's latest run.
+# Not named `catalogue`, which a config file would fill in: a site with trees would be shown their source.
 @click.argument("path", metavar="[CATALOGUE]", type=shared.PATH, required=False)
-@click.option(
-    "--reports",
-    type=shared.PATH,
-    metavar="DIR",
-    help="Look there. [default: where CATALOGUE's runs wrote, or ./reports]",
-)
-@click.option("--run", metavar="ID", help="This run, not the latest.")
+@shared.reports
+@click.option("--run", metavar="ID", help="Show this run instead.")
 @click.option("--html", type=shared.PATH, metavar="FILE", help="Write one self-contained page.")
 @shared.as_json
 @shared.config
 def report(path: str | None, as_json: bool, **options: Any) -> None:
-    """Show a run in detail: the latest full one, or --run.
+    """Show in detail how a catalogue or a tree stands, or one run.
 
-    It has the problems by reason, what is new, the losses, and the packages by domain and generation.
+    It has the problems by reason, the losses, and the packages by domain and generation.
     """
     from levelshift.cli.overview_text import overview_lines
 
@@ -186,6 +182,32 @@ def report(path: str | None, as_json: bool, **options: Any) -> None:
         (lambda _: written) if options["html"] else overview_lines,
         as_json,
     )
+
+
+@click.command(
+    epilog=shared.examples(
+        "init /etc/levelshift --catalogue /srv/workshop", "init /etc/levelshift   # again, after an update"
+    )
+)
+@click.argument("folder", metavar="DIR", type=shared.PATH)
+@shared.catalogue_option("The catalogue that the jobs are for.")
+@click.option("--trees", type=shared.PATH, metavar="DIR", help="The trees' folder. [default: /srv/trees]")
+@click.option("--in-place", is_flag=True, help="Upgrade the catalogue itself, and have no trees.")
+@click.option(
+    "--reports",
+    type=shared.PATH,
+    metavar="DIR",
+    help="[default: the catalogue's, or /var/lib/levelshift/reports]",
+)
+@click.option("--user", metavar="NAME", help="Who runs the jobs. [default: the catalogue's owner]")
+def init(**options: Any) -> None:
+    """Write the config, the schedulers' files, the alerts and the queries into DIR.
+
+    A file that you have edited is never overwritten. Once DIR has a config, the paths come from that.
+    """
+    from levelshift.cli.history_text import installation_lines
+
+    show(levelshift.init(**options), installation_lines, False)
 
 
 @click.command(epilog=shared.examples("sample demo --packages 5000 --seed 7"))
@@ -209,7 +231,9 @@ def _run(name: str, **options: Any) -> int | None:
     from levelshift.workers.launching import launching_ahead
 
     # Loading takes most of a small run, so the first worker does it while this process does.
-    loads = _WHAT_A_TREES_WORKER_LOADS if options.get("into") else _WHAT_A_WORKER_LOADS
+    loads = (
+        _WHAT_A_TREES_WORKER_LOADS if options.get("into") or options.get("trees") else _WHAT_A_WORKER_LOADS
+    )
     with nullcontext() if options["scheduler"] else launching_ahead(loads):
         return _run_and_print(getattr(levelshift, name), **options)
 

@@ -15,6 +15,7 @@ _COMMANDS = [
     catalogue_commands.history,
     catalogue_commands.prune,
     catalogue_commands.report,
+    catalogue_commands.init,
     catalogue_commands.sample,
     package_commands.check,
     package_commands.cat,

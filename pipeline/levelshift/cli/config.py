@@ -17,6 +17,7 @@ def load_config(context: click.Context, _: click.Parameter, path: str | None) ->
     """
     if path is None:
         return
+    path = os.path.expanduser(path)
     import difflib
     import tomllib
 
@@ -38,6 +39,8 @@ def load_config(context: click.Context, _: click.Parameter, path: str | None) ->
         if parameter.name in defaults:
             raise UsageError(f"{path} gives '{key}' twice; remove one")
         defaults[parameter.name] = _convert(parameter, value, path, key)
+    if context.command.name == "rollback":
+        defaults.pop("to", None)  # that is the release to upgrade to, and a rollback must be told its own
     context.default_map = defaults
 
 
@@ -71,7 +74,7 @@ def _convert(parameter: click.Parameter, value: Any, path: str, key: str) -> Any
         raise UsageError(f"{path}: '{key}' takes {expected}")
     texts = [str(item) for item in values]
     if isinstance(parameter.type, click.Path):
-        texts = [os.path.join(os.path.dirname(path), os.path.expanduser(text)) for text in texts]
+        texts = [text and os.path.join(os.path.dirname(path), os.path.expanduser(text)) for text in texts]
     try:
         converted = [parameter.type.convert(text, None, None) for text in texts]
     except click.BadParameter as error:

@@ -1,4 +1,4 @@
-"""What `history` and `prune` print. The caller makes other people's text safe to print."""
+"""What `history`, `prune` and `init` print. The caller makes other people's text safe to print."""
 
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -7,6 +7,7 @@ from levelshift.cli.tables import count_of, size, table
 
 if TYPE_CHECKING:
     from levelshift.run.prune import PruneResult
+    from levelshift.site.writing import Installation
     from levelshift.state.runs import UndoableRun
     from levelshift.state.target import TargetMove
 
@@ -47,3 +48,13 @@ def pruned_lines(pruned: "PruneResult") -> Iterator[str]:
     yield f"{verb} {reports} and the undo data of {undo}: {size(pruned.bytes)}"
     for run_id in pruned.kept:
         yield f"Kept run {run_id}: it was interrupted, its release is half done, or an earlier run is kept."
+
+
+def installation_lines(done: "Installation") -> Iterator[str]:
+    site = done.site
+    yield f"Wrote {count_of(len(done.written), 'file')} to {site.folder}."
+    for name in done.edited:
+        offered = f"; today's version is in {name}.new" if f"{name}.new" in done.offered else ""
+        yield f"  Kept {name}, which you have edited{offered}"
+    yield f"The jobs run as {site.user}, and report to {site.reports}."
+    yield f"They upgrade {site.catalogue} {f'into trees in {site.trees}' if site.trees else 'in place'}."

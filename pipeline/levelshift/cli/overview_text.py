@@ -2,16 +2,16 @@
 
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from levelshift.cli.problem_text import needing_a_person
-from levelshift.cli.summary_text import count_lines
-from levelshift.cli.tables import count_of, paragraphs, table
+from levelshift.cli.problem_text import needing_a_person, open_problems, troubles_of
+from levelshift.cli.summary_text import count_lines, is_plain_preflight
+from levelshift.cli.tables import count_of, counts_line, paragraphs, table
 from levelshift.report.reading.overview import Overview
-from levelshift.report.reading.problems import ProblemGroup
+from levelshift.report.reading.problems import ProblemGroup, most_recent_first
 from levelshift.report.reading.sentences import other_run_sentence, unpublished_sentence
 from levelshift.results import WRITTEN, Basis, Outcome, printable
-from levelshift.summary import DomainCount, RunStatus, Summary
+from levelshift.summary import DomainCount, RunStatus, Standing, Summary
 
 _WIDTH = 110
 _LOSS_LINES = 10
@@ -25,20 +25,57 @@ def overview_lines(overview: Overview) -> Iterator[str]:
     summary = overview.summary
     if summary is None:
         return iter(unpublished)
-    urgent = [group for group in overview.problems if group.needs_a_person]
     return paragraphs(
         unpublished,
+        *(
+            _of_catalogue(overview, overview.standing, summary)
+            if overview.standing
+            else _of_run(overview, summary)
+        ),
+        _notes(overview),
+        _written(overview, (overview.standing or summary).counts),
+        _losses(overview),
+        _domain_table(overview.domains),
+    )
+
+
+def _of_catalogue(overview: Overview, standing: Standing, summary: Summary) -> list[Iterable[str]]:
+    problems = [problem for group in overview.problems for problem in group.examples if problem.problem_since]
+    last = (
+        f"Last full run: {summary.mode}, {overview.started_at:%Y-%m-%d %H:%M} UTC, exit {summary.exit_code}"
+    )
+    return [
+        [
+            f"How {summary.catalogue} stands",
+            *open_problems(standing, summary, sorted(problems, key=most_recent_first)),
+        ],
+        _groups("By reason", overview.problems),
+        [f"{last} (run {summary.run_id})", *_errors(summary), *troubles_of(summary), *_partitions(summary)],
+        _later_runs(overview, summary),
+    ]
+
+
+def _of_run(overview: Overview, summary: Summary) -> list[Iterable[str]]:
+    urgent = [group for group in overview.problems if group.needs_a_person]
+    partitions = () if is_plain_preflight(summary) else _partitions(summary)
+    return [
         _attention(urgent, summary),
         _groups("By reason", urgent),
-        [*count_lines(summary), f"  Run {summary.run_id}, in {summary.reports}"],
-        _other_runs(overview, summary),
-        _difference(overview, summary),
+        [*count_lines(summary), *partitions, f"  Run {summary.run_id}, in {summary.reports}"],
+        [summary.verdict] if summary.verdict else [],
         _groups("Needing no person", [group for group in overview.problems if not group.needs_a_person]),
-        _notes(overview),
-        _written(overview, summary),
-        _losses(overview),
-        _domain_table(summary.domains),
-    )
+    ]
+
+
+def _partitions(summary: Summary) -> Iterator[str]:
+    if summary.partitions:
+        yield f"  {counts_line(summary.packages, summary.partitions, ', by metadata')}"
+
+
+def _errors(summary: Summary) -> Iterator[str]:
+    if summary.error:
+        yield f"Error: {summary.error}"
+    yield from _warnings(summary.warnings)
 
 
 def _warnings(warnings: Sequence[str]) -> list[str]:
@@ -46,9 +83,7 @@ def _warnings(warnings: Sequence[str]) -> list[str]:
 
 
 def _attention(groups: Sequence[ProblemGroup], summary: Summary) -> Iterator[str]:
-    if summary.error:
-        yield f"Error: {summary.error}"
-    yield from _warnings(summary.warnings)
+    yield from _errors(summary)
     problems = [problem for group in groups for problem in group.examples]
     yield from needing_a_person(summary, problems, sum(group.packages for group in groups))
     if summary.status is RunStatus.FINISHED and not (groups or summary.needs_a_look):
@@ -64,33 +99,13 @@ def _groups(title: str, groups: Sequence[ProblemGroup]) -> Iterator[str]:
         yield from table((title, "outcome", "age", "packages", "such as"), rows)
 
 
-def _other_runs(overview: Overview, summary: Summary) -> Iterator[str]:
+def _later_runs(overview: Overview, summary: Summary) -> Iterator[str]:
     if overview.later:
         yield "Later runs; --run ID shows one:"
     for run in overview.later:
         yield f"  {other_run_sentence(run, summary.catalogue)}"
     if overview.more_later:
         yield f"  and {overview.more_later:,} more, in the runs table"
-    if overview.earlier:
-        yield "Earlier runs; --run ID shows one:"
-    for run in overview.earlier:
-        yield f"  {other_run_sentence(run, summary.catalogue)}"
-
-
-def _difference(overview: Overview, summary: Summary) -> Iterator[str]:
-    difference = overview.difference
-    if difference is None:
-        yield "There is no earlier run like this one to compare with."
-        return
-    yield f"Against the last run like it, {difference.previous.run_id}:"
-    new = sum(group.packages for group in difference.new_problems)
-    yield f"  {count_of(difference.solved, 'problem')} solved, {new:,} new"
-    removed = f", {difference.removed:,} removed" if difference.removed is not None else ""
-    yield f"  {count_of(difference.added, 'package')} added{removed}"
-    counts = [(o, difference.previous.counts.get(o, 0), summary.counts.get(o, 0)) for o in Outcome]
-    changed = [(outcome, then, now) for outcome, then, now in counts if then != now]
-    if changed and difference.removed is not None:
-        yield from table(("Outcome", "then", "now"), changed)
 
 
 def _notes(overview: Overview) -> Iterator[str]:
@@ -99,11 +114,11 @@ def _notes(overview: Overview) -> Iterator[str]:
         yield from table(("Note", "packages", "such as"), rows)
 
 
-def _written(overview: Overview, summary: Summary) -> Iterator[str]:
+def _written(overview: Overview, counts: Mapping[Outcome, int]) -> Iterator[str]:
     if not overview.written:
         return
     listing = printable(", ".join(overview.written))
-    more = sum(summary.counts.get(outcome, 0) for outcome in WRITTEN) - len(overview.written)
+    more = sum(counts.get(outcome, 0) for outcome in WRITTEN) - len(overview.written)
     if more:
         listing += f", and {more:,} more"
     yield from textwrap.wrap(f"Written: {listing}", _WIDTH, subsequent_indent="  ", break_on_hyphens=False)

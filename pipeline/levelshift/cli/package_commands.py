@@ -16,7 +16,7 @@ _LOOK_THERE_AND_TAKE_TARGET = f"{_LOOK_THERE}, and take its target for a PATH in
     epilog=shared.examples(
         "check upload.zip --to 1.3.0",
         "check incoming/1234 incoming/1235.tar.gz --json",
-        "check upload.zip --config /etc/levelshift/nightly.toml",
+        "check upload.zip --config /etc/levelshift/levelshift.toml",
     )
 )
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=shared.PATH)
@@ -103,7 +103,7 @@ def diff(as_json: bool, **options: Any) -> int:
     epilog=shared.examples(
         "inspect /srv/workshop/1234",
         "inspect upload.zip --to 1.2.0 --json",
-        "inspect levels/1234 --config /etc/levelshift/nightly.toml",
+        "inspect levels/1234 --config /etc/levelshift/levelshift.toml",
     )
 )
 @click.argument("path", type=shared.PATH)
@@ -123,7 +123,9 @@ def inspect(as_json: bool, **options: Any) -> None:
 
 
 @click.command(
-    epilog=shared.examples("domains", "domains --to 1.1.0", "domains --config /etc/levelshift/nightly.toml")
+    epilog=shared.examples(
+        "domains", "domains --to 1.1.0", "domains --config /etc/levelshift/levelshift.toml"
+    )
 )
 @shared.to
 @shared.catalogue_option("Take its target, unless --to is given.")

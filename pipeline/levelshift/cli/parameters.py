@@ -11,6 +11,26 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 PATH = click.Path(readable=False)
 
+_GROUPS = {
+    "Main options": ("to", "dry_run", "check", "into", "trees", "run", "since", "config"),
+    "Which packages, and how closely": ("only", "exclude", "limit", "deep", "deep_changed", "player_data"),
+    "When to exit 3, or to stop": ("tolerate", "min_packages", "max_removals", "max_failures"),
+    "Output": ("reports", "metrics", "as_json"),
+}
+
+
+class GroupedCommand(click.Command):
+    """A command with so many options that its help has them in groups, those that matter most first."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        options = (each for each in self.get_params(ctx) if isinstance(each, click.Option))
+        records = {each.name: record for each in options if (record := each.get_help_record(ctx))}
+        for title, names in _GROUPS.items():
+            with formatter.section(title):
+                formatter.write_dl([records.pop(name) for name in names if name in records])
+        with formatter.section("Other options"):
+            formatter.write_dl(list(records.values()))
+
 
 def together(*decorators: Callable[[F], F]) -> Callable[[F], F]:
     def decorate(function: F) -> F:
@@ -41,7 +61,7 @@ reports = click.option(
     "--reports",
     type=PATH,
     metavar="DIR",
-    help="The Parquet tables' folder. [default: ./reports]",
+    help="The Parquet tables' folder. [default: the catalogue's, or else ./reports]",
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead.")
 config = click.option(
@@ -88,7 +108,7 @@ def running(function: F) -> F:
             multiple=True,
             metavar="LIST",
             help="Outcomes that do not make the exit code 3, such as refused,locked,damaged. "
-            "'known' means what the last such run has reported already.",
+            "'known' means what a run with this word has reported already.",
         ),
         workers,
         timeout,
@@ -107,7 +127,7 @@ def scanning(function: F) -> F:
         to,
         flag("deep", "Open every level and check every archive, whatever the metadata claims."),
         flag("deep-changed", "--deep for what is new or changed since it was last checked in full."),
-        flag("check", "Also exit 3 if a package is pending or changed: the release gate."),
+        flag("check", "Say whether it is safe to release. A pending package then means no."),
         flag("player-data", "Also take in game data folders and profile zips."),
         click.option("--min-packages", default=1, metavar="N", show_default=True, help="Fewer is an error."),
         click.option("--metrics", type=PATH, metavar="FILE", help="Write a Prometheus textfile."),

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from levelshift.catalogue.roots import STATE
-from levelshift.cli.tables import count_of
+from levelshift.cli.tables import count_of, counts_line
+from levelshift.engine import load_registry
 from levelshift.problems import Reason
 from levelshift.results import Outcome
-from levelshift.summary import Mode, ProblemPackage, Summary
+from levelshift.summary import Mode, ProblemPackage, Standing, Summary
 
 FROM_A_NEWER_GAME = (Reason.NEWER_GENERATION, Reason.NEWER_DOMAIN)
 _EXPLAINED = 3
@@ -62,7 +63,24 @@ _ADVICE = {
 
 
 def needing_a_person(summary: Summary, problems: Sequence[ProblemPackage], total: int) -> Iterator[str]:
-    """The first few of `total` packages, under a heading. Nothing if there are none."""
+    """The first few of `total` packages of a run, under a heading. Nothing if there are none."""
+    yield from troubles_of(summary)
+    if total:
+        yield f"{count_of(total, 'package')} {'needs' if total == 1 else 'need'} a person:"
+        yield from _explained(summary, _varied(problems), total, is_standing=False)
+
+
+def open_problems(
+    standing: Standing, summary: Summary | None, problems: Sequence[ProblemPackage]
+) -> Iterator[str]:
+    """How a catalogue stands, with the first few of its open problems. `summary` is its last full run's."""
+    yield counts_line(standing.packages, standing.counts)
+    yield f"Problems: {standing.open:,} open, {standing.new:,} new"
+    yield from _explained(summary, problems, standing.open, is_standing=True)
+
+
+def troubles_of(summary: Summary) -> Iterator[str]:
+    """What a person must look at in a run, besides its packages."""
     if summary.kept:
         moved = "would be moved" if summary.mode is Mode.DRY_RUN else "moved"
         folder = f"{summary.catalogue}/{STATE}/kept"
@@ -72,13 +90,17 @@ def needing_a_person(summary: Summary, problems: Sequence[ProblemPackage], total
         yield f"Removals were held back: if they are intended, run again with --max-removals {summary.gone}."
     elif summary.gone:
         yield f"{count_of(summary.gone, 'package')} gone at once: make sure that this was intended."
-    if not total:
-        return
-    yield f"{count_of(total, 'package')} {'needs' if total == 1 else 'need'} a person:"
-    named = _varied(problems)[:_NAMED]
+
+
+def _explained(
+    summary: Summary | None, problems: Sequence[ProblemPackage], total: int, *, is_standing: bool
+) -> Iterator[str]:
+    named = problems[:_NAMED]
     for problem in named[:_EXPLAINED]:
-        yield f"  {problem.path}: {problem.outcome}" + (f" ({problem.reason})" if problem.reason else "")
-        yield f"    {_cause(problem, summary)[:_LONGEST_CAUSE]}"
+        reason = f" ({problem.reason})" if problem.reason else ""
+        date = f", since {problem.problem_since:%Y-%m-%d}" if is_standing else ""
+        yield f"  {problem.path}: {problem.outcome}{reason}{date}"
+        yield f"    {_cause(problem, summary, is_standing=is_standing)[:_LONGEST_CAUSE]}"
         yield f"    {_advice(problem, summary)}"
     if total > _EXPLAINED:
         others = ", ".join(f"{problem.path} ({problem.outcome})" for problem in named[_EXPLAINED:])
@@ -93,24 +115,28 @@ def _varied(problems: Sequence[ProblemPackage]) -> list[ProblemPackage]:
     return list(dict.fromkeys([*first.values(), *problems]))
 
 
-def _cause(problem: ProblemPackage, summary: Summary) -> str:
+def _cause(problem: ProblemPackage, summary: Summary | None, *, is_standing: bool) -> str:
     """Why it was left alone. The report has the SDK's sentence for a refusal, which names no game version."""
     if problem.outcome is Outcome.PENDING:
         return "It is not upgraded yet."
     if problem.reason not in FROM_A_NEWER_GAME:
         return problem.message or ""
+    saved = f"game version {problem.saved_by} or later"
+    if not problem.saved_by:
+        saved = f"a game version after {load_registry().release(None).gv}"
+    if is_standing or summary is None:
+        return f"Saved by {saved}, which is newer than the target."
     where = "the catalogue is at" if summary.catalogue_target == summary.target else "this run's target is"
-    if problem.saved_by:
-        return f"Saved by game version {problem.saved_by} or later, but {where} {summary.target_gv}."
-    newest = next(reversed(summary.opened_by), summary.target_gv)
-    return f"Saved by a game version after {newest}, but {where} {summary.target_gv}."
+    return f"Saved by {saved}, but {where} {summary.target_gv}."
 
 
-def _advice(problem: ProblemPackage, summary: Summary) -> str:
+def _advice(problem: ProblemPackage, summary: Summary | None) -> str:
     if problem.reason is None:
         return "Run the upgrade, and then this check again."
-    if problem.reason == Reason.BAD_BLOB and summary.doubts_a_layout:
+    if summary and summary.doubts_a_layout and problem.reason == Reason.BAD_BLOB:
         return "Leave it, and do not trouble its author: levelshift is probably at fault."
-    if problem.reason == Reason.MODIFIED and summary.mode is Mode.ROLLBACK:
+    if summary and summary.is_behind and problem.reason in FROM_A_NEWER_GAME:
+        return "If an upgrade made it so, 'levelshift rollback --to' takes it back."
+    if summary and summary.mode is Mode.ROLLBACK and problem.reason == Reason.MODIFIED:
         return "Ask its author for a version that the older game opens."
     return _ADVICE[Reason(problem.reason)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from levelshift.cli.problem_text import needing_a_person
+from levelshift.cli.problem_text import open_problems, troubles_of
 from levelshift.cli.summary_text import command_line, unopenable_lines
 from levelshift.cli.tables import count_of, paragraphs
 from levelshift.report.reading.sentences import (
@@ -25,37 +25,40 @@ def _heading(status: CatalogueStatus) -> Iterator[str]:
     subject = f"{status.catalogue}, a tree of {status.source}," if status.source else status.catalogue
     if status.target:
         yield f"{subject} is at game version {status.target.gv}."
+    elif status.trees:
+        yield f"{subject} is the source of {count_of(len(status.trees), 'tree')}."
     else:
         yield f"{subject} has no target yet. A finished upgrade of all of it sets one."
     if run := status.last_run:
         age = _age(status.last_run_age_seconds or 0)
         yield f"Last run: {name_of_run(run)}, {age}, {ending_of(run)} (run {run.run_id})"
-    else:
-        yield "No report of a run on this path was found."
-        yield "  If it has had only preflights or dry runs, or only trees follow it, give --reports."
+    elif not status.trees:
+        yield "No report of a run on it was found."
+        yield "  If no run has written to it, it does not remember its reports. Give --config or --reports."
     yield from map(unpublished_sentence, status.unfinished)
 
 
 def _attention(status: CatalogueStatus) -> Iterator[str]:
+    if status.standing:
+        yield from open_problems(status.standing, status.full_run, status.problems)
+    elif status.last_run:
+        yield "No run has seen all of it at this target, so its problems are not known."
+        yield "  The next upgrade or preflight will tell."
     if summary := status.full_run:
         if summary.error:
-            yield f"It did not do all its work: {summary.error}"
-        yield from needing_a_person(summary, summary.problems, summary.needs_a_person)
-        if not (summary.needs_a_look or status.other_runs or status.warnings):
-            yield "No package needs a person."
-        if summary.tolerated:
-            yield f"Tolerated: {count_of(summary.tolerated, 'package')} with a problem"
+            yield f"Its last full run did not do all its work: {summary.error}"
+        yield from troubles_of(summary)
         yield from unopenable_lines(summary)
-        details = ["report", status.catalogue, "--run", summary.run_id]
-        is_last = status.last_run and status.last_run.run_id == summary.run_id
-        yield f"{'Details' if is_last else 'Details, as of an earlier run'}: {command_line(details)}"
-    elif status.last_run:
-        yield "No run has seen all of it at this target, so it is not known what needs a person."
-        yield "  The next upgrade or preflight will tell."
+    for path, standing in status.trees.items():
+        yield f"Its tree {path}: {standing.open:,} open, {standing.new:,} new"
+    if status.standing:
+        yield f"Details: {command_line(['report', status.catalogue, '--reports', *status.reports])}"
     if status.other_runs:
         yield "These runs did not exit 0; 'levelshift report' with --run ID shows one:"
-    for run in status.other_runs:
+    for run in status.other_runs[:_SHOWN_RUNS]:
         yield f"  {other_run_sentence(run, status.catalogue)}"
+    if len(status.other_runs) > _SHOWN_RUNS:
+        yield f"  and {len(status.other_runs) - _SHOWN_RUNS:,} more, in the runs table"
 
 
 def _release(status: CatalogueStatus) -> Iterator[str]:
@@ -66,7 +69,8 @@ def _release(status: CatalogueStatus) -> Iterator[str]:
     yield f"The release of {release.gv} is half done{upgraded}."
     yield f"  To finish it, upgrade with --to {release.gv}, and without --limit or --only."
     if not status.source:
-        yield f"  To go back: {_rollback(status, release.since)}"
+        choice = ["--to", status.target.gv] if status.target else ["--since", release.since]
+        yield f"  To go back: {command_line(['rollback', status.catalogue, *choice])}"
 
 
 def _undoable(status: CatalogueStatus) -> Iterator[str]:
@@ -84,13 +88,8 @@ def _undoable(status: CatalogueStatus) -> Iterator[str]:
     # While a release is half done, the way back is that release's, and a second one would mislead.
     target = status.target
     can_go_back = target and target.run_id in [run.run_id for run in status.undoable]
-    if target and target.since and status.earlier_target and can_go_back and not status.half_done:
-        yield f"To go back to {status.earlier_target.gv}: {_rollback(status, target.since)}"
-
-
-def _rollback(status: CatalogueStatus, since: str) -> str:
-    reports = ["--reports", status.full_run.reports] if status.full_run else []
-    return command_line(["rollback", status.catalogue, "--since", since, *reports])
+    if status.earlier_target and can_go_back and not status.half_done:
+        yield f"To go back: {command_line(['rollback', status.catalogue, '--to', status.earlier_target.gv])}"
 
 
 def _age(seconds: float) -> str:

@@ -1,4 +1,4 @@
-"""What a run prints: what needs a person, then the counts, then the next command.
+"""What a run prints: what needs a person, then the counts, the next command, and a gate's verdict.
 
 The caller makes other people's text safe to print.
 """
@@ -8,7 +8,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from levelshift.cli.problem_text import needing_a_person
-from levelshift.cli.tables import count_of, paragraphs
+from levelshift.cli.tables import count_of, counts_line, paragraphs
 from levelshift.results import Container, Note, Outcome, printable
 from levelshift.summary import Mode, RunStatus, Summary
 
@@ -19,12 +19,14 @@ REJECTIONS: dict[Note | Container, str] = {
     Container.TAR_ZST: "packed as tar.zst",
 }
 _CANARY_PACKAGES = 20
+_SIGNALLED = 128
 _ESCAPED_BYTE = re.compile(r"\\x[89a-f][0-9a-f]")
 
 
 def summary_lines(summary: Summary, arguments: Sequence[str]) -> Iterator[str]:
     """The summary of a run. `arguments` are those that it was given, from which the next command is made."""
-    return paragraphs(_attention(summary), count_lines(summary), _next_commands(summary, arguments))
+    verdict = [summary.verdict] if summary.verdict else []
+    return paragraphs(_attention(summary), count_lines(summary), _next_commands(summary, arguments), verdict)
 
 
 def count_lines(summary: Summary) -> Iterator[str]:
@@ -38,6 +40,11 @@ def count_lines(summary: Summary) -> Iterator[str]:
     yield f"{mode} of {subject}{target}, {summary.status}{took}"
     for line in (*_outcomes(summary), *_consequences(summary)):
         yield f"  {line}"
+
+
+def is_plain_preflight(summary: Summary) -> bool:
+    """Whether the partition by metadata is the answer to what the run was asked."""
+    return summary.mode is Mode.PREFLIGHT and not (summary.deep or summary.verdict)
 
 
 def unopenable_lines(summary: Summary) -> Iterator[str]:
@@ -55,18 +62,22 @@ def command_line(arguments: Sequence[str]) -> str:
 
 
 def _attention(summary: Summary) -> Iterator[str]:
-    if summary.error:
+    if _was_stopped_by_a_signal(summary):
+        yield "The run was stopped. What it has done stands, and the same command does the rest."
+    elif summary.error:
         yield "The run left work undone. Mend the cause, and run the command again."
+    if summary.is_behind:
+        yield f"The catalogue is at {summary.catalogue_target}, and no upgrade goes backwards."
     yield from needing_a_person(summary, summary.problems, summary.needs_a_person)
     if summary.exit_code == 0:
         yield "No package needs a person."
 
 
 def _outcomes(summary: Summary) -> Iterator[str]:
-    counts = ", ".join(f"{count:,} {outcome}" for outcome, count in summary.counts.items())
-    yield count_of(summary.packages, "package") + (f": {counts}" if counts else "")
-    if summary.mode is Mode.PREFLIGHT and summary.partitions:
-        yield "By metadata: " + ", ".join(f"{count:,} {name}" for name, count in summary.partitions.items())
+    if is_plain_preflight(summary):
+        yield counts_line(summary.packages, summary.partitions, ", by metadata")
+    else:
+        yield counts_line(summary.packages, summary.counts)
     if summary.tolerated:
         yield f"Tolerated: {count_of(summary.tolerated, 'package')} with a problem"
     yield from unopenable_lines(summary)
@@ -74,6 +85,8 @@ def _outcomes(summary: Summary) -> Iterator[str]:
         more = ", ..." if summary.passed_over > len(summary.passed_over_examples) else ""
         names = ", ".join(summary.passed_over_examples)
         yield f"Passed over, as no live packages: {summary.passed_over:,} ({names}{more})"
+    for glob, count in summary.excluded.items():
+        yield f"--exclude '{glob}' matched {count_of(count, 'name') if count else 'no package'}"
 
 
 def _consequences(summary: Summary) -> Iterator[str]:
@@ -96,7 +109,8 @@ def _consequences(summary: Summary) -> Iterator[str]:
 
 def _next_commands(summary: Summary, arguments: Sequence[str]) -> Iterator[str]:
     if following := _following_run(summary, arguments):
-        yield f"Next: {command_line(following)}"
+        label = "To go ahead regardless" if summary.safe_to_release is False and summary.dry_run else "Next"
+        yield f"{label}: {command_line(following)}"
     if summary.reports:
         details = ["report", "--reports", summary.reports, "--run", summary.run_id]
         yield f"{'Details' if following else 'Next'}: {command_line(details)}"
@@ -105,12 +119,19 @@ def _next_commands(summary: Summary, arguments: Sequence[str]) -> Iterator[str]:
         # Undoing only the run that finished a release would leave its canary's packages too new.
         first = summary.release_since or summary.run_id
         runs = ["--run" if first == summary.run_id else "--since", first]
-        undo = ["rollback", summary.catalogue, *runs, "--reports", summary.reports]
-        yield f"To undo: {command_line(undo)}"
+        yield f"To undo: {command_line(['rollback', summary.catalogue, *runs])}"
+
+
+def _was_stopped_by_a_signal(summary: Summary) -> bool:
+    return (summary.exit_code or 0) > _SIGNALLED
 
 
 def _following_run(summary: Summary, arguments: Sequence[str]) -> list[str] | None:
-    """The arguments of the run that does what a preflight or a dry run found to do, if anything."""
+    """The arguments of the run that does what this one has left to do, if anything."""
+    if _was_stopped_by_a_signal(summary):
+        return ["upgrade" if summary.mode is Mode.DRY_RUN else summary.mode, *arguments]
+    if summary.is_behind:
+        return ["rollback", summary.catalogue, "--to", summary.target_gv or "", "--dry-run"]
     has_only_looked = summary.mode is Mode.PREFLIGHT or summary.dry_run
     if (
         not has_only_looked

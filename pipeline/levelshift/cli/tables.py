@@ -1,6 +1,7 @@
 """Laying out tables, paragraphs, sizes and counts for a terminal."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 from levelshift.results import printable
 
@@ -31,6 +32,12 @@ def _cell(value: object) -> str:
 
 def count_of(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def counts_line(packages: int, counts: Mapping[Any, int], by: str = "") -> str:
+    """Such as "3 packages: 1 current, 2 migrated"."""
+    listed = ", ".join(f"{count:,} {name}" for name, count in counts.items())
+    return count_of(packages, "package") + (f"{by}: {listed}" if listed else "")
 
 
 def paragraphs(*sections: Iterable[str]) -> Iterator[str]:

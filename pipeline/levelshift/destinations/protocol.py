@@ -149,7 +149,7 @@ class Destination(ABC, Generic[AnyTask]):
         self, job: Job, folder: Search, has_enough: Callable[[], bool]
     ) -> Generator[Candidate | PassedOverName, None, None]:
         """List the names in a folder that the first pass must look at."""
-        return search_folder(job, folder)
+        return search_folder(job, folder, has_enough)
 
     @staticmethod
     @abstractmethod

@@ -7,6 +7,7 @@ import os
 import signal
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from xxhash import xxh3_128
 
@@ -95,6 +96,13 @@ def digest_of_bytes(content: bytes) -> str:
     if size <= CHUNK:
         return _digest(size, [(0, content)])
     return _digest(size, ((at, content[at : at + CHUNK]) for at in range(0, size, CHUNK)))
+
+
+def sha256_at(path: str) -> str | None:
+    """None if the file cannot be read."""
+    with suppress(OSError), open(open_to_read(path), "rb") as file:
+        return sha256_and_digest(file.fileno())[0]
+    return None
 
 
 def digest_at(path: str, dir_fd: int | None = None) -> str:

@@ -39,11 +39,11 @@ _decode_rows = msgspec.msgpack.Decoder(list[_StoredRow]).decode
 class DeepCache:
     """The cache of one catalogue. `holds_for` names all else that its results depend on."""
 
-    def __init__(self, reports: str, catalogue: str, holds_for: str, run_id: str) -> None:
+    def __init__(self, reports: str, catalogue_id: str, holds_for: str, run_id: str) -> None:
         self._holds_for = holds_for.encode()
         self._run_id = run_id
         self._folder = f"{reports}/{_FOLDER}"
-        self._prefix = xxh3_64_hexdigest(catalogue.encode())
+        self._prefix = catalogue_id
         self._path = f"{self._folder}/{self._prefix}-{xxh3_64_hexdigest(self._holds_for)}.sqlite"
         self._database = _forgetful_database()
         self._open()
@@ -124,9 +124,7 @@ class DeepCache:
     def _row(self, key: bytes, stamp: str, result: Result) -> tuple[object, ...]:
         # Stored apart, since most packages have the same rows, which are then decoded only once.
         rows = msgspec.msgpack.encode([astuple(row) for row in result.domains])
-        # A result that is recalled was not checked by that run, and so is not stored again.
-        stamps = result.stamps and replace(result.stamps, is_checked=False)
-        bare = replace(result, domains=(), losses=(), files=(), seconds=0.0, stamps=stamps)
+        bare = replace(result, domains=(), losses=(), files=(), seconds=0.0)
         encoded = msgspec.msgpack.encode(bare)
         checksum = self._checksum(key, stamp, encoded, rows)
         return key, stamp, result.outcome is Outcome.PENDING, self._run_id, checksum, encoded, rows

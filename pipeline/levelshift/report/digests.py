@@ -1,6 +1,7 @@
 """Remembering which of a million paths were seen, however long they are."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import TypeAlias
 
 from xxhash import xxh3_128_digest
@@ -18,6 +19,10 @@ class DigestSet:
         """Remember the key."""
         digest = _digest(key)
         self._buckets[digest[:2]] += digest[8:]
+
+    def update(self, keys: Iterable[Key]) -> None:
+        for key in keys:
+            self.add(key)
 
     def __contains__(self, key: object) -> bool:
         digest = _digest(key)

@@ -1,6 +1,8 @@
 """The layout of a reports folder, and the staging in which a run's files wait until they are whole.
 
     <table>/<run_id>.parquet           published; a run exists once its file in `runs` does
+    current/<table>/<id>.parquet       how one catalogue or tree stands
+    .catalogues/                       the ids, the known problems, and the lock for changing any of these
     .staging-<run_id>/info.tmp         whose run it is; locked while its writer lives
     .staging-<run_id>/<table>.tmp      still being written
 
@@ -11,7 +13,7 @@ import errno
 import fcntl
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 import msgspec
@@ -19,10 +21,12 @@ from msgspec import Struct
 
 from levelshift.disk import operations
 from levelshift.errors import RunError
-from levelshift.results import path_text
 from levelshift.run_ids import run_time
 from levelshift.summary import RunInfo
 
+CURRENT_TABLES = ("outcomes", "packages")
+
+_CONVERTED = "schema-4"
 _STAGING = ".staging-"
 _INFO = "info.tmp"
 _LOCK_WAIT = 2.0
@@ -45,18 +49,21 @@ class _Owner(Struct, frozen=True):
     """What `info.tmp` holds."""
 
     run: RunInfo
-    reports: str
-
-    def is_catalogue(self, catalogue: str, reports: str) -> bool:
-        """Whether the run was of this catalogue, which may have moved together with its reports."""
-        if self.run.catalogue == catalogue:
-            return True
-        return os.path.relpath(self.run.catalogue, self.reports) == os.path.relpath(catalogue, _real(reports))
 
 
 def table_file(reports: str, table: str, run_id: str) -> str:
     """Where one table of a run is, once it is published."""
     return f"{reports}/{table}/{run_id}.parquet"
+
+
+def current_file(reports: str, table: str, catalogue_id: str) -> str:
+    """Where a catalogue's present rows of a table are."""
+    return f"{reports}/current/{table}/{catalogue_id}.parquet"
+
+
+def own_file(reports: str, name: str) -> str:
+    """A file that is for levelshift alone."""
+    return f"{reports}/.catalogues/{name}"
 
 
 def is_published(reports: str, run_id: str) -> bool:
@@ -74,6 +81,24 @@ def run_ids(reports: str) -> list[str]:
     # In this order, a run that is published meanwhile is in at least one of the two lists.
     staged = _ids_in(reports, _STAGING, "")
     return sorted({*staged, *published_run_ids(reports)}, reverse=True)
+
+
+def unconverted_run_ids(reports: str) -> list[str]:
+    """The published runs that may have an earlier schema, oldest first. Nearly always there are none."""
+    converted = []
+    with suppress(FileNotFoundError, NotADirectoryError), open(own_file(reports, _CONVERTED), "rb") as file:
+        converted = file.read().decode(errors="replace").split()
+    return sorted(set(published_run_ids(reports)).difference(converted))
+
+
+def note_converted(reports: str, run_ids: Iterable[str]) -> None:
+    """List runs as having the newest schema. The caller holds the reports."""
+    fd = operations.open_like_folder(own_file(reports, _CONVERTED))
+    try:
+        os.lseek(fd, 0, os.SEEK_END)
+        operations.write(fd, "".join(f"\n{run_id}" for run_id in run_ids).encode())
+    finally:
+        os.close(fd)
 
 
 def unpublished_runs(reports: str) -> list[UnpublishedRun]:
@@ -113,10 +138,12 @@ class ReportStaging:
         owner = self._owner()
         return owner.run if owner else None
 
-    def is_foreign(self, catalogue: str) -> bool:
-        """Whether it belongs to another catalogue's run."""
-        owner = self._owner()
-        return owner is not None and not owner.is_catalogue(catalogue, self.reports)
+    def is_foreign(self, other: RunInfo) -> bool:
+        """Whether it belongs to another catalogue than this run does."""
+        info = self.info()
+        if info and info.catalogue_id and other.catalogue_id:
+            return info.catalogue_id != other.catalogue_id
+        return info is not None and info.catalogue != other.catalogue
 
     def is_held(self) -> bool:
         """Whether its writer is alive."""
@@ -136,7 +163,7 @@ class ReportStaging:
             if time.monotonic() > deadline:
                 raise self._in_use("another process is writing it")
             time.sleep(0.01)
-        if self.is_foreign(info.catalogue):
+        if self.is_foreign(info):
             self.release()
             raise self._in_use("it belongs to another catalogue")
         if is_published(self.reports, self.run_id):
@@ -146,7 +173,7 @@ class ReportStaging:
         if self._owner() is None:
             assert self._lock is not None
             operations.truncate(self._lock, 0)
-            operations.write(self._lock, msgspec.json.encode(_Owner(info, _real(self.reports))))
+            operations.write(self._lock, msgspec.json.encode(_Owner(info)))
 
     def try_lock(self) -> bool:
         """Become the holder, unless there is one. Never waits."""
@@ -201,16 +228,6 @@ class ReportStaging:
         return ReportInUseError(f"cannot write the report of run {self.run_id} in {self.reports}: {cause}")
 
 
-def remove_strays(reports: str, table: str) -> None:
-    """Remove what a killed run of 0.1.0 staged in a table's folder, where it stops Polars."""
-    for run_id in _ids_in(f"{reports}/{table}", ".", ".tmp"):
-        path = f"{reports}/{table}/.{run_id}.tmp"
-        # A writer that still lives holds the file's lock.
-        with suppress(BlockingIOError, FileNotFoundError, PermissionError), open(path, "r+b") as file:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            operations.remove(path)
-
-
 def _ids_in(folder: str, prefix: str, suffix: str) -> list[str]:
     try:
         names = os.listdir(folder)
@@ -219,7 +236,3 @@ def _ids_in(folder: str, prefix: str, suffix: str) -> list[str]:
     matching = (name for name in names if name.startswith(prefix) and name.endswith(suffix))
     stems = (name.removeprefix(prefix).removesuffix(suffix) for name in matching)
     return sorted(filter(run_time, stems), reverse=True)
-
-
-def _real(reports: str) -> str:
-    return path_text(os.path.realpath(reports))

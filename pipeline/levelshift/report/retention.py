@@ -2,38 +2,36 @@
 
 import json
 import os
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import takewhile
 
 from levelshift.disk import operations
 from levelshift.report.files import ReportStaging, is_published, stagings, table_file
-from levelshift.report.reading.past import past_runs
+from levelshift.report.reading.past import PastRun
 from levelshift.report.schemas import SCHEMAS
 from levelshift.results import KNOWN
 from levelshift.summary import Mode, RunInfo
 
 _JOURNALLED = (Mode.UPGRADE, Mode.ROLLBACK)
+RETIRED_AFTER = timedelta(days=30)
+"""`prune` takes a tree out of `current/` once nothing has run on it for so long."""
 
 
-def old_reports(reports: str, catalogue: str, before: datetime) -> list[str]:
-    """This catalogue's and its trees' runs from before that time, published or killed, oldest first."""
-    own = [run for run in past_runs(reports) if catalogue in (run.summary.catalogue, run.summary.source)]
-    own.sort(key=lambda run: run.summary.run_id)
+def old_reports(runs: Iterable[PastRun], before: datetime) -> list[str]:
+    """Those of these runs that are from before that time."""
+    in_order = sorted(runs, key=lambda run: run.summary.run_id)
     # A run that came after a recent one is recent too, whatever its clock said.
-    old = {run.summary.run_id for run in takewhile(lambda run: run.started_at < before, own)}
+    return [run.summary.run_id for run in takewhile(lambda run: run.started_at < before, in_order)]
+
+
+def old_stagings(reports: str, is_own: Callable[[RunInfo], bool], before: datetime) -> Iterator[str]:
+    """The killed runs from before that time."""
     for staging in stagings(reports):
         info = staging.info()
-        if info is None or info.started_at >= before or staging.is_held():
-            continue
-        if info.source == catalogue or not staging.is_foreign(catalogue):
-            old.add(staging.run_id)
-    return sorted(old)
-
-
-def knows_tree(reports: str, tree: str) -> bool:
-    """Whether any report is of a run that built this tree."""
-    return any(run.summary.catalogue == tree and run.summary.source for run in past_runs(reports))
+        if info and info.started_at < before and is_own(info) and not staging.is_held():
+            yield staging.run_id
 
 
 def report_size(reports: str, run_id: str) -> int:
@@ -47,7 +45,7 @@ def report_size(reports: str, run_id: str) -> int:
 
 
 def delete_report(reports: str, run_id: str) -> None:
-    """Delete one of the runs that `old_reports` gave."""
+    """Delete a run's tables, published or staged."""
     if is_published(reports, run_id):
         _remove_tables(reports, run_id)
     staging = ReportStaging(reports, run_id)
@@ -59,7 +57,7 @@ def clear_killed_runs(reports: str, info: RunInfo, *, dry_run: bool) -> None:
     """Remove what killed runs of this run's catalogue left."""
     has_recovered = info.mode in _JOURNALLED and not dry_run
     for staging in stagings(reports):
-        if staging.run_id == info.run_id or staging.is_foreign(info.catalogue):
+        if staging.run_id == info.run_id or staging.is_foreign(info):
             continue
         if _awaits_its_next_run(staging, info):
             continue

@@ -1,15 +1,15 @@
-"""The report's tables. Columns are only ever added, at the end: stored reports must stay readable."""
+"""The report's tables. Columns are only ever added, and `conversion` gives them to stored reports."""
 
 import orjson
 import pyarrow as pa
 
-SCHEMA_VERSION = 3
+SCHEMA_VERSION = 4
 
-RUN_COLUMNS = ("run_id", "started_at", "mode")
-"""Every table begins with these."""
+RUN_COLUMNS = ("run_id", "started_at", "mode", "catalogue", "catalogue_id", "target_gv")
+"""Every table has these."""
 
 FREE_TEXT = frozenset(
-    {"path", "path_bytes", "title", "authors", "level_id", "level_version", "message"}
+    {"path", "path_bytes", "title", "authors", "level_id", "level_version", "message", "for_author"}
     | {
         "domain",
         "location",
@@ -34,7 +34,7 @@ _PANDAS_TYPES = {
     _TEXT: ("unicode", "object"),
     _INT: ("int32", "Int32"),
     _BIG: ("int64", "Int64"),
-    _BOOL: ("bool", "bool"),
+    _BOOL: ("bool", "boolean"),
     _TIME: ("datetimetz", "datetime64[us]"),
     pa.float64(): ("float64", "float64"),
     pa.binary(): ("bytes", "object"),
@@ -43,8 +43,9 @@ _PANDAS_TYPES = {
 
 
 def _schema(**own: pa.DataType) -> pa.Schema:
-    """A table's schema, with the metadata without which pandas reads a nullable integer as a float."""
-    columns = dict(zip(RUN_COLUMNS, (_TEXT, _TIME, _TEXT), strict=True)) | own
+    """A table's schema. Without its metadata, pandas reads a column with nulls as floats or objects."""
+    columns = {"run_id": _TEXT, "started_at": _TIME, "mode": _TEXT} | own
+    columns |= {name: _TEXT for name in RUN_COLUMNS if name not in columns}
     described = [
         {
             "name": name,
@@ -84,6 +85,10 @@ SCHEMAS: dict[str, pa.Schema] = {
         stamp=_TEXT,
         is_new=_BOOL,
         saved_by=_TEXT,
+        problem_since=_TIME,
+        for_author=_TEXT,
+        size=_BIG,
+        checked_in_full=_BOOL,
     ),
     "outcomes": _schema(
         path=_TEXT,
@@ -94,6 +99,7 @@ SCHEMAS: dict[str, pa.Schema] = {
         envelopes=_INT,
         domain_outcome=_TEXT,
         basis=_TEXT,
+        generation=_INT,
     ),
     "losses": _schema(
         path=_TEXT,
@@ -117,6 +123,12 @@ SCHEMAS: dict[str, pa.Schema] = {
         size=_BIG,
         sha256=_TEXT,
     ),
+    "generations": _schema(
+        domain=_TEXT,
+        generation=_INT,
+        packages=_BIG,
+        envelopes=_BIG,
+    ),
     "runs": _schema(
         status=_TEXT,
         exit_code=_INT,
@@ -136,5 +148,7 @@ SCHEMAS: dict[str, pa.Schema] = {
         summary=_TEXT,
         deep_changed=_BOOL,
         source=_TEXT,
+        safe_to_release=_BOOL,
+        verdict=_TEXT,
     ),
 }

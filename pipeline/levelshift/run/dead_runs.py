@@ -9,12 +9,15 @@ from msgspec.structs import replace
 from levelshift.destinations.in_place.destination import InPlace
 from levelshift.destinations.into.destination import IntoTree
 from levelshift.destinations.protocol import Destination
-from levelshift.disk.reading import open_to_read, sha256_and_digest
+from levelshift.disk.reading import sha256_at
 from levelshift.engine import Registry
 from levelshift.errors import RunError
 from levelshift.log import log
-from levelshift.report.files import ReportInUseError, is_published
-from levelshift.report.reading.rows import read_rows
+from levelshift.remembered.standing import CurrentRows
+from levelshift.report.catalogues import CatalogueEntry
+from levelshift.report.files import ReportInUseError, is_published, table_file
+from levelshift.report.parquet import read_rows
+from levelshift.report.revision import Revision, Sight
 from levelshift.report.writing.oldest import GameVersions
 from levelshift.report.writing.tally import Tally
 from levelshift.report.writing.writer import ReportWriter
@@ -26,7 +29,7 @@ from levelshift.summary import Mode, RunInfo, RunStatus
 _FILE_COLUMNS = ["path", "file", "file_bytes", "sha256"]
 
 
-def recover_dead_runs(root: str, reports: str, registry: Registry) -> None:
+def recover_dead_runs(root: str, reports: str, entry: CatalogueEntry, registry: Registry) -> None:
     """Tidy up after every run that is not closed, and report it. Once we hold the lock, those are dead."""
     finish_discarding(root)
     dead = [folder for folder in run_folders(root) if folder.closing() is None]
@@ -34,7 +37,7 @@ def recover_dead_runs(root: str, reports: str, registry: Registry) -> None:
     for destination in (IntoTree, InPlace):
         tidied += destination.tidy([folder for folder in dead if _destination_of(folder) is destination])
     for folder in dead:
-        written, unwritten = _report(folder, reports, registry)
+        written, unwritten = _report(folder, reports, entry, registry)
         if folder in tidied:
             folder.close(RunStatus.INTERRUPTED, written + _lost_from_journal(folder, reports), unwritten)
 
@@ -51,21 +54,19 @@ def _lost_from_journal(folder: RunFolder, reports: str) -> int:
     journalled = {entry.result.path for entry in folder.entries()}
     lost = set()
     with suppress(RunError):
-        for path, *file, sha256 in read_rows(place, "files", folder.run_id, _FILE_COLUMNS):
-            if path not in journalled and sha256 == _sha256_at(folder.root, os.fsdecode(raw_path(*file))):
+        for path, *file, sha256 in read_rows(table_file(place, "files", folder.run_id), _FILE_COLUMNS):
+            if path not in journalled and sha256 == sha256_at(
+                f"{folder.root}/{os.fsdecode(raw_path(*file))}"
+            ):
                 lost.add(path)
     return len(lost)
 
 
-def _sha256_at(root: str, path: str) -> str | None:
-    with suppress(OSError), open(open_to_read(f"{root}/{path}"), "rb") as file:
-        return sha256_and_digest(file.fileno())[0]
-    return None
-
-
-def _report(folder: RunFolder, reports: str, registry: Registry) -> tuple[int, list[str]]:
+def _report(
+    folder: RunFolder, reports: str, entry: CatalogueEntry, registry: Registry
+) -> tuple[int, list[str]]:
     """Publish what a dead run did. Returns how many packages it wrote, and which it certainly did not."""
-    info = _info(folder)
+    info = replace(_info(folder), catalogue_id=entry.id)
     tally = Tally(info, registry.releases)
     releases = GameVersions(registry)
     unwritten = []
@@ -75,7 +76,9 @@ def _report(folder: RunFolder, reports: str, registry: Registry) -> tuple[int, l
         if writer:
             resources.callback(writer.abandon)
         for result in _destination_of(folder).recover(folder):
-            row = replace(releases.row_of(result), needs_a_person=result.outcome in NEEDS_A_PERSON)
+            row = releases.row_of(result)
+            if result.outcome in NEEDS_A_PERSON:
+                row = replace(row, needs_a_person=True, is_new=True, problem_since=info.started_at)
             rows = [row] if result.is_package else []
             tally.add(rows, result.files)
             if writer:
@@ -85,11 +88,16 @@ def _report(folder: RunFolder, reports: str, registry: Registry) -> tuple[int, l
             elif result.outcome is Outcome.RESTORED:
                 restored.add(result.path)
         if writer:
+            if tally.written:
+                current = CurrentRows(reports, entry, info, Revision(folder.root, Sight()))
+                current.renew(writer.finish_rows(), is_full=False, generation=entry.generation)
             writer.publish(tally.summary(RunStatus.INTERRUPTED, None, reports=reports), None, full_scan=False)
             log.warning("run %s was interrupted; what it did is now in the report", info.run_id)
     if info.mode is Mode.ROLLBACK and restored:
         options = folder.options()
-        for run in runs_to_undo(folder.root, options.get("run"), options.get("since")):
+        for run in runs_to_undo(
+            folder.root, options.get("run"), options.get("since"), options.get("back_to")
+        ):
             record_restored(run, restored, is_whole=False)
     return tally.written, unwritten
 

@@ -146,10 +146,12 @@ class Discovery:
         driver = self._driver
         try:
             for name in names:
-                if isinstance(name, PassedOverName):
-                    driver.report.tally.pass_over(name.path)
-                else:
+                if isinstance(name, Candidate):
                     yield name
+                elif name.is_excluded:
+                    driver.report.tally.excluded.update(driver.job.selection.excluded_by(name.path))
+                else:
+                    driver.report.tally.pass_over(name.path)
         except OSError as error:
             if not folder.has_row:
                 driver.report.add([left_alone(blank_result(folder.path, container=Container.FOLDER), error)])
@@ -176,10 +178,10 @@ class Discovery:
             results.append(result)
             size += result.size()
             if size > MOST_RESULT_BYTES:
-                report.add(results)
+                report.repeat(results)
                 results = []
                 size = 0
-        report.add(results)
+        report.repeat(results)
         self._selected += len(packages) - len(waiting)
         # The cache has lost these since their stamps were read, so they are checked after all.
         self._forgotten += [replace(found, remembered=None, is_searched=True) for found in waiting.values()]

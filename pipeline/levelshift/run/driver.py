@@ -16,9 +16,11 @@ from levelshift.errors import RunError
 from levelshift.log import collecting_warnings
 from levelshift.reasons import left_alone, stopping_on_io_error
 from levelshift.results import Result, readable
+from levelshift.run.gates import verdict_of
 from levelshift.run.measuring import note_start
 from levelshift.run.options import Options
 from levelshift.run.queues import CommitQueue
+from levelshift.run.reports_folder import enter_run, remember_folder
 from levelshift.run.setup import describe_job, describe_new_run, prepare_destination, target_of
 from levelshift.run.targets import own_target
 from levelshift.stages.job import Job
@@ -26,7 +28,6 @@ from levelshift.state.displaced import compare_displaced
 from levelshift.state.kept import mark_as_told, tell_of_kept
 from levelshift.state.lock import CatalogueLock
 from levelshift.state.record import is_tree
-from levelshift.state.reports import remember_reports
 from levelshift.state.runs import RunFolder
 from levelshift.summary import Mode, Progress, RunStatus, Summary
 from levelshift.workers.batches import LostBatch
@@ -98,9 +99,10 @@ class Driver:
             # Again, since the run that held the lock may have changed what these go by.
             check()
             target = target_of(path, mode, options)
+        entry = enter_run(path, options)
         # Only now, so that no run which held the lock before this one can have a later id.
-        self.info = describe_new_run(path, mode, options, target, holds_lock=self.holds_lock)
-        self.job = describe_job(path, self.info, options, target, holds_lock=self.holds_lock)
+        self.info = describe_new_run(path, mode, options, target, entry, holds_lock=self.holds_lock)
+        self.job = describe_job(path, self.info, options, target, entry, holds_lock=self.holds_lock)
         self._folder = RunFolder(home, self.info.run_id)
         roots = {self.job.root, home} if self._lock else {self.job.root}
         self._roots = [resources.enter_context(closing(WatchedRoot(root))) for root in roots]
@@ -119,10 +121,12 @@ class Driver:
         from levelshift.run.dead_runs import recover_dead_runs
         from levelshift.run.reporting import Report
 
-        if self._lock:
+        if self._lock and entry:
             with stopping_on_io_error("cannot recover from an earlier run"):
-                recover_dead_runs(home, options.reports, target.registry)
-        self.report = Report(self.job, self.info, options, self.stop, resources, self.destination.note_rows)
+                recover_dead_runs(home, options.reports, entry, target.registry)
+        self.report = Report(
+            self.job, self.info, entry, options, self.stop, resources, self.destination.note_rows
+        )
 
     @property
     def holds_lock(self) -> bool:
@@ -139,15 +143,23 @@ class Driver:
     @property
     def has_upgraded_all(self) -> bool:
         """Whether the work, now that it is done, was an upgrade of the whole catalogue."""
-        is_partial = self.options.only or self.options.limit is not None
-        return self.holds_lock and not is_partial and not self.stop.requested
+        return self.holds_lock and self._is_whole_upgrade and not self.stop.requested
+
+    @property
+    def _is_whole_upgrade(self) -> bool:
+        return self.info.mode is Mode.UPGRADE and not self.options.only and self.options.limit is None
 
     def begin(self) -> None:
         """Open the run's journal, and have the catalogue remember where the report will be."""
-        if self._lock:
+        if self._lock and self.info.catalogue_id:
             with stopping_on_io_error(self._cannot_use_state):
                 self._folder.begin(self.info)
-                remember_reports(self.job.home, self.options.reports)
+                remember_folder(
+                    self.job.home,
+                    self.info.catalogue_id,
+                    self.options.reports,
+                    is_whole_upgrade=self._is_whole_upgrade,
+                )
                 if not self.options.only:  # which must be quick
                     compare_displaced(self.job.home)
 
@@ -211,16 +223,19 @@ class Driver:
         status = RunStatus.STOPPED if self.stop.requested else RunStatus.FINISHED
         if status is RunStatus.FINISHED:
             self.report.conclude()
-        # What was kept makes one run exit 3. So a run that ends worse leaves it to the next.
-        is_told = self._ending().exit_code in (0, NEEDS_ATTENTION)
+        # A new problem, or what was kept, makes one run exit 3. A run that ends worse leaves that to the
+        # next, and so does a gate, which must give the same answer twice.
+        is_told = self._ending().exit_code in (0, NEEDS_ATTENTION) and not self.report.is_gate
         if self._lock:
             self.report.kept = tell_of_kept(self.job.home, self.info.run_id if is_told else None)
-        summary = self._summary(status)
-        self.report.publish(summary, advice)
+        summary = self.report.publish(self._summary(status), advice)
         with stopping_on_io_error(f"run {self.info.run_id} is reported, but its journal cannot be closed"):
             if is_tidy:
                 self.destination.conclude(self.job)
                 self._folder.close(status, self.report.tally.written, self._unwritten)
+        if self.report.memory:
+            with stopping_on_io_error(f"run {self.info.run_id} is reported, but its problems stay new"):
+                self.report.memory.remember_problems(is_told=is_told)
         if self._lock and summary.kept and is_told:
             mark_as_told(self.job.home, self.info.run_id)
         return summary
@@ -237,7 +252,8 @@ class Driver:
             dry_run=self.options.dry_run,
         )
         raised = own_target(self.job.home)
-        return replace(
+        is_in_place = self.info.mode is not Mode.ROLLBACK and not self.job.into
+        summary = replace(
             summary,
             catalogue_target=str(raised.release) if raised else None,
             moved_target=self.moved_target,
@@ -246,14 +262,21 @@ class Driver:
             release_since=raised.since if raised and raised.run_id == self.info.run_id else None,
             gone=self.report.gone,
             kept=self.report.kept,
+            excluded={readable(glob): self.report.tally.excluded[glob] for glob in self.options.exclude},
+            is_behind=is_in_place and raised is not None and self.job.target.release.mg < raised.mg,
         )
+        if not self.report.is_gate:
+            return summary
+        verdict = verdict_of(summary, self.options, self.report.wrecked, self.report.tally.waiting)
+        return replace(summary, safe_to_release=ending.exit_code == 0, verdict=verdict)
 
     def _ending(self) -> RunEnding:
         if self.stop.ending:
             return self.stop.ending
         if self._incomplete:
             return RunEnding(RunError.exit_code, self._incomplete)
-        if self.report.tally.needs_a_person or self.report.gone or self.report.kept:
+        report = self.report
+        if report.tally.needs_a_person or report.gone or report.kept or report.wrecked:
             return RunEnding(NEEDS_ATTENTION)
         return RunEnding(0)
 

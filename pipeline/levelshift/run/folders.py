@@ -3,14 +3,16 @@
 import os
 
 from levelshift.catalogue.layout import document_stems
-from levelshift.catalogue.listing import list_folder
+from levelshift.catalogue.listing import list_folder, walk
 from levelshift.catalogue.roots import STATE, check_not_beneath_a_catalogue, has_state
+from levelshift.catalogue.selection import Selection
 from levelshift.destinations.into.one_package import name_is_taken
 from levelshift.errors import RunError, UsageError
 from levelshift.run.options import Options
 from levelshift.stages.discover import discover, found_named
 from levelshift.stages.job import Job
 from levelshift.stages.preflight import finds_a_package
+from levelshift.state.identity import has_moved
 from levelshift.state.record import source_of
 from levelshift.state.runs import upgrade_folders
 
@@ -74,7 +76,8 @@ def check_into_for_catalogue(root: str, into: str, options: Options) -> None:
         raise UsageError(f"{into} is a catalogue of its own, which was upgraded in place; {advice}")
     if source is None and not is_empty:
         raise UsageError(f"{into} is not empty, and no --into built it; {advice}")
-    if source not in (None, root):
+    is_elsewhere = source is not None and root not in (source, os.path.realpath(source))
+    if source and is_elsewhere and not has_moved(source, root, (path for path, _ in walk(into, Selection()))):
         raise UsageError(f"{into} was built from {source}; {advice}")
 
 

@@ -11,7 +11,6 @@ from levelshift.catalogue.selection import Selection, relative_glob
 from levelshift.errors import UsageError
 from levelshift.results import KNOWN, NEEDS_A_PERSON, Outcome
 
-DEFAULT_REPORTS = "reports"
 DEFAULT_TIMEOUT = 300.0
 DEFAULT_MAX_FAILURES = 100
 
@@ -24,7 +23,7 @@ class Options(Struct, frozen=True, kw_only=True):
     """docs/reference/commands.md says what each means."""
 
     to: int | str | None = None
-    reports: str = DEFAULT_REPORTS
+    reports: str = ""
     workers: int | None = None
     deep: bool = False
     only: Sequence[str] = ()
@@ -42,6 +41,8 @@ class Options(Struct, frozen=True, kw_only=True):
     dry_run: bool = False
     run: str | None = None
     since: str | None = None
+    back_to: int | None = None
+    """For `rollback --to`, that release's generation."""
     deep_changed: bool = False
     into: str | None = None
     link: bool = False
@@ -71,6 +72,11 @@ class Options(Struct, frozen=True, kw_only=True):
     def is_one_package(self) -> bool:
         """Whether the run is given a package, and no catalogue. `reports` may then be empty."""
         return self.package_name is not None
+
+    @property
+    def is_gate(self) -> bool:
+        """Whether a preflight or an upgrade is asked if it is safe to release."""
+        return (self.dry_run or self.check) and not self.is_one_package
 
     def relative_to(self, root: str) -> Self:
         """The same, with `only` and `exclude` relative to the catalogue."""

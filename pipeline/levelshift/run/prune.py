@@ -8,10 +8,13 @@ from itertools import takewhile
 from msgspec import Struct
 
 from levelshift.catalogue.roots import has_state
+from levelshift.report.catalogues import entries_in, forget_standing, holding_reports, is_at
 from levelshift.results import path_text
+from levelshift.run.reports_folder import entry_of
 from levelshift.state.lock import CatalogueLock
 from levelshift.state.runs import finish_discarding, runs_ahead, upgrade_folders
 from levelshift.state.target import catalogue_target
+from levelshift.summary import RunInfo, Summary
 
 
 class PruneResult(Struct, frozen=True):
@@ -43,15 +46,6 @@ def prune(
     return PruneResult(undo, old_reports, undo_bytes + report_bytes, dry_run, kept)
 
 
-def is_removed_tree(path: str, reports: str) -> bool:
-    """Whether only reports are left of it. Any other path that does not exist is a mistake."""
-    if os.path.lexists(path):
-        return False
-    from levelshift.report import retention
-
-    return retention.knows_tree(reports, path_text(path))
-
-
 def _prune_undo_data(
     root: str, before: datetime, dry_run: bool, wait: float
 ) -> tuple[list[str], list[str], int]:
@@ -76,10 +70,28 @@ def _prune_undo_data(
 
 def _prune_reports(root: str, reports: str, before: datetime, dry_run: bool) -> tuple[list[str], int]:
     from levelshift.report import retention
+    from levelshift.report.reading.past import past_runs
 
-    old = retention.old_reports(reports, path_text(root), before)
+    entry = entry_of(reports, root)
+    # A folder that was built anew, or replaced by another, has had several ids.
+    own = [each for each in entries_in(reports) if each == entry or is_at(each, root)]
+    ids = {each.id for each in own}
+    trees = [each for each in entries_in(reports) if each.source_id in ids]
+    ids |= {tree.id for tree in trees}
+
+    def is_own(run: Summary | RunInfo) -> bool:
+        return run.catalogue_id in ids if run.catalogue_id else path_text(root) in (run.catalogue, run.source)
+
+    runs = [run for run in past_runs(reports) if is_own(run.summary)]
+    old = sorted({*retention.old_reports(runs, before), *retention.old_stagings(reports, is_own, before)})
     size = sum(retention.report_size(reports, run_id) for run_id in old)
     if not dry_run:
         for run_id in old:
             retention.delete_report(reports, run_id)
+        a_month_ago = datetime.now(UTC) - retention.RETIRED_AFTER
+        last_seen = {run.summary.catalogue_id: run.started_at for run in reversed(runs)}
+        retired = [tree for tree in trees if last_seen.get(tree.id, a_month_ago) < a_month_ago]
+        for each in (*retired, *(() if os.path.lexists(root) else own)):
+            with holding_reports(reports):
+                forget_standing(reports, each)
     return old, size

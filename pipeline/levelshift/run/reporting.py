@@ -1,19 +1,24 @@
 """Report: where every result of a run ends up. It is judged, counted, remembered and written."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime
 
+from msgspec.structs import replace
+
 from levelshift.errors import RunError
-from levelshift.log import log
+from levelshift.log import collecting_warnings
 from levelshift.problems import Reason
 from levelshift.reasons import stopping_on_io_error
-from levelshift.remembered.cache import DeepCache
+from levelshift.report.catalogues import CatalogueEntry
+from levelshift.report.for_authors import for_author
 from levelshift.report.writing.oldest import GameVersions
 from levelshift.report.writing.tally import Tally
 from levelshift.report.writing.writer import ReportWriter
-from levelshift.results import PackageRow, Result
+from levelshift.results import Outcome, PackageRow, Result
+from levelshift.run.gates import is_wrecked
 from levelshift.run.layouts import LayoutEvidence
+from levelshift.run.memory import Memory
 from levelshift.run.options import Options
 from levelshift.run.tolerance import Tolerance
 from levelshift.stages.job import Job
@@ -30,12 +35,14 @@ class Report:
         self,
         job: Job,
         info: RunInfo,
+        entry: CatalogueEntry | None,
         options: Options,
         stop: StopRequest,
         resources: ExitStack,
         on_rows: Callable[[Sequence[PackageRow]], None],
     ) -> None:
         self._on_rows = on_rows
+        self._job = job
         self._info = info
         self._options = options
         self._stop = stop
@@ -51,17 +58,16 @@ class Report:
         self._removed_meanwhile = 0
         self._spares_the_budget = False
         self.layouts = LayoutEvidence()
-        self.remembered: DeepCache | None = None
+        self.memory: Memory | None = None
         with stopping_on_io_error(self._cannot_write):
-            self._tolerance = Tolerance(job.home, info, options, must_write=options.is_one_package)
             if options.reports:
                 self._writer = ReportWriter(options.reports, info)
                 resources.callback(self._writer.abandon)
+            if entry:
+                self.memory = resources.enter_context(closing(Memory(job, info, entry, options)))
+        self.remembered = self.memory.cache if self.memory else None
+        self._tolerance = Tolerance(job.home, info, options, self.memory)
         self.tally = Tally(info, job.target.registry.releases, self._tolerance.alarming)
-        if job.deep and not options.is_one_package:
-            holds_for = f"{job.target.release}; {job.build}; {job.player_data}; {job.into is None}"
-            self.remembered = DeepCache(options.reports, info.catalogue, holds_for, info.run_id)
-            resources.callback(self.remembered.close)
 
     @property
     def is_whole(self) -> bool:
@@ -69,15 +75,35 @@ class Report:
         is_selective = self._options.only or self._options.exclude or self._options.is_one_package
         return self._info.mode is not Mode.ROLLBACK and not is_selective
 
+    @property
+    def is_gate(self) -> bool:
+        return self._options.is_gate and self._info.mode is not Mode.ROLLBACK
+
+    @property
+    def wrecked(self) -> int:
+        """In a gate, how many packages are damaged, if they are too many."""
+        damaged = self.tally.counts[Outcome.DAMAGED] + (
+            self.memory.current.unseen_damage if self.memory else 0
+        )
+        return (
+            damaged if self.is_gate and is_wrecked(damaged, self.tally.counts.total(), self._options) else 0
+        )
+
     def add(self, results: Sequence[Result], to_remember: Sequence[Result] = ()) -> None:
         """Take some packages' results. It stops the run once the failure budget is spent."""
         if self.remembered:
             self.remembered.remember([*results, *to_remember])
+        # A package that was rewritten has another stamp from now on.
+        stamps = {result.path: result.stamps for result in to_remember}
+        self.repeat([replace(r, stamps=stamps[r.path]) if r.path in stamps else r for r in results])
+
+    def repeat(self, results: Sequence[Result]) -> None:
+        """The same, for results that are remembered already."""
         self.layouts.see(results)
         rows = [self._row_of(result) for result in results if result.is_package]
         files = [file for result in results for file in result.files]
-        if self._tolerance.known:
-            self._tolerance.known.see(rows)
+        if self.memory:
+            self.memory.see(rows)
         self.tally.add(rows, files)
         self._on_rows(rows)
         self._removed_meanwhile += sum(1 for row in rows if row.reason is Reason.REMOVED)
@@ -107,22 +133,22 @@ class Report:
         """Do what must wait until every package has its result: trim the cache, and count what has gone."""
         if self.remembered and self.is_whole and self._options.deep:
             self.remembered.forget_the_rest()
-        gone = self._tolerance.known.gone() if self._tolerance.known else None
-        if gone and is_alarming_share(gone.packages, gone.out_of) and not self.gone:
-            self.gone = gone.packages
-            log.warning(
-                "%s of the %s packages of the last run are gone, such as %s; is that intended?",
-                f"{gone.packages:,}",
-                f"{gone.out_of:,}",
-                ", ".join(gone.examples),
-            )
+        if self.memory and not self.gone:
+            self.gone = self.memory.alarming_loss()
 
-    def publish(self, summary: Summary, advice: str) -> None:
-        """Make the report visible, durably."""
-        full_scan = self.is_whole and summary.status is RunStatus.FINISHED
-        with stopping_on_io_error(self._cannot_write, advice):
-            if self._writer:
-                self._writer.publish(summary, datetime.now(UTC), full_scan=full_scan)
+    def publish(self, summary: Summary, advice: str) -> Summary:
+        """Bring `current/` up to date and make the report visible, durably. Returns the summary as stored."""
+        if self._writer is None:
+            return summary
+        generations = []
+        with stopping_on_io_error(self._cannot_write, advice), collecting_warnings() as warnings:
+            if self.memory:
+                standing = self.memory.renew_current(summary, self._writer.finish_rows(), self.tally.written)
+                generations = self.memory.generations() if standing else []
+                summary = replace(summary, standing=standing, warnings=(*summary.warnings, *warnings))
+            full_scan = self.is_whole and summary.status is RunStatus.FINISHED
+            self._writer.publish(summary, datetime.now(UTC), full_scan=full_scan, generations=generations)
+        return summary
 
     def _check_budget(self) -> None:
         budget = self._options.max_failures
@@ -131,4 +157,8 @@ class Report:
             self._stop.fail(RunError(message))
 
     def _row_of(self, result: Result) -> PackageRow:
-        return self._tolerance.judged(self._releases.row_of(result), result.stamps)
+        row = self._releases.row_of(result)
+        if row.oldest_gv is None or row.reason:
+            sentences = for_author(result, self._job.root, self._job.target, row.oldest_gv)
+            row = replace(row, for_author=sentences)
+        return self._tolerance.judged(row, result.stamps)

@@ -7,31 +7,41 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from typing import TYPE_CHECKING
 
 from levelshift.destinations.protocol import Attempt
+from levelshift.engine import Release, load_registry
 from levelshift.errors import RunError, UsageError
 from levelshift.log import log
-from levelshift.results import Outcome, Result, path_text
+from levelshift.results import Outcome, Result
 from levelshift.run.driver import Driver
+from levelshift.run.missing import report_missing, split_off_missing
 from levelshift.run.options import Options
 from levelshift.run.queues import CommitQueue
+from levelshift.run.reports_folder import entry_of
+from levelshift.run.targets import own_target
 from levelshift.stages.job import Job
 from levelshift.stages.plan import Plan
 from levelshift.stages.restore import RollbackTask, restore
 from levelshift.state.journal import Damage, Entry, Position
+from levelshift.state.record import is_tree
 from levelshift.state.runs import RunFolder, describe_run, record_restored, runs_to_undo, upgrade_folders
-from levelshift.state.target import lower_target, raises_of
-from levelshift.summary import Mode, Summary
+from levelshift.state.target import lower_target, raises_of, return_to
+from levelshift.summary import Mode
+
+if TYPE_CHECKING:
+    from levelshift.report.reading.past import PastRun
 
 
 def rollback(driver: Driver) -> None:
     """Give every package that the chosen runs wrote its row, and its originals if it is as they left it."""
-    runs = runs_to_undo(driver.job.root, driver.options.run, driver.options.since)
-    if pruned := _without_undo_data(driver.job.root, driver.options, runs):
+    options = driver.options
+    runs = runs_to_undo(driver.job.root, options.run, options.since, options.back_to)
+    if pruned := _without_undo_data(driver, runs):
         driver.note_incomplete(
             f"the undo data of run {min(pruned)} is gone, as after a prune, so what that run did stays"
         )
-    packages = _read_journal(driver, runs)
+    packages, missing = split_off_missing(driver.job.root, _read_journal(driver, runs))
     queue = CommitQueue(packages, len(packages), driver.workers.pool)
     restored: set[str] = set()
 
@@ -41,6 +51,8 @@ def rollback(driver: Driver) -> None:
     driver.begin_stage("rollback", len(packages))
     driver.commit(_planner, queue, note_restored)
     driver.report_unreached(queue)
+    report_missing(driver, missing, len(packages))
+    driver.check_catalogue()
     if driver.holds_lock:
         wants = driver.job.selection.wants
         is_finished = not driver.stop.requested
@@ -48,26 +60,51 @@ def rollback(driver: Driver) -> None:
         for run in runs:
             record_restored(run, restored, is_whole=run.run_id in whole)
         # Even if some packages stay upgraded: the next night must not upgrade the others again.
-        _lower_target(driver, runs, whole)
+        if options.back_to is None:
+            _lower_target(driver, runs, whole)
+        elif is_finished and len(whole) == len(runs) and not options.only and not pruned & _raising(driver):
+            driver.moved_target = return_to(driver.job.root, driver.job.run_id, _release_of(options))
 
 
 def check_choice(root: str, options: Options) -> None:
-    """Raise unless `--run` or `--since` names a run of this catalogue. A rollback never guesses."""
-    if bool(options.run) == bool(options.since):
+    """Raise unless the options name a release or a run of this catalogue. A rollback never guesses."""
+    if sum(choice is not None for choice in (options.to, options.run, options.since)) != 1:
         raise UsageError(
-            "say what to undo: either --run ID for one run, or --since ID for it and all later ones"
+            "say what to undo, with one of these: --to VERSION to go back to that release, "
+            "--run ID for one run, or --since ID for it and all later ones"
         )
+    if options.back_to is not None:
+        _check_release(root, options)
+        return
     chosen = options.run or options.since
     if chosen in [folder.run_id for folder in upgrade_folders(root)]:
         return
     if options.run:
         raise UsageError(f"{root} has no undo data of a run {chosen}; 'levelshift history' lists the ids")
     # A run that changed nothing has only its report to tell its id from a mistyped one.
-    if chosen not in [run.run_id for run in _reported_runs(root, options)]:
+    entry = entry_of(options.reports, root)
+    if not (entry and any(_reported_runs(entry.id, options.reports, lambda run_id: run_id == chosen))):
         raise UsageError(
             f"{root} has no undo data of a run {chosen}, and {options.reports} has no report of it on this "
             "catalogue; 'levelshift history' lists the ids"
         )
+
+
+def _check_release(root: str, options: Options) -> None:
+    if is_tree(root):
+        raise UsageError(f"{root} is a tree, which has no undo data; serve the tree of that release instead")
+    own = own_target(root, is_needed=True)
+    release = _release_of(options)
+    if runs_to_undo(root, None, None, options.back_to) or (own and not own.release < release):
+        return
+    at = f"is at {own.gv}" if own else "has no target"
+    raise UsageError(
+        f"{root} {at}, and no run took it past {release.gv}; to go forward, use 'levelshift upgrade'"
+    )
+
+
+def _release_of(options: Options) -> Release:
+    return load_registry().release(options.to)
 
 
 @contextmanager
@@ -75,32 +112,53 @@ def _planner(job: Job, attempt: Attempt) -> Iterator[Callable[[RollbackTask], Pl
     yield partial(restore, job)
 
 
-def _without_undo_data(root: str, options: Options, runs: Sequence[RunFolder]) -> set[str]:
+def _without_undo_data(driver: Driver, runs: Sequence[RunFolder]) -> set[str]:
     """The chosen runs that changed something, and can no longer be undone."""
-    changed = {raised.run_id for raised in raises_of(root)}
-    for run in _reported_runs(root, options):
-        if run.mode is Mode.UPGRADE and (run.files or Outcome.MIGRATED in run.counts):
-            changed.add(run.run_id)
-    return {run_id for run_id in changed if _is_chosen(run_id, options)} - {run.run_id for run in runs}
+    options = driver.options
+    back_to = options.back_to or 0
+    since = options.since
+    if options.back_to is not None:
+        firsts = (
+            raised.since or raised.run_id for raised in raises_of(driver.job.root) if raised.mg > back_to
+        )
+        since = min([*firsts, *(run.run_id for run in runs), driver.job.run_id])
+
+    def is_chosen(run_id: str) -> bool:
+        return run_id >= since if since else run_id == options.run
+
+    changed = set(filter(is_chosen, _raising(driver)))
+    for run in _reported_runs(driver.info.catalogue_id, options.reports, is_chosen):
+        has_changed = run.summary.files or Outcome.MIGRATED in run.summary.counts
+        if run.summary.mode is Mode.UPGRADE and has_changed and (run.target_generation or 0) > back_to:
+            changed.add(run.summary.run_id)
+    return changed - {run.run_id for run in upgrade_folders(driver.job.root)}
 
 
-def _reported_runs(root: str, options: Options) -> Iterator[Summary]:
-    """The chosen runs that have a report. One that built a tree is no run on a catalogue."""
+def _raising(driver: Driver) -> set[str]:
+    """The upgrades that raised the target, or with `--to`, raised it above that generation."""
+    raises = raises_of(driver.job.root)
+    return {
+        each.run_id for each in raises if each.mg > (driver.options.back_to or 0) and not each.is_rollback
+    }
+
+
+def _reported_runs(
+    catalogue_id: str | None, reports: str, wants: Callable[[str], bool]
+) -> Iterator["PastRun"]:
+    """The catalogue's runs that have a report. One that built a tree is no run on a catalogue."""
     from levelshift.report.reading.past import past_runs
 
-    for run in past_runs(options.reports, wants=lambda run_id: _is_chosen(run_id, options)):
-        if run.summary.catalogue == path_text(root) and run.summary.source is None:
-            yield run.summary
-
-
-def _is_chosen(run_id: str, options: Options) -> bool:
-    return run_id >= options.since if options.since else run_id == options.run
+    runs = past_runs(reports, wants)
+    return (run for run in runs if run.summary.catalogue_id == catalogue_id and run.summary.source is None)
 
 
 def _lower_target(driver: Driver, runs: Sequence[RunFolder], whole: set[str]) -> None:
     """Take back the move of each run that was rolled back as a whole."""
     root = driver.job.root
-    driver.moved_target = lower_target(root, whole)
+    undone = set(whole)
+    if whole and driver.options.since:  # and any release to which a rollback has since returned
+        undone |= {each.run_id for each in raises_of(root) if each.is_rollback and each.run_id > min(whole)}
+    driver.moved_target = lower_target(root, undone)
     if not driver.moved_target:
         return
     later = [describe_run(run) for run in upgrade_folders(root) if run.run_id > runs[-1].run_id]
@@ -116,10 +174,11 @@ def _read_journal(driver: Driver, runs: Sequence[RunFolder]) -> list[RollbackTas
     positions: defaultdict[str, list[Position]] = defaultdict(list)
     damage = []
     standing = set()
+    excluded = set()
     generations: dict[str, int] = {}
     for run in runs:
         was_restored = run.was_restored()
-        generation_for = _generation_to_return_to(runs[0], run)
+        generation_for = _generation_to_return_to(driver.options.back_to or _generation_before(runs[0]), run)
         for item in run.read():
             if isinstance(item, Damage):
                 damage.append(item.message)
@@ -129,8 +188,12 @@ def _read_journal(driver: Driver, runs: Sequence[RunFolder]) -> list[RollbackTas
                 if not was_restored(item.entry.result.path):
                     standing.add(item.entry.path)
                 driver.tell("read journal", len(positions), None)
+            else:
+                excluded.add(item.entry.path)
             if driver.stop.requested:
                 return []
+    for path in excluded:
+        driver.report.tally.excluded.update(driver.job.selection.excluded_by(path))
     if damage:
         for message in damage[1:]:
             log.warning("the journal is damaged: %s", message)
@@ -148,14 +211,13 @@ def _read_journal(driver: Driver, runs: Sequence[RunFolder]) -> list[RollbackTas
     ]
 
 
-def _generation_to_return_to(first: RunFolder, run: RunFolder) -> Callable[[Entry], int]:
+def _generation_to_return_to(before: int | None, run: RunFolder) -> Callable[[Entry], int]:
     """Tells the newest generation that a package may keep, from its oldest entry, which is this run's.
 
-    It is that of the release before the first run. But a package that was newer even then gets its originals
-    back, and so does any where the catalogue had no target.
+    It is `before`, that of the release to return to. But a package that was newer even then gets its
+    originals back, and so does any where the catalogue had no target.
     """
-    before = _generation_before(first)
-    if before and not (run.info().is_ahead and _generation_before(run) == before):
+    if before and not (run.info().is_ahead and (_generation_before(run) or 0) <= before):
         return lambda entry: before
     return lambda entry: max(before or 1, _generation_found(entry.result))
 

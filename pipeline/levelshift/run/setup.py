@@ -22,6 +22,7 @@ from levelshift.destinations.protocol import Destination, Writer
 from levelshift.disk.file_systems import mounts_beneath
 from levelshift.engine import Target
 from levelshift.log import log
+from levelshift.report.catalogues import CatalogueEntry
 from levelshift.report.files import run_ids
 from levelshift.results import KNOWN, Outcome, path_text
 from levelshift.run.options import Options
@@ -57,7 +58,9 @@ def prepare_destination(path: str, mode: Mode, options: Options) -> Destination[
     return IntoTree(writer, options.only, options.max_removals)
 
 
-def describe_new_run(path: str, mode: Mode, options: Options, target: Target, *, holds_lock: bool) -> RunInfo:
+def describe_new_run(
+    path: str, mode: Mode, options: Options, target: Target, entry: CatalogueEntry | None, *, holds_lock: bool
+) -> RunInfo:
     """What the report and the journal say of a run from its start."""
     now = datetime.now(UTC)
     home = options.into or path
@@ -78,6 +81,7 @@ def describe_new_run(path: str, mode: Mode, options: Options, target: Target, *,
         mode=mode,
         host=socket.gethostname(),
         catalogue=path_text(home),
+        catalogue_id=entry.id if entry else None,
         target_generation=release.mg if release else None,
         target_gv=release.gv if release else None,
         target_sv=release.sv if release else None,
@@ -91,7 +95,15 @@ def describe_new_run(path: str, mode: Mode, options: Options, target: Target, *,
     )
 
 
-def describe_job(path: str, info: RunInfo, options: Options, target: Target, *, holds_lock: bool) -> Job:
+def describe_job(
+    path: str,
+    info: RunInfo,
+    options: Options,
+    target: Target,
+    entry: CatalogueEntry | None,
+    *,
+    holds_lock: bool,
+) -> Job:
     """What the stages are told."""
     root = os.path.dirname(path) if options.is_one_package else path
     on_other_machines = options.scheduler is not None
@@ -106,6 +118,7 @@ def describe_job(path: str, info: RunInfo, options: Options, target: Target, *, 
         migrations=options.migrations,
         deep=info.deep or info.deep_changed,
         deep_changed=info.deep_changed,
+        compares_uploads=entry is not None and entry.has_checked_rows,
         into=options.into,
         player_data=options.player_data,
         tolerates_known=KNOWN in options.tolerate,

@@ -2,11 +2,12 @@
 
 import os
 from contextlib import suppress
+from functools import cached_property
 
 from msgspec.structs import replace
 
 from levelshift.catalogue.listing import list_folder
-from levelshift.remembered.known import KnownProblems
+from levelshift.remembered.known import Sighting
 from levelshift.results import (
     KNOWN,
     NEEDS_A_PERSON,
@@ -17,6 +18,7 @@ from levelshift.results import (
     PackageRow,
     Stamps,
 )
+from levelshift.run.memory import Memory
 from levelshift.run.options import Options
 from levelshift.state.journal import Entry
 from levelshift.state.recovery import result_by_hashes
@@ -27,30 +29,43 @@ from levelshift.summary import Mode, RunInfo
 class Tolerance:
     """Decides, for each package, whether it makes the exit code 3."""
 
-    def __init__(self, root: str, info: RunInfo, options: Options, *, must_write: bool) -> None:
-        self.alarming = _alarming_outcomes(info.mode, options, must_write)
-        self.known: KnownProblems | None = None
+    def __init__(self, root: str, info: RunInfo, options: Options, memory: Memory | None) -> None:
+        self.alarming = _alarming_outcomes(info.mode, options)
         self._root = root
+        self._info = info
         self._tolerated = options.tolerate
-        self._ahead: dict[str, Entry] = {}
-        if options.reports and info.mode is not Mode.ROLLBACK:
-            self.known = KnownProblems(options.reports, info, options.selection().wants)
-        if KNOWN in options.tolerate:
-            with suppress(PermissionError):  # the journal is closed to those who only read the catalogue
-                self._ahead = _written_ahead(root, info.target_generation or 0)
+        self._memory = memory
 
     def judged(self, row: PackageRow, stamps: Stamps | None) -> PackageRow:
-        """The row with its columns `is_new` and `needs_a_person` filled in."""
-        is_alarming = row.outcome in self.alarming
-        if not (is_alarming or row.reason):
+        """The row with its columns `problem_since`, `is_new` and `needs_a_person` filled in."""
+        if row.outcome not in self.alarming or Note.TAKEN_DOWN in row.notes:
             return row
+        is_excusable = False
         if row.outcome is Outcome.REFUSED and self._is_canary(row.path):
-            return replace(row, notes=(*row.notes, Note.AWAITING_RELEASE))
-        is_new = self.known.is_new(row, stamps) if self.known else None
-        # A failure is ours or the machine's, so no number of nights makes it known.
-        is_known = is_new is False and row.outcome in PACKAGE_AT_FAULT
-        is_excused = row.outcome in self._tolerated or (is_known and KNOWN in self._tolerated)
-        return replace(row, is_new=is_new, needs_a_person=is_alarming and not is_excused)
+            row = replace(row, notes=(*row.notes, Note.AWAITING_RELEASE), for_author=None)
+            is_excusable = True
+        elif row.outcome in NEEDS_A_PERSON:
+            sighting = self._sighting_of(row, stamps)
+            row = replace(row, problem_since=sighting.since, is_new=not sighting.is_known)
+            is_excusable = sighting.is_known
+        is_excused = row.outcome in self._tolerated or (is_excusable and KNOWN in self._tolerated)
+        return replace(row, needs_a_person=not is_excused)
+
+    def _sighting_of(self, row: PackageRow, stamps: Stamps | None) -> Sighting:
+        # A failure is ours or the machine's. It is about no upload, and no number of nights makes it known.
+        is_ours = row.outcome not in PACKAGE_AT_FAULT
+        if self._memory is None:
+            return Sighting(self._info.started_at, is_known=False)
+        since = self._memory.current.open_since(row, for_any_upload=is_ours) or self._info.started_at
+        if is_ours or not (stamps and row.reason):
+            return Sighting(since, is_known=False)
+        return self._memory.known.see(row.path, row.reason, stamps, since)
+
+    @cached_property
+    def _ahead(self) -> dict[str, Entry]:
+        with suppress(PermissionError):  # the journal is closed to those who only read the catalogue
+            return _written_ahead(self._root, self._info.target_generation or 0)
+        return {}
 
     def _is_canary(self, path: str) -> bool:
         """Whether it is newer than the target only because we made it so, and has had no upload since."""
@@ -82,11 +97,11 @@ class Tolerance:
         return False
 
 
-def _alarming_outcomes(mode: Mode, options: Options, must_write: bool) -> frozenset[Outcome]:
+def _alarming_outcomes(mode: Mode, options: Options) -> frozenset[Outcome]:
     if options.check:
         return NEEDS_A_PERSON | {Outcome.CHANGED, Outcome.PENDING}
     # No next night makes up for these: the package stays upgraded, or is not written at all.
-    if mode is Mode.ROLLBACK or must_write:
+    if mode is Mode.ROLLBACK or options.is_one_package:
         return NEEDS_A_PERSON | {Outcome.CHANGED}
     return NEEDS_A_PERSON
 

@@ -4,7 +4,7 @@ The driver searches a folder for the names in it. A worker then looks at each na
 """
 
 import os
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from enum import Enum, auto
 from typing import Generic, TypeVar
 
@@ -92,9 +92,10 @@ class Search(Struct, frozen=True, gc=False):
 
 
 class PassedOverName(Struct, frozen=True, gc=False):
-    """A name that is no live package, and is not opened."""
+    """A name that is not opened, since it is no live package or since `--exclude` matches it."""
 
     path: str
+    is_excluded: bool = False
 
 
 class Package(Struct, frozen=True, gc=False):
@@ -106,7 +107,7 @@ class Package(Struct, frozen=True, gc=False):
     problem: Exception | None = None
     """Why a folder cannot be entered."""
     stamp: PackageStamp | None = None
-    """Taken before anything is read, where the package is to be checked in full."""
+    """Taken before anything is read."""
 
     @property
     def is_remembered(self) -> bool:
@@ -176,11 +177,16 @@ def found_named(job: Job, path: str) -> Candidate:
     return Candidate(path, FileType.FILE, ancestry, domain)
 
 
-def search_folder(job: Job, search: Search) -> Generator[Candidate | PassedOverName, None, None]:
+def search_folder(
+    job: Job, search: Search, has_enough: Callable[[], bool] = lambda: False
+) -> Generator[Candidate | PassedOverName, None, None]:
     """Everything directly in a folder that could be or hold a package."""
+    prefix = _prefix(search.path)
     with os.scandir(f"{job.root}/{search.path}") as entries:
         for entry in entries:
-            if found := found_in(job, search, entry):
+            # What --only leaves out matters only until --min-packages is met.
+            is_due = job.selection.may_want(prefix + entry.name) or not has_enough()
+            if is_due and (found := found_in(job, search, entry)):
                 yield found
 
 
@@ -193,8 +199,11 @@ def found_in(job: Job, search: Search, entry: os.DirEntry[str]) -> Candidate | P
     is_folder = file_type is FileType.FOLDER
     if path == job.reports:
         return None
+    if job.selection.has_excludes and job.selection.excludes(path):
+        is_document = not is_folder and name.lower() in DOCUMENT_NAMES
+        return None if is_document or name == STATE else PassedOverName(path, is_excluded=True)
     if is_passed_over(name, is_folder=is_folder) or (is_folder and name.lower() in search.own_folders):
-        if name == STATE or is_temporary(name) or job.selection.excludes(path):
+        if name == STATE or is_temporary(name):
             return None
         if not job.selection.names(path):
             return None if ancestry.media else PassedOverName(path)
@@ -218,12 +227,10 @@ def discover(job: Job, found: Candidate) -> Identification:
     if found.is_searched:
         return Identification(discover_package(job, found))
     is_wanted = job.selection.wants(found.path)
-    if not is_wanted and found.path != ROOT and job.selection.excludes(found.path):
-        return _NOTHING
     if found.file_type is FileType.FOLDER:
         return _discover_folder(job, found, is_wanted)
     if is_wanted:
-        stamp = stamp_file(f"{job.root}/{found.path}") if job.deep else None
+        stamp = stamp_file(f"{job.root}/{found.path}") if job.takes_stamps else None
         return Identification(Package(found, stamp=stamp))
     # Left unopened, a file counts towards --min-packages by its name alone.
     is_package = found.domain is not None or named_like_archive(found.path)
@@ -277,7 +284,7 @@ def _discover_folder(job: Job, found: Candidate, is_wanted: bool) -> Identificat
     stamp = None
     try:
         listing = _list(job, found.path)
-        if listing.documents and job.deep:
+        if listing.documents and job.takes_stamps:
             stamp = stamp_folder(f"{job.root}/{found.path}", listing)
     except (OSError, DamagedError, FailedError) as problem:
         return Identification(Package(found, problem=problem)) if is_wanted or is_root else _NOTHING
@@ -308,7 +315,7 @@ def _check_depth(path: str) -> None:
 
 def _list(job: Job, path: str) -> Listing:
     _check_depth(path)
-    listing = list_folder(f"{job.root}/{path}", keeps_entries=job.deep or job.into is not None)
+    listing = list_folder(f"{job.root}/{path}", keeps_entries=job.takes_stamps or job.into is not None)
     if listing.is_catalogue and path != ROOT:
         message = f"a catalogue of its own, with its own {STATE}/; run on it separately"
         raise FailedError(Reason.NESTED_CATALOGUE, message)

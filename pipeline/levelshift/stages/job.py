@@ -33,6 +33,8 @@ class Job(Struct, frozen=True, kw_only=True, dict=True):
     """Whether a package that is opened is checked in full."""
     deep_changed: bool = False
     """Whether that is spared the packages that are remembered."""
+    compares_uploads: bool = False
+    """Whether an earlier check in full has found something, which holds only for the same upload."""
     into: str | None = None
     player_data: bool = False
     tolerates_known: bool = False
@@ -60,6 +62,11 @@ class Job(Struct, frozen=True, kw_only=True, dict=True):
             return True
         # The entries name the manifest's textures and fonts by their ids.
         return any(map(touches_ids, self.target.hops("ResourceCollection", 0)))
+
+    @property
+    def takes_stamps(self) -> bool:
+        """Whether every package gets a stamp. Otherwise only one with a problem does."""
+        return self.deep or self.compares_uploads
 
     @property
     def goes_by_numbers(self) -> bool:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from levelshift.catalogue.archives import named_like_archive
 from levelshift.catalogue.layout import Document, LevelDocuments, PackageLayout, metadata_limit
 from levelshift.catalogue.opening import OpenFailure, OpenPackage, read_document
-from levelshift.catalogue.stamps import digest_of_upload, file_in_upload
+from levelshift.catalogue.stamps import PackageStamp, digest_of_upload, file_in_upload
 from levelshift.catalogue.store import Store
 from levelshift.catalogue.tar import Tar, TarScan
 from levelshift.disk.swap import being_written, modified
@@ -67,7 +67,6 @@ class Judgement(Struct, frozen=True, gc=False):
     partition: Partition
     rows: tuple[DomainRow, ...] = ()
     problem: PackageError | None = None
-    later_claim: int | None = None
 
 
 def preflight(job: Job, package: Package) -> PreflightResult | None:
@@ -101,8 +100,8 @@ def stamped(job: Job, package: Package, result: Result) -> Result:
     """The result with its stamps. A package that is damaged only because it is half written is `changed`."""
     path = f"{job.root}/{package.found.path}"
     stamp = package.stamp
-    stamps = Stamps(stamp.text if stamp else None, is_checked=job.deep)
-    result = replace(result, stamps=stamps)
+    result = with_stamps(result, stamp, is_checked=job.deep)
+    stamps = result.stamps or Stamps(None)
     if result.outcome is Outcome.DAMAGED:
         if name := file_in_upload(path, package.listing):
             return left_alone(result, being_written(name))
@@ -113,6 +112,14 @@ def stamped(job: Job, package: Package, result: Result) -> Result:
     if result.outcome in PACKAGE_AT_FAULT and (job.deep or job.tolerates_known):
         return replace(result, stamps=replace(stamps, content=digest_of_upload(path, package.listing)))
     return result
+
+
+def with_stamps(result: Result, stamp: PackageStamp | None, *, is_checked: bool) -> Result:
+    """The result with what a stamp says of its package."""
+    if stamp is None:
+        return replace(result, stamps=Stamps(None, is_checked=is_checked))
+    stamps = Stamps(stamp.text, None, is_checked, stamp.extent)
+    return replace(result, stamps=stamps, package_size=stamp.size)
 
 
 @lru_cache(maxsize=256)
@@ -205,7 +212,7 @@ def _preflight_opened(job: Job, found: Candidate, opened: OpenPackage, started: 
         notes=notes_of(layout, found),
         seconds=perf_counter() - started,
         domains=verdict.rows,
-        later_claim=verdict.later_claim,
+        package_size=store.seen[store.path].st_size if store.path in store.seen else None,
     )
     if verdict.problem:
         return PreflightResult(found, left_alone(result, verdict.problem), job.deep)
@@ -219,10 +226,10 @@ def _judge_level(store: Store, level: LevelDocuments, target: Target) -> tuple[C
     data, metadata = load_metadata(store, level.metadata, target)
     if metadata.card is None:
         verdict = unsound_metadata(level.metadata, metadata, target)
-        if verdict.partition is Partition.REFUSE:
-            later = read_metadata(data, level.metadata.codec, target.newest).card
-            verdict = replace(verdict, later_claim=later.claim if later else None)
-        return None, replace(verdict, rows=noting_checksum(verdict.rows, level.metadata, data))
+        card = None
+        if verdict.partition is Partition.REFUSE:  # a later release can say whose it is
+            card = read_metadata(data, level.metadata.codec, target.newest).card
+        return card, replace(verdict, rows=noting_checksum(verdict.rows, level.metadata, data))
     verdict = judge(level, metadata.generation, metadata.card.claim, target)
     # A tar is read only as far as its metadata, so its level may yet come.
     if level.level is None and not (isinstance(store, Tar) and not store.complete):

@@ -241,6 +241,11 @@ def _undoing(entries: Sequence[Entry]) -> Result:
     rows: list[DomainRow] = []
     for entry in entries:
         rows = _further_back(rows, _migrated_rows(entry.result))
+    # The envelopes that no upgrade touched. Those that only a later one did have their rows already.
+    later = {(row.domain, row.from_generation) for e in entries[:-1] for row in _migrated_rows(e.result)}
+    rows += (
+        row for row in _untouched_rows(entries[-1].result) if (row.domain, row.from_generation) not in later
+    )
     newest = entries[0].result
     return replace(
         newest.with_claim(newest.claim_after),
@@ -251,8 +256,9 @@ def _undoing(entries: Sequence[Entry]) -> Result:
         domains=tuple(rows),
         losses=(),
         files=(),
-        stamps=None,
-        untouched_generation=_untouched_generation(entries[-1].result),
+        # A folder's documents get their sizes and times back, and an archive does not.
+        stamps=entries[-1].result.stamps if newest.container is Container.FOLDER else None,
+        package_size=None,
     )
 
 
@@ -283,11 +289,11 @@ def _already_restored(upgrade: Result, notes: Sequence[Note]) -> Result:
         partition=None,
         notes=(*_lasting_notes(upgrade), Note.ALREADY_RESTORED, *notes),
         seconds=0.0,
-        domains=tuple(rows),
+        domains=(*rows, *_untouched_rows(upgrade)),
         losses=(),
         files=(),
         stamps=None,
-        untouched_generation=_untouched_generation(upgrade),
+        package_size=None,
     )
 
 
@@ -300,6 +306,6 @@ def _migrated_rows(upgrade: Result) -> list[DomainRow]:
     return [row for row in upgrade.domains if row.domain_outcome is Outcome.MIGRATED]
 
 
-def _untouched_generation(upgrade: Result) -> int:
+def _untouched_rows(upgrade: Result) -> list[DomainRow]:
     untouched = (row for row in upgrade.domains if row.domain_outcome is not Outcome.MIGRATED)
-    return max((row.from_generation or 0 for row in untouched), default=0)
+    return [replace(row, to_generation=row.from_generation) for row in untouched]

@@ -1,7 +1,7 @@
 """The folder `.levelshift/`: its JSON files, and closing it to those who may only read the catalogue.
 
 Its journal has levels that were since taken down, and whoever can open its lock can hold up every run.
-Readers may pass through the folder without listing it, since one file in it is theirs: the target.
+Readers may pass through the folder without listing it, since two files in it are theirs too.
 """
 
 import json
@@ -29,7 +29,9 @@ from levelshift.errors import RunError
 from levelshift.log import log
 
 TARGET = "target.json"
+IDENTITY = "catalogue.json"
 
+_FOR_READERS = (TARGET, IDENTITY)
 _SEARCH_FOR_ALL = stat.S_IXGRP | stat.S_IXOTH
 
 
@@ -139,8 +141,9 @@ def _close_to_readers(root: str, state: str, is_new: bool) -> None:
         for path in _inside(state):
             _set_mode(path, stat.S_IMODE(path.stat().st_mode) & ~readers)
         _set_mode(Path(state), mode)
-    if os.path.isfile(f"{state}/{TARGET}"):
-        open_to_readers(f"{state}/{TARGET}")
+    for name in _FOR_READERS:
+        if os.path.isfile(f"{state}/{name}"):
+            open_to_readers(f"{state}/{name}")
 
 
 def _bits_of_readers(root: os.stat_result, state: os.stat_result, is_new: bool) -> int:
@@ -172,5 +175,6 @@ def _set_mode(path: Path, mode: int) -> None:
 
 
 def _inside(state: str) -> list[Path]:
-    """The names directly in the folder, but for the target. A closed one shields all that is beneath it."""
-    return [path for path in Path(state).iterdir() if TARGET not in path.name and not path.is_symlink()]
+    """The names directly in the folder, but for the readers'. A closed one shields all beneath it."""
+    paths = Path(state).iterdir()
+    return [path for path in paths if not (path.name.startswith(_FOR_READERS) or path.is_symlink())]

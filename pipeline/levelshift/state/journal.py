@@ -76,12 +76,10 @@ class _JournalledRow(PackageRow, frozen=True):
     """A result as an entry stores it: the report's row, and what recovery must know besides."""
 
     is_package: bool = True
-    untouched_generation: int = 0
 
     @classmethod
     def of(cls, result: Result) -> Self:
-        row = asdict(result.row())
-        return cls(**row, is_package=result.is_package, untouched_generation=result.untouched_generation)
+        return cls(**asdict(result.row()), is_package=result.is_package)
 
     def result(self) -> Result:
         card = None
@@ -102,9 +100,9 @@ class _JournalledRow(PackageRow, frozen=True):
             domains=self.domains,
             losses=self.losses,
             files=self.files,
-            stamps=Stamps(self.stamp),
             is_package=self.is_package,
-            untouched_generation=self.untouched_generation,
+            stamps=Stamps(None, extent=self.stamp),
+            package_size=self.size,
         )
 
 

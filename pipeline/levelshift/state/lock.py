@@ -42,7 +42,7 @@ class CatalogueLock:
         self._holder: int | None = None
         with self._files:
             lock = self._open("lock")
-            if not _lock_within(lock, wait, while_waiting):
+            if not lock_within(lock, wait, while_waiting):
                 raise BusyError(f"{root} is held by {self._holder_name()}; try again when it has finished")
             if wait and not _is_at(lock, f"{self._state}/lock"):
                 raise BusyError(f"{root} was replaced while this run waited for it; try again")
@@ -81,7 +81,7 @@ class CatalogueLock:
     def wait_for_commits(self) -> bool:
         """Wait for the workers that passed the fence before it closed. False if one takes too long."""
         with suppress(FileNotFoundError), open(f"{self._state}/commits", "r+b", buffering=0) as commits:
-            return _lock_within(commits.fileno(), _COMMIT_SECONDS)
+            return lock_within(commits.fileno(), _COMMIT_SECONDS)
         return True
 
     def _open(self, name: str) -> int:
@@ -91,7 +91,7 @@ class CatalogueLock:
 
     def _holder_name(self) -> str:
         with suppress(OSError), open(f"{self._state}/holder", "r+b", buffering=0) as file:
-            if not _lock_within(file.fileno(), 0) and (name := file.read(1024).strip()):
+            if not lock_within(file.fileno(), 0) and (name := file.read(1024).strip()):
                 return name.decode(errors="replace")
         return "another program, through flock"
 
@@ -139,7 +139,8 @@ def _is_at(fd: int, path: str) -> bool:
     return os.path.lexists(path) and os.path.samestat(os.fstat(fd), os.stat(path))
 
 
-def _lock_within(fd: int, seconds: float, while_waiting: Callable[[], None] = lambda: None) -> bool:
+def lock_within(fd: int, seconds: float, while_waiting: Callable[[], None] = lambda: None) -> bool:
+    """Take a file's lock, unless someone else has it for so long."""
     deadline = time.monotonic() + seconds
     while True:
         with suppress(BlockingIOError, PermissionError):  # SMB gives the second

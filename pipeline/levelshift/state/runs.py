@@ -277,11 +277,15 @@ def describe_run(folder: RunFolder) -> UndoableRun:
     )
 
 
-def runs_to_undo(root: str, run: str | None, since: str | None) -> list[RunFolder]:
-    """What `--run` or `--since` chooses, oldest first."""
-    if since:
-        return [folder for folder in upgrade_folders(root) if folder.run_id >= since]
-    return [folder for folder in upgrade_folders(root) if folder.run_id == run]
+def runs_to_undo(root: str, run: str | None, since: str | None, back_to: int | None) -> list[RunFolder]:
+    """What `--run`, `--since` or the generation of `--to` chooses, oldest first."""
+    folders = upgrade_folders(root)
+    if back_to is None:
+        return [each for each in folders if (each.run_id >= since if since else each.run_id == run)]
+    above = [each for each in folders if (each.info().target_generation or 0) > back_to]
+    standing = [each for each in above if each.raised_target() or not each.is_undone()]
+    # What an earlier slip had to leave is tried again only if there has been no release since.
+    return [each for each in standing if each.raised_target() or not each.is_given_up()] or standing
 
 
 def runs_ahead(root: str) -> list[RunFolder]:

@@ -20,6 +20,8 @@ class TargetMove(Struct, frozen=True):
     mg: int
     since: str | None = None
     """The release's first run, which may be a canary. None in a tree, and where 0.2.0 made the move."""
+    is_rollback: bool = False
+    """Whether `rollback --to` chose a release at which the catalogue had never been."""
 
     @property
     def release(self) -> Release:
@@ -72,6 +74,17 @@ def lower_target(root: str, undone: Collection[str]) -> bool:
     if standing != raises:
         _write(root, standing)
     return standing[-1:] != raises[-1:]
+
+
+def return_to(root: str, run_id: str, release: Release) -> bool:
+    """Take back every move above a release, and make that the target. False if it is so already."""
+    raises = raises_of(root)
+    standing = [raised for raised in raises if not release < raised.release]
+    if not standing or standing[-1].release < release:
+        standing.append(TargetMove(run_id, release.gv, release.sv, release.mg, is_rollback=True))
+    if standing != raises:
+        _write(root, standing)
+    return standing != raises
 
 
 def _write(root: str, raises: list[TargetMove]) -> None:

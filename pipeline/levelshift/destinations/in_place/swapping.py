@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from levelshift import overlap
 from levelshift.catalogue.baseline import PackageBaseline
+from levelshift.catalogue.stamps import PackageStamp
 from levelshift.destinations.staging import Staging, is_fatal
 from levelshift.disk import operations
 from levelshift.disk.paths import open_folder
@@ -17,6 +18,7 @@ from levelshift.reasons import problem_of
 from levelshift.results import Container, Result
 from levelshift.stages.discover import Candidate, FileType, discover_package
 from levelshift.stages.job import Job
+from levelshift.stages.preflight import with_stamps
 from levelshift.state.displaced import discard
 from levelshift.state.journal import Entry
 
@@ -133,13 +135,12 @@ class Swapper:
         staged = self._staged
         if staged.afterwards:
             # Before the check, which then proves that this is the stamp of our files and not of an upload.
-            staged.afterwards = staged.afterwards.with_stamp(self._stamp_of(staged.entry))
+            staged.afterwards = with_stamps(staged.afterwards, self._stamp_of(staged.entry), is_checked=True)
         self._check()
 
-    def _stamp_of(self, entry: Entry) -> str | None:
+    def _stamp_of(self, entry: Entry) -> PackageStamp | None:
         file_type = FileType.FOLDER if entry.container is Container.FOLDER else FileType.FILE
-        stamp = discover_package(self._job, Candidate(entry.path, file_type)).stamp
-        return stamp.text if stamp else None
+        return discover_package(self._job, Candidate(entry.path, file_type)).stamp
 
     def _check(self) -> None:
         """Raise if someone has changed, moved or removed any part of the package since we read it."""

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 
+from msgspec.structs import replace
 from xxhash import xxh3_128_hexdigest
 
 from levelshift.catalogue.files import FOLDER, ListedFile
@@ -17,6 +18,8 @@ def result_of(tree: Tree, place: Place, files: list[StagedFile]) -> Result:
     rows = list(_changed_files(tree, place, files))
     is_unchanged = place.right and not rows
     result = unchanged_result(place) if is_unchanged else written_result(place.result, place.rewrite, rows)
+    size = sum(file.status.st_size for file in files if not file.source.is_folder)
+    result = replace(result, package_size=size)
     return result.with_stamp(content_stamp(contents_of(files))) if tree.job.deep else result
 
 

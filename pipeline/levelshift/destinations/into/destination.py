@@ -48,8 +48,8 @@ from levelshift.state.notes import NotesOfLot, notes_of
 from levelshift.state.record import (
     RecordUpdate,
     drop_if_damaged,
-    is_tree,
     mark_as_tree,
+    source_of,
     update_record,
 )
 from levelshift.state.runs import RunFolder
@@ -76,7 +76,7 @@ class IntoTree(Destination[ItemTask]):
 
     def prepare(self, job: Job) -> None:
         _prepare_record(job.home)
-        if not is_tree(job.home):
+        if source_of(job.home) != job.root:
             mark_as_tree(job.home, job.root)
 
     def first_name(self, job: Job) -> TreeCandidate:

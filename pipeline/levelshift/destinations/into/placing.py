@@ -205,7 +205,10 @@ class _TreeGroup:
             failed = result.unwritten(Outcome.FAILED, lacks_readers(closed.source.path))
             result = replace(failed, files=result.files, losses=result.losses)
         elif result.outcome is Outcome.MIGRATED and place.rewrite and place.rewrite.afterwards:
-            self._to_remember.append(replace(place.rewrite.afterwards, stamps=result.stamps))
+            afterwards = place.rewrite.afterwards
+            self._to_remember.append(
+                replace(afterwards, stamps=result.stamps, package_size=result.package_size)
+            )
         self._results[place.path] = result
 
     def _settled(self, staged: _StagedItem, file: StagedFile) -> StagedFile:

@@ -212,7 +212,7 @@ def unchanged_result(place: Place) -> Result:
     if rewrite is None:
         return place.result
     if rewrite.afterwards:
-        return rewrite.afterwards
+        return replace(rewrite.afterwards, stamps=place.result.stamps)
     rows = (
         replace(row, from_generation=row.to_generation) if row.domain_outcome is Outcome.PENDING else row
         for row in place.result.domains

@@ -42,7 +42,7 @@ from levelshift.stages.discover import (
 )
 from levelshift.stages.job import Job
 from levelshift.stages.plan import Permit
-from levelshift.stages.preflight import finds_a_package, preflight
+from levelshift.stages.preflight import finds_a_package, preflight, with_stamps
 from levelshift.state.record import ItemRecord, RecordUpdate
 
 
@@ -129,12 +129,17 @@ def search_both(
         _clashing_names(tree, folder.path) if tree.ignores_case and folder.role is not NameRole.GONE else ()
     )
 
-    def is_due(path: str, is_folder: bool) -> bool:
-        is_document = not is_folder and folder.above is not None and folder.above.has(path, is_folder)
+    def is_due(path: str) -> bool:
         # What --only leaves out matters only until --min-packages is met.
-        return not is_document and (job.selection.may_want(path) or not has_enough())
+        return job.selection.may_want(path) or not has_enough()
+
+    def is_document(path: str, is_folder: bool) -> bool:
+        return not is_folder and folder.above is not None and folder.above.has(path, is_folder)
 
     for path, entry in children_of(job.root, folder.path) if folder.role is not NameRole.GONE else ():
+        # A tree that ignores letter case may list a name that is due under one that is not.
+        if not (is_due(path) or tree.ignores_case):
+            continue
         found = found_in(job, folder, entry) if folder.role is NameRole.DISCOVERED else None
         if isinstance(found, PassedOverName):
             yield found
@@ -147,12 +152,12 @@ def search_both(
             name = TreeCandidate(path, file_type_of(entry), role=role, above=folder.above)
         if name.file_type is not FileType.IRREGULAR or entry.is_symlink():
             in_source.add(tree.key(path))
-        if is_due(path, name.file_type is FileType.FOLDER):
+        if is_due(path) and not is_document(path, name.file_type is FileType.FOLDER):
             yield name
     with suppress(FileNotFoundError, NotADirectoryError):
         for path, entry in children_of(job.home, folder.path):
-            is_gone = tree.key(path) not in in_source and not tree.leaves_alone(path)
-            if is_gone and is_due(path, entry.is_dir(follow_symlinks=False)):
+            is_gone = is_due(path) and tree.key(path) not in in_source and not tree.leaves_alone(path)
+            if is_gone and not is_document(path, entry.is_dir(follow_symlinks=False)):
                 yield TreeCandidate(path, file_type_of(entry), role=NameRole.GONE)
 
 
@@ -319,7 +324,7 @@ def _survey_item(
             is_as_we_left_it = record is not None and record.tree_stamp == tree.tree_stamp(item, in_tree)
             source = tree.source_files(item, package.listing.entries if package and package.listing else None)
             is_same = record and is_as_we_left_it and record.source_stamp == item.stamp(source.values())
-            if record and is_same and _survey_copy(tree, name, package, record, survey):
+            if record and is_same and _survey_copy(tree, name, package, record, in_tree, survey):
                 return
             if not is_same and _has_more_readers(job, in_tree, source):
                 # What cannot be closed is removed, which must not take the items inside this one along.
@@ -351,7 +356,12 @@ def _survey_content(tree: Tree, task: ItemTask, survey: Survey) -> None:
 
 
 def _survey_copy(
-    tree: Tree, name: TreeCandidate, package: Package | None, record: ItemRecord, survey: Survey
+    tree: Tree,
+    name: TreeCandidate,
+    package: Package | None,
+    record: ItemRecord,
+    in_tree: Files,
+    survey: Survey,
 ) -> bool:
     """Give an item that has not changed its row. False if this run would make something else of it."""
     job = tree.job
@@ -368,7 +378,11 @@ def _survey_copy(
         preflighted = preflight(job, package) if package else None
     if preflighted is None:
         return not record.is_package
+    size = sum(file.status.st_size for file in in_tree.values() if not file.is_folder)
     result = preflighted.result
+    if package and not result.stamps:
+        result = with_stamps(result, package.stamp, is_checked=False)
+    result = replace(result, package_size=size)
     if preflighted.must_open or result.outcome is Outcome.PENDING or not record.is_package:
         return False
     survey.add_result(result.with_stamp(content_stamp(record.contents)) if job.deep else result)

@@ -61,7 +61,7 @@ def write_page(overview: Overview, path: str) -> None:
         "unpublished_sentence": unpublished_sentence,
         "other_run_sentence": other_run_sentence,
     }
-    columns, rows = _heat_map(overview.summary.domains if overview.summary else ())
+    columns, rows = _heat_map(overview.domains)
     page = templates.get_template("page.html.jinja").render(
         o=overview,
         s=overview.summary,

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
-from levelshift.report.reading.rows import read_rows
+from levelshift.report.parquet import read_rows
 
 _LossKey: TypeAlias = tuple[str, str, str]
 """Domain, kind and location."""
@@ -38,16 +38,16 @@ class _Total(Struct):
     example: str = ""
 
 
-def frequent_losses(reports: str, run_id: str) -> tuple[LossGroup, ...]:
+def frequent_losses(file: str) -> tuple[LossGroup, ...]:
     """The largest groups, largest first. One pass finds them, and a second counts them exactly."""
-    totals = {key: _Total() for key in _frequent_keys(reports, run_id)}
+    totals = {key: _Total() for key in _frequent_keys(file)}
     columns = ["domain", "kind", "location", "count", "path", "old_value"]
-    rows = read_rows(reports, "losses", run_id, columns, longest=_LONGEST, dispensable=["old_value"])
+    rows = read_rows(file, columns, longest=_LONGEST)
     for domain, kind, location, count, path, old_value in rows:
         total = totals.get((domain, kind, _without_indexes(location)))
         if total is None:
             continue
-        total.losses += count or 1
+        total.losses += count
         total.example = total.example or old_value or ""
         if path != total.last_path:  # a package's rows are written together
             total.packages += 1
@@ -56,16 +56,16 @@ def frequent_losses(reports: str, run_id: str) -> tuple[LossGroup, ...]:
     return tuple(sorted(groups, key=lambda group: (-group.losses, group.location)))
 
 
-def _frequent_keys(reports: str, run_id: str) -> list[_LossKey]:
+def _frequent_keys(file: str) -> list[_LossKey]:
     counts: Counter[_LossKey] = Counter()
-    rows = read_rows(reports, "losses", run_id, ["domain", "kind", "location", "count"], longest=_LONGEST)
+    rows = read_rows(file, ["domain", "kind", "location", "count"], longest=_LONGEST)
     for domain, kind, location, count in rows:
         # Authors choose the names of undeclared keys, so there is no end to the locations. As in the
         # Misra-Gries summary, all counts are lowered alike, and the rare ones drop out.
         if len(counts) >= _MOST_COUNTED:
             median = statistics.median_low(counts.values())
             counts = Counter({key: n - median for key, n in counts.items() if n > median})
-        counts[domain, kind, _without_indexes(location)] += count or 1
+        counts[domain, kind, _without_indexes(location)] += count
     return sorted(counts, key=lambda key: (-counts[key], key[2]))[:_SHOWN]
 
 

@@ -1,80 +1,86 @@
-"""What `report` shows: one run, what is new in it, the runs around it, and the trend."""
+"""What `report` shows: how a catalogue stands, or else one run, and the trend up to then."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
+from itertools import islice
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from levelshift.errors import UsageError
-from levelshift.log import collecting_warnings
-from levelshift.report.files import UnpublishedRun, published_run_ids, unpublished_runs
+from levelshift.report.catalogues import CatalogueEntry, entries_in
+from levelshift.report.current import standing_in, sum_outcomes
+from levelshift.report.files import (
+    UnpublishedRun,
+    current_file,
+    published_run_ids,
+    table_file,
+    unpublished_runs,
+)
 from levelshift.report.reading.losses import LossGroup, frequent_losses
-from levelshift.report.reading.past import RECENT, PastRun, RunLine, past_runs, read_run
-from levelshift.report.reading.problems import NoteGroup, ProblemGroup, RunDifference, packages_of
-from levelshift.results import KNOWN, Outcome
-from levelshift.summary import Mode, RunStatus, Summary
+from levelshift.report.reading.past import PastRun, RunLine, past_runs, read_run
+from levelshift.report.reading.problems import NoteGroup, ProblemGroup, packages_in
+from levelshift.report.writing.tally import in_domain_order
+from levelshift.results import Basis, Outcome
+from levelshift.summary import DomainCount, Mode, Standing, Summary
 
 TREND_RUNS = 45
-OTHER_RUNS = 10
-"""The most runs that are listed after the chosen one, and the most before it."""
+LATER_RUNS = 10
 
 
 class TrendPoint(Struct, frozen=True):
-    """One full run in the trend."""
+    """How the catalogue stood after one run."""
 
     run_id: str
     started_at: datetime
     mode: Mode
     counts: dict[Outcome, int]
     opened_by: dict[str, int]
-    """How many packages each game version can open. Empty in a report of schema 1."""
+    """How many packages each game version could open."""
 
 
 class Overview(Struct, frozen=True):
     """What the `report` command shows."""
 
     summary: Summary | None = None
-    """None if the run has no report yet. It is then in `unpublished`."""
+    """The run that was asked for, or else the last full one. None if it has no report yet."""
     started_at: datetime | None = None
-    full_scan: bool = False
-    deep: bool = False
-    deep_changed: bool = False
-    difference: RunDifference | None = None
+    standing: Standing | None = None
+    """If this is set, the problems, notes, written packages and domains are those of `current/`."""
     problems: tuple[ProblemGroup, ...] = ()
     """Those that need a person first, and among them the new ones."""
     notes: tuple[NoteGroup, ...] = ()
     written: tuple[str, ...] = ()
-    """The first few packages that it changed."""
+    """The first few packages that were changed."""
+    domains: tuple[DomainCount, ...] = ()
     losses: tuple[LossGroup, ...] = ()
     trend: tuple[TrendPoint, ...] = ()
     later: tuple[RunLine, ...] = ()
-    """The newest of the runs that came after the latest full one, newest first."""
+    """The newest of the runs that came after the last full one, newest first."""
     more_later: int = 0
-    earlier: tuple[RunLine, ...] = ()
-    """What this run would hide: the last run of each other scheduled job, and runs that did not finish."""
     unpublished: tuple[UnpublishedRun, ...] = ()
     """The folder's runs that are still running or were killed, newest first."""
     warnings: tuple[str, ...] = ()
     """The files that could not be read, and what is missing here for that reason."""
 
 
-def overview_of(reports: str, run_id: str | None = None, catalogue: str | None = None) -> Overview:
-    """This run, or else the latest full run, which is this catalogue's if one is given.
+def overview_of(reports: str, run_id: str | None, entry: CatalogueEntry | None) -> Overview:
+    """This run, or else how this catalogue stands, or else how the one with the latest full run does.
 
-    Raises RunError if that run's own files cannot be read.
+    Raises RunError if the rows to be shown cannot be read.
     """
     unpublished = tuple(unpublished_runs(reports))
     published = published_run_ids(reports)
-    with collecting_warnings() as warnings:
-        if run_id in published:
-            overview = _overview(reports, read_run(reports, run_id))
-        elif run_id is None and published:
-            overview = _latest_overview(reports, published[0], catalogue)
-        else:
-            _check_is_unpublished(reports, run_id, unpublished)
-            overview = Overview()
-    return replace(overview, unpublished=unpublished, warnings=tuple(warnings))
+    if run_id in published:
+        overview = _of_run(reports, read_run(reports, run_id))
+    elif run_id is None and published:
+        standing = (each for each in entries_in(reports) if each.full_run)
+        entry = entry or max(standing, key=lambda each: each.full_run or "", default=None)
+        overview = _of_catalogue(reports, entry, published[0])
+    else:
+        _check_is_unpublished(reports, run_id, unpublished)
+        overview = Overview()
+    return replace(overview, unpublished=unpublished)
 
 
 def _check_is_unpublished(reports: str, run_id: str | None, unpublished: Sequence[UnpublishedRun]) -> None:
@@ -85,81 +91,71 @@ def _check_is_unpublished(reports: str, run_id: str | None, unpublished: Sequenc
     raise UsageError(f"{reports} has no report; give --reports the folder that a run wrote")
 
 
-def _latest_overview(reports: str, latest_id: str, catalogue: str | None) -> Overview:
-    later: list[RunLine] = []
+def _of_catalogue(reports: str, entry: CatalogueEntry | None, latest_id: str) -> Overview:
+    """How it stands. If no run has seen all of it, as after only dry runs, its latest run."""
+    runs = []
     for run in past_runs(reports):
-        if catalogue not in (None, run.summary.catalogue):
-            continue
-        if run.is_full:
-            shown = tuple(later[:OTHER_RUNS])
-            return replace(_overview(reports, run), later=shown, more_later=len(later) - len(shown))
-        later.append(run.line())
-    # No run is full. If none can even be read, reading the latest once more raises the reason.
-    return _overview(reports, read_run(reports, later[0].run_id if later else latest_id))
-
-
-def _overview(reports: str, run: PastRun) -> Overview:
-    past = _EarlierRuns(run)
-    for earlier in past_runs(reports, wants=lambda run_id: run_id < run.summary.run_id):
-        past.add(earlier)
-        if past.is_complete:
-            break
-    packages = packages_of(reports, run, past.previous)
+        if entry is None or run.summary.catalogue_id == entry.id:
+            runs.append(run)
+            if run.summary.run_id <= ((entry and entry.full_run) or run.summary.run_id):
+                break
+    if entry and not runs:
+        raise UsageError(f"{reports} has no report of a run on {entry.path}")
+    # If no run can be read, reading the latest once more raises the reason.
+    run = runs.pop() if runs else read_run(reports, latest_id)
+    if not (entry and entry.full_run):
+        return _of_run(reports, run)
+    packages = current_file(reports, "packages", entry.id)
+    groups = packages_in(packages)
     return Overview(
         summary=run.summary,
         started_at=run.started_at,
-        full_scan=run.full_scan,
-        deep=run.deep,
-        deep_changed=run.deep_changed,
-        difference=packages.difference,
-        problems=packages.problems,
-        notes=packages.notes,
-        written=packages.written,
-        losses=frequent_losses(reports, run.summary.run_id),
-        trend=tuple(reversed(past.trend)),
-        earlier=tuple(past.worth_a_line[:OTHER_RUNS]),
+        standing=standing_in(packages, list(run.summary.opened_by)),
+        problems=groups.problems,
+        notes=groups.notes,
+        written=groups.written,
+        domains=_domains_in(current_file(reports, "outcomes", entry.id)),
+        losses=frequent_losses(table_file(reports, "losses", run.summary.run_id)),
+        trend=_trend(past_runs(reports), entry.id),
+        later=tuple(later.line() for later in runs[:LATER_RUNS]),
+        more_later=len(runs[LATER_RUNS:]),
     )
 
 
-class _EarlierRuns:
-    """What matters to one run among those before it, which are added newest first."""
-
-    def __init__(self, run: PastRun) -> None:
-        self._run = run
-        self._jobs = {run.kind}
-        # A job's config that is run with --only or --limit is compared with that job.
-        self._compared_as = replace(run.kind, is_scheduled=KNOWN in run.options.tolerate)
-        self.previous: PastRun | None = None
-        self.trend = [_trend_point(run)] if run.is_full else []
-        self.worth_a_line: list[RunLine] = []
-
-    @property
-    def is_complete(self) -> bool:
-        return self.previous is not None and len(self.trend) == TREND_RUNS
-
-    def add(self, earlier: PastRun) -> None:
-        if self._is_worth_a_line(earlier):
-            self.worth_a_line.append(earlier.line())
-        if not earlier.is_full:
-            return
-        self._jobs.add(earlier.kind)
-        is_alike = earlier.kind == self._run.kind
-        if self.previous is None and earlier.is_baseline_for(self._compared_as):
-            self.previous = earlier
-        # A run by hand has few runs like it, so its trend is that of the whole catalogue.
-        is_same_catalogue = earlier.summary.catalogue == self._run.summary.catalogue
-        is_in_trend = is_alike if self._run.is_scheduled else is_same_catalogue
-        if is_in_trend and len(self.trend) < TREND_RUNS:
-            self.trend.append(_trend_point(earlier))
-
-    def _is_worth_a_line(self, earlier: PastRun) -> bool:
-        if self._run.started_at - earlier.started_at > RECENT:
-            return False
-        if earlier.summary.status is not RunStatus.FINISHED:
-            return self.previous is None
-        return earlier.is_job and earlier.kind not in self._jobs
-
-
-def _trend_point(run: PastRun) -> TrendPoint:
+def _of_run(reports: str, run: PastRun) -> Overview:
     summary = run.summary
-    return TrendPoint(summary.run_id, run.started_at, summary.mode, summary.counts, summary.opened_by)
+    groups = packages_in(table_file(reports, "packages", summary.run_id))
+    return Overview(
+        summary=summary,
+        started_at=run.started_at,
+        problems=groups.problems,
+        notes=groups.notes,
+        written=groups.written,
+        domains=summary.domains,
+        losses=frequent_losses(table_file(reports, "losses", summary.run_id)),
+        trend=_trend(past_runs(reports, lambda run_id: run_id <= summary.run_id), summary.catalogue_id),
+    )
+
+
+def _domains_in(file: str) -> tuple[DomainCount, ...]:
+    groups = sum_outcomes(file, ["domain", "from_generation", "to_generation", "domain_outcome", "basis"])
+    return in_domain_order(
+        DomainCount(domain, found, ceiling, Outcome(outcome), Basis(basis), packages, envelopes)
+        for domain, found, ceiling, outcome, basis, packages, envelopes in groups
+    )
+
+
+def _trend(runs: Iterable[PastRun], catalogue_id: str | None) -> tuple[TrendPoint, ...]:
+    """The last runs that changed how the catalogue stood, oldest first, without those for one upload."""
+
+    def points() -> Iterator[TrendPoint]:
+        for run in runs:
+            summary = run.summary
+            is_whole_upgrade = run.full_scan and summary.mode is Mode.UPGRADE and not summary.is_behind
+            counted = summary.standing or (summary if is_whole_upgrade else None)
+            if counted and summary.catalogue_id == catalogue_id and not run.options.only:
+                yield TrendPoint(
+                    summary.run_id, run.started_at, summary.mode, counted.counts, counted.opened_by
+                )
+
+    return tuple(islice(points(), TREND_RUNS))[::-1]

@@ -88,14 +88,22 @@ def write_metrics(
 
 
 def _update(path: str, catalogue: str, mode: Mode, numbers: Mapping[_Series, float]) -> None:
-    with _taking_turns(os.path.dirname(os.path.abspath(path))):
-        values = _read(path)
+    file = os.path.realpath(path)
+    with _taking_turns(os.path.dirname(file)):
+        values = _read(file) if os.path.isfile(file) else {}
         own = {_Series(_FINISHED, mode): 0.0}
         own |= {series: value.number for series, value in values.items() if series.mode == mode}
         own |= numbers
         for series, number in own.items():
             values[series] = _Value(printable(catalogue), number)
-        _replace(path, _as_text(values, printable(os.path.abspath(path))))
+        text = _as_text(values, printable(os.path.abspath(path)))
+        can_be_replaced = os.path.isfile(file) and os.access(
+            os.path.dirname(file), os.W_OK, effective_ids=True
+        )
+        if can_be_replaced or not os.path.exists(path):
+            _replace(file, text)
+        else:  # a device, a pipe, or a file that was made for us in someone else's folder
+            Path(path).write_bytes(text)
 
 
 def _read(path: str) -> dict[_Series, _Value]:

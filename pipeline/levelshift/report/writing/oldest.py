@@ -51,11 +51,10 @@ class GameVersions:
         if result.outcome in _UNKNOWN or result.reason in _UNKNOWN_FOR or rejected_on_import(result):
             return None
         claim = result.claim_after
-        if claim is None and result.kind is Kind.LEVEL and result.partition is Partition.REFUSE:
-            claim = result.later_claim
-            if claim in (None, NO_GENERATION):
-                return None
-        return self._oldest(result.domains, claim, result.untouched_generation)
+        is_unopened = result.kind is Kind.LEVEL and result.partition is Partition.REFUSE
+        if is_unopened and claim in (None, NO_GENERATION):
+            return None
+        return self._oldest(result.domains, claim)
 
     def _saved_by(self, result: Result) -> str | None:
         """The oldest release that writes all that was refused. None if levelshift knows of none."""
@@ -63,9 +62,9 @@ class GameVersions:
         # A row within its ceiling was refused for something that it does not show, such as its codec.
         if any(row.to_generation and (row.from_generation or 0) <= row.to_generation for row in refused):
             return None
-        return self._oldest(refused, result.later_claim or result.claim, 0)
+        return self._oldest(refused, result.claim)
 
-    def _oldest_for(self, rows: tuple[DomainRow, ...], claim: int | None, untouched: int) -> str | None:
+    def _oldest_for(self, rows: tuple[DomainRow, ...], claim: int | None) -> str | None:
         generations = []
         for row in rows:
             generation = row.to_generation if row.domain_outcome in WRITTEN else row.from_generation
@@ -83,6 +82,6 @@ class GameVersions:
             reads_all = all(
                 generation <= target.ceilings.get(domain, NO_GENERATION) for domain, generation in read
             )
-            if rows and reads_all and (claim or 0) <= target.required and untouched <= target.release.mg:
+            if rows and reads_all and (claim or 0) <= target.required:
                 return target.release.gv
         return None

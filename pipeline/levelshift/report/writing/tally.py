@@ -2,7 +2,8 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from itertools import accumulate
 
 from msgspec.structs import replace
 
@@ -14,6 +15,7 @@ from levelshift.results import (
     Action,
     DomainRow,
     FileRow,
+    Note,
     Outcome,
     PackageRow,
     Partition,
@@ -43,6 +45,10 @@ class Tally:
         self.written = 0
         """The packages that were changed, in whole or in part."""
         self.needs_a_person = 0
+        self.waiting = 0
+        """Those among them that have no problem, and need only another upgrade."""
+        self.excluded: Counter[str] = Counter()
+        """By glob, the names that `--exclude` matched."""
         self._info = info
         self._releases = releases
         self._alarming = alarming
@@ -64,12 +70,13 @@ class Tally:
         self._files.update([file.action for file in files])
         self._oldest.update([package.oldest_gv for package in packages])
         # Most packages are alike, so each kind is looked at once.
-        kinds = Counter([(p.outcome, p.preflight, p.min_generation, p.domains) for p in packages])
-        for (outcome, partition, claim, rows), count in kinds.items():
+        kinds = Counter([(p.outcome, p.preflight, p.min_generation, p.domains, _opened(p)) for p in packages])
+        for (outcome, partition, claim, rows, opened), count in kinds.items():
             self.counts[outcome] += count
             self._partitions[partition] += count
             self._add_rows(rows, count)
-            self._add_locked_out(outcome, claim, rows, count)
+            if opened:
+                self._add_locked_out(outcome, claim, rows, count)
         for package in packages:
             if package.outcome is not Outcome.CURRENT:
                 self._add_one(package)
@@ -122,9 +129,11 @@ class Tally:
             dry_run=dry_run,
             source=info.source,
             files={action: self._files[action] for action in Action if self._files[action]},
-            opened_by=self._opened_by(),
+            opened_by=opened_by(self._oldest, [release.gv for release in self._releases]),
             opened_by_none={str(cause): count for cause, count in self._opened_by_none.most_common()},
             target_gv=info.target_gv,
+            catalogue_id=info.catalogue_id,
+            deep=info.deep or info.deep_changed,
             passed_over=self._passed_over,
             passed_over_examples=tuple(self._passed_over_examples),
         )
@@ -158,7 +167,7 @@ class Tally:
             self._losses += sum(loss.count for loss in package.losses if loss.applied or not is_upgrade)
         if took_effect(package):
             self.written += 1
-        if package.outcome not in self._alarming:
+        if package.outcome not in self._alarming or Note.TAKEN_DOWN in package.notes:
             return
         if spends_budget(package):
             self.failures += 1
@@ -166,20 +175,17 @@ class Tally:
             self._tolerated += 1
         else:
             self.needs_a_person += 1
+            self.waiting += package.outcome not in NEEDS_A_PERSON
             self._problems.append(
                 ProblemPackage(
-                    package.path, package.outcome, package.reason, package.message, package.saved_by
+                    package.path,
+                    package.outcome,
+                    package.reason,
+                    package.message,
+                    package.saved_by,
+                    package.problem_since,
                 )
             )
-
-    def _opened_by(self) -> dict[str, int]:
-        """How many packages each release opens, which is whatever an older one opens too."""
-        opened_by = {}
-        total = 0
-        for release in self._releases:
-            total += self._oldest[release.gv]
-            opened_by[release.gv] = total
-        return opened_by
 
     def _domain_counts(self) -> tuple[DomainCount, ...]:
         counts = [
@@ -194,7 +200,21 @@ class Tally:
             )
             for key, packages in self._packages.items()
         ]
-        return tuple(sorted(counts, key=_domain_order))
+        return in_domain_order(counts)
+
+
+def in_domain_order(counts: Iterable[DomainCount]) -> tuple[DomainCount, ...]:
+    return tuple(sorted(counts, key=_domain_order))
+
+
+def opened_by(oldest: Counter[str | None], versions: Sequence[str]) -> dict[str, int]:
+    """How many packages each release opens, which is whatever an older one opens too."""
+    return dict(zip(versions, accumulate(oldest[gv] for gv in versions), strict=True))
+
+
+def _opened(package: PackageRow) -> bool:
+    """Whether any game version opened it before the run. A gzip of several members has one only since."""
+    return package.oldest_gv is not None and Note.SEVERAL_MEMBERS not in package.notes
 
 
 def _urgency(problem: ProblemPackage) -> tuple[bool, bool, str]:

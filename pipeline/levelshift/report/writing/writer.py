@@ -1,6 +1,5 @@
 """Writing one run's Parquet files, in bounded memory, so that readers never see a part of one."""
 
-import io
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -11,23 +10,25 @@ from typing import Any, TypeAlias
 
 import msgspec
 import pyarrow as pa
-import pyarrow.parquet as pq
+import pyarrow.compute as pc
 from msgspec.structs import asdict, astuple
 
 from levelshift.disk import operations
-from levelshift.report.files import ReportInUseError, ReportStaging, remove_strays, table_file
+from levelshift.report.catalogues import holding_reports
+from levelshift.report.files import ReportInUseError, ReportStaging, note_converted, table_file
+from levelshift.report.parquet import TableFile
 from levelshift.report.retention import clear_killed_runs
 from levelshift.report.schemas import FREE_TEXT, RUN_COLUMNS, SCHEMA_VERSION, SCHEMAS
-from levelshift.results import FileRow, PackageRow
+from levelshift.results import NO_GENERATION, WRITTEN, FileRow, PackageRow
 from levelshift.summary import RunInfo, RunStatus, Summary
 
 _Columns: TypeAlias = Mapping[str, Sequence[Any]]
 
+_OF_PACKAGES = ("packages", "outcomes")
 _PIECE_ROWS = 2048
 """Rows wait as Python objects only until there are so many. In Arrow they take far less memory."""
-_GROUP_ROWS = 16_384
-_GROUP_CHARACTERS = 1 << 20
-"""Of free text, so at most 4 MiB. Only a single row that is larger makes a larger row group."""
+_PIECE_CHARACTERS = 1 << 19
+"""Of free text, so at most 2 MiB. Only a single row that is larger makes a larger piece."""
 
 
 class ReportWriter:
@@ -44,7 +45,6 @@ class ReportWriter:
             self._staging.claim(info)
             for name in SCHEMAS:
                 operations.ensure_folder(f"{reports}/{name}")
-                remove_strays(reports, name)
                 self._tables[name] = _Table(name, self._staging.file(name), info)
         except ReportInUseError:
             raise  # nothing there is ours to remove
@@ -66,7 +66,20 @@ class ReportWriter:
             path=[package.path for package in lossy for _ in package.losses],
         )
 
-    def publish(self, summary: Summary, finished_at: datetime | None, *, full_scan: bool) -> None:
+    def finish_rows(self) -> dict[str, str]:
+        """Take no more packages. Returns where each table that has their rows can be read until `publish`."""
+        for name in _OF_PACKAGES:
+            self._tables[name].finish()
+        return {name: self._staging.file(name) for name in _OF_PACKAGES}
+
+    def publish(
+        self,
+        summary: Summary,
+        finished_at: datetime | None,
+        *,
+        full_scan: bool,
+        generations: Sequence[msgspec.Struct] = (),
+    ) -> None:
         """Move the report into the tables' folders, durably. If this raises, call `abandon`."""
         run = asdict(summary) | asdict(self._info)
         run["finished_at"] = finished_at
@@ -74,13 +87,16 @@ class ReportWriter:
         run["schema_version"] = SCHEMA_VERSION
         run["summary"] = msgspec.json.encode(summary).decode()
         self._tables["runs"].add([summary], **{name: [value] for name, value in run.items()})
+        self._tables["generations"].add(generations)
         for table in self._tables.values():
             table.finish()
         # An interrupted run is published by a later one, perhaps from a copy of the catalogue.
         if summary.status is not RunStatus.INTERRUPTED:
             clear_killed_runs(self._reports, self._info, dry_run=summary.dry_run)
 
-        operations.sync_files([table.fd for table in self._tables.values()])
+        with holding_reports(self._reports):
+            note_converted(self._reports, [self._info.run_id])
+        operations.sync_files([table.file.fd for table in self._tables.values()])
         # A run exists once its row of `runs` does, so all else must be on the disk before that row is.
         details = [name for name in self._tables if name != "runs"]
         folders = [self._place(name) for name in details]
@@ -115,31 +131,23 @@ class ReportWriter:
     def _close_tables(self) -> None:
         while self._tables:
             _, table = self._tables.popitem()
-            os.close(table.fd)
+            table.file.close()
 
 
 class _Table:
-    """One staged file, and the rows that wait to be its next row group."""
+    """One staged file, and the rows that wait to be turned into columns."""
 
     def __init__(self, name: str, path: str, info: RunInfo) -> None:
-        self._schema = SCHEMAS[name]
+        self.file = TableFile(path, name)
+        self._name = name
         self._info = info
+        derived = (*RUN_COLUMNS, "generation") if name == "outcomes" else RUN_COLUMNS
         self._waiting: dict[str, list[Any]] = {
-            column: [] for column in self._schema.names if column not in RUN_COLUMNS
+            column: [] for column in self.file.schema.names if column not in derived
         }
-        self._pieces: list[pa.RecordBatch] = []
-        self._waiting_rows = 0
         self._rows = 0
         self._characters = 0
-        # Arrow writes into memory, so that the file itself is written through `operations`.
-        self._buffer = io.BytesIO()
-        # Free text seldom repeats, so a dictionary only costs time. Its statistics can be kilobytes a row
-        # group, which stay in memory until the file ends.
-        short = [column for column in self._schema.names if column not in FREE_TEXT]
-        self._writer = pq.ParquetWriter(
-            self._buffer, self._schema, compression="zstd", use_dictionary=short, write_statistics=short
-        )
-        self.fd = operations.create_like_folder(path)
+        self._is_finished = False
 
     def add(self, rows: Sequence[msgspec.Struct], **given: Sequence[Any]) -> None:
         """Add rows. Each column is their attribute of that name, unless its values are given."""
@@ -152,58 +160,50 @@ class _Table:
         self._add_columns(columns, len(rows))
 
     def finish(self) -> None:
-        """Write the last rows and the footer."""
-        self._write_group()
-        self._writer.close()
-        self._drain()
+        """Write the last rows and the footer, unless that has been done."""
+        if not self._is_finished:
+            self._is_finished = True
+            self._make_piece()
+            self.file.finish()
 
     def _add_columns(self, columns: _Columns, rows: int) -> None:
         characters = _characters(columns)
-        if rows > 1 and not _fits_a_group(rows, characters):
+        if rows > 1 and characters > _PIECE_CHARACTERS:
             half = rows // 2
             self._add_columns({name: values[:half] for name, values in columns.items()}, half)
             self._add_columns({name: values[half:] for name, values in columns.items()}, rows - half)
             return
-        if not _fits_a_group(self._rows + rows, self._characters + characters):
-            self._write_group()
+        if self._rows >= _PIECE_ROWS or self._characters + characters > _PIECE_CHARACTERS:
+            self._make_piece()
         for name, values in columns.items():
             self._waiting[name] += values
         self._rows += rows
         self._characters += characters
-        self._waiting_rows += rows
-        if self._waiting_rows >= _PIECE_ROWS:
-            self._make_piece()
 
     def _make_piece(self) -> None:
-        arrays = []
-        for column in self._schema:
-            if column.name in RUN_COLUMNS:
-                value = pa.scalar(getattr(self._info, column.name), column.type)
-                arrays.append(pa.repeat(value, self._waiting_rows))
-            else:
-                arrays.append(pa.array(self._waiting[column.name], column.type))
-                self._waiting[column.name] = []
-        self._waiting_rows = 0
-        self._pieces.append(pa.RecordBatch.from_arrays(arrays, schema=self._schema))
-
-    def _write_group(self) -> None:
         if not self._rows:
             return
-        self._make_piece()
-        self._writer.write_table(pa.Table.from_batches(self._pieces))
-        self._pieces = []
+        schema = self.file.schema
+        columns = {name: pa.array(values, schema.field(name).type) for name, values in self._waiting.items()}
+        of_run = {name: getattr(self._info, name) for name in RUN_COLUMNS}
+        self.file.add(completed(self._name, pa.table(columns), of_run))
+        self._waiting = {name: [] for name in self._waiting}
         self._rows = 0
         self._characters = 0
-        self._drain()
-
-    def _drain(self) -> None:
-        operations.write(self.fd, self._buffer.getvalue())
-        self._buffer.seek(0)
-        self._buffer.truncate()
 
 
-def _fits_a_group(rows: int, characters: int) -> bool:
-    return rows <= _GROUP_ROWS and characters <= _GROUP_CHARACTERS
+def completed(table: str, rows: pa.Table, values: Mapping[str, Any]) -> pa.Table:
+    """The rows with all of the table's columns. One that they lack gets its value from `values`, or null."""
+    columns = dict(zip(rows.column_names, rows.columns, strict=True))
+    if table == "outcomes":
+        is_written = pc.is_in(rows["domain_outcome"], pa.array(WRITTEN))
+        generation = pc.if_else(is_written, rows["to_generation"], rows["from_generation"])
+        columns["generation"] = pc.if_else(pc.equal(generation, NO_GENERATION), None, generation)
+    schema = SCHEMAS[table]
+    for column in schema:
+        if column.name not in columns:
+            columns[column.name] = pa.repeat(pa.scalar(values.get(column.name), column.type), len(rows))
+    return pa.Table.from_arrays([columns[name] for name in schema.names], schema=schema)
 
 
 def _characters(columns: _Columns) -> int:

@@ -1,0 +1,48 @@
+"""Noticing that many packages have gone since the last run that `--tolerate known` had count them."""
+
+from collections.abc import Iterable
+
+from levelshift.log import log
+from levelshift.report.digests import DigestSet
+from levelshift.report.files import table_file
+from levelshift.report.parquet import UnreadableReportError, read_groups, rows_of, where
+from levelshift.report.revision import Sight
+from levelshift.results import PackageRow
+from levelshift.summary import is_alarming_share
+
+_EXAMPLES = 3
+
+
+class RollCall:
+    """Compares a run's packages with that run's. Not with `current/`, which any run by hand renews."""
+
+    def __init__(self, reports: str, counted_run: str, sight: Sight) -> None:
+        self._file = table_file(reports, "packages", counted_run)
+        self._sight = sight
+        self._present = DigestSet()
+
+    def see(self, rows: Iterable[PackageRow]) -> None:
+        self._present.update(row.path for row in rows)
+
+    def alarming_loss(self) -> int:
+        """How many have gone, if they are so many that a person must look."""
+        columns = ["path", "kind", "notes"]
+        gone = 0
+        total = 0
+        examples: list[str] = []
+        try:
+            for rows in read_groups(self._file, columns):
+                rows = where(rows, self._sight.selection.wants)
+                total += len(rows)
+                for row in rows_of(where(rows, lambda path: path not in self._present), columns):
+                    if self._sight.takes_in(*row):
+                        gone += 1
+                        examples = [*examples, row[0]][:_EXAMPLES]
+        except UnreadableReportError as error:
+            log.warning("cannot tell whether packages have gone: %s", error)
+            return 0
+        if not is_alarming_share(gone, total):
+            return 0
+        message = "%s of the %s packages of the last run are gone, such as %s; is that intended?"
+        log.warning(message, f"{gone:,}", f"{total:,}", ", ".join(examples))
+        return gone

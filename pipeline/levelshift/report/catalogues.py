@@ -1,0 +1,129 @@
+"""The catalogues and trees that a reports folder knows. Each has an id, and an entry under that id.
+
+A catalogue that levelshift has written to has its id in its state. Any other is known by its path, or else,
+once it has moved, by its packages. Only that last case imports pyarrow.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from levelshift.disk import operations
+from levelshift.errors import RunError
+from levelshift.report.files import CURRENT_TABLES, current_file, own_file
+from levelshift.results import raw_path
+from levelshift.state.folder import local, portable, read_state, replace_state
+from levelshift.state.identity import CatalogueId, has_moved, identity_of, is_elsewhere, new_catalogue_id
+from levelshift.state.lock import lock_within
+
+_ENTRY = ".json"
+_LOCK_WAIT = 1800.0
+"""A run holds the lock for a moment. Converting years of reports takes minutes."""
+
+
+class CatalogueEntry(Struct, frozen=True):
+    """What the reports folder keeps of one catalogue or tree, besides its tables."""
+
+    id: CatalogueId
+    path: str
+    source_id: CatalogueId | None = None
+    """Set for a tree."""
+    full_run: str | None = None
+    """The last run that renewed all of its rows in `current/`."""
+    generation: int | None = None
+    """The generation by which those rows were judged."""
+    has_checked_rows: bool = False
+    """Whether any of them comes from a check in full."""
+    counted_run: str | None = None
+    """The last full run that made problems known. What it saw and a later one does not has gone."""
+
+    @property
+    def known_id(self) -> str:
+        """Whose known problems it has. A tree shares its source's."""
+        return self.source_id or self.id
+
+
+@contextmanager
+def holding_reports(reports: str) -> Iterator[None]:
+    """Take turns with other runs to change the entries, the known problems or `current/`."""
+    path = own_file(reports, "lock")
+    operations.ensure_folder(os.path.dirname(path))
+    fd = operations.open_like_folder(path)
+    try:
+        if not lock_within(fd, _LOCK_WAIT):
+            raise RunError(f"another program has held {path} for half an hour; stop it")
+        yield
+    finally:
+        os.close(fd)
+
+
+def entries_in(reports: str) -> list[CatalogueEntry]:
+    try:
+        names = sorted(os.listdir(own_file(reports, "")))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    entries = (read_entry(reports, name.removesuffix(_ENTRY)) for name in names if name.endswith(_ENTRY))
+    return list(filter(None, entries))
+
+
+def read_entry(reports: str, catalogue_id: str) -> CatalogueEntry | None:
+    return read_state(own_file(reports, catalogue_id + _ENTRY), CatalogueEntry)
+
+
+def write_entry(reports: str, entry: CatalogueEntry) -> None:
+    if entry != read_entry(reports, entry.id):
+        replace_state(own_file(reports, entry.id + _ENTRY), entry)
+
+
+def find_entry(reports: str, root: str, *, is_tree: bool) -> CatalogueEntry | None:
+    """The entry of the catalogue that is now at this path. Writes nothing."""
+    entries = entries_in(reports)
+    if identity := identity_of(root):
+        entry = read_entry(reports, identity.id) or CatalogueEntry(identity.id, portable(root))
+        if not is_elsewhere(entry.id, local(entry.path), root):
+            return entry
+    if here := [entry for entry in entries if is_at(entry, root)]:
+        return max(here, key=lambda entry: entry.full_run or "")
+    # A tree has the same packages as its source, and must not be taken for it.
+    alike = (entry for entry in entries if bool(entry.source_id) == is_tree)
+    return next((e for e in alike if has_moved(local(e.path), root, _packages(reports, e, entries))), None)
+
+
+def is_at(entry: CatalogueEntry, root: str) -> bool:
+    """Whether the path at which it was last seen leads to this folder."""
+    return root in (local(entry.path), os.path.realpath(local(entry.path)))
+
+
+def register(reports: str, root: str, source: str | None, *, is_tree: bool) -> CatalogueEntry:
+    """Find a catalogue's entry or make one, and note where it is now. The caller holds the reports."""
+    entry = find_entry(reports, root, is_tree=is_tree) or CatalogueEntry(new_catalogue_id(), portable(root))
+    source_id = entry.source_id if is_tree else None
+    if source:
+        source_id = register(reports, source, None, is_tree=False).id
+    entry = replace(entry, path=portable(root), source_id=source_id)
+    # Another that was last seen here is here no longer, and two sets of rows would have one `catalogue`.
+    for other in entries_in(reports):
+        if other.id != entry.id and other.path == entry.path:
+            forget_standing(reports, other)
+    write_entry(reports, entry)
+    return entry
+
+
+def forget_standing(reports: str, entry: CatalogueEntry) -> None:
+    """Take a catalogue out of `current/`. The caller holds the reports."""
+    write_entry(reports, CatalogueEntry(entry.id, entry.path, entry.source_id))
+    for table in CURRENT_TABLES:
+        operations.remove(current_file(reports, table, entry.id))
+
+
+def _packages(reports: str, entry: CatalogueEntry, entries: list[CatalogueEntry]) -> Iterator[str]:
+    """The paths of a catalogue's packages, and then those of its trees'. It may have had no run itself."""
+    from levelshift.report.parquet import read_rows
+
+    for each in (entry, *(tree for tree in entries if tree.source_id == entry.id)):
+        with suppress(RunError):
+            for row in read_rows(current_file(reports, "packages", each.id), ["path", "path_bytes"]):
+                yield os.fsdecode(raw_path(*row))

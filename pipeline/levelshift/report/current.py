@@ -1,0 +1,138 @@
+"""`current/`: how each catalogue stands. A run's rows replace the earlier ones of the same packages.
+
+Each catalogue has one file in each table. It is written anew and renamed, so a reader finds every package
+once at any moment. What a run's rows may replace is decided by its `Revision`.
+"""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec import Struct
+
+from levelshift.disk import operations
+from levelshift.report.digests import DigestSet
+from levelshift.report.files import CURRENT_TABLES, current_file, own_file
+from levelshift.report.parquet import TableFile, is_whole, read_groups, where
+from levelshift.report.revision import Revision
+from levelshift.report.writing.tally import opened_by
+from levelshift.results import Outcome
+from levelshift.summary import Standing
+
+
+class GenerationCount(Struct, frozen=True):
+    """One row of `generations`."""
+
+    domain: str
+    generation: int | None
+    packages: int
+    envelopes: int
+
+
+def revise(
+    reports: str, catalogue_id: str, run_files: Mapping[str, str], revision: Revision, *, has_earlier: bool
+) -> None:
+    """Replace a catalogue's files, durably. The caller holds the reports."""
+    _finish_replacing(reports, catalogue_id)
+    earlier = {table: current_file(reports, table, catalogue_id) for table in CURRENT_TABLES}
+    may_concern = revision.sight.selection.may_want  # a quick test, which spares --only all other rows
+    taken = DigestSet()
+    staying = DigestSet()
+
+    def packages() -> Iterator[pa.Table]:
+        for rows in read_groups(run_files["packages"]):
+            rows = revision.taken(rows)
+            taken.update(rows["path"].to_pylist())
+            yield rows
+        for rows in read_groups(earlier["packages"]) if has_earlier else ():
+            concerned = where(rows, may_concern)
+            staying.update(revision.staying(where(concerned, lambda path: path not in taken)))
+            yield where(rows, stays) if len(concerned) else rows
+
+    def stays(path: str) -> bool:
+        return not may_concern(path) or path in staying
+
+    def outcomes() -> Iterator[pa.Table]:
+        yield from (where(rows, taken.__contains__) for rows in read_groups(run_files["outcomes"]))
+        if has_earlier:
+            yield from (where(rows, stays) for rows in read_groups(earlier["outcomes"]))
+
+    with ExitStack() as resources:
+        files = {}
+        for table in CURRENT_TABLES:
+            operations.ensure_folder(os.path.dirname(earlier[table]))
+            file = TableFile(_new_file(reports, table, catalogue_id), table)
+            files[table] = resources.enter_context(closing(file))
+        for table, groups in (("packages", packages()), ("outcomes", outcomes())):
+            for rows in filter(len, groups):
+                files[table].add(revision.amended(table, rows))
+            files[table].finish()
+        operations.sync_files([file.fd for file in files.values()])
+    for table in CURRENT_TABLES:
+        operations.rename(_new_file(reports, table, catalogue_id), earlier[table])
+    operations.sync_folders([os.path.dirname(path) for path in earlier.values()])
+
+
+def standing_in(path: str, versions: Sequence[str]) -> Standing:
+    """Sum up a file of `packages`. `versions` are the game's, oldest first."""
+    counts: Counter[str] = Counter()
+    oldest: Counter[str | None] = Counter()
+    open_problems = 0
+    new = 0
+    for rows in read_groups(path, ["outcome", "oldest_gv", "problem_since", "is_new"]):
+        counts.update(_value_counts(rows["outcome"]))
+        oldest.update(_value_counts(rows["oldest_gv"]))
+        open_problems += len(rows) - rows["problem_since"].null_count
+        new += _value_counts(rows["is_new"].filter(rows["problem_since"].is_valid())).get(True, 0)
+    by_outcome = {outcome: counts[outcome] for outcome in Outcome if counts[outcome]}
+    return Standing(counts.total(), by_outcome, opened_by(oldest, versions), open_problems, new)
+
+
+def sum_outcomes(path: str, keys: Sequence[str]) -> Iterator[tuple[Any, ...]]:
+    """Group a file of `outcomes`. Gives each group's keys, its packages and its envelopes."""
+    packages: Counter[tuple[Any, ...]] = Counter()
+    envelopes: Counter[tuple[Any, ...]] = Counter()
+    for rows in _whole_packages(read_groups(path, [*keys, "path", "envelopes"])):
+        groups = rows.group_by(keys, use_threads=False)
+        for group in groups.aggregate([("path", "count_distinct"), ("envelopes", "sum")]).to_pylist():
+            key = tuple(group[name] for name in keys)
+            packages[key] += group["path_count_distinct"]
+            envelopes[key] += group["envelopes_sum"]
+    return ((*key, count, envelopes[key]) for key, count in packages.items())
+
+
+def generations_in(path: str) -> list[GenerationCount]:
+    """The rows of `generations` for a file of `outcomes`."""
+    return [GenerationCount(*group) for group in sum_outcomes(path, ["domain", "generation"])]
+
+
+def _whole_packages(groups: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """The same rows, cut only between packages. A package's rows are written together."""
+    last: list[pa.Table] = []
+    for group in groups:
+        rows = pa.concat_tables([*last, group])
+        start = pc.index(rows["path"], rows["path"][-1]).as_py()
+        yield rows[:start]
+        last = [rows[start:]]
+    yield from last
+
+
+def _value_counts(column: pa.ChunkedArray) -> dict[Any, int]:
+    return {each["values"]: each["counts"] for each in pc.value_counts(column).to_pylist()}
+
+
+def _new_file(reports: str, table: str, catalogue_id: str) -> str:
+    return own_file(reports, f"{catalogue_id}.{table}.new")
+
+
+def _finish_replacing(reports: str, catalogue_id: str) -> None:
+    """Make the second rename of a run that was killed after the first. Anything else that it left goes."""
+    first, second = (_new_file(reports, table, catalogue_id) for table in CURRENT_TABLES)
+    if not os.path.exists(first) and is_whole(second):
+        operations.rename(second, current_file(reports, CURRENT_TABLES[1], catalogue_id))
+    operations.remove(second)
+    operations.remove(first)

@@ -1,0 +1,172 @@
+"""What one run changes in `current/`: which of its rows are taken, and which earlier rows stay."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from datetime import datetime
+from enum import Enum, auto
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec import Struct, field
+
+from levelshift.catalogue.selection import Selection
+from levelshift.engine import Target
+from levelshift.problems import Reason
+from levelshift.report.digests import DigestSet
+from levelshift.report.for_authors import too_new
+from levelshift.report.parquet import rows_of, with_column
+from levelshift.results import NEEDS_A_PERSON, WRITTEN, Basis, Kind, Note, Outcome, path_text, raw_path
+
+_PLAYER_DATA = (Kind.PROFILE, Kind.DOCUMENT)
+
+
+class Takes(Enum):
+    """Which of a run's rows say how the catalogue stands."""
+
+    WRITTEN = auto()
+    """It judged by another target, or by none, so only what it changed counts."""
+    PROBLEMS = auto()
+    """It was stopped, so its problems count too, but not the packages that it had not finished with."""
+    ALL = auto()
+    """Then a package that it would have seen, and did not, has gone."""
+
+
+class Sight(Struct, frozen=True):
+    """Which packages a run would have seen, had they been there."""
+
+    selection: Selection = field(default_factory=Selection)
+    is_deep: bool = False
+    player_data: bool = False
+
+    def takes_in(self, path: str, kind: str, notes: list[str]) -> bool:
+        is_hidden = Note.NESTED in notes and not self.is_deep
+        is_left_out = kind in _PLAYER_DATA and not self.player_data
+        return self.selection.wants(path) and not (is_hidden or is_left_out)
+
+
+class Slip(Struct, frozen=True):
+    """A rollback has lowered the target, which now refuses packages that the rollback never looked at."""
+
+    target: Target
+    at: datetime
+    known_since: Callable[[str, Reason, str | None], datetime | None]
+    """Given a path, a reason and a stamp, the date of that problem if it is known."""
+
+
+class Revision:
+    """Its methods get the rows a row group at a time."""
+
+    def __init__(self, root: str, sight: Sight, takes: Takes = Takes.WRITTEN) -> None:
+        self.sight = sight
+        self.takes = takes
+        self.kept = DigestSet()
+        """The packages whose earlier rows say more than the run's, or are more recent."""
+        self.amendments: defaultdict[str, dict[str, Any]] = defaultdict(dict)
+        """By path, new values for some columns of the package's row."""
+        self.slip: Slip | None = None
+        self.has_held_back = False
+        """Whether a tree still has packages that have left its source, and so have no row in the run."""
+        self._root = root
+        self._removed = DigestSet()
+
+    def taken(self, rows: pa.Table) -> pa.Table:
+        """Those of the run's rows of `packages` that replace the earlier ones."""
+        mask = []
+        for path, outcome, reason in rows_of(rows, ["path", "outcome", "reason"]):
+            if reason == Reason.REMOVED:
+                self._removed.add(path)
+            mask.append(self._counts(outcome, reason) and path not in self.kept)
+        return rows.filter(pa.array(mask, pa.bool_()))
+
+    def staying(self, rows: pa.Table) -> Iterator[str]:
+        """The paths that stay, among earlier rows of `packages` that the run's do not replace."""
+        for path, path_bytes, kind, notes in rows_of(rows, ["path", "path_bytes", "kind", "notes"]):
+            if path in self.kept:
+                yield path
+            elif self.takes is not Takes.ALL:
+                if path not in self._removed:
+                    yield path
+            else:
+                is_overlooked = self.has_held_back or not self.sight.takes_in(path, kind, notes)
+                if is_overlooked and os.path.lexists(
+                    f"{self._root}/{os.fsdecode(raw_path(path, path_bytes))}"
+                ):
+                    yield path
+
+    def amended(self, table: str, rows: pa.Table) -> pa.Table:
+        """Rows of either table, as they are to be written."""
+        # The rows that stay may be from before the catalogue was moved.
+        rows = with_column(rows, "catalogue", pa.repeat(path_text(self._root), len(rows)))
+        if table == "outcomes":
+            return _under_lower_ceilings(rows, self.slip.target) if self.slip else rows
+        rows = _with_values(rows, self.amendments)
+        return _with_values(rows, dict(_refusals(rows, self.slip))) if self.slip else rows
+
+    def _counts(self, outcome: str, reason: str | None) -> bool:
+        if self.takes is Takes.ALL:
+            return reason != Reason.REMOVED
+        if self.takes is Takes.PROBLEMS and outcome in NEEDS_A_PERSON:
+            return True
+        return outcome in WRITTEN or reason == Reason.PARTLY_WRITTEN
+
+
+def _refusals(rows: pa.Table, slip: Slip) -> Iterator[tuple[str, dict[str, Any]]]:
+    """What the next run will say of each package that the lower target does not open."""
+    release = slip.target.release
+    opened = [None, *(each.gv for each in slip.target.registry.releases if each.mg <= release.mg)]
+    for path, outcome, oldest_gv, kind, stamp in rows_of(
+        rows, ["path", "outcome", "oldest_gv", "kind", "stamp"]
+    ):
+        if oldest_gv in opened or outcome == Outcome.REFUSED:
+            continue
+        known_since = slip.known_since(path, Reason.NEWER_GENERATION, stamp)
+        refusal = {
+            "outcome": Outcome.REFUSED,
+            "reason": Reason.NEWER_GENERATION,
+            "message": f"refused: it needs game version {oldest_gv}, and the target is now {release.gv}",
+            "saved_by": oldest_gv,
+            "for_author": too_new(Kind(kind), None, slip.target, oldest_gv),
+            "problem_since": known_since or slip.at,
+            "is_new": known_since is None,
+            "needs_a_person": known_since is None,
+        }
+        yield path, refusal
+
+
+def _under_lower_ceilings(rows: pa.Table, target: Target) -> pa.Table:
+    """Rows of `outcomes`, judged by the ceilings of a lower target."""
+    ceiling = pa.array(target.ceilings.values(), pa.int32()).take(
+        pc.index_in(rows["domain"], pa.array(target.ceilings))
+    )
+    is_declared = pc.equal(rows["basis"], Basis.DECLARED)
+    ceiling = pc.if_else(is_declared, pa.scalar(target.required, pa.int32()), ceiling)
+    generation = rows["generation"]
+    is_refused = pc.greater(generation, ceiling.fill_null(-1)).fill_null(False)
+    is_done = pc.and_(pc.equal(rows["domain_outcome"], Outcome.PENDING), pc.equal(generation, ceiling))
+    outcome = pc.if_else(is_done.fill_null(False), Outcome.CURRENT, rows["domain_outcome"])
+    values = {
+        "from_generation": pc.if_else(is_refused, generation, rows["from_generation"]),
+        "to_generation": pc.if_else(is_refused, ceiling, pc.min_element_wise(rows["to_generation"], ceiling)),
+        "domain_outcome": pc.if_else(is_refused, Outcome.REFUSED, outcome),
+    }
+    for name, value in values.items():
+        rows = with_column(rows, name, value)
+    return rows
+
+
+def _with_values(rows: pa.Table, by_path: Mapping[str, Mapping[str, Any]]) -> pa.Table:
+    """Rows of `packages`, with these values in place of their own."""
+    paths = rows["path"].to_pylist() if by_path else []
+    amended = {index: by_path[path] for index, path in enumerate(paths) if path in by_path}
+    for name in set(chain.from_iterable(amended.values())):
+        values = {index: columns[name] for index, columns in amended.items() if name in columns}
+        # The new values are appended, and then picked in place of the old. That works for lists too.
+        picks = list(range(len(rows)))
+        for position, index in enumerate(values, len(rows)):
+            picks[index] = position
+        column = pa.chunked_array([*rows[name].chunks, pa.array(values.values(), rows[name].type)])
+        rows = with_column(rows, name, column.take(picks))
+    return rows

@@ -1,0 +1,106 @@
+"""What a run takes from the earlier runs on its catalogue, and what it leaves for the later ones."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from levelshift.engine import Target
+from levelshift.errors import UsageError
+from levelshift.remembered.cache import DeepCache
+from levelshift.remembered.gone import RollCall
+from levelshift.remembered.known import KnownProblems
+from levelshift.remembered.standing import CurrentRows
+from levelshift.report.catalogues import CatalogueEntry, holding_reports, read_entry, write_entry
+from levelshift.report.current import GenerationCount, generations_in, standing_in
+from levelshift.report.files import current_file
+from levelshift.report.revision import Revision, Sight, Slip, Takes
+from levelshift.results import KNOWN, PackageRow
+from levelshift.run.options import Options
+from levelshift.run.targets import own_target
+from levelshift.stages.job import Job
+from levelshift.state.target import TargetMove
+from levelshift.summary import Mode, RunInfo, RunStatus, Standing, Summary
+
+
+class Memory:
+    """The known problems, the rows of `current/`, the count of packages, and the cache of checks in full."""
+
+    def __init__(self, job: Job, info: RunInfo, entry: CatalogueEntry, options: Options) -> None:
+        self._job = job
+        self._info = info
+        self._entry = entry
+        self._options = options
+        self._is_rollback = info.mode is Mode.ROLLBACK
+        reports = options.reports
+        sight = Sight(options.selection(), job.deep, options.player_data)
+        self.known = KnownProblems(reports, entry.known_id)
+        self.current = CurrentRows(reports, entry, info, Revision(job.home, sight))
+        self._roll_call = None
+        is_counting = KNOWN in options.tolerate and not options.only and not self._is_rollback
+        if is_counting and entry.counted_run and not job.into:  # a tree has --max-removals for this
+            self._roll_call = RollCall(reports, entry.counted_run, sight)
+        self.cache = None
+        if job.deep:
+            holds_for = f"{job.target.release}; {job.build}; {job.player_data}; {job.into is None}"
+            self.cache = DeepCache(reports, entry.id, holds_for, info.run_id)
+
+    def see(self, rows: Sequence[PackageRow]) -> None:
+        self.current.see(rows)
+        if self._roll_call:
+            self._roll_call.see(rows)
+
+    def alarming_loss(self) -> int:
+        """How many packages have gone, if they are so many that a person must look."""
+        return self._roll_call.alarming_loss() if self._roll_call else 0
+
+    def renew_current(self, summary: Summary, run_files: dict[str, str], written: int) -> Standing | None:
+        """Bring `current/` up to date, and say how the catalogue stands. None if the run changes nothing."""
+        own = own_target(self._job.home)
+        registry = self._job.target.registry
+        revision = self.current.revision
+        generation = own.mg if own else self._entry.generation
+        if self._is_at_target(own):
+            generation = self._info.target_generation
+            revision.takes = Takes.ALL if summary.status is RunStatus.FINISHED else Takes.PROBLEMS
+        if summary.dry_run or (revision.takes is Takes.WRITTEN and not (written or self._is_rollback)):
+            return None
+        revision.has_held_back = bool(summary.gone and summary.source)
+        if own and summary.moved_target and self._is_rollback:
+            with suppress(UsageError):  # a release that only --migrations knows
+                revision.slip = Slip(Target(registry, own.gv), self._info.started_at, self.known.known_since)
+        is_full = revision.takes is Takes.ALL and not self._options.only
+        self.current.renew(run_files, is_full=is_full, generation=generation)
+        return standing_in(self._current_file("packages"), [release.gv for release in registry.releases])
+
+    def generations(self) -> list[GenerationCount]:
+        """The sums of `current/outcomes/`. A run with `--only` has none, since it must be quick."""
+        return [] if self._options.only else generations_in(self._current_file("outcomes"))
+
+    def remember_problems(self, *, is_told: bool) -> None:
+        """Keep their dates. If the exit code `is_told` of them, `--tolerate known` also makes them known."""
+        if self._options.dry_run or self._is_rollback:
+            return
+        reports = self._options.reports
+        are_reported = is_told and KNOWN in self._options.tolerate
+        with holding_reports(reports):
+            self.known.save(are_reported=are_reported)
+            if are_reported and not self._options.only:
+                entry = read_entry(reports, self._entry.id) or self._entry
+                write_entry(reports, replace(entry, counted_run=self._info.run_id))
+
+    def close(self) -> None:
+        if self.cache:
+            self.cache.close()
+
+    def _current_file(self, table: str) -> str:
+        return current_file(self._options.reports, table, self._entry.id)
+
+    def _is_at_target(self, own: TargetMove | None) -> bool:
+        """Whether the run has judged as the catalogue's own target does."""
+        generation = self._info.target_generation
+        if generation is None or own:
+            return own is not None and own.mg == generation
+        # Without a target, the newest release counts, or whichever one the rows were judged by so far.
+        is_default = self._options.to is None and not self._options.migrations
+        return is_default or self._entry.generation in (None, generation)

@@ -1,0 +1,1 @@
+"""`init`: the shipped jobs, written out for one site's paths and user."""
