@@ -35,12 +35,13 @@ def test_it_answers_from_anywhere_and_writes_nothing(catalogue, cli, monkeypatch
     monkeypatch.chdir(catalogue.root / "levels")
 
     assert (screen.code, cli("status").out) == (0, screen.out)
-    assert screen.out.splitlines()[:5] == [
+    assert screen.out.splitlines()[:6] == [
         f"{catalogue.root} is at game version 1.2.0.",
         f"Last run: upgrade, just now, exit 3 (run {run.run_id})",
         "",
-        "1 package needs a person:",
-        "  levels/wreck: damaged (bad_json)",
+        "2 packages: 1 migrated, 1 damaged",
+        "Problems: 1 open, 1 new",
+        f"  levels/wreck: damaged (bad_json), since {catalogue.rows('runs', run)[0].started_at:%Y-%m-%d}",
     ]
     assert f"1 run can be undone:\n  {run.run_id}" in screen.out
     assert (found["target"]["gv"], found["needs_a_person"], found["half_done"]) == ("1.2.0", 1, None)
@@ -49,12 +50,22 @@ def test_it_answers_from_anywhere_and_writes_nothing(catalogue, cli, monkeypatch
 
 
 def test_it_gives_the_last_runs_age(catalogue, cli):
-    publish(
-        catalogue.reports, catalogue=str(catalogue.root), started_at=datetime.now(UTC) - timedelta(hours=75)
-    )
-    assert (
-        "Last run: upgrade, 3 days ago" in cli("status", catalogue.root, "--reports", catalogue.reports).out
-    )
+    catalogue.add("a")
+    then = datetime.now(UTC) - timedelta(hours=75)
+    publish(catalogue.reports, catalogue_id=catalogue.upgrade().catalogue_id, started_at=then)
+    assert "Last run: upgrade, 3 days ago" in cli("status", catalogue.root).out
+
+
+def test_a_problem_is_shown_as_open_until_it_is_gone(catalogue, cli):
+    catalogue.add("wreck", BROKEN)
+    for line in ("1 open, 1 new", "1 open, 0 new"):
+        night(catalogue, "1.3.0")
+        for command in ("status", "report"):
+            screen = cli(command, catalogue.root).out
+            assert f"Problems: {line}\n  wreck: damaged" in screen and "No package needs" not in screen
+    catalogue.add("wreck")
+    night(catalogue, only="wreck")
+    assert "Problems: 0 open, 0 new" in cli("status", catalogue.root).out
 
 
 def test_a_release_is_half_done_from_its_canary_to_its_end_or_its_rollback(catalogue, cli):
@@ -101,8 +112,8 @@ def test_a_tree_has_a_status_of_its_own_and_shows_in_its_catalogues(catalogue, c
     status = levelshift.status(tree.root)
     assert (status.source, status.half_done, status.full_run.kept) == (str(catalogue.root), None, 1)
     assert [run.run_id for run in levelshift.status(catalogue.root).other_runs] == [last.run_id]
-    assert "No package needs a person" not in cli("status", catalogue.root).out
-    assert last.run_id not in cli("report", catalogue.root).out.split("Earlier runs")[0]
+    assert f"Its tree {tree.root}: 0 open, 0 new" in cli("status", catalogue.root).out
+    assert last.run_id not in cli("report", catalogue.root).out
     (config := catalogue.base / "tree.toml").write_text('catalogue = "catalogue"\ninto = "new"\n')
     assert cli("status", "--config", config).out == cli("status", tree.root).out
 
@@ -113,22 +124,24 @@ def test_no_other_run_hides_what_the_night_found(catalogue):
     paged = night(catalogue, "1.3.0")
     catalogue.upgrade(dry_run=True, tolerate=["damaged"])
     by_hand = levelshift.upgrade(catalogue.root, only="a", reports=catalogue.base / "by-hand")
+    assert f"this run is missing from {catalogue.reports}" in by_hand.warnings[0]
     status = levelshift.status(catalogue.root)
-    assert (status.last_run.run_id, status.full_run, status.other_runs) == (by_hand.run_id, paged, [])
-    assert levelshift.summarise(catalogue=catalogue.root).summary.reports == str(catalogue.reports)
-    assert levelshift.summarise(catalogue=catalogue.root, run=by_hand.run_id).summary == by_hand
+    assert (status.full_run, status.other_runs, status.standing.open) == (paged, [], 1)
+    assert levelshift.summarise(catalogue=catalogue.root).summary == paged
 
-    catalogue.upgrade(tolerate=["damaged"])
-    assert [run.run_id for run in levelshift.status(catalogue.root).other_runs] == [paged.run_id]
     night(catalogue)
     stopped = night(catalogue, min_packages=9)
-    assert [run.run_id for run in levelshift.status(catalogue.root).other_runs] == [stopped.run_id]
+    status = levelshift.status(catalogue.root)
+    assert ([run.run_id for run in status.other_runs], status.standing.open) == (
+        [stopped.run_id, paged.run_id],
+        1,
+    )
 
 
 def test_a_run_that_is_going_on_is_listed(catalogue, cli):
     catalogue.add("a")
-    catalogue.upgrade()
-    writer = ReportWriter(str(catalogue.reports), describe(catalogue.reports, catalogue=str(catalogue.root)))
+    info = describe(catalogue.reports, catalogue_id=catalogue.upgrade().catalogue_id)
+    writer = ReportWriter(str(catalogue.reports), info)
     assert "is still running" in cli("status", catalogue.root).out
     writer.abandon()
 
@@ -144,14 +157,7 @@ def test_without_its_reports_it_does_not_say_that_all_is_well(catalogue, cli):
     assert levelshift.status(catalogue.root, reports=moved).needs_a_person == 1
 
 
-def test_a_catalogue_of_0_2_0_knows_its_reports_from_its_undo_data(catalogue):
-    catalogue.add("a")
-    run = catalogue.upgrade()
-    (catalogue.root / ".levelshift/reports.json").unlink()
-    assert levelshift.status(catalogue.root).full_run == run
-
-
-def test_a_slip_takes_the_canary_back_too_and_leaves_it_to_the_next_run_to_speak(catalogue, cli):
+def test_a_slip_takes_the_canary_back_too(catalogue, cli):
     for name in "abc":
         catalogue.add(name)
     catalogue.add("from-the-beta", level_files("typical.g3.json"))
@@ -166,7 +172,7 @@ def test_a_slip_takes_the_canary_back_too_and_leaves_it_to_the_next_run_to_speak
             screen = cli("status", catalogue.root).out
         assert cli(*screen.splitlines()[-1].split(": levelshift ")[1].split()).code == 0
         assert catalogue.contents() == before
-        assert "it is not known what needs a person" in cli("status", catalogue.root).out
+        assert "Problems: 1 open, 0 new" in cli("status", catalogue.root).out
 
 
 @needs_root
@@ -176,9 +182,7 @@ def test_a_user_who_may_only_read_is_told_what_is_left_out(shared):
     shared.upgrade()
     levelshift.status(shared.root)  # which loads its modules
     with as_nobody():
-        with pytest.raises(levelshift.RunError, match="give --reports"):
-            levelshift.status(shared.root)
-        status = levelshift.status(shared.root, reports=shared.reports)
+        status = levelshift.status(shared.root)
     assert (status.target.gv, status.needs_a_person, status.undoable) == ("1.3.0", 1, None)
     assert "undo data are left out" in status.warnings[0]
     assert "can be undone" not in "".join(status_lines(status))
@@ -226,7 +230,8 @@ def test_a_narrow_run_does_not_make_up_for_a_wide_one(catalogue):
     catalogue.add("wreck", BROKEN)
     wide = catalogue.preflight()
     catalogue.preflight(only="a")
-    assert [run.run_id for run in levelshift.status(catalogue.root).other_runs] == [wide.run_id]
+    status = levelshift.status(catalogue.root)
+    assert (status.full_run, [problem.path for problem in status.problems]) == (wide, ["wreck"])
 
 
 def test_a_release_that_excludes_a_folder_speaks_for_its_target(catalogue):

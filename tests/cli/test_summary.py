@@ -67,8 +67,9 @@ def test_a_refusal_names_game_versions_on_the_screen_and_keeps_the_sdks_sentence
     run = cli("upgrade", catalogue.root, "--to", "1.2.0", "--reports", catalogue.reports)
     row = catalogue.only_row(catalogue.run_ids()[0])
     assert row.message.endswith(" - update the SDK") and row.saved_by == saved_by
-    for screen in (run.out, cli("report", catalogue.root).out, cli("status", catalogue.root).out):
-        assert f"{words}, but the catalogue is at 1.2.0." in screen and "SDK" not in screen
+    assert f"{words}, but the catalogue is at 1.2.0." in run.out and "SDK" not in run.out
+    for screen in (cli("report", catalogue.root).out, cli("status", catalogue.root).out):
+        assert f"{words}, which is newer than the target." in screen and "SDK" not in screen
     other = cli("preflight", catalogue.root, "--to", "1.0.0", "--reports", catalogue.reports)
     assert "but this run's target is 1.0.0." in other.out
 

@@ -288,7 +288,7 @@ def test_owner_mode_and_attributes_are_kept_under_any_umask(catalogue):
     for path in (*catalogue.root.glob(".levelshift/**/*"), *catalogue.reports.rglob("*")):
         mode = 0o2775 if path.is_dir() else 0o664
         if ".levelshift" in path.parts:
-            mode = 0o644 if path.name == "target.json" else mode & ~0o007
+            mode = 0o644 if path.name in ("target.json", "catalogue.json") else mode & ~0o007
         assert (path.stat().st_uid, path.stat().st_gid, path.stat().st_mode & 0o7777) == (1234, 5678, mode)
 
 

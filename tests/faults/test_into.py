@@ -237,8 +237,13 @@ def test_the_crash_test_fails_without_any_one_sync(scenes):
             scene.build(tree)
         disk.release()
         sites = dict.fromkeys(disk.sync_sites, scene) | sites
-    # Those of the report, and of a run's start, are the same calls as in place.
-    own = sorted(site for site in sites if not site.startswith(("ReportWriter", "RunFolder")))
+    # Those of the reports folder, and of a run's start, are the same calls as in place.
+    own = sorted(
+        site
+        for site in sites
+        if not site.startswith(("ReportWriter", "RunFolder"))
+        and not any(part in site for part in ("(reports", "holding_reports", "catalogue.json"))
+    )
     assert len(own) > 10
     for site in own[::STRIDE]:
         with pytest.raises(AssertionError, match=r"crash after|of a finished run"):

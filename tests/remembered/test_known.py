@@ -34,12 +34,9 @@ def test_each_broken_upload_pages_once(catalogue, name, deep_changed):
 
 OTHER_RUNS = {
     "a dry run": lambda catalogue: night(catalogue, dry_run=True),
-    "a preflight": lambda catalogue: catalogue.preflight(tolerate="known", deep_changed=True),
-    "the weekly check": lambda catalogue: catalogue.preflight(tolerate="known", deep=True),
-    "a release": lambda catalogue: night(catalogue, tolerate="damaged"),
-    "another depth": lambda catalogue: night(catalogue, deep_changed=False),
-    "a selection": lambda catalogue: night(catalogue, only="new"),
-    "a canary": lambda catalogue: night(catalogue, limit=1),
+    "a check": lambda catalogue: night(catalogue, check=True),
+    "a preflight": lambda catalogue: catalogue.preflight(deep=True),
+    "a run that tolerates damage": lambda catalogue: night(catalogue, tolerate="damaged"),
     "a run that stopped": lambda catalogue: night(catalogue, min_packages=9),
 }
 
@@ -77,6 +74,8 @@ def test_more_than_a_tenth_gone_pages_once(catalogue):
         for name in gone:
             shutil.rmtree(catalogue.root / name)
             catalogue.add(f"new {name}" if exit_code else f".hidden {name}", CURRENT)
+        catalogue.preflight()
+        assert night(catalogue, check=True).exit_code == exit_code
         summary = night(catalogue)
         assert summary.exit_code == exit_code
         assert ["2 of the 18 packages" in warning for warning in summary.warnings] == [True] * bool(exit_code)
@@ -107,6 +106,8 @@ def test_a_canary_does_not_page_the_night_but_an_upload_from_a_beta_does(catalog
     catalogue.upgrade(to=3, only=["a", "b.zip"])
     waiting = night(catalogue, to=None)
     assert paged(catalogue, waiting) == []
+    catalogue.preflight()
+    assert catalogue.open_problems() == {}
     assert "awaiting_release" in catalogue.packages(waiting)["b.zip"].notes
     catalogue.add("a", {"metadata.json": metadata_with(3, tags=["from a beta"])})
     assert paged(catalogue, night(catalogue, to=None)) == ["a"]
@@ -123,10 +124,35 @@ def test_after_a_slip_only_what_was_uploaded_since_the_release_is_new(catalogue)
     assert paged(catalogue, night(catalogue, to=None)) == ["from the new game"]
 
 
-def test_a_run_by_hand_reads_few_reports_and_says_so_if_they_do_not_tell(catalogue, monkeypatch):
-    monkeypatch.setattr("levelshift.remembered.known._SEARCHED_BY_HAND", 2)
+def test_a_problem_pages_once_whichever_job_finds_it(catalogue):
+    jobs = [
+        lambda: night(catalogue),
+        lambda: night(catalogue, into=catalogue.base / "tree"),
+        lambda: catalogue.preflight(tolerate="known", deep=True),
+        lambda: night(catalogue, deep_changed=False, limit=1),
+    ]
+    for first in range(len(jobs)):
+        catalogue.add(f"{first}.zip", BROKEN)
+        pages = [paged(catalogue, job()) for job in (*jobs[first:], *jobs[:first])]
+        assert pages == [[f"{first}.zip"], [], [], []]
+    dates = {(row.path, row.problem_since) for row in catalogue.current()}
+    assert len(dates) == len(jobs), "a tree and its source have one date for each problem"
+
+
+def test_a_problem_keeps_its_date_until_the_next_upload(catalogue):
     catalogue.add("a", BROKEN)
-    ages = [catalogue.only_row(catalogue.preflight()).is_new for _ in range(2)]
-    for _ in range(2):
-        night(catalogue)
-    assert [*ages, catalogue.only_row(catalogue.preflight()).is_new] == [True, False, None]
+    first = catalogue.rows("runs", catalogue.preflight())[0].started_at
+    for run in (lambda: night(catalogue), catalogue.preflight, lambda: night(catalogue)):
+        run()
+        assert catalogue.standing()["a"].problem_since == first
+    catalogue.add("a", BROKEN)
+    again = catalogue.rows("runs", night(catalogue))[0].started_at
+    assert catalogue.standing()["a"].problem_since == again
+
+
+def test_if_the_known_problems_are_lost_each_pages_once_more(catalogue):
+    catalogue.add("a", BROKEN)
+    night(catalogue)
+    (file,) = catalogue.reports.glob(".catalogues/*.known")
+    file.write_bytes(b"{")
+    assert [paged(catalogue, night(catalogue)) for _ in range(2)] == [["a"], []]

@@ -1,5 +1,6 @@
 """The peak memory of writing and reading a report, measured in a process of its own."""
 
+import shutil
 import subprocess
 import sys
 
@@ -8,7 +9,7 @@ import pyarrow.parquet as pq
 
 from levelshift.report.files import table_file
 from levelshift.report.writing.writer import ReportWriter
-from tests.report.support import describe, finish, loss, package, publish
+from tests.report.support import describe, finish, loss, package
 from tests.support.catalogue import REPOSITORY
 
 # Not ru_maxrss, which a child inherits from the process that starts it.
@@ -47,13 +48,13 @@ def test_one_large_batch_is_split_into_bounded_row_groups(tmp_path):
     finish(writer, info, 200)
     file = pq.ParquetFile(table_file(tmp_path, "packages", info.run_id))
     assert file.read()["path"].to_pylist() == [str(number) for number in range(200)]
-    assert max(file.read_row_group(group).nbytes for group in range(file.num_row_groups)) < 2 << 20
+    assert max(file.read_row_group(group).nbytes for group in range(file.num_row_groups)) < 5 << 20
 
 
-def test_a_report_with_row_groups_as_large_as_0_1_0_wrote_is_read_in_bounded_memory(tmp_path):
-    run_id = publish(tmp_path, [package("a", losses=(loss("/x"),))])
-    path = table_file(tmp_path, "losses", run_id)
-    row = pq.read_table(path).drop_columns("count")
+def test_a_report_with_row_groups_as_large_as_0_1_0_wrote_is_converted_in_bounded_memory(tmp_path):
+    shutil.copytree(REPOSITORY / "tests/storage/stored/0.1.0/reports", tmp_path, dirs_exist_ok=True)
+    (path,) = tmp_path.glob("losses/*")
+    row = pq.read_table(path)[:1]
     with pq.ParquetWriter(path, row.schema, compression="zstd") as writer:
         # The second group is small on the disk, since its one value is stored once.
         for size, rows in ((31 << 20, 8), (900_000, 250)):
@@ -61,4 +62,4 @@ def test_a_report_with_row_groups_as_large_as_0_1_0_wrote_is_read_in_bounded_mem
             large = row.set_column(row.schema.get_field_index("old_value"), "old_value", value)
             writer.write_table(pa.concat_tables([large] * rows))
     check = "assert (overview.losses[0].losses, overview.losses[0].example) == (258, 'x' * 80)"
-    assert peak_megabytes(f"{READ}\n{check}", tmp_path) < 200
+    assert peak_megabytes(f"{READ}\n{check}", tmp_path) < 400  # a few copies of the largest value

@@ -1,7 +1,6 @@
 import re
 from html.parser import HTMLParser
 
-import pyarrow.parquet as pq
 import pytest
 
 import levelshift
@@ -20,25 +19,6 @@ def page_of(catalogue):
 
 def text_of(catalogue):
     return "\n".join(overview_lines(levelshift.summarise(catalogue.reports)))
-
-
-def test_what_differs_from_the_full_run_before(catalogue):
-    for name, files in {"standing": BROKEN, "fixed": BROKEN, "gone.zip": level_files()}.items():
-        catalogue.add(name, files)
-    first = catalogue.upgrade()
-    catalogue.add("fixed")
-    catalogue.add("new", BROKEN)
-    (catalogue.root / "gone.zip").unlink()
-    catalogue.preflight(only=["new"])
-    latest = catalogue.upgrade()
-    overview = levelshift.summarise(catalogue.reports)
-    difference = overview.difference
-    assert (overview.summary, difference.previous) == (latest, first)
-    assert (difference.added, difference.removed, difference.solved) == (1, 1, 1)
-    assert [problem.path for group in difference.new_problems for problem in group.examples] == ["new"]
-    assert [night.run_id for night in overview.trend] == [first.run_id, latest.run_id]
-    assert "  1 problem solved, 1 new" in list(overview_lines(overview))
-    assert levelshift.summarise(catalogue.reports, run=first.run_id).difference is None
 
 
 def test_the_page_is_self_contained_and_keeps_text_as_text(catalogue):
@@ -82,50 +62,59 @@ def test_every_kind_of_run_has_a_page(catalogue, last):
     assert summary.run_id in "".join(overview_lines(levelshift.summarise(catalogue.reports)))
 
 
-def test_a_shallow_run_does_not_solve_what_a_deep_one_found(catalogue):
-    catalogue.add("hidden", level_files("typical.g3.json", "nested-newer.json"))
-    catalogue.preflight(deep=True)
-    assert catalogue.upgrade().counts == {"current": 1}
-    assert levelshift.summarise(catalogue.reports).difference is None
-
-
 def groups_of(overview):
     return [(g.needs_a_person, g.age, [problem.path for problem in g.examples]) for g in overview.problems]
-
-
-def test_the_night_is_compared_with_the_night_before_whatever_ran_between(catalogue):
-    nightly = {"deep_changed": True, "tolerate": ["known"]}
-    catalogue.add("a-standing", BROKEN)
-    first = catalogue.upgrade(**nightly)
-    catalogue.add("new", BROKEN)
-    catalogue.upgrade(dry_run=True, **nightly)
-    catalogue.upgrade(deep_changed=True)
-    weekly = catalogue.preflight(deep=True, tolerate=["known"])
-    stopped = catalogue.upgrade(min_packages=9, **nightly)
-    latest = catalogue.upgrade(**nightly)
-    overview = levelshift.summarise(catalogue.reports)
-    assert overview.difference.previous == first
-    assert groups_of(overview) == [(True, "new", ["new"]), (False, "standing", ["a-standing"])]
-    assert [night.run_id for night in overview.trend] == [first.run_id, latest.run_id]
-    assert [run.run_id for run in overview.earlier] == [stopped.run_id, weekly.run_id]
-    for shown in (text_of(catalogue), page_of(catalogue).partition("<body>")[2]):
-        assert shown.index("new") < shown.index(weekly.run_id) < shown.index("a-standing")
-        assert shown.index("new") < shown.index("by domain")
 
 
 def test_what_is_new_comes_first_also_where_everything_needs_a_person(catalogue):
     for name in ("a", "b"):
         catalogue.add(name, BROKEN)
-    catalogue.upgrade()
+    catalogue.upgrade(tolerate="known")
     catalogue.add("c", BROKEN)
     catalogue.upgrade()
     assert groups_of(levelshift.summarise(catalogue.reports)) == [
         (True, "new", ["c"]),
-        (True, "standing", ["a", "b"]),
+        (True, "known", ["a", "b"]),
     ]
 
 
-@pytest.mark.parametrize("schema", [1, 2])
+def test_it_shows_how_the_catalogue_stands_and_its_trend_has_the_release_and_the_slip(catalogue):
+    for name in "abc":
+        catalogue.add(name)
+    runs = [catalogue.upgrade(to=2), catalogue.upgrade(limit=1), catalogue.upgrade()]
+    catalogue.preflight(only="a")
+    runs.append(catalogue.rollback(to="1.2.0"))
+    catalogue.upgrade(dry_run=True)
+    overview = levelshift.summarise(catalogue.reports)
+    assert [(point.run_id, point.opened_by["1.2.0"]) for point in overview.trend] == [
+        (run.run_id, opens) for run, opens in zip(runs, (3, 2, 0, 3), strict=True)
+    ]
+    assert overview.standing.counts == {"restored": 3} and "3 packages: 3 restored" in text_of(catalogue)
+    assert {
+        (count.to_generation, count.packages) for count in overview.domains if count.domain == "LevelMeta"
+    } == {(2, 3)}
+
+
+def test_after_only_a_dry_run_it_shows_that(catalogue):
+    catalogue.add("a")
+    assert levelshift.summarise(catalogue.upgrade(dry_run=True).reports).standing is None
+    assert "Safe to release 1.3.0" in text_of(catalogue) and "Safe to release" in page_of(catalogue)
+
+
+@pytest.mark.parametrize("table", ["runs", "packages"])
+@pytest.mark.parametrize("damage", [b"", b"PAR1" + bytes(100) + b"PAR1"])
+def test_a_report_that_cannot_be_read_is_named_and_stops_no_night(catalogue, table, damage):
+    catalogue.add("broken", BROKEN)
+    last = catalogue.upgrade(tolerate=["known"])
+    (file := catalogue.reports / table / f"{last.run_id}.parquet").write_bytes(damage)
+    with pytest.raises(RunError, match=re.escape(f"cannot read {file}")):
+        levelshift.summarise(catalogue.reports, run=last.run_id)
+    catalogue.add("upload")
+    night = catalogue.upgrade(tolerate=["known"])
+    assert (night.exit_code, night.counts["migrated"]) == (0, 1)
+    assert f"cannot read {file}" in page_of(catalogue) and f"cannot read {file}" in text_of(catalogue)
+
+
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
@@ -135,22 +124,20 @@ def test_what_is_new_comes_first_also_where_everything_needs_a_person(catalogue)
         ({"tolerate": ["damaged"], "check": True}, {"pending"}),
     ],
 )
-def test_the_report_agrees_with_the_run_about_who_needs_a_person(catalogue, schema, options, expected):
+def test_the_report_agrees_with_the_run_about_who_needs_a_person(catalogue, options, expected):
     catalogue.add("pending")
     catalogue.add("old", BROKEN)
     catalogue.preflight(**options)
     catalogue.add("new", BROKEN)
     summary = catalogue.preflight(**options)
-    if schema == 1:
-        for file in catalogue.reports.glob("packages/*"):
-            pq.write_table(pq.read_table(file).drop_columns(["needs_a_person", "oldest_gv", "stamp"]), file)
-    groups = groups_of(levelshift.summarise(catalogue.reports))
+    page = catalogue.base / "page.html"
+    groups = groups_of(levelshift.summarise(catalogue.reports, run=summary.run_id, html=page))
     assert {path for needs, _, paths in groups if needs for path in paths} == expected
-    assert f"need a person: {summary.needs_a_person}<" in page_of(catalogue)
+    assert f"need a person: {summary.needs_a_person}<" in page.read_text()
 
 
 def test_the_latest_full_run_is_shown_and_later_runs_get_a_line(catalogue, monkeypatch):
-    monkeypatch.setattr("levelshift.report.reading.overview.OTHER_RUNS", 2)
+    monkeypatch.setattr("levelshift.report.reading.overview.LATER_RUNS", 2)
     catalogue.add("a")
     full = catalogue.upgrade()
     catalogue.preflight(only=["a"])
@@ -167,7 +154,7 @@ def test_a_job_that_always_excludes_a_folder_is_shown_as_a_full_run(catalogue):
     catalogue.upgrade()
     nights = [catalogue.upgrade(exclude=["drafts-\udcff"], tolerate=["known"]) for _ in range(2)]
     overview = levelshift.summarise(catalogue.reports)
-    assert [overview.difference.previous, overview.summary] == nights
+    assert overview.summary == nights[-1]
 
 
 def test_notes_are_summarised(catalogue):
@@ -195,24 +182,6 @@ def test_the_report_names_tolerated_problems_and_a_canarys_packages(catalogue):
     catalogue.upgrade(tolerate=["damaged"])
     text = "\n".join(overview_lines(levelshift.summarise(catalogue.reports)))
     assert "the-canary" in text and "the-broken-one" in text
-
-
-@pytest.mark.parametrize("table", ["runs", "packages"])
-@pytest.mark.parametrize("damage", [b"", b"PAR1" + bytes(100) + b"PAR1"])
-def test_a_night_knows_nothing_if_the_last_report_cannot_be_read(catalogue, table, damage):
-    catalogue.add("broken", BROKEN)
-    catalogue.upgrade(tolerate=["known"])
-    last = catalogue.upgrade(tolerate=["known"])
-    (file := catalogue.reports / table / f"{last.run_id}.parquet").write_bytes(damage)
-    with pytest.raises(RunError, match=re.escape(f"cannot read {file}")):
-        levelshift.summarise(catalogue.reports, run=last.run_id)
-    catalogue.add("upload")
-    night = catalogue.upgrade(tolerate=["known"])
-    assert (last.exit_code, night.exit_code, night.counts["migrated"]) == (0, 3, 1)
-    assert [str(file) in warning for warning in night.warnings] == [True]
-    assert f"cannot read {file}" in page_of(catalogue)
-    assert f"cannot read {file}" in text_of(catalogue)
-    assert catalogue.upgrade(tolerate=["known"]).exit_code == 0
 
 
 def test_frequent_losses_are_counted_exactly_among_countless_rare_ones(catalogue):

@@ -126,5 +126,6 @@ def test_a_run_that_listed_no_files_is_an_error_too(catalogue, monkeypatch, has_
     if has_newer_runs:
         catalogue.add("a")
         catalogue.upgrade()
+    levelshift.summarise(catalogue.reports)  # which converts them
     with pytest.raises(duckdb.Error, match="listed no files"):
         query(catalogue, "changed_files", since=old)

@@ -1,11 +1,8 @@
 """Reports that are not published yet, in a folder that several catalogues share."""
 
-import fcntl
 import os
-import shutil
 import subprocess
 import sys
-from datetime import UTC, datetime, timedelta
 
 import duckdb
 import pandas as pd
@@ -15,9 +12,9 @@ import pytest
 import levelshift
 from levelshift.cli.overview_text import overview_lines
 from levelshift.disk import operations
-from levelshift.report import retention
 from levelshift.report.files import ReportInUseError, run_ids, unpublished_runs
 from levelshift.report.writing.writer import ReportWriter
+from levelshift.run import prune as pruning
 from levelshift.summary import Mode
 from tests.report.support import describe, finish, package, publish
 from tests.support.faulty_disk import FaultyDisk, Killed
@@ -49,10 +46,7 @@ def kill_while_publishing(reports, **described):
 
 
 def prune(reports, catalogue):
-    old = retention.old_reports(reports, catalogue, datetime.now(UTC) + timedelta(days=1))
-    for run_id in old:
-        retention.delete_report(reports, run_id)
-    return old
+    return pruning.prune(catalogue, reports, None, -1, dry_run=False, wait=0).reports
 
 
 def test_prune_takes_the_killed_runs_of_a_catalogues_trees(reports):
@@ -79,7 +73,7 @@ def test_a_run_shows_as_running_and_after_a_real_kill_as_killed(catalogue):
     assert len(pl.read_parquet(packages)) == len(pd.read_parquet(packages)) == 1
     assert duckdb.sql(f"SELECT count(*) FROM '{packages}/*.parquet'").fetchall() == [(1,)]
     catalogue.preflight()
-    assert sorted(os.listdir(catalogue.reports)) == sorted(levelshift.SCHEMAS)
+    assert not list(catalogue.reports.glob(".staging-*"))
 
 
 def test_a_killed_run_shows_when_it_is_the_only_one(reports, tmp_path):
@@ -122,7 +116,7 @@ def test_a_live_report_is_safe_from_a_copy_of_its_catalogue(reports, monkeypatch
     with pytest.raises(ReportInUseError, match="published already"):
         ReportWriter(reports, info)
     assert list(pl.read_parquet(f"{reports}/packages")["path"]) == ["a"]
-    assert sorted(os.listdir(reports)) == sorted(levelshift.SCHEMAS)
+    assert sorted(os.listdir(reports)) == [".catalogues", *sorted(levelshift.SCHEMAS)]
 
 
 def test_prune_takes_only_its_own_catalogues_files(reports, monkeypatch):
@@ -142,23 +136,10 @@ def test_prune_takes_only_its_own_catalogues_files(reports, monkeypatch):
     assert listed(reports) == {foreign: False}
 
 
-def test_a_catalogue_that_moved_with_its_reports_clears_them(tmp_path):
-    kill_while_publishing(str(tmp_path / "old/reports"), catalogue=str(tmp_path / "old/levels"))
-    shutil.move(tmp_path / "old", tmp_path / "new")
-    publish(tmp_path / "new/reports", catalogue=str(tmp_path / "new/levels"))
+def test_a_catalogue_that_has_moved_clears_what_its_killed_run_left(reports, tmp_path):
+    kill_while_publishing(reports, catalogue="/old", catalogue_id="0" * 16)
+    publish(reports, catalogue="/new", catalogue_id="0" * 16)
     assert not list(tmp_path.rglob("*.tmp"))
-
-
-def test_what_0_1_0_staged_among_the_tables_goes_once_its_writer_has(reports):
-    publish(reports)
-    stray = f"{reports}/runs/.20260101T000000000000Z-abcd.tmp"
-    with open(stray, "wb", buffering=0) as file:
-        file.write(b"PAR1")
-        fcntl.flock(file, fcntl.LOCK_EX)
-        publish(reports)
-        assert os.path.exists(stray)
-    publish(reports)
-    assert len(pl.read_parquet(f"{reports}/runs")) == 3
 
 
 def test_looking_into_the_folder_imports_no_pyarrow():

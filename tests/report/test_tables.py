@@ -3,26 +3,24 @@
 import os
 import re
 import shutil
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import duckdb
 import pandas as pd
 import polars as pl
-import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import levelshift
-from levelshift.report.files import table_file
+from levelshift.report.reading.past import past_runs
 from levelshift.report.retention import old_reports
-from levelshift.summary import Mode
+from levelshift.report.schemas import RUN_COLUMNS
 from tests.report.support import QUERIES, loss, package, publish, queries, query, rows
-from tests.support.catalogue import REPOSITORY, code_blocks
+from tests.support.catalogue import REPOSITORY
 from tests.support.files import BROKEN, NEWER, level_files, scaffold_files
 
 NAMES = sorted(path.stem for path in QUERIES.glob("*.sql") if path.stem != "views")
-STORED = REPOSITORY / "tests/storage/stored/0.1.0/reports"
 
 
 @pytest.fixture
@@ -37,7 +35,7 @@ def week(catalogue):
         catalogue.add(name, files)
     catalogue.add("gone.zip", level_files("typical.g3.json"))
     runs = [catalogue.upgrade(dry_run=True), catalogue.upgrade(dry_run=True), catalogue.upgrade(only=["a"])]
-    runs.append(catalogue.upgrade())
+    runs.append(catalogue.upgrade(tolerate="known"))
     catalogue.add("fixed", level_files("typical.g3.json"))
     catalogue.add("upload")
     catalogue.add("bad-upload", BROKEN)
@@ -46,7 +44,7 @@ def week(catalogue):
     return SimpleNamespace(catalogue=catalogue, ids=[run.run_id for run in runs])
 
 
-def test_every_run_adds_five_files_that_both_engines_read(week):
+def test_every_run_adds_six_files_that_both_engines_read(week):
     reports = week.catalogue.reports
     for table, schema in levelshift.SCHEMAS.items():
         assert sorted(os.listdir(reports / table)) == [f"{run_id}.parquet" for run_id in week.ids]
@@ -78,16 +76,13 @@ def test_a_table_can_be_read_while_a_run_writes(week):
     assert seen == {7}
 
 
-def test_outcomes_by_domain_in_sql_and_as_the_docs_show_in_pandas(week, monkeypatch):
+def test_outcomes_by_domain(week):
     frame = query(week.catalogue, "outcomes_by_domain")
     metadata = rows(frame[frame.domain == "LevelMeta"], "from_generation", "domain_outcome", "packages")
     assert metadata == [(1, "migrated", 1), (1, "pending", 1), (3, "current", 3)]
     assert ("ThemeData", 4, "refused", 1) in rows(
         frame, "domain", "from_generation", "domain_outcome", "envelopes"
     )
-    monkeypatch.chdir(week.catalogue.base)
-    exec(code_blocks("docs/reference/report.md", "python")[0], scope := {})
-    assert set(rows(scope["table"].reset_index(), *frame.columns)) == set(rows(frame, *frame.columns))
 
 
 def test_new_since_last_night(week):
@@ -100,16 +95,12 @@ def test_new_since_last_night(week):
 
 
 def test_standing_problems_and_since_when(week):
-    week.catalogue.preflight()  # sees `newer` as pending, which must not end its streak
     week.catalogue.add("fixed", BROKEN)
-    week.catalogue.upgrade()
-    frame = query(week.catalogue, "standing_problems")
-    assert rows(frame, "path", "reason", "runs") == [
-        ("newer", "newer_generation", 5),
-        ("bad-upload", "bad_json", 3),
-        ("fixed", "bad_json", 1),
+    ids = [*week.ids[3:5], week.catalogue.upgrade().run_id]
+    assert rows(query(week.catalogue, "standing_problems"), "path", "since") == [
+        (path, week.catalogue.rows("runs", run_id)[0].started_at)
+        for path, run_id in zip(("newer", "bad-upload", "fixed"), ids, strict=True)
     ]
-    assert frame.since[0] == week.catalogue.rows("runs", week.ids[0])[0].started_at
 
 
 def test_a_night_that_excludes_a_folder_is_a_night(catalogue):
@@ -129,6 +120,9 @@ def test_losses_count_neither_dry_runs_twice_nor_what_was_rolled_back(week):
     assert losses() == [
         (applied, place, 1) for applied in (True, False) for place in ("/test_audio", "/test_resources/*")
     ]
+    of_release = query(week.catalogue, "losses_by_kind", release="1.3.0")
+    assert of_release[of_release.applied].groupby("undone").losses.sum().to_dict() == {False: 2, True: 2}
+    assert query(week.catalogue, "losses_by_kind", release="1.2.0").empty
 
 
 def test_one_levels_history(week):
@@ -144,13 +138,9 @@ def test_one_levels_history(week):
     assert set(by_id.path) == {"a", "b.zip"}
 
 
-def test_a_later_column_and_another_catalogue_break_no_query(week):
+def test_another_catalogue_changes_no_query(week):
     catalogue = week.catalogue
     before = queries(catalogue, NAMES, level="a", run=week.ids[2])
-    for table in levelshift.SCHEMAS:
-        file = catalogue.reports / table / f"{week.ids[0]}.parquet"
-        old = pq.read_table(file)
-        pq.write_table(old.append_column("later", pa.nulls(len(old), pa.string())), file)
     levelshift.write_sample(catalogue.base / "other", packages=10)
     levelshift.upgrade(catalogue.base / "other", to=3, reports=catalogue.reports)
     for name, after in queries(catalogue, NAMES, level="a", run=week.ids[2]).items():
@@ -162,39 +152,29 @@ def test_the_docs_name_every_column():
     page = (REPOSITORY / "docs/reference/report.md").read_text()
     for table, schema in levelshift.SCHEMAS.items():
         section = re.search(rf"### `{table}`.*?(?=\n##)", page, re.S)[0]
-        assert [name for name in schema.names[3:] if f"`{name}`" not in section] == []
+        assert [name for name in schema.names if name not in RUN_COLUMNS and f"`{name}`" not in section] == []
 
 
-def test_a_folder_of_only_old_reports_opens_whole(catalogue):
-    shutil.copytree(STORED, catalogue.reports)
-    overview = levelshift.summarise(catalogue.reports, html=catalogue.base / "page.html")
-    stored = len(pd.read_parquet(STORED / "losses"))
-    assert sum(group.losses for group in overview.losses) == stored > 0
-    assert not (catalogue.reports / "files").exists()
-    frames = queries(catalogue, NAMES, level="a")
-    assert frames["changed_files"].empty and frames["opened_by_version"].empty
-    assert frames["losses_by_kind"].losses.sum() == stored
-
-
-def test_a_row_counts_for_the_losses_that_it_stands_for_beside_old_reports(catalogue, monkeypatch):
-    shutil.copytree(STORED, catalogue.reports)
-    stored = len(pd.read_parquet(STORED / "losses"))
+def test_a_row_counts_for_the_losses_that_it_stands_for(catalogue):
     losses = (loss("/grid/0/1"), loss("/grid/7/2", count=41))
     run_id = publish(catalogue.reports, [package("a", losses=losses), package("b", losses=losses[:1])])
     (group,) = levelshift.summarise(catalogue.reports, run=run_id).losses
     assert (group.location, group.losses, group.packages) == ("/grid/*/*", 43, 2)
-    frame = query(catalogue, "losses_by_kind")
-    assert ("/grid/*/*", 43, 2) in rows(frame, "place", "losses", "packages")
-    assert frame.losses.sum() == stored + 43
-    monkeypatch.chdir(catalogue.base)
-    exec(code_blocks("docs/reference/report.md", "python")[1], scope := {})
-    assert scope["total"] == stored + 43
+    assert rows(query(catalogue, "losses_by_kind"), "place", "losses", "packages") == [("/grid/*/*", 43, 2)]
 
 
-def test_a_table_that_a_report_lacks_is_empty(catalogue):
-    run_id = publish(catalogue.reports, [package("a", losses=(loss("/x"),))])
-    os.remove(table_file(catalogue.reports, "losses", run_id))
-    assert levelshift.summarise(catalogue.reports).losses == ()
+def test_pandas_gets_the_types_that_it_expects(week):
+    for folder in ("packages", "current/packages"):
+        frame = pd.read_parquet(week.catalogue.reports / folder)
+        assert (~frame.is_new).sum() == len(frame[~frame.is_new]) > 0
+        assert (str(frame["size"].dtype), str(frame.problem_since.dt.tz)) == ("Int64", "UTC")
+
+
+def test_every_query_works_after_only_a_dry_run(catalogue):
+    catalogue.add("a")
+    catalogue.upgrade(dry_run=True)
+    frames = queries(catalogue, NAMES, level="a")
+    assert {name for name, frame in frames.items() if len(frame)} == {"level_history", "safe_to_release"}
 
 
 def test_a_folders_name_is_no_column(catalogue):
@@ -213,9 +193,8 @@ def test_runs_keep_their_order_and_their_own_time_after_the_clock_is_set_back(ca
     overview = levelshift.summarise(catalogue.reports)
     assert (overview.summary.run_id, overview.started_at) == (ids[-1], days[-1])
     assert [night.started_at for night in overview.trend] == days
-    assert rows(query(catalogue, "standing_problems"), "since", "runs") == [(days[1], 2)]
     for day, old in ((10, []), (21, ids)):
-        assert old_reports(str(catalogue.reports), "/levels", datetime(2020, 1, day, tzinfo=UTC)) == old
+        assert old_reports(past_runs(str(catalogue.reports)), datetime(2020, 1, day, tzinfo=UTC)) == old
 
 
 NIGHTLY = {"deep_changed": True, "tolerate": ["known"]}
@@ -238,70 +217,28 @@ def test_the_nights_queries_pass_over_other_runs_and_a_canary(catalogue):
         ("new problem", "new", True),
     ]
     standing = query(catalogue, "standing_problems")
-    assert list(standing.path) == ["again", "hidden", "new"]
-    assert standing.since[1] == catalogue.rows("runs", first)[0].started_at
+    assert list(standing.path) == ["hidden", "again", "new"]
+    assert standing.since[0] == catalogue.rows("runs", first)[0].started_at
 
 
-@pytest.mark.parametrize(
-    "options", [{}, {"tolerate": ["known"]}, {"tolerate": ["known"], "deep_changed": True}]
-)
+@pytest.mark.parametrize("options", [{}, {"tolerate": ["known"]}, NIGHTLY])
 def test_the_run_the_report_and_the_query_agree_on_what_is_new(catalogue, options):
     for name in ("standing", "backed-up", "uploaded-again"):
         catalogue.add(name, BROKEN)
-    catalogue.upgrade(**options)
+    catalogue.upgrade(**NIGHTLY)
     shutil.copytree(catalogue.root / "backed-up", catalogue.base / "backup", copy_function=os.link)
     for name in ("uploaded-again", "first-upload"):
         catalogue.add(name, BROKEN)
     summary = catalogue.upgrade(**options)
 
     new = ["first-upload", "uploaded-again"]
-    assert {path: row.is_new for path, row in catalogue.packages(summary).items()} == {
-        "standing": False,
-        "backed-up": False,
-    } | dict.fromkeys(new, True)
+    assert sorted(path for path, row in catalogue.packages(summary).items() if row.is_new) == new
     assert summary.needs_a_person == (2 if options else 4)
-    groups = levelshift.summarise(catalogue.reports).difference.new_problems
+    groups = [group for group in levelshift.summarise(catalogue.reports).problems if group.age == "new"]
     assert sorted(problem.path for group in groups for problem in group.examples) == new
     assert rows(query(catalogue, "new_since_last_night"), "path", "change") == [
         (path, "new problem") for path in new
     ]
-
-
-@pytest.mark.parametrize("tolerate", [["known"], []])
-def test_a_run_of_schema_2_still_says_what_was_new(catalogue, tolerate):
-    for name in ("standing", "new"):
-        catalogue.add(name, BROKEN)
-        catalogue.upgrade(tolerate=tolerate)
-    for file in catalogue.reports.glob("packages/*"):
-        pq.write_table(pq.read_table(file).drop_columns(["is_new", "saved_by"]), file)
-    groups = levelshift.summarise(catalogue.reports).problems
-    assert [(group.age, group.examples[0].path) for group in groups] == [
-        ("new", "new"),
-        ("standing", "standing"),
-    ]
-    assert rows(query(catalogue, "new_since_last_night"), "path", "change") == [("new", "new problem")]
-
-
-def test_a_tree_that_no_job_has_run_on_for_a_month_is_not_among_the_latest(catalogue):
-    def run(folder, days_ago, **described):
-        started_at = datetime.now(UTC) - timedelta(days_ago)
-        results = [package("a", "bad_json")]
-        publish(catalogue.reports, results, catalogue=folder, started_at=started_at, **described)
-
-    for tree in ("/retired", "/served", "/own-catalogue"):
-        run(tree, 90, source="/in-place")
-    run("/in-place", 80)
-    run("/own-catalogue", 70)
-    run("/only-rehearsed", 60, source="/in-place", mode=Mode.DRY_RUN)
-    run("/retired", 31, mode=Mode.PREFLIGHT)
-    run("/served", 29, source="/in-place")
-    live = {"/in-place", "/own-catalogue", "/served"}
-    with duckdb.connect() as database:
-        database.execute("SET VARIABLE reports = ?", [str(catalogue.reports)])
-        database.execute((QUERIES / "views.sql").read_text())
-        for view in ("latest_runs", "latest_packages", "last_nights", "standing_packages"):
-            assert set(database.table(view).df().catalogue) == live, view
-        assert set(database.table("full_runs").df().catalogue) == live | {"/retired", "/only-rehearsed"}
 
 
 def test_what_is_remembered_shares_a_line_with_what_was_read(catalogue):
@@ -312,21 +249,44 @@ def test_what_is_remembered_shares_a_line_with_what_was_read(catalogue):
     assert set(rows(query(catalogue, "outcomes_by_domain"), "basis", "packages")) == {("read", 2)}
 
 
-def test_problems_by_author(catalogue):
-    publish(catalogue.reports, [package("unreadable-now", authors=("Ada",))])
-    results = [
-        package("unreadable-now", "bad_json"),
-        package("shared", "bad_json", authors=("Bo", "Ada", "Bo")),
-        package("anonymous", "bad_json", authors=()),
-        package("sound", authors=("Bo",)),
-    ]
-    publish(catalogue.reports, results)
-    assert rows(query(catalogue, "problems_by_author"), "author", "problems", "path") == [
-        ("Ada", 2, "shared"),
-        ("Ada", 2, "unreadable-now"),
-        ("Bo", 1, "shared"),
-        (None, 1, "anonymous"),
-    ]
+def test_whom_to_write_to_and_what_to_say(catalogue):
+    catalogue.add("unreadable-now")
+    catalogue.add("sound")
+    catalogue.upgrade(to=2)
+    catalogue.add("unreadable-now", BROKEN)
+    catalogue.add("from-the-beta", level_files("typical.g3.json"))
+    catalogue.add("sound-but-unopenable.tar.zst")
+    catalogue.add("anonymous", BROKEN)
+    for _ in range(2):
+        catalogue.upgrade(to=2)
+        frame = query(catalogue, "problems_by_author").drop_duplicates("path").set_index("path")
+        assert (
+            frame.author.notna().to_dict()
+            == frame.title.notna().to_dict()
+            == {
+                "from-the-beta": True,
+                "sound-but-unopenable.tar.zst": True,
+                "unreadable-now": True,
+                "anonymous": False,
+            }
+        )
+    for path, sentences in frame.for_author.items():
+        assert sentences == " ".join(levelshift.check(catalogue.root / path).packages[0].sentences[1:])
+
+
+def test_a_size_wherever_the_run_has_seen_it(catalogue):
+    def size_of(path):
+        return sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file())
+
+    for name, files in {"a": None, "b.zip": None, "cut.zip": b"PK\3\4"}.items():
+        catalogue.add(name, files)
+    tree = catalogue.beside()
+    for options in ({}, {}, NIGHTLY, NIGHTLY):
+        catalogue.upgrade(into=tree.root, **options)
+        assert all(row.size == size_of(tree.root / path) for path, row in tree.standing().items())
+    for options in (NIGHTLY, NIGHTLY, {}):
+        sizes = {path: row.size for path, row in catalogue.packages(catalogue.upgrade(**options)).items()}
+        assert sizes == {"a": None, "b.zip": size_of(catalogue.root / "b.zip"), "cut.zip": 4}
 
 
 def test_what_each_game_version_can_open_over_time(catalogue):

@@ -238,5 +238,5 @@ def test_the_drivers_memory_does_not_follow_what_packages_hold(real):
         "import os, subprocess, sys; print(os.wait4(subprocess.Popen(sys.argv[1:]).pid, 0)[2].ru_maxrss)"
     )
     done = subprocess.run([sys.executable, "-c", measure, *real.command("preflight")], capture_output=True)
-    assert b"1,200 packages: 1,200 pending" in done.stdout
+    assert b"1,200 packages, by metadata: 1,200 migrate" in done.stdout
     assert int(done.stdout.split()[-1]) * 1024 < 250e6

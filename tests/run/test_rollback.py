@@ -268,7 +268,7 @@ def test_prune_deletes_only_what_is_old_and_asked_for(catalogue, twice, tmp_path
     assert prune(undo_older_than=30, reports_older_than=30) == ([first], [])
     assert prune(reports_older_than=0) == ([], [first, second])
     assert [run.run_id for run in levelshift.history(catalogue.root)] == [second]
-    assert {path.stem for path in catalogue.reports.glob("*/*")} == {other}
+    assert {path.stem for path in catalogue.reports.glob("*/*.parquet")} == {other}
     assert catalogue.state() == state
     with pytest.raises(UsageError):
         prune()

@@ -69,7 +69,7 @@ def test_an_acl_on_the_root_says_who_may_write(shared, rights, is_open):
 
 
 @pytest.mark.parametrize("has_acl", [False, True])
-def test_whoever_may_read_the_catalogue_may_read_its_target_and_nothing_else(shared, has_acl):
+def test_whoever_may_read_the_catalogue_may_read_its_target_and_its_id_and_nothing_else(shared, has_acl):
     shared.add("a")
     os.chown(shared.root, 0, 1234)
     shared.root.chmod(0o755)
@@ -83,7 +83,7 @@ def test_whoever_may_read_the_catalogue_may_read_its_target_and_nothing_else(sha
     with as_nobody():
         assert levelshift.check(newer, catalogue=shared.root).packages[0].verdict == "fails"
     files = [path for path in (shared.root / ".levelshift").rglob("*") if path.is_file()]
-    assert [path.name for path in files if nobody_can_open(path)] == ["target.json"]
+    assert sorted(path.name for path in files if nobody_can_open(path)) == ["catalogue.json", "target.json"]
 
 
 def test_a_target_that_cannot_be_read_never_means_the_newest_release(shared):

@@ -67,6 +67,22 @@ class Catalogue:
         file = pq.ParquetFile(self.reports / table / f"{run_id}.parquet")
         return [SimpleNamespace(**row) for row in file.read(use_threads=False).to_pylist()]
 
+    def current(self, table="packages"):
+        """The rows of all catalogues that share the reports."""
+        files = map(pq.ParquetFile, self.reports.glob(f"current/{table}/*"))
+        return [SimpleNamespace(**row) for file in files for row in file.read(use_threads=False).to_pylist()]
+
+    def standing(self):
+        """By path, the rows of `current/packages` that are this catalogue's."""
+        rows = [row for row in self.current() if row.catalogue == str(self.root)]
+        assert len({row.path for row in rows}) == len(rows), "each package has exactly one row"
+        outcomes = {row.path for row in self.current("outcomes") if row.catalogue == str(self.root)}
+        assert outcomes == {row.path for row in rows}
+        return {row.path: row for row in rows}
+
+    def open_problems(self):
+        return {path: row.reason for path, row in self.standing().items() if row.problem_since}
+
     def packages(self, run):
         rows = self.rows("packages", run)
         assert len({row.path for row in rows}) == len(rows), "each package has exactly one row"

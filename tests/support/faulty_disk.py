@@ -251,7 +251,7 @@ def _site(fd, base):
         frame = frame.f_back
     path = os.path.relpath(os.readlink(f"/proc/self/fd/{fd}"), base)
     what = "a package's file" if path.endswith(".tmp") and path.startswith("catalogue") else path
-    what = re.sub(r"\d{8}T\d+Z-\w{4}|\d{6}", "*", what)
+    what = re.sub(r"\d{8}T\d+Z-\w{4}|[0-9a-f]{16}|\d{6}", "*", what)
     if frame.f_code.co_filename.endswith(("swapping.py", "recovery.py", "swap.py")):
         what = "a package's folder"
     elif "/staging/" in what:

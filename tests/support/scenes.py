@@ -101,6 +101,8 @@ class Scenes:
             for table in levelshift.SCHEMAS:
                 catalogue.rows(table, run_id)
             reported |= {path: row.outcome for path, row in catalogue.packages(run_id).items()}
+        for table in ("packages", "outcomes"):
+            assert {row.path for row in catalogue.current(table)} <= self.packages.keys()
         undoing = len(run_folders(str(catalogue.root))) > 1 and self.is_rolling_back(catalogue)
         for package, outcome in reported.items():
             assert outcome != "restored" or found[package] == self.packages[package], (
@@ -141,6 +143,11 @@ class Scenes:
             assert summary.run_id in after.run_ids(), "the report of a finished run was lost"
             has_target = catalogue_target(str(after.root)) is not None
             assert has_target == (phase != "rollback"), "the target of a finished run was lost"
+            status = levelshift.status(after.root)
+            assert status.standing and status.full_run, "the standing of a finished run was lost"
+            for table in ("packages", "outcomes"):
+                run_ids = {row.run_id for row in after.current(table)}
+                assert run_ids == {summary.run_id}, "the rows of a finished run were lost"
             # A missing sync may show in only one tree.
             images = list(disk.images.values())[:: 1 if disk.without_sync else STRIDE]
             catalogues = [("the end", after)] + [(when, self.from_image(image)) for when, image in images]

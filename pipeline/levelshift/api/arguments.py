@@ -16,8 +16,8 @@ Globs: TypeAlias = Paths
 Outcomes: TypeAlias = str | Sequence[str]
 GameVersion: TypeAlias = int | str | None
 
-_PATHS = {"catalogue", "folder", "html", "into", "metrics", "migrations", "new", "old", "path", "paths"}
-_PATHS |= {"reports", "trees"}
+_ARGUMENTS = {"catalogue", "folder", "new", "old", "path", "paths"}
+_PATHS = _ARGUMENTS | {"html", "into", "metrics", "migrations", "reports", "trees"}
 
 _Parameters = ParamSpec("_Parameters")
 _Returned = TypeVar("_Returned")
@@ -44,9 +44,8 @@ def _as_meant(name: str, value: object) -> object:
     if isinstance(value, list | tuple):
         return [_as_meant(name, each) for each in value]
     if value == "" and name != "tolerate":  # it must never stand for the current folder, or for the default
-        raise UsageError(
-            f"'{name.replace('_', '-')}' is empty, as from a variable that is not set; give it a value"
-        )
+        what = "a path" if name in _ARGUMENTS else f"--{name.replace('_', '-')}"
+        raise UsageError(f"{what} is empty, as from a variable that is not set; give it a value")
     if name in _PATHS and isinstance(value, str | os.PathLike):
         return os.path.expanduser(value)  # a shell leaves the tilde of --into=~/tree
     return value

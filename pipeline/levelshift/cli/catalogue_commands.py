@@ -185,9 +185,7 @@ def report(path: str | None, as_json: bool, **options: Any) -> None:
 
 
 @click.command(
-    epilog=shared.examples(
-        "init /etc/levelshift --catalogue /srv/workshop", "init /etc/levelshift   # again, after an update"
-    )
+    epilog=shared.examples("init /etc/levelshift --catalogue /srv/workshop", "init /etc/levelshift")
 )
 @click.argument("folder", metavar="DIR", type=shared.PATH)
 @shared.catalogue_option("The catalogue that the jobs are for.")

@@ -38,9 +38,9 @@ class KnownProblems:
         self._seen |= dict.fromkeys(keys, since)
         return Sighting(since, bool(earlier and earlier[0] and earlier[0].is_known))
 
-    def known_since(self, path: str, reason: str, stamp: str | None) -> datetime | None:
+    def known_since(self, path: str, reason: str, extent: str) -> datetime | None:
         """The date of a problem, if it is known."""
-        earlier = self._stored.get(_key(path, reason, stamp)) if stamp else None
+        earlier = self._stored.get(_key(path, reason, extent))
         return earlier.since if earlier and earlier.is_known else None
 
     def save(self, *, are_reported: bool) -> None:

@@ -1,5 +1,6 @@
 """A run and `current/`: what it learns from the rows that are there, and how it renews them."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -75,11 +76,9 @@ class CurrentRows:
             if self._info.mode is Mode.PREFLIGHT:
                 self._keep_what_overtook_it()
             self._carry_names_over()
-            try:
-                revise(self._reports, entry.id, run_files, self.revision, has_earlier=True)
-            except UnreadableReportError as error:
+            if not self._revised(run_files):
                 if entry.full_run and not is_full:
-                    log.warning("current/ has only this run's packages until the next full run: %s", error)
+                    log.warning("%s/current has lost rows, which the next full run gives back", self._reports)
                 entry = replace(entry, full_run=None)
                 self.revision.kept = DigestSet()
                 revise(self._reports, entry.id, run_files, self.revision, has_earlier=False)
@@ -90,6 +89,14 @@ class CurrentRows:
                 has_checked_rows=entry.has_checked_rows or self.revision.sight.is_deep,
             )
             write_entry(self._reports, entry)
+
+    def _revised(self, run_files: dict[str, str]) -> bool:
+        """False if there are no earlier rows, or if they cannot be read."""
+        if os.path.exists(current_file(self._reports, "outcomes", self._entry.id)):
+            with suppress(UnreadableReportError):
+                revise(self._reports, self._entry.id, run_files, self.revision, has_earlier=True)
+                return True
+        return False
 
     def _knows_more_than(self, row: PackageRow) -> bool:
         """Whether a check in full has seen this upload, so that a run which did not must leave its rows."""

@@ -16,7 +16,15 @@ from levelshift.errors import RunError
 from levelshift.report.files import CURRENT_TABLES, current_file, own_file
 from levelshift.results import raw_path
 from levelshift.state.folder import local, portable, read_state, replace_state
-from levelshift.state.identity import CatalogueId, has_moved, identity_of, is_elsewhere, new_catalogue_id
+from levelshift.state.identity import (
+    CatalogueId,
+    came_along,
+    has_moved,
+    id_in,
+    identity_of,
+    is_elsewhere,
+    new_catalogue_id,
+)
 from levelshift.state.lock import lock_within
 
 _ENTRY = ".json"
@@ -29,6 +37,8 @@ class CatalogueEntry(Struct, frozen=True):
 
     id: CatalogueId
     path: str
+    reports: str
+    """Where this folder was then."""
     source_id: CatalogueId | None = None
     """Set for a tree."""
     full_run: str | None = None
@@ -50,7 +60,9 @@ class CatalogueEntry(Struct, frozen=True):
 def holding_reports(reports: str) -> Iterator[None]:
     """Take turns with other runs to change the entries, the known problems or `current/`."""
     path = own_file(reports, "lock")
-    operations.ensure_folder(os.path.dirname(path))
+    if not os.path.exists(path):
+        operations.ensure_folder(os.path.dirname(path))
+        operations.sync_folders([reports, os.path.dirname(reports)])
     fd = operations.open_like_folder(path)
     try:
         if not lock_within(fd, _LOCK_WAIT):
@@ -81,8 +93,16 @@ def write_entry(reports: str, entry: CatalogueEntry) -> None:
 def find_entry(reports: str, root: str, *, is_tree: bool) -> CatalogueEntry | None:
     """The entry of the catalogue that is now at this path. Writes nothing."""
     entries = entries_in(reports)
+    for entry in entries:
+        if came_along(local(entry.path), local(entry.reports), reports) == root and id_in(root) in (
+            None,
+            entry.id,
+        ):
+            return entry
     if identity := identity_of(root):
-        entry = read_entry(reports, identity.id) or CatalogueEntry(identity.id, portable(root))
+        entry = read_entry(reports, identity.id) or CatalogueEntry(
+            identity.id, portable(root), portable(reports)
+        )
         if not is_elsewhere(entry.id, local(entry.path), root):
             return entry
     if here := [entry for entry in entries if is_at(entry, root)]:
@@ -99,11 +119,11 @@ def is_at(entry: CatalogueEntry, root: str) -> bool:
 
 def register(reports: str, root: str, source: str | None, *, is_tree: bool) -> CatalogueEntry:
     """Find a catalogue's entry or make one, and note where it is now. The caller holds the reports."""
-    entry = find_entry(reports, root, is_tree=is_tree) or CatalogueEntry(new_catalogue_id(), portable(root))
+    entry = find_entry(reports, root, is_tree=is_tree) or CatalogueEntry(new_catalogue_id(), "", "")
     source_id = entry.source_id if is_tree else None
     if source:
         source_id = register(reports, source, None, is_tree=False).id
-    entry = replace(entry, path=portable(root), source_id=source_id)
+    entry = replace(entry, path=portable(root), reports=portable(reports), source_id=source_id)
     # Another that was last seen here is here no longer, and two sets of rows would have one `catalogue`.
     for other in entries_in(reports):
         if other.id != entry.id and other.path == entry.path:
@@ -114,7 +134,7 @@ def register(reports: str, root: str, source: str | None, *, is_tree: bool) -> C
 
 def forget_standing(reports: str, entry: CatalogueEntry) -> None:
     """Take a catalogue out of `current/`. The caller holds the reports."""
-    write_entry(reports, CatalogueEntry(entry.id, entry.path, entry.source_id))
+    write_entry(reports, CatalogueEntry(entry.id, entry.path, entry.reports, entry.source_id))
     for table in CURRENT_TABLES:
         operations.remove(current_file(reports, table, entry.id))
 

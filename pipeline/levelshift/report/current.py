@@ -37,8 +37,11 @@ def revise(
     reports: str, catalogue_id: str, run_files: Mapping[str, str], revision: Revision, *, has_earlier: bool
 ) -> None:
     """Replace a catalogue's files, durably. The caller holds the reports."""
-    _finish_replacing(reports, catalogue_id)
     earlier = {table: current_file(reports, table, catalogue_id) for table in CURRENT_TABLES}
+    folders = [os.path.dirname(path) for path in earlier.values()]
+    for folder in folders:
+        operations.ensure_folder(folder)
+    _finish_replacing(reports, catalogue_id)
     may_concern = revision.sight.selection.may_want  # a quick test, which spares --only all other rows
     taken = DigestSet()
     staying = DigestSet()
@@ -64,7 +67,6 @@ def revise(
     with ExitStack() as resources:
         files = {}
         for table in CURRENT_TABLES:
-            operations.ensure_folder(os.path.dirname(earlier[table]))
             file = TableFile(_new_file(reports, table, catalogue_id), table)
             files[table] = resources.enter_context(closing(file))
         for table, groups in (("packages", packages()), ("outcomes", outcomes())):
@@ -74,7 +76,7 @@ def revise(
         operations.sync_files([file.fd for file in files.values()])
     for table in CURRENT_TABLES:
         operations.rename(_new_file(reports, table, catalogue_id), earlier[table])
-    operations.sync_folders([os.path.dirname(path) for path in earlier.values()])
+    operations.sync_folders([*folders, os.path.dirname(folders[0])])
 
 
 def standing_in(path: str, versions: Sequence[str]) -> Standing:

@@ -52,8 +52,8 @@ class Slip(Struct, frozen=True):
 
     target: Target
     at: datetime
-    known_since: Callable[[str, Reason, str | None], datetime | None]
-    """Given a path, a reason and a stamp, the date of that problem if it is known."""
+    known_since: Callable[[str], datetime | None]
+    """Given a package's path on the disk, the date of its refusal, if that is known."""
 
 
 class Revision:
@@ -117,12 +117,11 @@ def _refusals(rows: pa.Table, slip: Slip) -> Iterator[tuple[str, dict[str, Any]]
     """What the next run will say of each package that the lower target does not open."""
     release = slip.target.release
     opened = [None, *(each.gv for each in slip.target.registry.releases if each.mg <= release.mg)]
-    for path, outcome, oldest_gv, kind, stamp in rows_of(
-        rows, ["path", "outcome", "oldest_gv", "kind", "stamp"]
-    ):
+    columns = ["path", "path_bytes", "outcome", "oldest_gv", "kind"]
+    for path, path_bytes, outcome, oldest_gv, kind in rows_of(rows, columns):
         if oldest_gv in opened or outcome == Outcome.REFUSED:
             continue
-        known_since = slip.known_since(path, Reason.NEWER_GENERATION, stamp)
+        known_since = slip.known_since(os.fsdecode(raw_path(path, path_bytes)))
         refusal = {
             "outcome": Outcome.REFUSED,
             "reason": Reason.NEWER_GENERATION,

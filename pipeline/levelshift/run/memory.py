@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import datetime
 
 from msgspec.structs import replace
 
 from levelshift.engine import Target
 from levelshift.errors import UsageError
+from levelshift.problems import Reason
 from levelshift.remembered.cache import DeepCache
 from levelshift.remembered.gone import RollCall
 from levelshift.remembered.known import KnownProblems
@@ -15,9 +17,10 @@ from levelshift.report.catalogues import CatalogueEntry, holding_reports, read_e
 from levelshift.report.current import GenerationCount, generations_in, standing_in
 from levelshift.report.files import current_file
 from levelshift.report.revision import Revision, Sight, Slip, Takes
-from levelshift.results import KNOWN, PackageRow
+from levelshift.results import KNOWN, PackageRow, path_text
 from levelshift.run.options import Options
 from levelshift.run.targets import own_target
+from levelshift.stages.discover import discover_package, found_named
 from levelshift.stages.job import Job
 from levelshift.state.target import TargetMove
 from levelshift.summary import Mode, RunInfo, RunStatus, Standing, Summary
@@ -68,7 +71,7 @@ class Memory:
         revision.has_held_back = bool(summary.gone and summary.source)
         if own and summary.moved_target and self._is_rollback:
             with suppress(UsageError):  # a release that only --migrations knows
-                revision.slip = Slip(Target(registry, own.gv), self._info.started_at, self.known.known_since)
+                revision.slip = Slip(Target(registry, own.gv), self._info.started_at, self._refused_since)
         is_full = revision.takes is Takes.ALL and not self._options.only
         self.current.renew(run_files, is_full=is_full, generation=generation)
         return standing_in(self._current_file("packages"), [release.gv for release in registry.releases])
@@ -92,6 +95,10 @@ class Memory:
     def close(self) -> None:
         if self.cache:
             self.cache.close()
+
+    def _refused_since(self, path: str) -> datetime | None:
+        stamp = discover_package(self._job, found_named(self._job, path)).stamp
+        return stamp and self.known.known_since(path_text(path), Reason.NEWER_GENERATION, stamp.extent)
 
     def _current_file(self, table: str) -> str:
         return current_file(self._options.reports, table, self._entry.id)

@@ -145,7 +145,9 @@ class Report:
             if self.memory:
                 standing = self.memory.renew_current(summary, self._writer.finish_rows(), self.tally.written)
                 generations = self.memory.generations() if standing else []
-                summary = replace(summary, standing=standing, warnings=(*summary.warnings, *warnings))
+                summary = replace(
+                    summary, standing=standing, warnings=tuple(dict.fromkeys([*summary.warnings, *warnings]))
+                )
             full_scan = self.is_whole and summary.status is RunStatus.FINISHED
             self._writer.publish(summary, datetime.now(UTC), full_scan=full_scan, generations=generations)
         return summary

@@ -256,8 +256,7 @@ def _undoing(entries: Sequence[Entry]) -> Result:
         domains=tuple(rows),
         losses=(),
         files=(),
-        # A folder's documents get their sizes and times back, and an archive does not.
-        stamps=entries[-1].result.stamps if newest.container is Container.FOLDER else None,
+        stamps=None,
         package_size=None,
     )
 

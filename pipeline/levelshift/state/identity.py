@@ -34,6 +34,12 @@ def new_catalogue_id() -> str:
     return os.urandom(8).hex()
 
 
+def id_in(root: str) -> str | None:
+    """The id in a folder's state, which a copy has too."""
+    identity = _read(root)
+    return identity.id if identity else None
+
+
 def identity_of(root: str) -> Identity | None:
     """None for a folder that no run has written to, and for a copy beside its original."""
     identity = _read(root)
@@ -44,19 +50,18 @@ def identity_of(root: str) -> Identity | None:
 
 def is_elsewhere(catalogue_id: str, path: str, root: str) -> bool:
     """Whether `path` is another folder than `root`, and has this id."""
-    there = _read(path) if path != root else None
-    return there is not None and there.id == catalogue_id and not os.path.samefile(path, root)
+    return path != root and id_in(path) == catalogue_id and not os.path.samefile(path, root)
 
 
 def reports_of(root: str) -> str | None:
     """The reports folder that a catalogue remembers, which may no longer exist."""
-    if identity := identity_of(root):
+    if identity := _read(root):
         reports = local(identity.reports)
-        if os.path.isdir(reports):
-            return os.path.realpath(reports)
-        # The two may have been moved together.
-        beside = os.path.normpath(f"{root}/{os.path.relpath(reports, local(identity.path))}")
-        return beside if os.path.isdir(beside) else reports
+        beside = came_along(reports, local(identity.path), root)
+        is_own = identity_of(root) is not None
+        if beside and os.path.isdir(beside) and beside != reports and not (is_own and os.path.isdir(reports)):
+            return beside
+        return os.path.realpath(reports) if is_own else None
     with suppress(PermissionError):
         return next(map(local, read_state(_earlier_path(root), list[str]) or ()), None)
     return None
@@ -68,6 +73,11 @@ def remember(root: str, catalogue_id: str, reports: str) -> None:
     if identity != _read(root):
         replace_state(f"{root}/{STATE}/{IDENTITY}", identity, for_readers=True)
         operations.remove(_earlier_path(root))
+
+
+def came_along(path: str, old: str, new: str) -> str | None:
+    """Where `path` is now, if it was moved or copied together with a folder that went from `old` to `new`."""
+    return os.path.normpath(f"{new}/{os.path.relpath(path, old)}") if old != new else None
 
 
 def has_moved(old: str, new: str, paths: Iterable[str]) -> bool:

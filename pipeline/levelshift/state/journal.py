@@ -26,7 +26,7 @@ from levelshift.disk.reading import CHUNK, read_at
 from levelshift.disk.swap import Swap, is_temporary, status_of
 from levelshift.errors import RunError
 from levelshift.problems import Problem
-from levelshift.results import Card, Container, PackageRow, Result, Stamps
+from levelshift.results import Card, Container, PackageRow, Result
 from levelshift.state.folder import decode_line, encode_line, local, portable
 
 VERSION = 1
@@ -101,7 +101,6 @@ class _JournalledRow(PackageRow, frozen=True):
             losses=self.losses,
             files=self.files,
             is_package=self.is_package,
-            stamps=Stamps(None, extent=self.stamp),
             package_size=self.size,
         )
 

@@ -100,7 +100,7 @@ class ReportWriter:
         # A run exists once its row of `runs` does, so all else must be on the disk before that row is.
         details = [name for name in self._tables if name != "runs"]
         folders = [self._place(name) for name in details]
-        operations.sync_folders([*folders, self._reports, os.path.dirname(self._reports)])
+        operations.sync_folders([*folders, self._reports])
         operations.sync_folders([self._place("runs")])
 
         self._close_tables()
