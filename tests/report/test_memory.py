@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from levelshift.report.files import table_file
 from levelshift.report.writing.writer import ReportWriter
-from tests.report.support import describe, finish, loss, package
+from tests.report.support import describe, finish, loss, package, publish
 from tests.support.catalogue import REPOSITORY
 
 # Not ru_maxrss, which a child inherits from the process that starts it.
@@ -35,8 +35,12 @@ def large_packages():
         )
 
 
+def write_large_packages(reports):
+    publish(reports, large_packages())
+
+
 def test_large_values_are_written_and_read_in_bounded_memory(tmp_path):
-    write = "from tests.report.test_memory import *; publish(reports, large_packages())"
+    write = "from tests.report.test_memory import *; write_large_packages(reports)"
     check = "assert overview.losses[0].losses == 3000 and overview.problems[0].packages == 600"
     assert peak_megabytes(f"{write}\n{READ}\n{check}", tmp_path) < 250
 

@@ -19,6 +19,7 @@ from levelshift.run.folders import (
 from levelshift.run.measuring import measured
 from levelshift.run.options import DEFAULT_MAX_FAILURES, DEFAULT_TIMEOUT, Options
 from levelshift.run.reports_folder import reports_folder
+from levelshift.state.record import is_tree
 from levelshift.summary import Mode, Summary
 
 
@@ -101,7 +102,10 @@ def upgrade(
     """
     if trees and not into:
         into = _tree_in(trees, to, real(migrations))
-    one_package = into is not None and is_one_package(os.fspath(catalogue))
+    is_known_as_catalogue = (
+        bool(only) and into is not None and is_tree(os.fspath(into))
+    )  # which saves a listing
+    one_package = into is not None and not is_known_as_catalogue and is_one_package(os.fspath(catalogue))
     if not one_package:
         reports = reports_folder(real(reports), real(into), real(catalogue), must_write=dry_run)
     options = Options(

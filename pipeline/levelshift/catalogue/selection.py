@@ -3,13 +3,16 @@
 import fnmatch
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
+from typing import TypeVar
 
 from levelshift.catalogue.roots import STATE
 from levelshift.disk.paths import parents_of
 from levelshift.disk.swap import is_temporary
 from levelshift.errors import UsageError
+
+T = TypeVar("T")
 
 # All in lower case.
 _SYSTEM_FOLDERS = frozenset(
@@ -67,10 +70,12 @@ class Selection:
     def __init__(self, only: Sequence[str] = (), exclude: Sequence[str] = ()) -> None:
         self._only_globs = [with_raw_bytes(glob) for glob in only]
         self._only = _compile(self._only_globs)
-        self._starts = tuple(_WILDCARD.split(glob)[0] for glob in self._only_globs)
+        # A glob without wildcards stands for a path and what is beneath it, and not for longer names.
+        self._starts = tuple(_WILDCARD.split(f"{glob}/")[0] for glob in self._only_globs)
         self._above = {folder for start in self._starts for folder in parents_of(start)}
         self._exclude = _compile([with_raw_bytes(glob) for glob in exclude])
         self._each_exclude = {glob: _compile([with_raw_bytes(glob)]) for glob in exclude}
+        self.has_only = bool(only)
         self.has_excludes = bool(exclude)
         self.mounts: list[str] = []
 
@@ -101,6 +106,15 @@ class Selection:
     def may_want(self, path: str) -> bool:
         """Whether `--only` could take in this path, or one beneath it."""
         return self._only is None or path.startswith(self._starts) or path in self._above
+
+    def due(
+        self, children: Iterable[tuple[str, T]], has_enough: Callable[[], bool]
+    ) -> Iterator[tuple[str, T]]:
+        """The paths in a folder that a run looks at. The others count only until `--min-packages` is met."""
+        rest = iter(children)
+        while (self._only is None or not has_enough()) and (child := next(rest, None)):
+            yield child
+        yield from (child for child in rest if self.may_want(child[0]))
 
     def names(self, path: str) -> bool:
         """Whether `--only` asks for something that is otherwise passed over.

@@ -154,6 +154,10 @@ class DeepCache:
                     operations.remove(self._path)
 
 
+def forget_all(reports: str) -> None:
+    operations.remove_or_leave(f"{reports}/{_FOLDER}")
+
+
 def _is_checked(result: Result) -> bool:
     return result.stamps is not None and result.stamps.is_checked
 

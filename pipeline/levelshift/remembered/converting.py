@@ -12,6 +12,7 @@ from levelshift.catalogue.selection import Selection, with_raw_bytes
 from levelshift.disk import operations
 from levelshift.errors import RunError
 from levelshift.log import log
+from levelshift.remembered.cache import forget_all
 from levelshift.remembered.known import KnownProblems
 from levelshift.report.catalogues import CatalogueEntry, read_entry, register, write_entry
 from levelshift.report.conversion import convert_run, is_full_run, read_earlier_run, remove_strays
@@ -53,6 +54,8 @@ def convert_reports(reports: str) -> None:
             if is_due and not is_retired:
                 _fill_current(reports, entry, own)
     remove_strays(reports)
+    if not all(run.summary.catalogue_id for run in runs):
+        forget_all(reports)  # earlier releases filed their caches by path, so nothing would evict those
     operations.sync_folders([reports, *(f"{reports}/{table}" for table in SCHEMAS)])
     note_converted(reports, (run.summary.run_id for run in runs))
 

@@ -49,7 +49,6 @@ class CurrentRows:
         self._has_same_target = entry.generation == info.target_generation
         self._may_know_more = entry.has_checked_rows and not revision.sight.is_deep
         self._nameless = DigestSet()
-        self._has_nameless = False
         self._runs_before = set(published_run_ids(reports))
 
     def open_since(self, row: PackageRow, *, for_any_upload: bool) -> datetime | None:
@@ -65,7 +64,6 @@ class CurrentRows:
         for row in rows:
             if row.reason and not row.authors:
                 self._nameless.add(row.path)
-                self._has_nameless = True
             if self._may_know_more and self._knows_more_than(row):
                 self.revision.kept.add(row.path)
 
@@ -128,7 +126,7 @@ class CurrentRows:
 
     def _carry_names_over(self) -> None:
         """Where the metadata cannot be read, the last upload that could says whom to write to."""
-        for rows in self._groups(["path", *_CARD]) if self._has_nameless else ():
+        for rows in self._groups(["path", *_CARD]) if self._nameless else ():
             for path, *card in rows_of(where(rows, self._nameless.__contains__), ["path", *_CARD]):
                 if card[-1]:
                     self.revision.amendments[path].update(zip(_CARD, card, strict=True))

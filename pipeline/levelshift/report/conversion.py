@@ -20,10 +20,16 @@ from levelshift.disk import operations
 from levelshift.log import log
 from levelshift.report.current import generations_in
 from levelshift.report.files import own_file, table_file
-from levelshift.report.parquet import TableFile, UnreadableReportError, open_table, rows_of, with_column
+from levelshift.report.parquet import (
+    TableFile,
+    UnreadableReportError,
+    completed,
+    open_table,
+    rows_of,
+    with_column,
+)
 from levelshift.report.reading.past import RUN_FIELDS, PastRun, run_in
 from levelshift.report.schemas import SCHEMA_VERSION, SCHEMAS
-from levelshift.report.writing.writer import completed
 from levelshift.results import NEEDS_A_PERSON, Outcome
 from levelshift.summary import Mode, RunStatus
 

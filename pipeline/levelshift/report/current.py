@@ -6,7 +6,7 @@ once at any moment. What a run's rows may replace is decided by its `Revision`.
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from typing import Any
 
@@ -17,7 +17,7 @@ from msgspec import Struct
 from levelshift.disk import operations
 from levelshift.report.digests import DigestSet
 from levelshift.report.files import CURRENT_TABLES, current_file, own_file
-from levelshift.report.parquet import TableFile, is_whole, read_groups, where
+from levelshift.report.parquet import TableFile, is_whole, read_groups, read_whole_groups, where
 from levelshift.report.revision import Revision
 from levelshift.report.writing.tally import opened_by
 from levelshift.results import Outcome
@@ -42,35 +42,23 @@ def revise(
     for folder in folders:
         operations.ensure_folder(folder)
     _finish_replacing(reports, catalogue_id)
-    may_concern = revision.sight.selection.may_want  # a quick test, which spares --only all other rows
     taken = DigestSet()
-    staying = DigestSet()
+    for rows in read_groups(run_files["packages"], ["path", "outcome", "reason"]):
+        taken.update(revision.taken(rows))
+    stays = _staying(earlier["packages"], revision, taken) if has_earlier else None
 
-    def packages() -> Iterator[pa.Table]:
-        for rows in read_groups(run_files["packages"]):
-            rows = revision.taken(rows)
-            taken.update(rows["path"].to_pylist())
-            yield rows
-        for rows in read_groups(earlier["packages"]) if has_earlier else ():
-            concerned = where(rows, may_concern)
-            staying.update(revision.staying(where(concerned, lambda path: path not in taken)))
-            yield where(rows, stays) if len(concerned) else rows
-
-    def stays(path: str) -> bool:
-        return not may_concern(path) or path in staying
-
-    def outcomes() -> Iterator[pa.Table]:
-        yield from (where(rows, taken.__contains__) for rows in read_groups(run_files["outcomes"]))
-        if has_earlier:
-            yield from (where(rows, stays) for rows in read_groups(earlier["outcomes"]))
+    def rows_for(table: str) -> Iterator[pa.Table]:
+        yield from (where(rows, taken.__contains__) for rows in read_whole_groups(run_files[table], table))
+        if stays:
+            yield from (where(rows, stays) for rows in read_whole_groups(earlier[table], table))
 
     with ExitStack() as resources:
         files = {}
         for table in CURRENT_TABLES:
             file = TableFile(_new_file(reports, table, catalogue_id), table)
             files[table] = resources.enter_context(closing(file))
-        for table, groups in (("packages", packages()), ("outcomes", outcomes())):
-            for rows in filter(len, groups):
+        for table in CURRENT_TABLES:
+            for rows in filter(len, rows_for(table)):
                 files[table].add(revision.amended(table, rows))
             files[table].finish()
         operations.sync_files([file.fd for file in files.values()])
@@ -110,6 +98,21 @@ def sum_outcomes(path: str, keys: Sequence[str]) -> Iterator[tuple[Any, ...]]:
 def generations_in(path: str) -> list[GenerationCount]:
     """The rows of `generations` for a file of `outcomes`."""
     return [GenerationCount(*group) for group in sum_outcomes(path, ["domain", "generation"])]
+
+
+def _staying(path: str, revision: Revision, taken: DigestSet) -> Callable[[str], bool] | None:
+    """Tells which packages of this earlier file keep their rows. None if none does, as after most nights."""
+    selection = revision.sight.selection
+    staying = DigestSet()
+    leaving: set[str] = set()
+    for rows in read_groups(path, ["path", "path_bytes", "kind", "notes"]):
+        rows = where(rows, selection.may_want)
+        staying.update(revision.staying(where(rows, lambda path: path not in taken)))
+        if selection.has_only:  # nearly all stay then, and it must be quick
+            leaving.update(path for path in rows["path"].to_pylist() if path not in staying)
+    if selection.has_only:
+        return lambda path: path not in leaving
+    return staying.__contains__ if staying else None
 
 
 def _whole_packages(groups: Iterable[pa.Table]) -> Iterator[pa.Table]:

@@ -24,6 +24,9 @@ class DigestSet:
         for key in keys:
             self.add(key)
 
+    def __bool__(self) -> bool:
+        return bool(self._buckets)
+
     def __contains__(self, key: object) -> bool:
         digest = _digest(key)
         return digest[8:] in self._buckets.get(digest[:2], b"")

@@ -13,11 +13,29 @@ import pyarrow.parquet as pq
 
 from levelshift.disk import operations
 from levelshift.errors import RunError
-from levelshift.report.schemas import FREE_TEXT, SCHEMAS
+from levelshift.report.schemas import FREE_TEXT, RUN_COLUMNS, SCHEMAS
+from levelshift.results import NO_GENERATION, WRITTEN
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _GROUP_ROWS = 32_768
 _GROUP_BYTES = 4 << 20
+
+_HELD_ONCE = pa.dictionary(pa.int32(), pa.string())
+_REPEATING = {
+    table: [
+        column.name
+        for column in schema
+        if column.type == pa.string() and (column.name in RUN_COLUMNS or table == "outcomes")
+    ]
+    for table, schema in SCHEMAS.items()
+}
+"""These texts are most of a row's bytes, and many rows have the same. In memory each is held once."""
+_IN_MEMORY = {
+    table: pa.schema(
+        each.with_type(_HELD_ONCE) if each.name in _REPEATING[table] else each for each in schema
+    )
+    for table, schema in SCHEMAS.items()
+}
 
 
 class UnreadableReportError(RunError):
@@ -28,22 +46,29 @@ class TableFile:
     """A new file. Its row groups are bounded, so that whoever reads it back needs little memory."""
 
     def __init__(self, path: str, table: str) -> None:
-        self.schema = SCHEMAS[table]
+        self.schema = _IN_MEMORY[table]
         self._waiting: list[pa.Table] = []
         self._rows = 0
         self._bytes = 0
         # Arrow writes into memory, so that the file itself is written through `operations`.
         self._buffer = io.BytesIO()
-        # Free text seldom repeats, so a dictionary only costs time. Its statistics can be kilobytes a row
-        # group, which stay in memory until the file ends.
+        # Free text seldom repeats, so a dictionary only costs time. Statistics let a query for one run or
+        # one catalogue pass over the other files. Without Arrow's own schema, every text is read as a text.
         short = [column for column in self.schema.names if column not in FREE_TEXT]
         self._writer = pq.ParquetWriter(
-            self._buffer, self.schema, compression="zstd", use_dictionary=short, write_statistics=short
+            self._buffer,
+            self.schema,
+            compression="zstd",
+            use_dictionary=[*short, *_REPEATING[table]],
+            write_statistics=list(RUN_COLUMNS),
+            store_schema=False,
         )
+        self._writer.add_key_value_metadata(SCHEMAS[table].metadata)
         self.fd = operations.create_like_folder(path)
 
     def add(self, rows: pa.Table) -> None:
-        """Append rows that have the table's schema."""
+        """Append rows that have the table's columns."""
+        rows = pa.Table.from_arrays(rows.columns, schema=self.schema)
         size = rows.get_total_buffer_size()
         if self._rows + len(rows) > _GROUP_ROWS or self._bytes + size > _GROUP_BYTES:
             self._write_group()
@@ -75,12 +100,12 @@ class TableFile:
 
 
 @contextmanager
-def open_table(path: str) -> Iterator[pq.ParquetFile]:
+def open_table(path: str, held_once: Sequence[str] = ()) -> Iterator[pq.ParquetFile]:
     """Raises UnreadableReportError, which names the file."""
     try:
         # Not a Python file: Arrow's I/O threads would need the interpreter, and abort one that is exiting.
         with pa.OSFile(os.fsencode(path)) as file:
-            yield pq.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20)
+            yield pq.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20, read_dictionary=held_once)
     except (OSError, ValueError, KeyError, pa.ArrowException) as error:
         code = getattr(error, "errno", None)
         raise UnreadableReportError(f"cannot read {path}: {os.strerror(code) if code else error}") from None
@@ -93,12 +118,18 @@ def is_whole(path: str) -> bool:
     return False
 
 
-def read_groups(path: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
-    """A file's row groups, with these columns or with all."""
+def read_groups(path: str, columns: Sequence[str]) -> Iterator[pa.Table]:
+    """These columns of a file's row groups."""
     with open_table(path) as file:
         for number in range(file.num_row_groups):
-            group = file.read_row_group(number, columns, use_threads=False)
-            yield group.select(columns) if columns else group
+            yield file.read_row_group(number, columns, use_threads=False).select(columns)
+
+
+def read_whole_groups(path: str, table: str) -> Iterator[pa.Table]:
+    """A file's row groups, in the form in which a `TableFile` writes them most quickly."""
+    with open_table(path, _REPEATING[table]) as file:
+        for number in range(file.num_row_groups):
+            yield file.read_row_group(number, use_threads=False).select(SCHEMAS[table].names)
 
 
 def read_rows(
@@ -117,15 +148,37 @@ def rows_of(
 
 def where(rows: pa.Table, wants: Callable[[str], bool]) -> pa.Table:
     """The rows whose path is wanted."""
-    paths = pc.unique(rows["path"]).to_pylist()
+    column = rows["path"].combine_chunks()
+    paths = (column.dictionary if column.type == _HELD_ONCE else column).to_pylist()
     wanted = list(filter(wants, paths))
     if len(wanted) == len(paths):
         return rows
-    return rows.filter(pc.is_in(rows["path"], pa.array(wanted, pa.string())))
+    return rows.filter(pc.is_in(column, pa.array(wanted, pa.string())))
+
+
+def repeated(value: object, kind: pa.DataType, rows: int) -> pa.Array:
+    """A column with one value."""
+    if kind == _HELD_ONCE and value is not None:
+        return pa.DictionaryArray.from_arrays(repeated(0, pa.int32(), rows), pa.array([value], pa.string()))
+    return pa.nulls(rows, kind) if value is None else pa.repeat(pa.scalar(value, kind), rows)
+
+
+def completed(table: str, rows: pa.Table, values: Mapping[str, Any]) -> pa.Table:
+    """The rows with all of the table's columns. One that they lack gets its value from `values`, or null."""
+    columns = dict(zip(rows.column_names, rows.columns, strict=True))
+    if table == "outcomes":
+        is_written = pc.is_in(rows["domain_outcome"], pa.array(WRITTEN))
+        generation = pc.if_else(is_written, rows["to_generation"], rows["from_generation"])
+        columns["generation"] = pc.if_else(pc.equal(generation, NO_GENERATION), None, generation)
+    schema = _IN_MEMORY[table]
+    for column in schema:
+        if column.name not in columns:
+            columns[column.name] = repeated(values.get(column.name), column.type, len(rows))
+    return pa.Table.from_arrays([columns[name] for name in schema.names], schema=schema)
 
 
 def with_column(rows: pa.Table, name: str, values: pa.Array) -> pa.Table:
-    return rows.set_column(rows.schema.get_field_index(name), rows.schema.field(name), values)
+    return rows.set_column(rows.schema.get_field_index(name), name, values)
 
 
 def _as_list(column: pa.ChunkedArray, longest: int | None) -> list[Any]:

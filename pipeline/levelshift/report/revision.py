@@ -17,7 +17,8 @@ from levelshift.engine import Target
 from levelshift.problems import Reason
 from levelshift.report.digests import DigestSet
 from levelshift.report.for_authors import too_new
-from levelshift.report.parquet import rows_of, with_column
+from levelshift.report.parquet import repeated, rows_of, with_column
+from levelshift.report.schemas import SCHEMAS
 from levelshift.results import NEEDS_A_PERSON, WRITTEN, Basis, Kind, Note, Outcome, path_text, raw_path
 
 _PLAYER_DATA = (Kind.PROFILE, Kind.DOCUMENT)
@@ -72,14 +73,13 @@ class Revision:
         self._root = root
         self._removed = DigestSet()
 
-    def taken(self, rows: pa.Table) -> pa.Table:
-        """Those of the run's rows of `packages` that replace the earlier ones."""
-        mask = []
+    def taken(self, rows: pa.Table) -> Iterator[str]:
+        """The paths whose rows replace the earlier ones, among the run's rows of `packages`."""
         for path, outcome, reason in rows_of(rows, ["path", "outcome", "reason"]):
             if reason == Reason.REMOVED:
                 self._removed.add(path)
-            mask.append(self._counts(outcome, reason) and path not in self.kept)
-        return rows.filter(pa.array(mask, pa.bool_()))
+            if self._counts(outcome, reason) and not (self.kept and path in self.kept):
+                yield path
 
     def staying(self, rows: pa.Table) -> Iterator[str]:
         """The paths that stay, among earlier rows of `packages` that the run's do not replace."""
@@ -99,7 +99,9 @@ class Revision:
     def amended(self, table: str, rows: pa.Table) -> pa.Table:
         """Rows of either table, as they are to be written."""
         # The rows that stay may be from before the catalogue was moved.
-        rows = with_column(rows, "catalogue", pa.repeat(path_text(self._root), len(rows)))
+        rows = with_column(
+            rows, "catalogue", repeated(path_text(self._root), rows["catalogue"].type, len(rows))
+        )
         if table == "outcomes":
             return _under_lower_ceilings(rows, self.slip.target) if self.slip else rows
         rows = _with_values(rows, self.amendments)
@@ -137,6 +139,7 @@ def _refusals(rows: pa.Table, slip: Slip) -> Iterator[tuple[str, dict[str, Any]]
 
 def _under_lower_ceilings(rows: pa.Table, target: Target) -> pa.Table:
     """Rows of `outcomes`, judged by the ceilings of a lower target."""
+    rows = rows.cast(SCHEMAS["outcomes"])
     ceiling = pa.array(target.ceilings.values(), pa.int32()).take(
         pc.index_in(rows["domain"], pa.array(target.ceilings))
     )

@@ -69,15 +69,15 @@ def check_into_for_catalogue(root: str, into: str, options: Options) -> None:
     if not os.path.exists(into):
         return
     source = source_of(into)
-    is_empty = set(os.listdir(into)) <= _IN_AN_EMPTY_FOLDER
+    is_empty = source is None and set(os.listdir(into)) <= _IN_AN_EMPTY_FOLDER
     advice = "give --into a new or empty folder"
     has_undo_data = any(run.closing() for run in upgrade_folders(into))
     if has_undo_data or (source is None and has_state(into) and not is_empty):
         raise UsageError(f"{into} is a catalogue of its own, which was upgraded in place; {advice}")
     if source is None and not is_empty:
         raise UsageError(f"{into} is not empty, and no --into built it; {advice}")
-    is_elsewhere = source is not None and root not in (source, os.path.realpath(source))
-    if source and is_elsewhere and not has_moved(source, root, (path for path, _ in walk(into, Selection()))):
+    files = (path for path, _ in walk(into, Selection()))
+    if source and root not in (source, os.path.realpath(source)) and not has_moved(source, root, files):
         raise UsageError(f"{into} was built from {source}; {advice}")
 
 

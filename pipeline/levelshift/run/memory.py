@@ -98,7 +98,9 @@ class Memory:
 
     def _refused_since(self, path: str) -> datetime | None:
         stamp = discover_package(self._job, found_named(self._job, path)).stamp
-        return stamp and self.known.known_since(path_text(path), Reason.NEWER_GENERATION, stamp.extent)
+        if stamp is None:
+            return None
+        return self.known.known_since(path_text(path), Reason.NEWER_GENERATION, stamp.extent)
 
     def _current_file(self, table: str) -> str:
         return current_file(self._options.reports, table, self._entry.id)

@@ -183,10 +183,8 @@ def search_folder(
     """Everything directly in a folder that could be or hold a package."""
     prefix = _prefix(search.path)
     with os.scandir(f"{job.root}/{search.path}") as entries:
-        for entry in entries:
-            # What --only leaves out matters only until --min-packages is met.
-            is_due = job.selection.may_want(prefix + entry.name) or not has_enough()
-            if is_due and (found := found_in(job, search, entry)):
+        for _, entry in job.selection.due(((prefix + entry.name, entry) for entry in entries), has_enough):
+            if found := found_in(job, search, entry):
                 yield found
 
 

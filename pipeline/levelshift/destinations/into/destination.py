@@ -75,7 +75,9 @@ class IntoTree(Destination[ItemTask]):
         self._is_holding_back = False
 
     def prepare(self, job: Job) -> None:
-        _prepare_record(job.home)
+        if not self._only:  # which must be quick, and reads whatever it can of a damaged record
+            drop_if_damaged(job.home)
+        convert_record(job.home)
         if source_of(job.home) != job.root:
             mark_as_tree(job.home, job.root)
 
@@ -201,7 +203,8 @@ class IntoTree(Destination[ItemTask]):
         if runs:
             root = runs[0].root
             clear_staging(root, notes_of(runs))  # first, since on a full disk the record needs the room
-            _prepare_record(root)
+            drop_if_damaged(root)
+            convert_record(root)
             update_record(root, (RecordUpdate([], note) for note in notes_of(runs)))
         return runs
 
@@ -230,11 +233,6 @@ def make_tree(source: str, tree: str) -> None:
         except FailedError as error:
             raise RunError(f"cannot make {tree}: {error}") from None
     operations.sync_folders([os.path.dirname(folder) for folder in (tree, *new)])
-
-
-def _prepare_record(root: str) -> None:
-    drop_if_damaged(root)
-    convert_record(root)
 
 
 def _removed_and_unreported(tree: Tree) -> Iterator[ItemTask]:

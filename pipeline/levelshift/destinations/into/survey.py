@@ -129,17 +129,16 @@ def search_both(
         _clashing_names(tree, folder.path) if tree.ignores_case and folder.role is not NameRole.GONE else ()
     )
 
-    def is_due(path: str) -> bool:
-        # What --only leaves out matters only until --min-packages is met.
-        return job.selection.may_want(path) or not has_enough()
+    def is_due(path: str, is_folder: bool) -> bool:
+        is_document = not is_folder and folder.above is not None and folder.above.has(path, is_folder)
+        return not is_document and (job.selection.may_want(path) or not has_enough())
 
-    def is_document(path: str, is_folder: bool) -> bool:
-        return not is_folder and folder.above is not None and folder.above.has(path, is_folder)
-
-    for path, entry in children_of(job.root, folder.path) if folder.role is not NameRole.GONE else ():
+    def children(root: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
         # A tree that ignores letter case may list a name that is due under one that is not.
-        if not (is_due(path) or tree.ignores_case):
-            continue
+        every = children_of(root, folder.path)
+        return every if tree.ignores_case else job.selection.due(every, has_enough)
+
+    for path, entry in children(job.root) if folder.role is not NameRole.GONE else ():
         found = found_in(job, folder, entry) if folder.role is NameRole.DISCOVERED else None
         if isinstance(found, PassedOverName):
             yield found
@@ -152,12 +151,12 @@ def search_both(
             name = TreeCandidate(path, file_type_of(entry), role=role, above=folder.above)
         if name.file_type is not FileType.IRREGULAR or entry.is_symlink():
             in_source.add(tree.key(path))
-        if is_due(path) and not is_document(path, name.file_type is FileType.FOLDER):
+        if is_due(path, name.file_type is FileType.FOLDER):
             yield name
     with suppress(FileNotFoundError, NotADirectoryError):
-        for path, entry in children_of(job.home, folder.path):
-            is_gone = is_due(path) and tree.key(path) not in in_source and not tree.leaves_alone(path)
-            if is_gone and not is_document(path, entry.is_dir(follow_symlinks=False)):
+        for path, entry in children(job.home):
+            is_gone = tree.key(path) not in in_source and not tree.leaves_alone(path)
+            if is_gone and is_due(path, entry.is_dir(follow_symlinks=False)):
                 yield TreeCandidate(path, file_type_of(entry), role=NameRole.GONE)
 
 

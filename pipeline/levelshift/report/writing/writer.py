@@ -10,16 +10,15 @@ from typing import Any, TypeAlias
 
 import msgspec
 import pyarrow as pa
-import pyarrow.compute as pc
 from msgspec.structs import asdict, astuple
 
 from levelshift.disk import operations
 from levelshift.report.catalogues import holding_reports
 from levelshift.report.files import ReportInUseError, ReportStaging, note_converted, table_file
-from levelshift.report.parquet import TableFile
+from levelshift.report.parquet import TableFile, completed
 from levelshift.report.retention import clear_killed_runs
 from levelshift.report.schemas import FREE_TEXT, RUN_COLUMNS, SCHEMA_VERSION, SCHEMAS
-from levelshift.results import NO_GENERATION, WRITTEN, FileRow, PackageRow
+from levelshift.results import FileRow, PackageRow
 from levelshift.summary import RunInfo, RunStatus, Summary
 
 _Columns: TypeAlias = Mapping[str, Sequence[Any]]
@@ -190,20 +189,6 @@ class _Table:
         self._waiting = {name: [] for name in self._waiting}
         self._rows = 0
         self._characters = 0
-
-
-def completed(table: str, rows: pa.Table, values: Mapping[str, Any]) -> pa.Table:
-    """The rows with all of the table's columns. One that they lack gets its value from `values`, or null."""
-    columns = dict(zip(rows.column_names, rows.columns, strict=True))
-    if table == "outcomes":
-        is_written = pc.is_in(rows["domain_outcome"], pa.array(WRITTEN))
-        generation = pc.if_else(is_written, rows["to_generation"], rows["from_generation"])
-        columns["generation"] = pc.if_else(pc.equal(generation, NO_GENERATION), None, generation)
-    schema = SCHEMAS[table]
-    for column in schema:
-        if column.name not in columns:
-            columns[column.name] = pa.repeat(pa.scalar(values.get(column.name), column.type), len(rows))
-    return pa.Table.from_arrays([columns[name] for name in schema.names], schema=schema)
 
 
 def _characters(columns: _Columns) -> int:
