@@ -90,16 +90,11 @@ def test_the_python_example(catalogue, monkeypatch, capsys):
 
 
 def test_adding_a_generation_word_for_word_from_an_installed_wheel(real, tmp_path):
-    """The wheel is built from what the Containerfile copies. Its environment borrows our dependencies."""
+    """Its environment borrows our dependencies."""
     source, environment = tmp_path / "source", tmp_path / "environment"
     source.mkdir()
-    for line in re.findall(
-        r"^COPY (.*) /src", (REPOSITORY / "jobs/kubernetes/Containerfile").read_text(), re.M
-    ):
-        for name in line.split():
-            (shutil.copytree if (REPOSITORY / name).is_dir() else shutil.copy)(
-                REPOSITORY / name, source / name
-            )
+    for name in ("pyproject.toml", "README.md", "pipeline", "jobs"):
+        (shutil.copytree if (REPOSITORY / name).is_dir() else shutil.copy)(REPOSITORY / name, source / name)
     subprocess.run(
         [sys.executable, "-m", "hatchling", "build", "-t", "wheel"],
         cwd=source,
@@ -129,3 +124,8 @@ def test_adding_a_generation_word_for_word_from_an_installed_wheel(real, tmp_pat
     )
     assert upgrade["migrated"] == rollback["restored"] > 40 < older["refused"]
     shell("levelshift report --html page.html", tmp_path, variables)
+    shell("levelshift init etc --catalogue catalogue --in-place", tmp_path, variables)
+    assert (
+        f'ExecStart="{python.parent}/levelshift"'
+        in (tmp_path / "etc/systemd/levelshift-nightly.service").read_text()
+    )

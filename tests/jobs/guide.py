@@ -1,4 +1,4 @@
-"""Following docs/guide.md: running its commands as written, and comparing what they print with the page."""
+"""Following the guide: running its commands as written, and comparing what they print with the page."""
 
 import re
 import shutil
@@ -10,10 +10,8 @@ from msgspec.structs import replace
 
 from tests.support.catalogue import ENVIRONMENT, REPOSITORY
 
-PAGE = (REPOSITORY / "docs/guide.md").read_text()
-
 _RUN_ID = r"\d{8}T\d{12}Z-\w{4}"
-_VARYING = r"\d{4}-\d\d-\d\d \d\d:\d\d|\d+\.\d (?:s|kB|MB)\b|just now"
+_VARYING = r"\d{4}-\d\d-\d\d(?: \d\d:\d\d)?|\d+\.\d (?:s|kB|MB)\b|just now"
 """Times and sizes, which differ from one run to the next."""
 
 # The DuckDB command is no dependency of ours. Where it is missing, this stands in, with the same engine.
@@ -37,10 +35,12 @@ class Example(Struct, frozen=True):
     exit_code: int = 0
 
 
-def examples_by_heading():
+def examples_by_heading(page="guide.md"):
     """The page's examples, under the headings that have any."""
     sections = {}
-    for title, block in re.findall(r"^##+ ([^\n]*)|^```console\n(.*?)^```", PAGE, re.S | re.M):
+    for title, block in re.findall(
+        r"^##+ ([^\n]*)|^```console\n(.*?)^```", (REPOSITORY / "docs" / page).read_text(), re.S | re.M
+    ):
         if title:
             heading = title
         for prompt, command, output in re.findall(
@@ -77,8 +77,8 @@ class Reader:
     def runs(self, example):
         if example.command == "su - levelshift":
             self._folder = self._home
-        # Of root's commands, only those that edit the configs can be kept inside the test's folder.
-        if example.is_for_root and not re.search(r"\b(sed|rm) .*/etc/levelshift/", example.command):
+        # Of root's commands, only these can be kept inside the test's folder.
+        if example.is_for_root and not example.command.startswith(("sed ", "levelshift ", "mkdir ")):
             return
         command = re.sub(_RUN_ID, lambda match: self._run_ids[match[0]], example.command)
         command = move_paths(command, self._places)

@@ -25,19 +25,26 @@ def run(command, config, **flags):
     return command(**{key: value for key, value in options.items() if key in taken} | flags)
 
 
+def by_hand(command, installed, **flags):
+    return run(command, installed / "levelshift.toml", **flags)
+
+
+def job(command, installed, name, **flags):
+    """With the metrics' file that the schedulers give it."""
+    reports = tomllib.loads((installed / "levelshift.toml").read_text())["reports"]
+    return by_hand(command, installed, metrics=f"{reports}/{name}.prom", **flags)
+
+
 def night(installed, **flags):
-    return run(levelshift.upgrade, installed / "nightly.toml", **flags)
+    return job(levelshift.upgrade, installed, "nightly", **flags)
 
 
-def add_tree(installed, version):
-    """Returns its config."""
-    config = installed / f"tree-{version}.toml"
-    config.write_text((installed / "tree.toml").read_text().replace("1.3.0", version))
-    return config
+def tree_night(installed, version, **flags):
+    return job(levelshift.upgrade, installed, f"tree-{version}", to=version, **flags)
 
 
 def week(installed):
-    return run(levelshift.preflight, installed / "weekly.toml")
+    return job(levelshift.preflight, installed, "weekly", deep=True)
 
 
 class Prometheus:

@@ -1,4 +1,4 @@
-"""An operator's two weeks with the shipped configs, unedited."""
+"""An operator's two weeks with the shipped config, unedited."""
 
 import subprocess
 import sys
@@ -8,7 +8,7 @@ import pytest
 import levelshift
 from levelshift.cli.overview_text import overview_lines
 from levelshift.state.lock import CatalogueLock
-from tests.jobs.support import Prometheus, add_tree, needs, night, run, week
+from tests.jobs.support import Prometheus, by_hand, job, needs, night, tree_night, week
 from tests.support.files import BROKEN, level_files
 
 CURRENT = level_files("typical.g2.json")
@@ -57,9 +57,10 @@ def kill_a_night(installed):
     script = (
         "import sys, pathlib, tomllib, levelshift;"
         "config = tomllib.loads(pathlib.Path(sys.argv[1]).read_text()); del config['reports-older-than'];"
-        "levelshift.upgrade(progress=input, **{k.replace('-', '_'): v for k, v in config.items()})"
+        "levelshift.upgrade(progress=input, metrics=config['reports'] + '/nightly.prom', "
+        "**{k.replace('-', '_'): v for k, v in config.items()})"
     )
-    command = [sys.executable, "-c", script, installed / "nightly.toml"]
+    command = [sys.executable, "-c", script, installed / "levelshift.toml"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         assert process.stdout.read(1)
         process.kill()
@@ -71,12 +72,11 @@ def test_a_person_is_paged_exactly_when_one_is_needed(catalogue, installed):
         catalogue.add(f"level-{number}")
     catalogue.add("old-wreck", BROKEN)
     operator = Operator(catalogue, installed)
-    release = installed / "release.toml"
 
     # Installing: there is no target yet.
     with pytest.raises(levelshift.UsageError, match="add --to"):
         night(installed)
-    assert (night(installed, to="1.2.0").exit_code, week(installed).exit_code) == (3, 3)
+    assert (night(installed, to="1.2.0").exit_code, week(installed).exit_code) == (3, 0)
     operator.prometheus.scrape(0)
 
     catalogue.add("good")
@@ -86,17 +86,17 @@ def test_a_person_is_paged_exactly_when_one_is_needed(catalogue, installed):
     operator.sleeps(paged_for=["truncated"])
     catalogue.add("truncated", TRUNCATED)
     operator.sleeps(paged_for=["truncated"])
-    assert "0 problems solved, 1 new" in operator.reads()
+    assert "Problems: 2 open, 1 new" in operator.reads()
     operator.sleeps()
 
     # Runs by hand meet a new problem first. They page nobody, and hide nothing from the night.
     catalogue.add("truncated", CURRENT)
     catalogue.add("seen-by-day", BROKEN)
     assert night(installed, dry_run=True).exit_code == 3
-    assert run(levelshift.preflight, installed / "nightly.toml").exit_code == 3
+    assert job(levelshift.preflight, installed, "nightly", check=True).exit_code == 3
     operator.works()
     operator.sleeps(paged_for=["seen-by-day"])
-    assert "1 problem solved, 1 new" in operator.reads()
+    assert "Problems: 2 open, 1 new" in operator.reads()
 
     catalogue.add("seen-by-day")
     catalogue.add("on-the-killed-night", BROKEN)
@@ -105,29 +105,29 @@ def test_a_person_is_paged_exactly_when_one_is_needed(catalogue, installed):
     operator.works("RunKilled", "NoFinishedRun")
     assert "was killed" in operator.reads().splitlines()[0]
     operator.sleeps(paged_for=["on-the-killed-night"])
-    assert "upgrade: killed" in operator.reads()
+    assert "interrupted" in [run.status for run in levelshift.status(catalogue.root).other_runs]
 
     # The weekly job runs while someone holds the catalogue.
     catalogue.add("on-the-killed-night", CURRENT)
     with CatalogueLock(str(catalogue.root), "a release"):
-        assert run(levelshift.prune, installed / "nightly.toml").reports == []
+        assert by_hand(levelshift.prune, installed).reports == []
         with pytest.raises(levelshift.BusyError):
-            run(levelshift.prune, installed / "nightly.toml", undo_older_than=365, wait=0)
+            by_hand(levelshift.prune, installed, undo_older_than=365, wait=0)
         assert week(installed).exit_code == 0
     operator.works()
-    assert "upgrade: exit 3; 1 needing a person" in operator.reads()
+    assert "Problems: 1 open, 0 new" in operator.reads()
 
-    canary = run(levelshift.upgrade, release, to="1.3.0", limit=2)
+    by_hand(levelshift.upgrade, installed, to="1.3.0", limit=2)
     assert operator.sleeps().counts["refused"] == 2
     assert "awaiting_release" in operator.reads() and "0 new" in operator.reads()
 
-    assert run(levelshift.upgrade, release, to="1.3.0").moved_target
-    assert run(levelshift.preflight, release, check=True).exit_code == 0
+    assert by_hand(levelshift.upgrade, installed, to="1.3.0").moved_target
+    assert by_hand(levelshift.preflight, installed, check=True).exit_code == 0
     catalogue.add("after-the-release")
     released = operator.sleeps()
     assert released.counts == {"current": 10, "migrated": 1, "damaged": 1} and "1.3.0" in released.target
 
-    assert run(levelshift.rollback, release, since=canary.run_id).counts == {"restored": 11}
+    assert by_hand(levelshift.rollback, installed, to="1.2.0").counts == {"restored": 11}
     slipped = operator.sleeps()
     assert slipped.counts == {"current": 10, "migrated": 1, "damaged": 1} and "1.2.0" in slipped.target
 
@@ -151,8 +151,8 @@ def test_a_missed_night_and_a_missed_week_alert(catalogue, installed):
     prometheus.expect(37)
     prometheus.expect(39, "NoFinishedRun")
     # Neither is the job that is missing.
-    run(levelshift.preflight, installed / "nightly.toml")
-    run(levelshift.upgrade, installed / "weekly.toml")
+    job(levelshift.preflight, installed, "nightly")
+    job(levelshift.upgrade, installed, "weekly")
     prometheus.scrape(190)
     prometheus.expect(193, "NoFinishedRun")
     prometheus.expect(195, "NoFinishedRun", "NoWeeklyCheck")
@@ -197,7 +197,9 @@ def test_a_night_that_waits_for_the_lock_in_vain_pages(catalogue, installed):
 
 
 @needs("promtool")
-def test_at_a_site_with_only_trees_each_alert_names_its_tree(catalogue, installed):
+def test_at_a_site_with_only_trees_each_alert_names_its_tree(catalogue, with_trees):
+    installed = with_trees
+
     def labels(version):
         textfile = catalogue.reports / f"tree-{version}.prom"
         return {
@@ -207,18 +209,17 @@ def test_at_a_site_with_only_trees_each_alert_names_its_tree(catalogue, installe
         }
 
     catalogue.add("a")
-    configs = {version: add_tree(installed, version) for version in ("1.2.0", "1.3.0")}
     prometheus = Prometheus(installed, catalogue.reports)
     nothing = "No nightly upgrade of any catalogue or tree has finished in 36 hours."
     prometheus.expect_summaries(1, "NoFinishedRun", [({"mode": "upgrade"}, nothing)])
-    for version, config in configs.items():
-        run(levelshift.upgrade, config, to=version)
+    for version in ("1.2.0", "1.3.0"):
+        tree_night(installed, version)
     week(installed)
     prometheus.scrape(2)
     prometheus.expect(3)
 
     catalogue.add("upload", BROKEN)
-    run(levelshift.upgrade, configs["1.3.0"])
+    tree_night(installed, "1.3.0")
     prometheus.scrape(26)
     new, old = labels("1.3.0"), labels("1.2.0")
     paged = f"The upgrade of {new['catalogue']} ended with exit 3. Run levelshift status on it."

@@ -5,10 +5,11 @@ import shutil
 import subprocess
 
 import pytest
+from msgspec.structs import replace
 
 import levelshift
 from tests.jobs.guide import Example, examples_by_heading
-from tests.jobs.support import add_tree, needs, night, run
+from tests.jobs.support import needs, night, tree_night
 from tests.support.catalogue import REPOSITORY, code_blocks
 from tests.support.files import BROKEN
 
@@ -31,52 +32,52 @@ def example_in(heading):
 
 
 @needs("rsync")
-def test_the_guide_from_top_to_bottom(catalogue, installed, reader):
+def test_the_guide_from_top_to_bottom(catalogue, reader):
     levelshift.write_sample(catalogue.root)
-    tree, served, mirror = (catalogue.base / name for name in ("trees/1.3.0", "trees/served", "mirror"))
+    trees, mirror = catalogue.base / "trees", catalogue.base / "mirror"
 
-    reader.follows("Install levelshift", "Try it", "Create the user", "Install the configs")
-    reader.follows("Run the jobs once by hand", "Start the timers")
+    reader.follows("Install levelshift", "Try it", "Create the user", "Write the jobs")
+    reader.follows("Build the first tree", "Serve the tree", "Start the timers")
+    shutil.copytree(catalogue.root / "old-json", catalogue.root / "workshop/1234")
+    untouched = catalogue.state()
+    reader.follows("Uploads and takedowns", "Rehearse", "Build the new tree", "Switch the link")
+    reader.follows("If the release slips", "To a mirror", "To a CDN")
+    assert are_alike(trees / "1.3.0", mirror) and not (mirror / ".levelshift").exists()
+    assert catalogue.state() == untouched and not (catalogue.root / ".levelshift").exists()
+
+    shutil.copytree(catalogue.root / "comment", catalogue.root / "workshop/1235")
+    tree_night(catalogue.base / "etc", "1.2.0")
+    reader.follows("How are we doing?", "Why was this package left alone?", "What do I tell its author?")
+
+    reader.follows("Move the catalogue", "Retire a tree", "Update levelshift")
+    assert "min-packages = 180" in (catalogue.base / "etc/levelshift.toml").read_text()
+    assert len({row.catalogue for row in catalogue.current()}) == 2
+    assert list(reader.unread) == []
+
+
+def test_the_page_on_upgrading_in_place_from_top_to_bottom(catalogue, reader):
+    levelshift.write_sample(catalogue.root)
+    reader.unread = examples_by_heading("in-place.md")
+    reader.follows("Set up the jobs")
     before = files_in_folders(catalogue)
-    configs = {path: path.read_text() for path in installed.glob("*.toml")}
-    assert "min-packages = 180" in configs[installed / "nightly.toml"]
-
     reader.follows("Rehearse")
     assert files_in_folders(catalogue) == before
     reader.follows("Upgrade a few packages first", "Upgrade the rest")
     assert files_in_folders(catalogue) != before
-    reader.follows("If the release slips: roll back")
-    assert night(installed).exit_code == 0
+    reader.follows("If the release slips", "See what an upgrade did to a package")
+    assert night(catalogue.base / "etc").exit_code == 0
     assert files_in_folders(catalogue) == before
-    assert configs == {path: path.read_text() for path in configs}
-
-    untouched = catalogue.state()
-    reader.follows("Release into a tree", "Build the tree")
-    assert (served.resolve(), catalogue.state()) == (catalogue.root, untouched)
-    shutil.copytree(catalogue.root / "old-json", catalogue.root / "workshop/1234")
-    reader.follows("Keep the tree up to date", "Point the new game at the tree")
-    reader.follows("If the release slips: point the game back", "To a mirror", "To a CDN")
-    assert are_alike(tree, mirror) and not (mirror / ".levelshift").exists()
-
-    shutil.copytree(catalogue.root / "comment", catalogue.root / "workshop/1235")
-    night(installed)
-    reader.follows("How are we doing?", "Why was this package left alone?", "What do I tell its author?")
-    reader.follows("What changed?", "Ask the reports anything else")
-
-    reader.follows("Retire a tree")
-    assert not tree.exists()
-    assert str(tree) not in {catalogue.rows("runs", run_id)[0].catalogue for run_id in catalogue.run_ids()}
     assert list(reader.unread) == []
 
 
 @needs("rsync")
-def test_a_site_with_only_a_tree_takes_uploads_and_takedowns_through(catalogue, installed, reader):
+def test_uploads_and_takedowns_reach_the_mirror(catalogue, with_trees, reader):
     for number in range(10):
         catalogue.add(f"workshop/{number}.zip")
-    config = add_tree(installed, "1.3.0")
-    run(levelshift.upgrade, config, to="1.3.0")
-    tree, mirror = catalogue.beside("trees/1.3.0"), catalogue.base / "mirror"
-    take_through, publish = example_in("Keep the tree up to date"), example_in("To a mirror")
+    tree_night(with_trees, "1.2.0")
+    tree, mirror = catalogue.beside("trees/1.2.0"), catalogue.base / "mirror"
+    take_through, publish = example_in("Uploads and takedowns"), example_in("To a mirror")
+    publish = replace(publish, command=publish.command.replace("1.3.0", "1.2.0"))
 
     upload = catalogue.add("workshop/1234")
     catalogue.add("workshop/by-night")
@@ -88,33 +89,41 @@ def test_a_site_with_only_a_tree_takes_uploads_and_takedowns_through(catalogue, 
     shutil.rmtree(upload)
     reader.runs(take_through)
     assert not (tree.root / "workshop/1234").exists()
-    assert run(levelshift.upgrade, config).counts["migrated"] == 1
+    assert tree_night(with_trees, "1.2.0").counts["migrated"] == 1
     reader.runs(publish)
     assert are_alike(tree.root, mirror) and not (mirror / "workshop/1234").exists()
 
     (check_in_full,) = (block for block in code_blocks("docs/reference/jobs.md", "sh") if "--deep" in block)
     reader.runs(Example(is_for_root=False, command=check_in_full, output="…"))
-    assert not (catalogue.root / ".levelshift").exists()
 
 
-def test_a_new_problem_keeps_the_link_from_moving_once(catalogue, installed, reader):
+def test_a_new_problem_keeps_the_link_from_moving_until_a_night_has_reported_it(
+    catalogue, with_trees, reader
+):
     catalogue.add("a")
-    run(levelshift.upgrade, add_tree(installed, "1.3.0"), to="1.3.0")
-    reader.follows("Release into a tree")
-    served, switch = catalogue.base / "trees/served", example_in("Point the new game at the tree")
+    tree_night(with_trees, "1.3.0")
+    reader.follows("Serve the tree")
+    served, switch = catalogue.base / "trees/served", example_in("Switch the link")
     catalogue.add("wreck", BROKEN)
 
-    reader.runs(Example(is_for_root=False, command=switch.command, output="…", exit_code=3))
-    assert served.resolve() == catalogue.root
+    for _ in range(2):
+        reader.runs(replace(switch, exit_code=3))
+    assert served.readlink().name == "1.2.0"
+    assert tree_night(with_trees, "1.3.0").exit_code == 3
     reader.runs(switch)
-    assert served.resolve() == catalogue.base / "trees/1.3.0"
+    assert served.readlink().name == "1.3.0"
 
 
-def test_roots_commands_name_files_and_units_that_we_ship():
-    examples = (example for section in examples_by_heading().values() for example in section)
+def test_roots_commands_name_units_that_we_ship():
+    examples = (
+        example
+        for page in ("guide.md", "in-place.md")
+        for section in examples_by_heading(page).values()
+        for example in section
+    )
     script = "\n".join(example.command for example in examples if example.is_for_root)
     units = re.findall(r"(levelshift-\w+@?)[\d.]*(\.timer|\.service)", script)
-    patterns = [*re.findall(r"jobs/\S+", script), *(f"jobs/systemd/{name}{kind}" for name, kind in units)]
+    patterns = [f"jobs/systemd/{name}{kind}" for name, kind in units]
     assert units and [pattern for pattern in patterns if not any(REPOSITORY.glob(pattern))] == []
 
 

@@ -8,14 +8,14 @@ import subprocess
 import tomllib
 import zoneinfo
 from datetime import date, datetime, time, timedelta
+from string import Template
 
 import pytest
 import yaml
-from msgspec.structs import replace
 
 import levelshift
-from tests.jobs.support import add_tree, needs, run
-from tests.support.catalogue import REPOSITORY, shell
+from tests.jobs.support import by_hand, needs, night, tree_night
+from tests.support.catalogue import REPOSITORY, Catalogue, shell
 from tests.support.files import BROKEN, level_files
 from tests.support.users import needs_root
 
@@ -24,14 +24,18 @@ NAMES = ("nightly", "tree", "prune", "weekly")
 
 
 def crontab(jobs):
-    """Each job's schedule and command."""
-    lines = re.findall(r"^((?:\S+ ){4}\S+) levelshift (.*)", (jobs / "crontab").read_text(), re.M)
-    return dict(zip(NAMES, [line for line in lines if line[0][0] != "#"], strict=True))
+    """Each job's schedule and command, even where that is commented out."""
+    lines = re.findall(r"^(?:# )?(\d+ \d+ \* \* \S) \S+ (.*)", (jobs / "crontab").read_text(), re.M)
+    return dict(zip(NAMES, lines, strict=True))
+
+
+def variables_of(jobs):
+    return dict(re.findall(r"^([A-Z]+)=(.*)", (jobs / "crontab").read_text(), re.M))
 
 
 def arguments_of(command):
-    command = command.replace("$config", "/etc/levelshift/tree-1.3.0.toml")
-    return re.search(r"levelshift (\w+ --config \S+)", command)[1].split()
+    values = variables_of(JOBS) | {"version": "1.3.0"}
+    return shlex.split(Template(re.search(r"levelshift (\w+ --config [^>]+)", command)[1]).substitute(values))
 
 
 def cronjobs(jobs):
@@ -45,47 +49,36 @@ def unit(name):
     return dict(re.findall(r"^(\w+)=(.*)", text.replace("%i", "1.3.0"), re.M))
 
 
-def config(name):
-    return tomllib.loads((JOBS / f"{name}.toml").read_text())
-
-
 def mail(installed, name):
     """Runs a job's line of the crontab."""
-    path = re.search(r"^PATH=(.*)", (installed / "crontab").read_text(), re.M)[1]
-    done = shell(f"set +e; {crontab(installed)[name][1]}", "/", {"PATH": path})
+    done = shell(f"set +e; {crontab(installed)[name][1]}", "/", variables_of(installed))
     return done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("name", ["nightly", "tree", "weekly", "release"])
-def test_no_config_has_a_target_to_edit(name):
-    assert "to" not in config(name)
+def test_the_config_has_no_target_to_edit_waits_for_the_lock_and_tolerates_only_what_is_known():
+    config = tomllib.loads((JOBS / "levelshift.toml").read_text())
+    assert ("to" in config, config["wait"], config["tolerate"]) == (False, 3600, ["known"])
 
 
-@pytest.mark.parametrize("name", ["nightly", "tree", "release"])
-def test_each_job_that_takes_the_lock_waits_for_it(name):
-    assert config(name)["wait"] >= 600
-
-
-def test_the_first_night_as_documented_and_then_the_crontab(catalogue, installed, reader):
+def test_the_crontab_in_place(catalogue, installed):
     catalogue.add("a")
-    catalogue.add("wreck", BROKEN)
-    first_runs = [example for example in reader.unread["Run the jobs once by hand"] if example.exit_code == 3]
-    assert len(first_runs) == 2
-    for example in first_runs:
-        reader.runs(replace(example, output="…"))
+    night(installed, to="1.2.0")
     catalogue.add("upload", BROKEN)
     assert re.match(
         r"levelshift upgrade: exit 3\n.* upload: damaged \(bad_json\)", mail(installed, "nightly"), re.S
     )
-    catalogue.add("upload")
     assert [mail(installed, name) for name in ("tree", "prune", "weekly")] == ["", "", ""]
-    assert "Preflight of" in (catalogue.base / "weekly.log").read_text()
+    assert "Preflight of" in (catalogue.reports / "weekly.log").read_text()
 
 
-def test_cron_keeps_each_tree_at_its_own_target_and_prunes_their_reports(catalogue, installed):
+def test_cron_keeps_each_tree_at_its_own_target_and_prunes_their_reports(tmp_path):
+    (base := tmp_path / "my site").mkdir()
+    catalogue, installed = Catalogue(base), base / "etc"
+    levelshift.init(installed, catalogue=catalogue.root, reports=catalogue.reports, trees=base / "trees")
     catalogue.add("a")
     for version in ("1.2.0", "1.3.0"):
-        run(levelshift.upgrade, add_tree(installed, version), to=version)
+        tree_night(installed, version)
+    (base / "trees/served").symlink_to("1.2.0")
     catalogue.add("upload")
     catalogue.add("for-the-new-game", level_files("typical.g3.json"))
 
@@ -94,7 +87,7 @@ def test_cron_keeps_each_tree_at_its_own_target_and_prunes_their_reports(catalog
     ]
     uploads = [catalogue.base / f"trees/{version}/upload/metadata.json" for version in ("1.2.0", "1.3.0")]
     assert [json.loads(path.read_bytes())["g"] for path in uploads] == [2, 3]
-    assert len(run(levelshift.prune, installed / "nightly.toml", reports_older_than=0).reports) == 4
+    assert len(by_hand(levelshift.prune, installed, reports_older_than=0).reports) == 4
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -103,10 +96,15 @@ def test_cron_mails_only_when_a_person_is_needed(tmp_path, name, code):
     stand_in = tmp_path / "levelshift"
     stand_in.write_text(f"#!/bin/sh\necho progress >&2\nexit {code}\n")
     stand_in.chmod(0o755)
-    (tmp_path / "tree-1.3.0.toml").touch()
-    command = re.sub("/var/lib/levelshift|/etc/levelshift", str(tmp_path), crontab(JOBS)[name][1])
+    (tmp_path / "1.3.0/.levelshift").mkdir(parents=True)
+    (tmp_path / "1.3.0/.levelshift/target.json").touch()
+    command = crontab(JOBS)[name][1]
     assert "%" not in command  # cron would end the command there
-    done = shell(f"set +e; {command}", "/", {"PATH": f"{tmp_path}:/usr/bin:/bin"})
+    done = shell(
+        f"set +e; {command}",
+        "/",
+        {"PATH": f"{tmp_path}:/usr/bin:/bin", "REPORTS": tmp_path, "TREES": tmp_path},
+    )
     job = arguments_of(command)[0] + (" of tree-1.3.0" if name == "tree" else "")
     assert done.stdout + done.stderr == (f"levelshift {job}: exit {code}\nprogress\n" if code else "")
 
@@ -150,8 +148,9 @@ def test_the_units_outlive_a_killed_worker_and_a_prune_that_fails():
 
 
 def test_a_trees_job_can_write_its_tree_and_only_read_the_catalogue():
-    source, tree = config("tree")["catalogue"], config("tree")["into"]
-    assert (unit("tree.service")["ReadOnlyPaths"], unit("tree.service")["ReadWritePaths"]) == (source, tree)
+    source, tree = "/srv/workshop", "/srv/trees/1.3.0"
+    service = unit("tree.service")
+    assert (service["ReadOnlyPaths"], service["ReadWritePaths"]) == (f'"{source}"', f'"{tree}"')
     (container,) = cronjobs(JOBS)["tree"]["jobTemplate"]["spec"]["template"]["spec"]["containers"]
     is_read_only = {mount["mountPath"]: mount.get("readOnly", False) for mount in container["volumeMounts"]}
     assert (is_read_only[source], is_read_only[os.path.dirname(tree)]) == (True, False)

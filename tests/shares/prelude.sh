@@ -1,4 +1,4 @@
-# What every case starts with. A case stops at its first command that fails. The checkout's jobs/ is in /host/jobs.
+# What every case starts with. A case stops at its first command that fails.
 set -Eeu -o pipefail
 trap 'echo "line $LINENO failed: $BASH_COMMAND"; tail -n 20 out 2>/dev/null' ERR
 export PATH=/opt/levelshift/bin:$PATH LANG=C.UTF-8

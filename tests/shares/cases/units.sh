@@ -3,16 +3,15 @@ install -d -o levelshift -g levelshift /srv/trees "/export/nfs/$n"
 install -d -o levelshift -g levelshift -m 700 /var/lib/levelshift/reports
 mount --bind "/mnt/nfs4/$n" /srv/trees
 cp -a /samples/catalogue /srv/workshop
-install -D -m 644 -t /etc/levelshift /host/jobs/*.toml
-mv /etc/levelshift/tree.toml /etc/levelshift/tree-1.3.0.toml
-install -m 644 -t /etc/systemd/system /host/jobs/systemd/*
-systemctl daemon-reload
+levelshift init /etc/levelshift --catalogue /srv/workshop --user levelshift
+systemctl link /etc/levelshift/systemd/*
+config=/etc/levelshift/levelshift.toml
 start() { systemctl start "levelshift-$1" 7<&- 8<&- || { journalctl -n 30 -u "levelshift-$1" >out; return 1; }; }
 tree=/export/nfs/$n/1.3.0
 
 echo 'the tree'
 for name in leaving changing; do package "/srv/workshop/$name"; done
-exits 3 upgrade --config /etc/levelshift/tree-1.3.0.toml --to 1.3.0
+exits 3 upgrade --config $config --to 1.3.0
 start tree@1.3.0
 
 exec 7</srv/trees/1.3.0/leaving/audio.ogg 8</srv/trees/1.3.0/changing/audio.ogg
@@ -43,10 +42,16 @@ same rights first-build "$tree"
 exec 7<&- 8<&-
 
 echo 'the night, the prune and the weekly check'
-exits 3 upgrade --config /etc/levelshift/nightly.toml --to 1.3.0
-exits 3 preflight --config /etc/levelshift/weekly.toml
+sed -i /^trees/d $config
+exits 0 upgrade --config $config --to 1.3.0
 package /srv/workshop/late
 for unit in nightly prune weekly nightly.timer weekly.timer tree@1.3.0.timer; do start $unit; done
 grep -q '^{"g":3' /srv/workshop/late/metadata.json
 [ "$(stat -c %a /var/lib/levelshift/reports)" = 700 ]
+
+echo 'retiring one tree leaves the timer of another'
+systemctl enable --now levelshift-tree@1.2.0.timer levelshift-tree@1.3.0.timer
+systemctl disable --now levelshift-tree@1.2.0.timer
+systemctl is-enabled levelshift-tree@1.3.0.timer
+systemctl cat levelshift-tree@1.3.0.timer >out
 systemctl stop 'levelshift-*'
