@@ -29,12 +29,12 @@ class KnownProblems:
         self._path = own_file(reports, f"{catalogue_id}.known")
         self._seen: dict[str, datetime] = {}
 
-    def see(self, path: str, reason: str, stamps: Stamps, now: datetime) -> Sighting:
-        """Note a problem of this run. It dates from `now`, unless it was seen before."""
+    def see(self, path: str, reason: str, stamps: Stamps, since: datetime) -> Sighting:
+        """Note a problem of this run. It dates from `since`, unless it was seen earlier."""
         # Not every run reads the content, so a problem is also filed under its sizes and times.
         keys = [_key(path, reason, upload) for upload in (stamps.content, stamps.extent) if upload]
         earlier = [self._stored.get(key) for key in keys]
-        since = min((each.since for each in earlier if each), default=now)
+        since = min([since, *(each.since for each in earlier if each)])
         self._seen |= dict.fromkeys(keys, since)
         return Sighting(since, bool(earlier and earlier[0] and earlier[0].is_known))
 
@@ -46,13 +46,12 @@ class KnownProblems:
     def save(self, *, are_reported: bool) -> None:
         """Add this run's problems to the file. The caller holds the reports."""
         stored = self._read() if self._seen else {}  # again, since another run may have added to it
-        changed = {
-            key: Sighting(since, are_reported)
-            for key, since in self._seen.items()
-            if key not in stored or (are_reported and not stored[key].is_known)
-        }
-        if changed:
-            replace_state(self._path, stored | changed)
+        merged = dict(stored)
+        for key, since in self._seen.items():
+            earlier = stored.get(key, Sighting(since, is_known=False))
+            merged[key] = Sighting(min(since, earlier.since), earlier.is_known or are_reported)
+        if merged != stored:
+            replace_state(self._path, merged)
 
     @cached_property
     def _stored(self) -> dict[str, Sighting]:
