@@ -1,4 +1,5 @@
-# One tree. Copy this with another version for each further tree. cronjob.yaml explains the settings that it shares.
+# One tree. Copy this with another version for each further tree, and with another time:
+# two trees that ran at once would both report a new problem. cronjob.yaml explains the settings that it shares.
 apiVersion: batch/v1
 kind: CronJob
 metadata:

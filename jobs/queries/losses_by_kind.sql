@@ -9,6 +9,8 @@ WITH caused AS (
     ) AS undone
     FROM losses AS loss
     WHERE applied
+    -- A tree migrates a package again whenever any of its files changes, and a release may take two tries.
+    QUALIFY run_id = max(run_id) OVER (PARTITION BY catalogue, path, target_gv)
 ), foreseen AS (
     -- Once an upgrade to that version has followed, a dry run has nothing more to foresee.
     SELECT *, false AS undone FROM losses

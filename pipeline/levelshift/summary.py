@@ -1,5 +1,6 @@
 """A run as a whole: what is known of it when it starts, and how it ended."""
 
+from collections.abc import Container
 from datetime import datetime
 from enum import StrEnum
 
@@ -137,6 +138,8 @@ class Summary(Struct, frozen=True, kw_only=True):
     release_since: str | None = None
     """If the run raised the catalogue's target: the release's first run, which may be a canary."""
     catalogue_id: str | None = None
+    held_back: bool = False
+    """Whether `--max-removals` has kept in a tree what should leave it."""
     deep: bool = False
     """Whether it checked packages in full, with `--deep` or `--deep-changed`."""
     excluded: dict[str, int] = {}
@@ -146,7 +149,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     standing: Standing | None = None
     """Set if the run changed `current/`."""
     safe_to_release: bool | None = None
-    """Set for a gate."""
+    """Set for a gate, unless it has passed only the packages of an `--only`."""
     verdict: str | None = None
     """The same in a sentence, with the causes."""
 
@@ -158,6 +161,11 @@ class Summary(Struct, frozen=True, kw_only=True):
         )
 
 
-def is_alarming_share(gone: int, total: int) -> bool:
-    """Whether so many packages have gone at once that it looks like an accident: more than a tenth."""
-    return gone * 10 > total
+def is_about(run: RunInfo | Summary, ids: Container[str], path: str) -> bool:
+    """Whether a run was on one of these catalogues. One that has no id is known by the path."""
+    return run.catalogue_id in ids if run.catalogue_id else path in (run.catalogue, run.source)
+
+
+def is_alarming_share(part: int, total: int, at_least: int = 1) -> bool:
+    """Whether so many packages are affected at once that it looks like an accident: more than a tenth."""
+    return part >= at_least and part * 10 > total

@@ -28,7 +28,9 @@ def test_every_file_has_the_sites_paths_and_user(tmp_path, in_place):
     base = tmp_path / "Steam Library é"
     (base / "4546060").mkdir(parents=True)
     where = {"in_place": True} if in_place else {"trees": base / "trees"}
-    levelshift.init(base / "etc", catalogue=base / "4546060", reports=base / "reports", user="steam", **where)
+    levelshift.init(
+        base / "etc", catalogue=base / "4546060", reports=base / "reports", user="daemon", **where
+    )
     files = texts(base / "etc")
     assert files.keys() == texts(REPOSITORY / "jobs").keys()
     for shipped in (
@@ -40,8 +42,8 @@ def test_every_file_has_the_sites_paths_and_user(tmp_path, in_place):
         "* levelshift ",
     ):
         assert [name for name, text in files.items() if shipped in text] == []
-    assert f"PATH={BIN}:" in files["crontab"] and "User=steam" in files["systemd/levelshift-weekly.service"]
-    assert ("\n30 4 * * * steam " in files["crontab"], "\n30 5 " in files["crontab"]) == (
+    assert f"PATH={BIN}:" in files["crontab"] and "User=daemon" in files["systemd/levelshift-weekly.service"]
+    assert ("\n30 4 * * * daemon " in files["crontab"], "\n30 5 " in files["crontab"]) == (
         in_place,
         not in_place,
     )
@@ -70,7 +72,9 @@ def test_an_update_keeps_every_edit_and_renews_the_rest(installed, monkeypatch):
         "queries/views.sql",
         "crontab.new",
     }
-    assert levelshift.init(installed).written == []
+    (installed / "crontab.new").write_text("half merged")
+    newer["crontab"] += "\n"
+    assert levelshift.init(installed).written == [] and texts(installed)["crontab.new"] == "half merged"
 
 
 def test_the_config_decides_the_paths_from_then_on(catalogue, installed):
@@ -83,7 +87,7 @@ def test_the_config_decides_the_paths_from_then_on(catalogue, installed):
     assert f'ReadWritePaths="{moved}"' in texts(installed)["systemd/levelshift-nightly.service"]
 
 
-@pytest.mark.parametrize("name", ["100%", "$HOME", 'a"b', "it's", "a\nb"])
+@pytest.mark.parametrize("name", ["100%", "$HOME", 'a"b', "it's", "a\nb", "disk [1]"])
 def test_a_path_that_a_scheduler_would_misread_is_refused(tmp_path, name):
     (tmp_path / name).mkdir()
     with pytest.raises(UsageError, match="give a link"):

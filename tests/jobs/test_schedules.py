@@ -114,7 +114,11 @@ def test_all_schedulers_run_the_same_command_at_the_same_time(name):
     schedule, command = crontab(JOBS)[name]
     cronjob = cronjobs(JOBS)[name]
     (container,) = cronjob["jobTemplate"]["spec"]["template"]["spec"]["containers"]
-    assert container["args"] == shlex.split(unit(f"{name}.service")["ExecStart"])[1:] == arguments_of(command)
+    assert (
+        container["args"]
+        == shlex.split(unit(f"{name}.service")["ExecStart"].partition('/levelshift" ')[2])
+        == arguments_of(command)
+    )
     assert cronjob["schedule"] == schedule
     if name != "prune":
         minute, hour, *_, weekday = schedule.split()

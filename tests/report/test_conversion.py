@@ -65,8 +65,13 @@ def test_every_release_side_by_side_keeps_every_value_and_gets_one_schema(catalo
 
 
 @pytest.mark.parametrize("name", ["0.3.0-nights", "0.4.0-nights"])
-def test_open_problems_keep_their_dates_and_do_not_page_again(catalogue, name):
+def test_open_problems_keep_their_dates_and_do_not_page_again(catalogue, monkeypatch, name):
     restore(catalogue, name)
+    # As if the old path were a link, since only the package itself can show that it is the same upload.
+    monkeypatch.setattr(
+        "levelshift.remembered.converting.with_raw_bytes",
+        lambda path: path.replace("/srv/stored", str(catalogue.base)),
+    )
     first, second = (catalogue.rows("runs", run_id)[0].started_at for run_id in catalogue.run_ids()[:2])
     dates = {"hidden": first, "old-wreck": first, "new-wreck": second}
     status = levelshift.status(catalogue.root, reports=catalogue.reports)
@@ -93,7 +98,7 @@ def test_a_conversion_that_is_killed_anywhere_goes_on(catalogue):
             levelshift.summarise(site.reports)
         disk.release()
         status = levelshift.status(site.root, reports=site.reports)
-        assert (status.standing.packages, status.standing.open, len(status.trees)) == (5, 3, 1)
+        assert (status.standing.packages, status.standing.open, len(status.trees)) == (5, 2, 1)
         assert_is_whole(site.reports, ["0.3.0-nights"])
         assert site.upgrade(**NIGHTLY).exit_code == 0
         if not disk.dead:

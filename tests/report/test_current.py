@@ -10,7 +10,7 @@ import pytest
 
 import levelshift
 from tests.support.faulty_disk import FaultyDisk, Killed
-from tests.support.files import BROKEN, level_files, scaffold_files
+from tests.support.files import BROKEN, level_files, metadata_with, scaffold_files
 from tests.support.stride import STRIDE
 
 FROM_THE_BETA = level_files("typical.g3.json")
@@ -144,6 +144,55 @@ def test_a_run_that_opens_no_level_keeps_what_a_check_in_full_found_in_that_uplo
     site.upgrade(**options | {"to": "1.3.0"})
     site.upgrade(**options | {"to": "1.3.0"})
     assert home.open_problems() == {"cut": "bad_json", "wreck": "bad_json"}
+
+
+def test_a_rewrite_of_the_metadata_and_its_rollback_keep_the_problem_and_show_the_generation(site):
+    def generation():
+        return {
+            row.generation
+            for row in site.current("outcomes")
+            if (row.path, row.domain) == ("cut", "LevelMeta")
+        }
+
+    level = level_files()["level.json"].replace(b'"fps":60', b'"fps":[]')
+    site.add("cut", TRUNCATED | {"level.json": level})
+    night(site)
+    site.upgrade()
+    assert (site.open_problems()["cut"], generation()) == ("bad_value", {3})
+    site.rollback(to="1.2.0")
+    site.preflight()
+    assert (site.open_problems()["cut"], generation()) == ("bad_value", {2})
+    site.add("cut")
+    site.preflight()
+    assert "cut" not in site.open_problems()
+
+
+def test_a_canarys_rollback_reopens_what_was_too_new_before(site):
+    site.add("no-claim", FROM_THE_BETA | {"metadata.json": metadata_with(3, min_generation=-1)})
+    night(site)
+    before = site.open_problems()
+    night(site, to="1.3.0", only=["no-claim", "a"])
+    site.rollback(to="1.2.0")
+    assert site.open_problems() == before and site.standing()["no-claim"].is_new is False
+
+
+def test_a_name_that_is_not_utf_8_has_one_row(site):
+    name = "odd\udcff"
+    site.add(name, BROKEN)
+    night(site)
+    night(site, exclude=name)
+    assert "odd\\xff" in site.open_problems()
+    site.add(name)
+    night(site, only=name)
+    assert site.standing()["odd\\xff"].outcome == "migrated"
+
+
+def test_a_tree_that_is_built_anew_has_none_of_the_old_ones_rows(site):
+    tree = site.beside()
+    night(site, to="1.3.0", into=tree.root)
+    shutil.rmtree(tree.root)
+    night(site, to="1.3.0", into=tree.root, only="a")
+    assert (list(tree.standing()), levelshift.status(tree.root).standing) == (["a"], None)
 
 
 def test_it_forgets_that_with_the_next_upload(site):

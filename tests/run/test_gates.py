@@ -1,5 +1,7 @@
 """A dry run and `--check` say whether it is safe to release, and say the same when they are asked again."""
 
+import shutil
+
 import pytest
 
 from levelshift.cli.summary_text import summary_lines
@@ -19,7 +21,7 @@ gates = pytest.mark.parametrize("gate", GATES.values(), ids=GATES)
 
 
 def last_line(summary):
-    assert summary.safe_to_release == (summary.exit_code == 0)
+    assert summary.safe_to_release in (summary.exit_code == 0, None)
     return list(summary_lines(summary, []))[-1]
 
 
@@ -67,6 +69,8 @@ def test_it_says_what_is_left_to_do_and_what_it_did_not_look_at(catalogue):
     assert last_line(catalogue.preflight(check=True)).endswith(": 1 package is not upgraded yet.")
     limits = last_line(catalogue.preflight(check=True, only="new"))
     assert limits.startswith("Safe to release 1.3.0, but") and "--only" in limits and "--deep" in limits
+    assert catalogue.preflight(check=True, only="new").safe_to_release is None
+    assert "--exclude" in last_line(catalogue.preflight(check=True, exclude="old"))
     assert "fewer than --min-packages" in last_line(catalogue.upgrade(dry_run=True, min_packages=3))
     assert catalogue.upgrade().verdict is None
 
@@ -78,3 +82,26 @@ def test_someone_elses_file_in_a_tree_fails_every_gate_until_a_night_has_reporte
     (catalogue.base / "tree/stray").write_text("x")
     checks = (True, True, False, True)
     assert [catalogue.upgrade(check=check, **options).exit_code for check in checks] == [3, 3, 3, 0]
+
+
+@gates
+@pytest.mark.parametrize("job", ["a tree's night", "the weekly check"])
+def test_a_catalogue_that_has_lost_most_of_its_packages_fails(catalogue, gate, job):
+    fill(catalogue, 6, 0)
+    if job == "the weekly check":
+        catalogue.preflight(tolerate="known")
+    else:
+        catalogue.upgrade(tolerate="known", into=catalogue.base / "served")
+    for name in "0123":
+        shutil.rmtree(catalogue.root / name)
+    if job != "the weekly check":
+        assert catalogue.upgrade(tolerate="known", into=catalogue.base / "served").held_back
+    for _ in range(2):
+        assert last_line(gate(catalogue, tolerate="known")).endswith(": too many packages have gone.")
+
+
+def test_a_gate_that_is_stopped_does_not_call_known_problems_new(catalogue):
+    fill(catalogue, 1, 1)
+    catalogue.preflight(tolerate="known", deep=True)
+    summary = catalogue.preflight(tolerate="known", deep=True, check=True, min_packages=9)
+    assert "new problem" not in last_line(summary) and catalogue.standing()["1"].is_new is False

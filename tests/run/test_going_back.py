@@ -54,11 +54,24 @@ def test_it_lowers_a_target_of_the_same_generation(catalogue):
     assert (catalogue.rollback(to="1.1.0").packages, target_of(catalogue)) == (0, "1.1.0")
 
 
-def test_a_second_slip_is_not_troubled_by_what_the_first_had_to_leave(released):
+def test_a_second_slip_takes_what_the_first_had_to_leave_and_minds_only_what_is_too_new(released):
     released.add("c", level_files("typical.g3.json"))
-    assert [released.rollback(to="1.2.0").counts["changed"] for _ in range(2)] == [1, 1]
+    (released.root / "a").rename(released.root / "moved")
+    assert [released.rollback(to="1.2.0").needs_a_person for _ in range(2)] == [2, 2]
+    released.add("c", level_files("typical.g2.json"))
+    (released.root / "moved").rename(released.root / "a")
+    assert released.rollback(to="1.2.0", dry_run=True).exit_code == 0
     released.upgrade()
-    assert released.rollback(to="1.2.0").counts == {"restored": 3}
+    assert released.rollback(to="1.2.0").exit_code == 0
+    assert released.preflight().opened_by["1.2.0"] == 4
+
+
+def test_with_exclude_the_target_goes_back_and_what_stays_too_new_is_an_open_problem(released):
+    (released.root / "trash").mkdir()
+    (released.root / "c").rename(released.root / "trash/c")
+    summary = released.rollback(to="1.2.0", exclude=["a", "trash"])
+    assert (summary.exit_code, target_of(released)) == (0, "1.2.0")
+    assert (released.open_problems(), "c" in released.standing()) == ({"a": "newer_generation"}, False)
 
 
 def test_with_only_the_target_stays(released):
@@ -111,7 +124,7 @@ def test_a_takedown_is_no_problem_and_a_move_is(released, name):
     shutil.move(outside, released.root / "elsewhere/renamed", copy_function=shutil.copyfile)
     (problem,) = released.rollback(to="1.2.0").problems
     assert (problem.path, "is now at elsewhere/renamed" in problem.message) == (name, True)
-    assert name not in released.standing()
+    assert released.open_problems() == {name: "newer_generation"}
 
 
 def test_many_missing_packages_are_no_takedowns(catalogue):

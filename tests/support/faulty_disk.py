@@ -240,7 +240,7 @@ def _essence(image):
     return frozenset(
         (name, None if file is None or name.endswith("/lock") else file[0])
         for name, file in image.items()
-        if not (name.startswith("reports/") and name.endswith(".tmp"))
+        if not (name.startswith("reports/") and name.endswith((".tmp", ".new", "/schema-4")))
     )
 
 

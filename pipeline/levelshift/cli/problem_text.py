@@ -86,7 +86,7 @@ def troubles_of(summary: Summary) -> Iterator[str]:
         folder = f"{summary.catalogue}/{STATE}/kept"
         yield f"{count_of(summary.kept, 'file')} of someone else's {moved} to {folder}."
         yield "  Put what is still wanted into the catalogue. Nothing ever removes it from there."
-    if summary.gone and summary.source:
+    if summary.held_back:
         yield f"Removals were held back: if they are intended, run again with --max-removals {summary.gone}."
     elif summary.gone:
         yield f"{count_of(summary.gone, 'package')} gone at once: make sure that this was intended."

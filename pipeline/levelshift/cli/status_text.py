@@ -51,7 +51,7 @@ def _attention(status: CatalogueStatus) -> Iterator[str]:
         yield from unopenable_lines(summary)
     for path, standing in status.trees.items():
         yield f"Its tree {path}: {standing.open:,} open, {standing.new:,} new"
-    if status.standing:
+    if status.standing and status.last_run:
         yield f"Details: {command_line(['report', status.catalogue, '--reports', *status.reports])}"
     if status.other_runs:
         yield "These runs did not exit 0; 'levelshift report' with --run ID shows one:"
@@ -74,7 +74,7 @@ def _release(status: CatalogueStatus) -> Iterator[str]:
 
 
 def _undoable(status: CatalogueStatus) -> Iterator[str]:
-    if status.source or status.undoable is None:  # a tree replaces no original
+    if status.source or status.undoable is None or (status.trees and not status.undoable):  # trees need none
         return
     if not status.undoable:
         yield "No run can be undone."

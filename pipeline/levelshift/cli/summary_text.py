@@ -104,7 +104,7 @@ def _consequences(summary: Summary) -> Iterator[str]:
         whose = "tree" if summary.source else "catalogue"
         yield f"The {whose}'s target is now {summary.catalogue_target or 'unset'}"
     elif Outcome.RESTORED in summary.counts and summary.catalogue_target:
-        yield f"The catalogue's target stays {summary.catalogue_target}, so the next upgrade undoes this"
+        yield f"The catalogue's target stays {summary.catalogue_target}, to which each night upgrades"
 
 
 def _next_commands(summary: Summary, arguments: Sequence[str]) -> Iterator[str]:

@@ -2,30 +2,39 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
+from typing import Any, TypeAlias
 
 from msgspec.structs import replace
 
-from levelshift.catalogue.selection import Selection, with_raw_bytes
+from levelshift.catalogue.selection import with_raw_bytes
+from levelshift.catalogue.stamps import digest_of_upload
 from levelshift.disk import operations
 from levelshift.errors import RunError
 from levelshift.log import log
 from levelshift.remembered.cache import forget_all
 from levelshift.remembered.known import KnownProblems
+from levelshift.remembered.standing import is_hidden_problem
 from levelshift.report.catalogues import CatalogueEntry, read_entry, register, write_entry
 from levelshift.report.conversion import convert_run, is_full_run, read_earlier_run, remove_strays
 from levelshift.report.current import revise
+from levelshift.report.digests import DigestSet
 from levelshift.report.files import CURRENT_TABLES, note_converted, table_file, unconverted_run_ids
 from levelshift.report.parquet import UnreadableReportError, read_rows
 from levelshift.report.reading.past import PastRun
 from levelshift.report.retention import RETIRED_AFTER
 from levelshift.report.revision import Revision, Sight, Takes
 from levelshift.report.schemas import SCHEMAS
-from levelshift.results import KNOWN, NEEDS_A_PERSON, PACKAGE_AT_FAULT, Note, Stamps
+from levelshift.results import KNOWN, NEEDS_A_PERSON, Note, Stamps
+from levelshift.stages.discover import discover_package, found_named
+from levelshift.stages.job import Job
 from levelshift.state.folder import local
-from levelshift.summary import Mode, RunStatus
+from levelshift.summary import Mode
+
+_Dates: TypeAlias = dict[tuple[str, str], datetime]
+"""By a problem's path and reason."""
 
 
 def convert_reports(reports: str) -> None:
@@ -47,12 +56,12 @@ def convert_reports(reports: str) -> None:
         entry = _entry_for(reports, own)
         for run in own:
             convert_run(reports, run, entry.id)
-        is_retired = entry.source_id and own[-1].started_at < runs[-1].started_at - RETIRED_AFTER
         # Runs that had their id already need this only if their conversion was killed.
-        is_due = entry.full_run is None or not all(run.summary.catalogue_id for run in own)
-        with suppress(UnreadableReportError):  # which has had its warning
-            if is_due and not is_retired:
-                _fill_current(reports, entry, own)
+        if entry.full_run is None or not all(run.summary.catalogue_id for run in own):
+            with suppress(UnreadableReportError):  # which has had its warning
+                _take_over(
+                    reports, entry, own, is_retired=own[-1].started_at < runs[-1].started_at - RETIRED_AFTER
+                )
     remove_strays(reports)
     if not all(run.summary.catalogue_id for run in runs):
         forget_all(reports)  # earlier releases filed their caches by path, so nothing would evict those
@@ -72,76 +81,80 @@ def _entry_for(reports: str, runs: Sequence[PastRun]) -> CatalogueEntry:
     return register(reports, real(last.catalogue), source and real(source), is_tree=bool(source))
 
 
-def _fill_current(reports: str, entry: CatalogueEntry, runs: Sequence[PastRun]) -> None:
-    """Go through the runs from the last full one on, as each would have revised `current/`."""
+def _take_over(reports: str, entry: CatalogueEntry, runs: Sequence[PastRun], *, is_retired: bool) -> None:
+    """Work out, for the last time, what the runs of an earlier release come to."""
     full = list(filter(is_full_run, runs))
-    # The last upgrade had the catalogue's target.
-    upgrades = [run for run in full if run.summary.mode is Mode.UPGRADE]
-    full = [run for run in full if not upgrades or run.target_generation == upgrades[-1].target_generation]
-    if not full:
-        return
-    # A plain preflight must not make us forget what the jobs have found.
-    first = next((run for run in reversed(full) if run.summary.deep or run in upgrades), full[-1])
-    dates = _dates_of_problems(
-        reports, first, [run for run in full if run.summary.deep >= first.summary.deep]
-    )
-    later = [run for run in runs[runs.index(first) + 1 :] if _has_written(run)]
-    for run in (first, *later):
-        is_finished = run.summary.status is RunStatus.FINISHED
-        takes = (
-            Takes.ALL if is_finished and run.target_generation == first.target_generation else Takes.WRITTEN
-        )
-        revision = Revision(
-            local(entry.path), Sight(Selection(run.options.only), is_deep=True, player_data=True), takes
-        )
-        for path, reason, _ in _problems_of(reports, run):
-            # The stamps had other forms then.
-            since = dates.get((path, reason), run.started_at)
-            revision.amendments[path] = {"problem_since": since, "stamp": None}
-        files = {table: table_file(reports, table, run.summary.run_id) for table in CURRENT_TABLES}
-        revise(reports, entry.id, files, revision, has_earlier=run is not first)
-
-    known = KnownProblems(reports, entry.known_id)
-    jobs = [
-        run for run in runs if is_full_run(run) and KNOWN in run.options.tolerate and not run.options.check
-    ]
-    for run in {run.summary.mode: run for run in jobs}.values():
-        for path, reason, stamp in _problems_of(reports, run, PACKAGE_AT_FAULT):
+    jobs = [run for run in full if KNOWN in run.options.tolerate and not run.options.check]
+    standing = _runs_that_count(runs)
+    dates = _dates_of_problems(reports, standing[0], full) if standing else {}
+    for run in (*standing, *{run.summary.mode: run for run in jobs}.values()):
+        known = KnownProblems(reports, entry.known_id)
+        for path, reason, stamp, *_ in _problems_of(reports, run):
             known.see(path, reason, Stamps(None, content=stamp), dates.get((path, reason), run.started_at))
-    known.save(are_reported=True)
-    has_slipped = any(run.summary.moved_target for run in later)
-    entry = replace(
-        entry,
-        full_run=None if has_slipped else first.summary.run_id,
-        generation=first.target_generation,
-        has_checked_rows=first.summary.deep,
-        counted_run=jobs[-1].summary.run_id if jobs else None,
-    )
-    write_entry(reports, entry)
+        known.save(are_reported=run in jobs)
+    if standing and not (is_retired and (entry.source_id or not os.path.isdir(local(entry.path)))):
+        _fill_current(reports, entry, standing, dates)
+        last = next(filter(is_full_run, reversed(standing)))
+        entry = replace(entry, full_run=last.summary.run_id, generation=last.target_generation)
+        write_entry(reports, replace(entry, has_checked_rows=standing[0].summary.deep))
+    if jobs and (counted := read_entry(reports, entry.known_id)):
+        write_entry(reports, replace(counted, counted_run=jobs[-1].summary.run_id))
 
 
-def _has_written(run: PastRun) -> bool:
-    return run.summary.mode in (Mode.UPGRADE, Mode.ROLLBACK) and not run.summary.dry_run
+def _runs_that_count(runs: Sequence[PastRun]) -> list[PastRun]:
+    """The last check in full and the last full run at the target since it moved, and what wrote later."""
+    moved = max((index for index, run in enumerate(runs) if run.summary.moved_target), default=0)
+    target = runs[-1].summary.catalogue_target
+    full = [run for run in runs[moved:] if is_full_run(run) and target in (None, run.summary.target)]
+    if not full:
+        return []
+    deep = [run for run in full if run.summary.deep][-1:]
+    later = [run for run in runs[runs.index(full[-1]) + 1 :] if run.summary.files]
+    return [*(run for run in deep if run is not full[-1]), full[-1], *later]
 
 
-def _dates_of_problems(
-    reports: str, last: PastRun, runs: Sequence[PastRun]
-) -> dict[tuple[str, str], datetime]:
-    """For each problem of the last run, the start of the first run since which every one has had it."""
-    standing = {(path, reason) for path, reason, _ in _problems_of(reports, last)}
-    dates: dict[tuple[str, str], datetime] = {}
+def _fill_current(reports: str, entry: CatalogueEntry, runs: Sequence[PastRun], dates: _Dates) -> None:
+    """Revise `current/` by each of these runs in turn."""
+    source = read_entry(reports, entry.known_id) or entry
+    job = Job(root=local(source.path))
+    hidden = DigestSet()
+    for run in runs:
+        takes = Takes.ALL if is_full_run(run) else Takes.WRITTEN
+        revision = Revision(local(entry.path), Sight(is_deep=True, player_data=True), takes)
+        if run is not runs[0]:
+            revision.kept = hidden
+        for path, reason, stamp, outcome, preflight in _problems_of(reports, run):
+            values = revision.amendments[path]
+            values["problem_since"] = dates.get((path, reason), run.started_at)
+            if run.summary.deep and is_hidden_problem(outcome, preflight):
+                values["stamp"] = _stamp_if_unchanged(job, with_raw_bytes(path), stamp)
+                if values["stamp"]:
+                    hidden.add(path)
+        files = {table: table_file(reports, table, run.summary.run_id) for table in CURRENT_TABLES}
+        revise(reports, entry.id, files, revision, has_earlier=run is not runs[0])
+
+
+def _stamp_if_unchanged(job: Job, path: str, digest: str | None) -> str | None:
+    """Today's stamp of a package, if it is still the upload of which a report has this digest."""
+    package = discover_package(job, found_named(job, path))
+    is_same = digest is not None and digest == digest_of_upload(f"{job.root}/{path}", package.listing)
+    return package.stamp.extent if is_same and package.stamp else None
+
+
+def _dates_of_problems(reports: str, last: PastRun, full: Sequence[PastRun]) -> _Dates:
+    """For each problem of a run, the start of the first since which all as deep as it have had it."""
+    dates: _Dates = {}
+    problems = {row[:2] for row in _problems_of(reports, last)}
     with suppress(UnreadableReportError):
-        for run in reversed(runs[: runs.index(last) + 1]):
-            if standing:
-                standing &= {(path, reason) for path, reason, _ in _problems_of(reports, run)}
-                dates |= dict.fromkeys(standing, run.started_at)
+        for run in reversed(full[: full.index(last) + 1]):
+            if problems and (run.summary.deep or not last.summary.deep):
+                problems &= {row[:2] for row in _problems_of(reports, run)}
+                dates |= dict.fromkeys(problems, run.started_at)
     return dates
 
 
-def _problems_of(
-    reports: str, run: PastRun, outcomes: frozenset[str] = NEEDS_A_PERSON
-) -> list[tuple[str, str, str | None]]:
-    """Each problem's path, reason and stamp."""
-    columns = ["path", "reason", "stamp", "outcome", "notes"]
+def _problems_of(reports: str, run: PastRun) -> Iterator[tuple[Any, ...]]:
+    """Each problem's path, reason, stamp, outcome and partition."""
+    columns = ["path", "reason", "stamp", "outcome", "preflight", "notes"]
     rows = read_rows(table_file(reports, "packages", run.summary.run_id), columns)
-    return [row[:3] for row in rows if row[3] in outcomes and Note.AWAITING_RELEASE not in row[4]]
+    return (row[:-1] for row in rows if row[3] in NEEDS_A_PERSON and Note.AWAITING_RELEASE not in row[-1])

@@ -1,7 +1,7 @@
 """A run and `current/`: what it learns from the rows that are there, and how it renews them."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
@@ -19,10 +19,14 @@ from levelshift.report.digests import DigestSet
 from levelshift.report.files import current_file, published_run_ids
 from levelshift.report.parquet import UnreadableReportError, read_groups, rows_of, where
 from levelshift.report.revision import Revision
-from levelshift.results import WRITTEN, Outcome, PackageRow
+from levelshift.results import PACKAGE_AT_FAULT, WRITTEN, Note, Outcome, PackageRow, Partition, raw_path
 from levelshift.summary import Mode, RunInfo
 
 _CARD = ("level_id", "title", "authors")
+_PROBLEM = (
+    *("outcome", "reason", "message", "for_author", "problem_since", "is_new", "needs_a_person"),
+    *("oldest_gv", "saved_by", "checked_in_full"),
+)
 
 
 class OpenProblem(Struct, frozen=True, gc=False):
@@ -31,15 +35,33 @@ class OpenProblem(Struct, frozen=True, gc=False):
     outcome: str
     reason: str
     stamp: str | None
-    """None if only a check in full can tell whether the upload is still the same."""
     problem_since: datetime
     checked_in_full: bool
+    preflight: str | None
+
+    @property
+    def is_hidden(self) -> bool:
+        """Whether it is the package's own, and its metadata does not show it."""
+        return self.checked_in_full and is_hidden_problem(self.outcome, self.preflight)
+
+
+def is_hidden_problem(outcome: str, preflight: str | None) -> bool:
+    return outcome in PACKAGE_AT_FAULT and preflight not in (Partition.REFUSE, Partition.UNREADABLE)
 
 
 class CurrentRows:
     """One catalogue's rows of `current/`. They are read only as far as a run has a question for them."""
 
-    def __init__(self, reports: str, entry: CatalogueEntry, info: RunInfo, revision: Revision) -> None:
+    def __init__(
+        self,
+        reports: str,
+        entry: CatalogueEntry,
+        info: RunInfo,
+        revision: Revision,
+        stamp_of: Callable[[str], str | None],
+    ) -> None:
+        """`stamp_of` takes the stamp of the package at a path on the disk."""
+        self._stamp_of = stamp_of
         self.revision = revision
         self.unseen_damage = 0
         """The packages that a check in full has found damaged, and that this run takes for sound."""
@@ -49,23 +71,23 @@ class CurrentRows:
         self._has_same_target = entry.generation == info.target_generation
         self._may_know_more = entry.has_checked_rows and not revision.sight.is_deep
         self._nameless = DigestSet()
+        self._still_faulty = DigestSet()
         self._runs_before = set(published_run_ids(reports))
 
-    def open_since(self, row: PackageRow, *, for_any_upload: bool) -> datetime | None:
-        """The date of the package's open problem, if that is the one that this row has."""
+    def failing_since(self, row: PackageRow) -> datetime | None:
+        """The date of the package's open problem, if that has the same reason."""
         earlier = self._problems.get(row.path)
-        is_same = earlier and earlier.reason == row.reason
-        return (
-            earlier.problem_since if earlier and is_same and (for_any_upload or not earlier.stamp) else None
-        )
+        return earlier.problem_since if earlier and earlier.reason == row.reason else None
 
     def see(self, rows: Sequence[PackageRow]) -> None:
         """Take in the run's rows, once they are judged."""
         for row in rows:
             if row.reason and not row.authors:
                 self._nameless.add(row.path)
-            if self._may_know_more and self._knows_more_than(row):
-                self.revision.kept.add(row.path)
+            if Note.TAKEN_DOWN in row.notes:
+                self.revision.taken_down.add(row.path)
+            if self._may_know_more:
+                self._keep_what_was_found(row)
 
     def renew(self, run_files: dict[str, str], *, is_full: bool, generation: int | None) -> None:
         """Revise the rows by the run's. `generation` is the one by which they are judged from now on."""
@@ -73,7 +95,9 @@ class CurrentRows:
             entry = read_entry(self._reports, self._entry.id) or self._entry
             if self._info.mode is Mode.PREFLIGHT:
                 self._keep_what_overtook_it()
-            self._carry_names_over()
+            # Where the metadata cannot be read, the last upload that could says whom to write to.
+            self._carry_over(_CARD, self._nameless)
+            self._carry_over(_PROBLEM, self._still_faulty)
             if not self._revised(run_files):
                 if entry.full_run and not is_full:
                     log.warning("%s/current has lost rows, which the next full run gives back", self._reports)
@@ -96,23 +120,30 @@ class CurrentRows:
                 return True
         return False
 
-    def _knows_more_than(self, row: PackageRow) -> bool:
-        """Whether a check in full has seen this upload, so that a run which did not must leave its rows."""
+    def _keep_what_was_found(self, row: PackageRow) -> None:
+        """If a check in full has seen this upload, a run that did not open it must not replace that."""
         earlier = self._problems.get(row.path)
         if earlier is None:
             is_left_as_it_is = row.reason is None and not took_effect(row)
-            return is_left_as_it_is and self._has_same_target and (row.path, row.stamp) in self._checked
+            if is_left_as_it_is and self._has_same_target and (row.path, row.stamp) in self._checked:
+                self.revision.kept.add(row.path)
+            return
+        # A rollback takes no stamps, and restores only what is as an upgrade left it.
+        is_same_upload = row.outcome is Outcome.RESTORED or (row.stamp and row.stamp == earlier.stamp)
         holds_for_target = self._has_same_target or earlier.outcome != Outcome.REFUSED
-        if not (earlier.checked_in_full and earlier.stamp in (None, row.stamp) and holds_for_target):
-            return False
+        if not (earlier.checked_in_full and is_same_upload and holds_for_target):
+            return
         if row.reason == earlier.reason:
+            self.revision.kept.add(row.path)
             self.revision.amendments[row.path] = {"is_new": row.is_new, "needs_a_person": row.needs_a_person}
-        elif row.reason:
-            return False
-        elif took_effect(row):  # its metadata was rewritten, so its stamp is another from now on
-            self.revision.amendments[row.path] = {"stamp": None}
-        self.unseen_damage += row.reason is None and earlier.outcome == Outcome.DAMAGED
-        return True
+        elif row.reason is None and earlier.is_hidden:
+            self.unseen_damage += earlier.outcome == Outcome.DAMAGED
+            if took_effect(row):  # its other documents were rewritten, which gave it another stamp
+                self._still_faulty.add(row.path)
+                stamp = self._stamp_of(os.fsdecode(raw_path(row.path, row.path_bytes)))
+                self.revision.amendments[row.path] = {"stamp": stamp}
+            else:
+                self.revision.kept.add(row.path)
 
     def _keep_what_overtook_it(self) -> None:
         """A preflight takes no lock, so an upgrade or a rollback may have ended while it looked."""
@@ -124,12 +155,12 @@ class CurrentRows:
                 if run_id in meanwhile and mode != Mode.PREFLIGHT and is_more_recent:
                     self.revision.kept.add(path)
 
-    def _carry_names_over(self) -> None:
-        """Where the metadata cannot be read, the last upload that could says whom to write to."""
-        for rows in self._groups(["path", *_CARD]) if self._nameless else ():
-            for path, *card in rows_of(where(rows, self._nameless.__contains__), ["path", *_CARD]):
-                if card[-1]:
-                    self.revision.amendments[path].update(zip(_CARD, card, strict=True))
+    def _carry_over(self, columns: Sequence[str], paths: DigestSet) -> None:
+        """Give these packages' new rows some columns of their earlier ones, if those had the last of them."""
+        for rows in self._groups(["path", *columns]) if paths else ():
+            for path, *values in rows_of(where(rows, paths.__contains__), ["path", *columns]):
+                if values[-1]:
+                    self.revision.amendments[path].update(zip(columns, values, strict=True))
 
     @cached_property
     def _problems(self) -> dict[str, OpenProblem]:

@@ -48,7 +48,7 @@ class CatalogueEntry(Struct, frozen=True):
     has_checked_rows: bool = False
     """Whether any of them comes from a check in full."""
     counted_run: str | None = None
-    """The last full run that made problems known. What it saw and a later one does not has gone."""
+    """Its or its trees' last full run that made problems known. What a later one misses has gone."""
 
     @property
     def known_id(self) -> str:
@@ -108,7 +108,8 @@ def find_entry(reports: str, root: str, *, is_tree: bool) -> CatalogueEntry | No
     if here := [entry for entry in entries if is_at(entry, root)]:
         return max(here, key=lambda entry: entry.full_run or "")
     # A tree has the same packages as its source, and must not be taken for it.
-    alike = (entry for entry in entries if bool(entry.source_id) == is_tree)
+    alike = [entry for entry in entries if bool(entry.source_id) == is_tree]
+    alike.sort(key=lambda entry: max(entry.full_run or "", entry.counted_run or ""), reverse=True)
     return next((e for e in alike if has_moved(local(e.path), root, _packages(reports, e, entries))), None)
 
 
@@ -132,11 +133,13 @@ def register(reports: str, root: str, source: str | None, *, is_tree: bool) -> C
     return entry
 
 
-def forget_standing(reports: str, entry: CatalogueEntry) -> None:
+def forget_standing(reports: str, entry: CatalogueEntry) -> CatalogueEntry:
     """Take a catalogue out of `current/`. The caller holds the reports."""
-    write_entry(reports, CatalogueEntry(entry.id, entry.path, entry.reports, entry.source_id))
+    entry = CatalogueEntry(entry.id, entry.path, entry.reports, entry.source_id)
+    write_entry(reports, entry)
     for table in CURRENT_TABLES:
         operations.remove(current_file(reports, table, entry.id))
+    return entry
 
 
 def _packages(reports: str, entry: CatalogueEntry, entries: list[CatalogueEntry]) -> Iterator[str]:

@@ -48,9 +48,11 @@ def revise(
     stays = _staying(earlier["packages"], revision, taken) if has_earlier else None
 
     def rows_for(table: str) -> Iterator[pa.Table]:
-        yield from (where(rows, taken.__contains__) for rows in read_whole_groups(run_files[table], table))
+        for rows in read_whole_groups(run_files[table], table):
+            yield revision.amended(table, where(rows, taken.__contains__), are_earlier=False)
         if stays:
-            yield from (where(rows, stays) for rows in read_whole_groups(earlier[table], table))
+            for rows in read_whole_groups(earlier[table], table):
+                yield revision.amended(table, where(rows, stays), are_earlier=True)
 
     with ExitStack() as resources:
         files = {}
@@ -59,7 +61,7 @@ def revise(
             files[table] = resources.enter_context(closing(file))
         for table in CURRENT_TABLES:
             for rows in filter(len, rows_for(table)):
-                files[table].add(revision.amended(table, rows))
+                files[table].add(rows)
             files[table].finish()
         operations.sync_files([file.fd for file in files.values()])
     for table in CURRENT_TABLES:

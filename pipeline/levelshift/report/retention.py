@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
 from itertools import takewhile
@@ -12,7 +12,7 @@ from levelshift.report.files import ReportStaging, is_published, stagings, table
 from levelshift.report.reading.past import PastRun
 from levelshift.report.schemas import SCHEMAS
 from levelshift.results import KNOWN
-from levelshift.summary import Mode, RunInfo
+from levelshift.summary import Mode, RunInfo, is_about
 
 _JOURNALLED = (Mode.UPGRADE, Mode.ROLLBACK)
 RETIRED_AFTER = timedelta(days=30)
@@ -26,11 +26,11 @@ def old_reports(runs: Iterable[PastRun], before: datetime) -> list[str]:
     return [run.summary.run_id for run in takewhile(lambda run: run.started_at < before, in_order)]
 
 
-def old_stagings(reports: str, is_own: Callable[[RunInfo], bool], before: datetime) -> Iterator[str]:
+def old_stagings(reports: str, ids: Container[str], path: str, before: datetime) -> Iterator[str]:
     """The killed runs from before that time."""
     for staging in stagings(reports):
         info = staging.info()
-        if info and info.started_at < before and is_own(info) and not staging.is_held():
+        if info and info.started_at < before and is_about(info, ids, path) and not staging.is_held():
             yield staging.run_id
 
 

@@ -2,11 +2,11 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from enum import Enum, auto
 from itertools import chain
-from typing import Any
+from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -42,6 +42,10 @@ class Sight(Struct, frozen=True):
     is_deep: bool = False
     player_data: bool = False
 
+    @classmethod
+    def of(cls, only: Sequence[str], exclude: Sequence[str], is_deep: bool, player_data: bool) -> Self:
+        return cls(Selection(only, exclude, as_reported=True), is_deep, player_data)
+
     def takes_in(self, path: str, kind: str, notes: list[str]) -> bool:
         is_hidden = Note.NESTED in notes and not self.is_deep
         is_left_out = kind in _PLAYER_DATA and not self.player_data
@@ -49,9 +53,11 @@ class Sight(Struct, frozen=True):
 
 
 class Slip(Struct, frozen=True):
-    """A rollback has lowered the target, which now refuses packages that the rollback never looked at."""
+    """A rollback judges nothing, but what is too new for the catalogue's target is refused from now on."""
 
     target: Target
+    has_lowered: bool
+    """Whether it lowered that target. If not, this goes only for the packages that it restored."""
     at: datetime
     known_since: Callable[[str], datetime | None]
     """Given a package's path on the disk, the date of its refusal, if that is known."""
@@ -70,14 +76,13 @@ class Revision:
         self.slip: Slip | None = None
         self.has_held_back = False
         """Whether a tree still has packages that have left its source, and so have no row in the run."""
+        self.taken_down = DigestSet()
+        """The packages that a rollback has found to be gone."""
         self._root = root
-        self._removed = DigestSet()
 
     def taken(self, rows: pa.Table) -> Iterator[str]:
         """The paths whose rows replace the earlier ones, among the run's rows of `packages`."""
         for path, outcome, reason in rows_of(rows, ["path", "outcome", "reason"]):
-            if reason == Reason.REMOVED:
-                self._removed.add(path)
             if self._counts(outcome, reason) and not (self.kept and path in self.kept):
                 yield path
 
@@ -87,7 +92,7 @@ class Revision:
             if path in self.kept:
                 yield path
             elif self.takes is not Takes.ALL:
-                if path not in self._removed:
+                if path not in self.taken_down:
                     yield path
             else:
                 is_overlooked = self.has_held_back or not self.sight.takes_in(path, kind, notes)
@@ -96,16 +101,17 @@ class Revision:
                 ):
                     yield path
 
-    def amended(self, table: str, rows: pa.Table) -> pa.Table:
+    def amended(self, table: str, rows: pa.Table, *, are_earlier: bool) -> pa.Table:
         """Rows of either table, as they are to be written."""
+        slip = self.slip if self.slip and (self.slip.has_lowered or not are_earlier) else None
         # The rows that stay may be from before the catalogue was moved.
         rows = with_column(
             rows, "catalogue", repeated(path_text(self._root), rows["catalogue"].type, len(rows))
         )
         if table == "outcomes":
-            return _under_lower_ceilings(rows, self.slip.target) if self.slip else rows
+            return _under_lower_ceilings(rows, slip.target) if slip else rows
         rows = _with_values(rows, self.amendments)
-        return _with_values(rows, dict(_refusals(rows, self.slip))) if self.slip else rows
+        return _with_values(rows, dict(_refusals(rows, slip))) if slip else rows
 
     def _counts(self, outcome: str, reason: str | None) -> bool:
         if self.takes is Takes.ALL:

@@ -89,7 +89,7 @@ def _report(
                 restored.add(result.path)
         if writer:
             if tally.written:
-                current = CurrentRows(reports, entry, info, Revision(folder.root, Sight()))
+                current = CurrentRows(reports, entry, info, Revision(folder.root, Sight()), lambda path: None)
                 current.renew(writer.finish_rows(), is_full=False, generation=entry.generation)
             writer.publish(tally.summary(RunStatus.INTERRUPTED, None, reports=reports), None, full_scan=False)
             log.warning("run %s was interrupted; what it did is now in the report", info.run_id)

@@ -235,7 +235,7 @@ class Driver:
                 self._folder.close(status, self.report.tally.written, self._unwritten)
         if self.report.memory:
             with stopping_on_io_error(f"run {self.info.run_id} is reported, but its problems stay new"):
-                self.report.memory.remember_problems(is_told=is_told)
+                self.report.memory.remember_problems(summary, is_told=is_told)
         if self._lock and summary.kept and is_told:
             mark_as_told(self.job.home, self.info.run_id)
         return summary
@@ -261,6 +261,7 @@ class Driver:
             is_tree=is_tree(self.job.home),
             release_since=raised.since if raised and raised.run_id == self.info.run_id else None,
             gone=self.report.gone,
+            held_back=self.report.has_held_back,
             kept=self.report.kept,
             excluded={readable(glob): self.report.tally.excluded[glob] for glob in self.options.exclude},
             is_behind=is_in_place and raised is not None and self.job.target.release.mg < raised.mg,
@@ -268,7 +269,10 @@ class Driver:
         if not self.report.is_gate:
             return summary
         verdict = verdict_of(summary, self.options, self.report.wrecked, self.report.tally.waiting)
-        return replace(summary, safe_to_release=ending.exit_code == 0, verdict=verdict)
+        is_safe = ending.exit_code == 0
+        return replace(
+            summary, safe_to_release=None if is_safe and self.options.only else is_safe, verdict=verdict
+        )
 
     def _ending(self) -> RunEnding:
         if self.stop.ending:

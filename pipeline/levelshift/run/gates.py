@@ -11,18 +11,21 @@ _FEW_DAMAGED = 20
 
 def is_wrecked(damaged: int, packages: int, options: Options) -> bool:
     """Whether so much is damaged that having heard of it is no excuse."""
-    is_much = damaged >= _FEW_DAMAGED and is_alarming_share(damaged, packages)
-    return is_much and Outcome.DAMAGED not in options.tolerate
+    return is_alarming_share(damaged, packages, _FEW_DAMAGED) and Outcome.DAMAGED not in options.tolerate
 
 
 def verdict_of(summary: Summary, options: Options, wrecked: int, waiting: int) -> str:
     """`wrecked` counts the damaged packages if they are too many. `waiting` need only another upgrade."""
     if summary.exit_code != 0:
         causes = "; ".join(_causes(summary, options, wrecked, waiting))
-        return f"Not safe to release {summary.target_gv}: {causes}."
+        return f"Not safe to release {summary.target_gv}: {causes}{'' if causes.endswith('?') else '.'}"
     limits = []
     if options.only:
         limits.append("only the packages that --only chose were looked at")
+    if any(summary.excluded.values()):
+        limits.append("what --exclude matched was not looked at")
+    if summary.is_behind:
+        limits.append("the catalogue has been upgraded past that version")
     if not summary.deep:
         limits.append("the levels were not checked in full, as --deep does")
     but = f", but {', and '.join(limits)}" if limits else ""
@@ -30,8 +33,6 @@ def verdict_of(summary: Summary, options: Options, wrecked: int, waiting: int) -
 
 
 def _causes(summary: Summary, options: Options, wrecked: int, waiting: int) -> Iterator[str]:
-    if summary.error:
-        yield summary.error
     if wrecked:
         yield (
             f"{wrecked:,} of {summary.packages:,} packages are damaged, so the storage or "
@@ -43,6 +44,8 @@ def _causes(summary: Summary, options: Options, wrecked: int, waiting: int) -> I
     if waiting:
         yield f"{waiting:,} {'package is' if waiting == 1 else 'packages are'} not upgraded yet"
     if summary.gone:
-        yield "too many packages have gone"
+        yield "--max-removals holds removals back" if summary.held_back else "too many packages have gone"
     if summary.kept:
         yield "someone else has written files where levelshift writes"
+    if summary.error:
+        yield summary.error

@@ -36,13 +36,15 @@ class Memory:
         self._options = options
         self._is_rollback = info.mode is Mode.ROLLBACK
         reports = options.reports
-        sight = Sight(options.selection(), job.deep, options.player_data)
+        sight = Sight.of(options.only, options.exclude, job.deep, options.player_data)
         self.known = KnownProblems(reports, entry.known_id)
-        self.current = CurrentRows(reports, entry, info, Revision(job.home, sight))
+        self.current = CurrentRows(reports, entry, info, Revision(job.home, sight), self._stamp_of)
         self._roll_call = None
-        is_counting = KNOWN in options.tolerate and not options.only and not self._is_rollback
-        if is_counting and entry.counted_run and not job.into:  # a tree has --max-removals for this
-            self._roll_call = RollCall(reports, entry.counted_run, sight)
+        # A tree shares the count with its source. Once it is built, --max-removals guards its nights.
+        counted_run = (read_entry(reports, entry.known_id) or entry).counted_run
+        is_counting = options.is_gate or (KNOWN in options.tolerate and not (job.into and entry.full_run))
+        if counted_run and is_counting and not (options.only or self._is_rollback):
+            self._roll_call = RollCall(reports, counted_run, sight)
         self.cache = None
         if job.deep:
             holds_for = f"{job.target.release}; {job.build}; {job.player_data}; {job.into is None}"
@@ -68,10 +70,11 @@ class Memory:
             revision.takes = Takes.ALL if summary.status is RunStatus.FINISHED else Takes.PROBLEMS
         if summary.dry_run or (revision.takes is Takes.WRITTEN and not (written or self._is_rollback)):
             return None
-        revision.has_held_back = bool(summary.gone and summary.source)
-        if own and summary.moved_target and self._is_rollback:
+        revision.has_held_back = summary.held_back
+        if own and self._is_rollback:
             with suppress(UsageError):  # a release that only --migrations knows
-                revision.slip = Slip(Target(registry, own.gv), self._info.started_at, self._refused_since)
+                target = Target(registry, own.gv)
+                revision.slip = Slip(target, summary.moved_target, self._info.started_at, self._refused_since)
         is_full = revision.takes is Takes.ALL and not self._options.only
         self.current.renew(run_files, is_full=is_full, generation=generation)
         return standing_in(self._current_file("packages"), [release.gv for release in registry.releases])
@@ -80,7 +83,7 @@ class Memory:
         """The sums of `current/outcomes/`. A run with `--only` has none, since it must be quick."""
         return [] if self._options.only else generations_in(self._current_file("outcomes"))
 
-    def remember_problems(self, *, is_told: bool) -> None:
+    def remember_problems(self, summary: Summary, *, is_told: bool) -> None:
         """Keep their dates. If the exit code `is_told` of them, `--tolerate known` also makes them known."""
         if self._options.dry_run or self._is_rollback:
             return
@@ -88,19 +91,20 @@ class Memory:
         are_reported = is_told and KNOWN in self._options.tolerate
         with holding_reports(reports):
             self.known.save(are_reported=are_reported)
-            if are_reported and not self._options.only:
-                entry = read_entry(reports, self._entry.id) or self._entry
+            entry = read_entry(reports, self._entry.known_id)
+            if entry and are_reported and not (self._options.only or summary.held_back):
                 write_entry(reports, replace(entry, counted_run=self._info.run_id))
 
     def close(self) -> None:
         if self.cache:
             self.cache.close()
 
-    def _refused_since(self, path: str) -> datetime | None:
+    def _stamp_of(self, path: str) -> str | None:
         stamp = discover_package(self._job, found_named(self._job, path)).stamp
-        if stamp is None:
-            return None
-        return self.known.known_since(path_text(path), Reason.NEWER_GENERATION, stamp.extent)
+        return stamp.extent if stamp else None
+
+    def _refused_since(self, path: str) -> datetime | None:
+        return self.known.known_since(path_text(path), Reason.NEWER_GENERATION, self._stamp_of(path) or "")
 
     def _current_file(self, table: str) -> str:
         return current_file(self._options.reports, table, self._entry.id)

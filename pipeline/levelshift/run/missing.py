@@ -39,7 +39,13 @@ def split_off_missing(root: str, tasks: list[RollbackTask]) -> tuple[list[Rollba
 def report_missing(driver: Driver, missing: Sequence[RollbackTask], others: int) -> None:
     """Give each its row. One was moved if a file that its upgrade wrote is elsewhere in the catalogue."""
     written = {task.path: journal.read_entry(task.positions[0]).result.files for task in missing}
-    places = dict(_search(driver.job.root, [file for files in written.values() for file in files]))
+    places = dict(
+        _search(
+            driver.job.root,
+            Selection(exclude=driver.options.exclude),
+            [file for files in written.values() for file in files],
+        )
+    )
     taken_down = 0
     for task in missing:
         files = written[task.path]
@@ -54,17 +60,17 @@ def report_missing(driver: Driver, missing: Sequence[RollbackTask], others: int)
             taken_down += 1
         driver.report.add([result.unwritten(Outcome.CHANGED, Problem(Reason.REMOVED, message))])
     # So many are more likely a part of the catalogue that is not mounted.
-    if taken_down >= _FEW_MISSING and is_alarming_share(taken_down, others + len(missing)):
+    if is_alarming_share(taken_down, others + len(missing), _FEW_MISSING):
         driver.report.gone = taken_down
 
 
-def _search(root: str, files: Sequence[FileRow]) -> Iterator[tuple[str | None, str]]:
+def _search(root: str, selection: Selection, files: Sequence[FileRow]) -> Iterator[tuple[str | None, str]]:
     """The hash and the path of each file of those sizes, unless an upgrade wrote it where it is."""
     if not files:
         return
     sizes = {file.size for file in files}
     ours = {swap.target for run in upgrade_folders(root) for entry in run.entries() for swap in entry.files}
-    for path, entry in walk(root, Selection()):
+    for path, entry in walk(root, selection):
         with suppress(OSError):
             is_candidate = entry.is_file(follow_symlinks=False) and entry.stat().st_size in sizes
             if is_candidate and path not in ours and (sha256 := sha256_at(entry.path)):

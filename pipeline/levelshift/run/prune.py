@@ -11,10 +11,11 @@ from levelshift.catalogue.roots import has_state
 from levelshift.report.catalogues import entries_in, forget_standing, holding_reports, is_at
 from levelshift.results import path_text
 from levelshift.run.reports_folder import entry_of
+from levelshift.state.folder import local
 from levelshift.state.lock import CatalogueLock
 from levelshift.state.runs import finish_discarding, runs_ahead, upgrade_folders
 from levelshift.state.target import catalogue_target
-from levelshift.summary import RunInfo, Summary
+from levelshift.summary import is_about
 
 
 class PruneResult(Struct, frozen=True):
@@ -79,19 +80,23 @@ def _prune_reports(root: str, reports: str, before: datetime, dry_run: bool) -> 
     trees = [each for each in entries_in(reports) if each.source_id in ids]
     ids |= {tree.id for tree in trees}
 
-    def is_own(run: Summary | RunInfo) -> bool:
-        return run.catalogue_id in ids if run.catalogue_id else path_text(root) in (run.catalogue, run.source)
-
-    runs = [run for run in past_runs(reports) if is_own(run.summary)]
-    old = sorted({*retention.old_reports(runs, before), *retention.old_stagings(reports, is_own, before)})
+    every_run = list(past_runs(reports))
+    runs = [run for run in every_run if is_about(run.summary, ids, path_text(root))]
+    old = sorted(
+        {*retention.old_reports(runs, before), *retention.old_stagings(reports, ids, path_text(root), before)}
+    )
     size = sum(retention.report_size(reports, run_id) for run_id in old)
     if not dry_run:
         for run_id in old:
             retention.delete_report(reports, run_id)
         a_month_ago = datetime.now(UTC) - retention.RETIRED_AFTER
-        last_seen = {run.summary.catalogue_id: run.started_at for run in reversed(runs)}
-        retired = [tree for tree in trees if last_seen.get(tree.id, a_month_ago) < a_month_ago]
-        for each in (*retired, *(() if os.path.lexists(root) else own)):
-            with holding_reports(reports):
-                forget_standing(reports, each)
+        active = {run.summary.catalogue_id for run in every_run if run.started_at > a_month_ago}
+        with holding_reports(reports):
+            for each in entries_in(reports):
+                is_gone = not os.path.lexists(root if each in own else local(each.path))
+                is_idle = each.id not in active
+                if each.generation and (
+                    (is_gone and (is_idle or each in own)) or (is_idle and each in trees)
+                ):
+                    forget_standing(reports, each)
     return old, size

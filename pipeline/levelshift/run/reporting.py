@@ -53,6 +53,7 @@ class Report:
         """Whether some results could not be written, so that there will be no report."""
         self.gone = 0
         """Packages that have gone, where they are so many that a person must look."""
+        self.has_held_back = False
         self.kept = 0
         """Files of someone else's that were moved to `kept/`."""
         self._removed_meanwhile = 0
@@ -127,7 +128,7 @@ class Report:
     def has_lost_many(self) -> bool:
         """Whether so many packages went away under the run that it cannot have been by takedowns."""
         removed = self._removed_meanwhile if self._info.mode is not Mode.ROLLBACK else 0
-        return removed >= _FEW_REMOVED and is_alarming_share(removed, self.tally.counts.total())
+        return is_alarming_share(removed, self.tally.counts.total(), _FEW_REMOVED)
 
     def conclude(self) -> None:
         """Do what must wait until every package has its result: trim the cache, and count what has gone."""

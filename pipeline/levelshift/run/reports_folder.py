@@ -4,7 +4,13 @@ import os
 
 from levelshift.log import log
 from levelshift.reasons import stopping_on_io_error
-from levelshift.report.catalogues import CatalogueEntry, find_entry, holding_reports, register
+from levelshift.report.catalogues import (
+    CatalogueEntry,
+    find_entry,
+    forget_standing,
+    holding_reports,
+    register,
+)
 from levelshift.report.files import unconverted_run_ids
 from levelshift.run.options import Options
 from levelshift.state.identity import remember, reports_of
@@ -52,9 +58,11 @@ def enter_run(path: str, options: Options) -> CatalogueEntry | None:
         if options.is_one_package:
             return None
         with holding_reports(options.reports):
-            if options.into:
-                return register(options.reports, options.into, path, is_tree=True)
-            return register(options.reports, path, None, is_tree=is_tree(path))
+            if not options.into:
+                return register(options.reports, path, None, is_tree=is_tree(path))
+            entry = register(options.reports, options.into, path, is_tree=True)
+            is_built_anew = entry.generation and not (options.dry_run or is_tree(options.into))
+            return forget_standing(options.reports, entry) if is_built_anew else entry
 
 
 def remember_folder(root: str, catalogue_id: str, reports: str, *, is_whole_upgrade: bool) -> None:

@@ -62,7 +62,7 @@ def rollback(driver: Driver) -> None:
         # Even if some packages stay upgraded: the next night must not upgrade the others again.
         if options.back_to is None:
             _lower_target(driver, runs, whole)
-        elif is_finished and len(whole) == len(runs) and not options.only and not pruned & _raising(driver):
+        elif is_finished and not options.only and not pruned & _raising(driver):
             driver.moved_target = return_to(driver.job.root, driver.job.run_id, _release_of(options))
 
 
@@ -174,10 +174,12 @@ def _read_journal(driver: Driver, runs: Sequence[RunFolder]) -> list[RollbackTas
     positions: defaultdict[str, list[Position]] = defaultdict(list)
     damage = []
     standing = set()
+    untried = set()
     excluded = set()
     generations: dict[str, int] = {}
     for run in runs:
         was_restored = run.was_restored()
+        is_left_over = driver.options.back_to is not None and run.is_given_up()
         generation_for = _generation_to_return_to(driver.options.back_to or _generation_before(runs[0]), run)
         for item in run.read():
             if isinstance(item, Damage):
@@ -187,6 +189,8 @@ def _read_journal(driver: Driver, runs: Sequence[RunFolder]) -> list[RollbackTas
                 generations.setdefault(item.entry.path, generation_for(item.entry))
                 if not was_restored(item.entry.result.path):
                     standing.add(item.entry.path)
+                if not is_left_over:
+                    untried.add(item.entry.path)
                 driver.tell("read journal", len(positions), None)
             else:
                 excluded.add(item.entry.path)
@@ -205,7 +209,12 @@ def _read_journal(driver: Driver, runs: Sequence[RunFolder]) -> list[RollbackTas
     later = _later_hashes(driver.job.root, runs, positions)
     return [
         RollbackTask(
-            path, tuple(reversed(found)), generations[path], tuple(later[path]), path not in standing
+            path,
+            tuple(reversed(found)),
+            generations[path],
+            tuple(later[path]),
+            path not in standing,
+            path not in untried,
         )
         for path, found in positions.items()
     ]

@@ -23,7 +23,7 @@ from levelshift.state.identity import reports_of
 from levelshift.state.record import source_of
 from levelshift.state.runs import UndoableRun, describe_run, runs_ahead, upgrade_folders
 from levelshift.state.target import TargetMove, catalogue_target, check_target, raises_of
-from levelshift.summary import Mode, ProblemPackage, Standing, Summary
+from levelshift.summary import Mode, ProblemPackage, Standing, Summary, is_about
 
 _RECENT = timedelta(days=1)
 """A run that did not exit 0 is listed for at least so long, so that whoever was paged for it finds it."""
@@ -110,7 +110,7 @@ def status_of_catalogue(root: str, given: str | None) -> CatalogueStatus:
         reports=[path_text(reports)] if os.path.isdir(reports) else [],
         last_run=own[0].line() if own else None,
         last_run_age_seconds=(datetime.now(UTC) - own[0].started_at).total_seconds() if own else None,
-        unfinished=[run for run in unpublished_runs(reports) if run.info.catalogue_id in ids],
+        unfinished=[run for run in unpublished_runs(reports) if is_about(run.info, ids, path_text(root))],
         standing=standing,
         problems=sorted(problems, key=most_recent_first)[:SHOWN_PROBLEMS],
         needs_a_person=sum(group.packages for group in groups if group.needs_a_person) if standing else None,

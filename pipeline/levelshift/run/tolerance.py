@@ -11,7 +11,6 @@ from levelshift.remembered.known import Sighting
 from levelshift.results import (
     KNOWN,
     NEEDS_A_PERSON,
-    PACKAGE_AT_FAULT,
     Container,
     Note,
     Outcome,
@@ -52,14 +51,13 @@ class Tolerance:
         return replace(row, needs_a_person=not is_excused)
 
     def _sighting_of(self, row: PackageRow, stamps: Stamps | None) -> Sighting:
-        # A failure is ours or the machine's. It is about no upload, and no number of nights makes it known.
-        is_ours = row.outcome not in PACKAGE_AT_FAULT
-        if self._memory is None:
-            return Sighting(self._info.started_at, is_known=False)
-        since = self._memory.current.open_since(row, for_any_upload=is_ours) or self._info.started_at
-        if is_ours or not (stamps and row.reason):
-            return Sighting(since, is_known=False)
-        return self._memory.known.see(row.path, row.reason, stamps, since)
+        now = self._info.started_at
+        if self._memory and row.outcome is Outcome.FAILED:
+            # That is ours or the machine's. It is about no upload, and no number of nights makes it known.
+            return Sighting(self._memory.current.failing_since(row) or now, is_known=False)
+        if self._memory and stamps and row.reason:
+            return self._memory.known.see(row.path, row.reason, stamps, now)
+        return Sighting(now, is_known=False)
 
     @cached_property
     def _ahead(self) -> dict[str, Entry]:

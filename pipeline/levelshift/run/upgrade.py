@@ -83,6 +83,7 @@ def _is_only_checked(job: Job, task: Task) -> bool:
 def _remove(driver: Driver) -> None:
     removals = driver.destination.removals(driver.job, driver.stop)
     driver.report.gone = removals.count
+    driver.report.has_held_back = removals.count > 0
     driver.report.kept = removals.foreign
     driver.report.add([*removals.problems, *(task.result for task in removals.held)])
     if count := sum(map(len, removals.rounds)):

@@ -22,9 +22,8 @@ RECORD = ".written.json"
 SHIPPED_TREES = "/srv/trees"
 SHIPPED_REPORTS = "/var/lib/levelshift/reports"
 
-# Each of these means something inside quotes to TOML, YAML, systemd, cron or the shell.
-_UNQUOTABLE = re.compile(r"""["'\\$%`\x00-\x1f\x7f\udc80-\udcff]""")
-_USER_NAME = re.compile(r"[\w.@-]+")
+# Each of these means something inside quotes to TOML, YAML, systemd, cron, the shell or DuckDB.
+_UNQUOTABLE = re.compile(r"""["'\\$%`*?\[\x00-\x1f\x7f\udc80-\udcff]""")
 
 
 class WrittenJobs(Struct, frozen=True):
@@ -55,6 +54,8 @@ def site_settings(folder: str, given: Mapping[str, str], user: str | None, *, in
         paths = ({} if in_place else {"trees": SHIPPED_TREES}) | dict(given)
     else:
         # The config is the operator's. The other files must agree with it, and it is never overwritten.
+        if "reports" not in paths:
+            raise UsageError(f"{config} has no 'reports'; add the folder to which the jobs are to report")
         differing = [key for key, path in given.items() if paths.get(key) != path]
         if key := next(iter(differing), "trees" if in_place and "trees" in paths else None):
             raise UsageError(f"{config} has another '{key}'; change it there, and run this with no options")
@@ -108,11 +109,11 @@ def _programs() -> str:
 def _check(site: Site) -> None:
     for path in filter(None, (site.folder, site.catalogue, site.trees, site.reports, site.programs)):
         if found := _UNQUOTABLE.search(path):
-            raise UsageError(
-                f"a scheduler would misread the {found[0]!r} in {path}; give a link to that folder"
-            )
-    if not _USER_NAME.fullmatch(site.user):
-        raise UsageError(f"{site.user!r} is no user's name; give --user one")
+            raise UsageError(f"the jobs would misread the {found[0]!r} in {path}; give a link to that folder")
+    try:
+        pwd.getpwnam(site.user)
+    except KeyError:
+        raise UsageError(f"there is no user {site.user!r}; create it, or give --user another") from None
     for path in filter(None, (site.trees, site.reports)):
         if site.trees and os.path.commonpath([path, site.catalogue]) == site.catalogue:
             raise UsageError(

@@ -46,7 +46,7 @@ def write_jobs(site: Site) -> Installation:
         content = _for_site(text, site).encode()
         hashes[name] = sha256(content).hexdigest()
         path = Path(site.folder, name)
-        found = sha256(path.read_bytes()).hexdigest() if path.exists() else None
+        found = _hash_of(path)
         if found == hashes[name]:
             continue
         if found is None or found == earlier.get(name):
@@ -56,8 +56,11 @@ def write_jobs(site: Site) -> Installation:
             # The config's own paths are no news to whoever typed them.
             if hashes[name] == earlier.get(name) or name == CONFIG:
                 continue
-            done.offered.append(name + _NEW)
             path = Path(site.folder, name + _NEW)
+            if _hash_of(path) not in (None, earlier.get(name)):  # the operator is at work on that too
+                hashes[name] = earlier.get(name, "")
+                continue
+            done.offered.append(name + _NEW)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
     replace_state(f"{site.folder}/{RECORD}", WrittenJobs(site.user, hashes))
@@ -65,9 +68,13 @@ def write_jobs(site: Site) -> Installation:
     for folder in filter(None, (site.reports, site.trees)):
         if not os.path.isdir(folder):
             os.makedirs(folder)
-            with suppress(LookupError, PermissionError):  # only root can, and the user may be a container's
+            with suppress(PermissionError):  # only root can
                 shutil.chown(folder, site.user)
     return done
+
+
+def _hash_of(path: Path) -> str | None:
+    return sha256(path.read_bytes()).hexdigest() if path.exists() else None
 
 
 def _shipped_files() -> dict[str, str]:

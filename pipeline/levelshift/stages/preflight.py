@@ -79,8 +79,10 @@ def preflight(job: Job, package: Package) -> PreflightResult | None:
         preflighted = _preflight(job, package)
     if preflighted is None or package.stamp is None:
         return preflighted
-    if preflighted.must_open:  # it gets its verdict later
+    if preflighted.must_open and not preflighted.result.reason:  # it gets its verdict later
         return preflighted
+    if preflighted.must_open:  # but if the run is stopped first, its problem must not pass for a new one
+        return replace(preflighted, result=with_stamps(preflighted.result, package.stamp, is_checked=False))
     return replace(preflighted, result=stamped(job, package, preflighted.result))
 
 

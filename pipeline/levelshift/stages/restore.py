@@ -51,6 +51,8 @@ class RollbackTask(Struct, frozen=True, gc=False):
     """The hashes that later runs, which stay, gave its documents; each with that run's id."""
     was_restored: bool = False
     """Whether an earlier rollback has undone all of those entries already."""
+    was_left: bool = False
+    """Whether an earlier slip has reported it, so that an upload is a problem only while it is too new."""
 
     @property
     def result(self) -> Result:
@@ -100,11 +102,11 @@ def _plan(
     notes: tuple[Note, ...] = ()
     for index, entry in enumerate(entries):
         if changed := _changed_document(entries[index:], hashes):
-            if index == 0:
+            if index == 0 and not package.was_left:
                 raise _changed(changed, hashes.get(changed), later)
             _check_upload_replaced_all(changed, entries[index:], hashes)
             notes = (Note.UPLOAD_KEPT,)
-            entries = entries[:index]
+            entries = entries[: max(index, 1)]
             break
         originals = _applied_originals(entry, package.positions[index], hashes)
         for document, original in originals:

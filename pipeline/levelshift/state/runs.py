@@ -283,9 +283,7 @@ def runs_to_undo(root: str, run: str | None, since: str | None, back_to: int | N
     if back_to is None:
         return [each for each in folders if (each.run_id >= since if since else each.run_id == run)]
     above = [each for each in folders if (each.info().target_generation or 0) > back_to]
-    standing = [each for each in above if each.raised_target() or not each.is_undone()]
-    # What an earlier slip had to leave is tried again only if there has been no release since.
-    return [each for each in standing if each.raised_target() or not each.is_given_up()] or standing
+    return [each for each in above if each.raised_target() or not each.is_undone()]
 
 
 def runs_ahead(root: str) -> list[RunFolder]:

@@ -4,7 +4,7 @@ install -d -o levelshift -g levelshift -m 700 /var/lib/levelshift/reports
 mount --bind "/mnt/nfs4/$n" /srv/trees
 cp -a /samples/catalogue /srv/workshop
 levelshift init /etc/levelshift --catalogue /srv/workshop --user levelshift
-systemctl link /etc/levelshift/systemd/*
+systemctl link /etc/levelshift/systemd/*.service /etc/levelshift/systemd/*.timer
 config=/etc/levelshift/levelshift.toml
 start() { systemctl start "levelshift-$1" 7<&- 8<&- || { journalctl -n 30 -u "levelshift-$1" >out; return 1; }; }
 tree=/export/nfs/$n/1.3.0

@@ -51,9 +51,10 @@ class GameVersions:
         if result.outcome in _UNKNOWN or result.reason in _UNKNOWN_FOR or rejected_on_import(result):
             return None
         claim = result.claim_after
-        is_unopened = result.kind is Kind.LEVEL and result.partition is Partition.REFUSE
-        if is_unopened and claim in (None, NO_GENERATION):
-            return None
+        if result.kind is Kind.LEVEL and result.partition is Partition.REFUSE:
+            is_opened = any(row.domain == "Level" for row in result.domains)
+            if claim is None or (claim == NO_GENERATION and not is_opened):
+                return None
         return self._oldest(result.domains, claim)
 
     def _saved_by(self, result: Result) -> str | None:
