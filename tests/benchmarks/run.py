@@ -266,6 +266,23 @@ def into(bench):
     line("First `--into --link`, 500 mixed packages", measured, "≤ 1.5×", ours <= 1.5 * in_place)
 
 
+def large_tree(bench):
+    source = bench.catalogue("folders-100k")
+    subprocess.run(["rm", "-rf", bench.folder / "copies", bench.folder / "reports"], check=True)
+    options = [*DEEP_CHANGED, "--into", bench.folder / "copies/tree"]
+    measure(*bench.levelshift("upgrade", source, counted(100_000), options))
+    night = {"night": bench.levelshift("upgrade", source, everything("current", 100_000), options)}
+    ((seconds, memory),) = bench.compare(night, rounds=3)
+    line("A tree's quiet night, 100,000 folders", f"{seconds:.2f} s; {memory:.0f} MB")
+    only = {"only": bench.levelshift("upgrade", source, counted(1), [*options, "--only", "54321"])}
+    upload = source / "54321/notes.txt"
+    try:
+        ((seconds, memory),) = bench.compare(only, lambda _: upload.write_bytes(os.urandom(8)))
+    finally:
+        upload.unlink()
+    line("`--only` one upload into that tree", f"{seconds:.2f} s; {memory:.0f} MB", "< 1 s", seconds < 1)
+
+
 def scaling(bench):
     sizes = {bench.catalogue("folders-10k"): 10_000, bench.catalogue("folders-100k"): 100_000}
     for command in ("preflight", "upgrade"):
@@ -363,6 +380,7 @@ CASES = {
         second_night,
         deep_changed,
         into,
+        large_tree,
         rehearsal,
         second_rehearsal,
         deep,

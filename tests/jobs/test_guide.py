@@ -32,6 +32,7 @@ def example_in(heading):
 
 
 @needs("rsync")
+@pytest.mark.slow
 def test_the_guide_from_top_to_bottom(catalogue, reader):
     levelshift.write_sample(catalogue.root)
     trees, mirror = catalogue.base / "trees", catalogue.base / "mirror"
@@ -55,6 +56,7 @@ def test_the_guide_from_top_to_bottom(catalogue, reader):
     assert list(reader.unread) == []
 
 
+@pytest.mark.slow
 def test_the_page_on_upgrading_in_place_from_top_to_bottom(catalogue, reader):
     levelshift.write_sample(catalogue.root)
     reader.unread = examples_by_heading("in-place.md")

@@ -88,7 +88,7 @@ def test_open_problems_keep_their_dates_and_do_not_page_again(catalogue, monkeyp
 
 
 def test_a_conversion_that_is_killed_anywhere_goes_on(catalogue):
-    for number in itertools.count(1, 3 * STRIDE):
+    for number in itertools.count(1, STRIDE):
         (base := catalogue.base / str(number)).mkdir()
         site = Catalogue(base)
         restore(site, "0.3.0-nights")

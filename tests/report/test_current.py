@@ -11,7 +11,6 @@ import pytest
 import levelshift
 from tests.support.faulty_disk import FaultyDisk, Killed
 from tests.support.files import BROKEN, level_files, metadata_with, scaffold_files
-from tests.support.stride import STRIDE
 
 FROM_THE_BETA = level_files("typical.g3.json")
 TRUNCATED = level_files("typical.g2.json") | {"level.json": level_files()["level.json"][:-50]}
@@ -247,7 +246,7 @@ def test_lost_rows_are_never_taken_for_a_catalogue_without_problems(site):
 
 
 def test_a_kill_at_any_moment_leaves_each_package_once_and_the_next_run_mends_the_rest(site):
-    for number in itertools.count(1, STRIDE):
+    for number in itertools.count(1, 7):
         site.add("a")
         site.add("b.zip", BROKEN if number % 2 else None)
         disk = FaultyDisk(site.base, watch=False)
@@ -292,3 +291,16 @@ def test_prune_takes_a_retired_tree_out_and_leaves_a_living_catalogue_in(site, m
     monkeypatch.setattr("levelshift.report.retention.RETIRED_AFTER", pd.Timedelta(0))
     levelshift.prune(site.root, reports_older_than=0)
     assert (tree.standing(), len(site.standing()), levelshift.status(site.root).standing.open) == ({}, 6, 3)
+
+
+@pytest.mark.parametrize("options", [{"deep": True}, {}, {"exclude": "a"}, {"player_data": True}])
+def test_the_quick_way_to_revise_gives_the_same_rows(site, monkeypatch, tmp_path_factory, options):
+    site.add("a/inner.zip")
+    site.preflight(deep=True)
+    shutil.rmtree(site.root / "wreck")
+    slow = site.beside("catalogue")
+    slow.reports = shutil.copytree(site.reports, tmp_path_factory.mktemp("slow") / "reports")
+    site.preflight(**options)
+    monkeypatch.setattr("levelshift.report.revision.Revision.is_plain", lambda *_: False)
+    slow.preflight(**options)
+    assert facts(site.current(), site.current("outcomes")) == facts(slow.current(), slow.current("outcomes"))

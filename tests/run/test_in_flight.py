@@ -62,6 +62,7 @@ def story_of(catalogue, summary):
     return summary.exit_code, catalogue.verdicts(summary), losses, files
 
 
+@pytest.mark.slow
 def test_a_slow_share_gives_what_a_quick_disk_does(real, share):
     slow = Catalogue(share.path)
     fill(real)
@@ -81,6 +82,7 @@ def test_a_slow_share_gives_what_a_quick_disk_does(real, share):
     assert slow.tree().items() >= loose.items()
 
 
+@pytest.mark.slow
 def test_on_a_slow_share_a_package_that_kills_or_hangs_its_worker_fails_alone(share, tmp_path):
     titles = [f"level {number}" for number in range(30)]
     for title in ("die", "wait", *titles):
@@ -282,6 +284,7 @@ def test_only_one_document_is_in_the_engine_at_a_time(catalogue, monkeypatch, al
     assert (catalogue.upgrade().counts, set(most)) == ({"migrated": 8}, {1})
 
 
+@pytest.mark.slow
 def test_a_tree_is_built_under_a_low_limit_of_open_files(share):
     real = Catalogue(share.path)
     media = {f"art/{number}.png": b"png" for number in range(12)}

@@ -115,6 +115,7 @@ def journal_grows(catalogue):
     return lambda: catalogue.journal_bytes() > before
 
 
+@pytest.mark.slow
 def test_killing_the_parent_at_random_moments(large):
     original, random = large.contents(), Random(1)
     for _ in range(3):

@@ -1,5 +1,5 @@
-"""How many of the possible faults are tried. `make faults` tries each, and `make test` every thirteenth."""
+"""How many of the possible faults are tried. `make faults` tries each, and `make test` one in 37."""
 
 import os
 
-STRIDE = int(os.environ.get("FAULT_STRIDE", "13"))
+STRIDE = int(os.environ.get("FAULT_STRIDE", "37"))

@@ -6,10 +6,10 @@ wrong with it, the packages are simply checked again.
 
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import msgspec
 from msgspec.structs import astuple, replace
@@ -52,25 +52,22 @@ class DeepCache:
 
     def stamps(self, paths: Sequence[str], *, with_pending: bool) -> dict[str, str]:
         """The stamp that each of these packages had when it was checked."""
-        stamps = {}
         with self._transaction() as database:
-            for path in paths:
-                query = "SELECT stamp, is_pending FROM packages WHERE path = ?"
-                row = database.execute(query, (os.fsencode(path),)).fetchone()
-                if row and isinstance(row[0], str) and (with_pending or not row[1]):
-                    stamps[path] = row[0]
-        return stamps
+            rows = _select(database, "stamp, is_pending", paths)
+            return {
+                path: s
+                for path, s, is_pending in rows
+                if isinstance(s, str) and (with_pending or not is_pending)
+            }
+        return {}
 
-    def recall(self, stamps: Iterable[tuple[str, str]]) -> Iterator[tuple[str, Result]]:
+    def recall(self, stamps: Mapping[str, str]) -> Iterator[tuple[str, Result]]:
         """The results of these paths at these stamps, as far as they are still there and sound."""
         with self._transaction() as database:
-            for path, stamp in stamps:
-                key = os.fsencode(path)
-                query = "SELECT checksum, result, rows FROM packages WHERE path = ?"
-                row = database.execute(query, (key,)).fetchone()
-                is_sound = row and all(isinstance(value, bytes) for value in row)
-                if is_sound and row[0] == self._checksum(key, stamp, row[1], row[2]):
-                    yield path, replace(_decode_result(row[1]), domains=_domain_rows(row[2]))
+            for path, checksum, result, rows in _select(database, "checksum, result, rows", stamps):
+                is_sound = isinstance(result, bytes) and isinstance(rows, bytes)
+                if is_sound and checksum == self._checksum(os.fsencode(path), stamps[path], result, rows):
+                    yield path, replace(_decode_result(result), domains=_domain_rows(rows))
 
     def remember(self, results: Iterable[Result]) -> None:
         """Keep the results of the packages that were checked in full.
@@ -152,6 +149,13 @@ class DeepCache:
             if getattr(error, "sqlite_errorcode", None) != sqlite3.SQLITE_BUSY:
                 with suppress(OSError):
                     operations.remove(self._path)
+
+
+def _select(database: sqlite3.Connection, columns: str, paths: Iterable[str]) -> Iterator[tuple[Any, ...]]:
+    """A batch's rows, each with its path first. One query is quicker than one for each."""
+    by_key = {os.fsencode(path): path for path in paths}
+    query = f"SELECT path, {columns} FROM packages WHERE path IN ({', '.join('?' * len(by_key))})"
+    return ((by_key[key], *values) for key, *values in database.execute(query, [*by_key]) if key in by_key)
 
 
 def forget_all(reports: str) -> None:

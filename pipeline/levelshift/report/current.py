@@ -8,7 +8,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,10 +18,13 @@ from levelshift.disk import operations
 from levelshift.report.digests import DigestSet
 from levelshift.report.files import CURRENT_TABLES, current_file, own_file
 from levelshift.report.parquet import TableFile, is_whole, read_groups, read_whole_groups, where
-from levelshift.report.revision import Revision
+from levelshift.report.revision import Revision, Takes
 from levelshift.report.writing.tally import opened_by
 from levelshift.results import Outcome
 from levelshift.summary import Standing
+
+_Wanted: TypeAlias = Callable[[str], bool] | None
+"""A test of a package's path."""
 
 
 class GenerationCount(Struct, frozen=True):
@@ -42,28 +45,31 @@ def revise(
     for folder in folders:
         operations.ensure_folder(folder)
     _finish_replacing(reports, catalogue_id)
-    taken = DigestSet()
-    for rows in read_groups(run_files["packages"], ["path", "outcome", "reason"]):
-        taken.update(revision.taken(rows))
-    stays = _staying(earlier["packages"], revision, taken) if has_earlier else None
+    takes, stays = _choice(run_files["packages"], earlier["packages"] if has_earlier else None, revision)
 
     def rows_for(table: str) -> Iterator[pa.Table]:
         for rows in read_whole_groups(run_files[table], table):
-            yield revision.amended(table, where(rows, taken.__contains__), are_earlier=False)
+            yield revision.amended(table, where(rows, takes) if takes else rows, are_earlier=False)
         if stays:
             for rows in read_whole_groups(earlier[table], table):
                 yield revision.amended(table, where(rows, stays), are_earlier=True)
 
     with ExitStack() as resources:
-        files = {}
+        fds = []
         for table in CURRENT_TABLES:
-            file = TableFile(_new_file(reports, table, catalogue_id), table)
-            files[table] = resources.enter_context(closing(file))
-        for table in CURRENT_TABLES:
-            for rows in filter(len, rows_for(table)):
-                files[table].add(rows)
-            files[table].finish()
-        operations.sync_files([file.fd for file in files.values()])
+            new = _new_file(reports, table, catalogue_id)
+            if table == "outcomes" and takes is None:  # then these are all the rows, and none is amended
+                fds.append(operations.create_like_folder(new))
+                resources.callback(os.close, fds[-1])
+                with open(run_files[table], "rb") as whole:
+                    operations.copy(fds[-1], whole.fileno(), 0, os.path.getsize(run_files[table]))
+            else:
+                file = resources.enter_context(closing(TableFile(new, table)))
+                fds.append(file.fd)
+                for rows in filter(len, rows_for(table)):
+                    file.add(rows)
+                file.finish()
+        operations.sync_files(fds)
     for table in CURRENT_TABLES:
         operations.rename(_new_file(reports, table, catalogue_id), earlier[table])
     operations.sync_folders([*folders, os.path.dirname(folders[0])])
@@ -102,8 +108,26 @@ def generations_in(path: str) -> list[GenerationCount]:
     return [GenerationCount(*group) for group in sum_outcomes(path, ["domain", "generation"])]
 
 
-def _staying(path: str, revision: Revision, taken: DigestSet) -> Callable[[str], bool] | None:
-    """Tells which packages of this earlier file keep their rows. None if none does, as after most nights."""
+def _choice(run_file: str, earlier: str | None, revision: Revision) -> tuple[_Wanted, _Wanted]:
+    """Which of the run's packages are taken (None for all), and which earlier ones stay (None for none)."""
+    files = filter(None, (run_file, earlier))
+    if (
+        revision.takes is Takes.ALL
+        and not revision.sight.selection.has_only
+        and all(
+            revision.is_plain(rows)
+            for file in files
+            for rows in read_groups(file, ["kind", "notes", "reason"])
+        )
+    ):
+        return None, None
+    taken = DigestSet()
+    for rows in read_groups(run_file, ["path", "outcome", "reason"]):
+        taken.update(revision.taken(rows))
+    return taken.__contains__, _staying(earlier, revision, taken) if earlier else None
+
+
+def _staying(path: str, revision: Revision, taken: DigestSet) -> _Wanted:
     selection = revision.sight.selection
     staying = DigestSet()
     leaving: set[str] = set()

@@ -19,6 +19,7 @@ from levelshift.results import NO_GENERATION, WRITTEN
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _GROUP_ROWS = 32_768
 _GROUP_BYTES = 4 << 20
+_GROUP_PIECES = 256
 
 _HELD_ONCE = pa.dictionary(pa.int32(), pa.string())
 _REPEATING = {
@@ -70,7 +71,8 @@ class TableFile:
         """Append rows that have the table's columns."""
         rows = pa.Table.from_arrays(rows.columns, schema=self.schema)
         size = rows.get_total_buffer_size()
-        if self._rows + len(rows) > _GROUP_ROWS or self._bytes + size > _GROUP_BYTES:
+        is_full = self._rows + len(rows) > _GROUP_ROWS or self._bytes + size > _GROUP_BYTES
+        if is_full or len(self._waiting) == _GROUP_PIECES:
             self._write_group()
         self._waiting.append(rows)
         self._rows += len(rows)
@@ -87,7 +89,7 @@ class TableFile:
 
     def _write_group(self) -> None:
         if self._rows:
-            self._writer.write_table(pa.concat_tables(self._waiting))
+            self._writer.write_table(pa.concat_tables(self._waiting).unify_dictionaries())
             self._drain()
         self._waiting = []
         self._rows = 0

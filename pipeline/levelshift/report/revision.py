@@ -80,6 +80,18 @@ class Revision:
         """The packages that a rollback has found to be gone."""
         self._root = root
 
+    def is_plain(self, rows: pa.Table) -> bool:
+        """In a full run, whether `taken` would give all of these rows, and `staying` none.
+
+        Most nights pass this test, which is quicker than either.
+        """
+        if self.kept or self.has_held_back or self.sight.selection.has_excludes:
+            return False
+        kinds = pc.unique(rows["kind"]).to_pylist()
+        notes = pc.unique(pc.list_flatten(rows["notes"])).to_pylist()
+        sees_all = all(self.sight.takes_in("", kind, notes) for kind in kinds)
+        return sees_all and Reason.REMOVED not in pc.unique(rows["reason"]).to_pylist()
+
     def taken(self, rows: pa.Table) -> Iterator[str]:
         """The paths whose rows replace the earlier ones, among the run's rows of `packages`."""
         for path, outcome, reason in rows_of(rows, ["path", "outcome", "reason"]):

@@ -173,7 +173,7 @@ class Discovery:
         waiting = {found.path: found for found in packages}
         results = []
         size = 0
-        for path, result in report.remembered.recall([(f.path, f.remembered or "") for f in packages]):
+        for path, result in report.remembered.recall({f.path: f.remembered or "" for f in packages}):
             del waiting[path]
             results.append(result)
             size += result.size()

@@ -18,11 +18,14 @@ from levelshift.report.files import ReportInUseError, ReportStaging, note_conver
 from levelshift.report.parquet import TableFile, completed
 from levelshift.report.retention import clear_killed_runs
 from levelshift.report.schemas import FREE_TEXT, RUN_COLUMNS, SCHEMA_VERSION, SCHEMAS
-from levelshift.results import FileRow, PackageRow
+from levelshift.results import DomainRow, FileRow, PackageRow
 from levelshift.summary import RunInfo, RunStatus, Summary
 
 _Columns: TypeAlias = Mapping[str, Sequence[Any]]
 
+_DOMAIN_ROWS = pa.list_(
+    pa.struct([column for column in SCHEMAS["outcomes"] if column.name in DomainRow.__struct_fields__])
+)
 _OF_PACKAGES = ("packages", "outcomes")
 _PIECE_ROWS = 2048
 """Rows wait as Python objects only until there are so many. In Arrow they take far less memory."""
@@ -55,10 +58,8 @@ class ReportWriter:
         """Add these packages' rows. `files` has those of the packages, and any between them."""
         self._tables["files"].add(files)
         self._tables["packages"].add(packages)
-        self._tables["outcomes"].add(
-            [row for package in packages for row in package.domains],
-            path=[package.path for package in packages for _ in package.domains],
-        )
+        if packages:
+            self._tables["outcomes"].add_piece(_outcomes_of(packages))
         lossy = list(filter(attrgetter("losses"), packages))
         self._tables["losses"].add(
             [loss for package in lossy for loss in package.losses],
@@ -140,9 +141,8 @@ class _Table:
         self.file = TableFile(path, name)
         self._name = name
         self._info = info
-        derived = (*RUN_COLUMNS, "generation") if name == "outcomes" else RUN_COLUMNS
         self._waiting: dict[str, list[Any]] = {
-            column: [] for column in self.file.schema.names if column not in derived
+            column: [] for column in self.file.schema.names if column not in RUN_COLUMNS
         }
         self._rows = 0
         self._characters = 0
@@ -157,6 +157,10 @@ class _Table:
         available = dict(zip(rows[0].__struct_fields__, fields, strict=True)) | given
         columns = {name: available[name] for name in self._waiting}
         self._add_columns(columns, len(rows))
+
+    def add_piece(self, rows: pa.Table) -> None:
+        """Add rows that are columns already."""
+        self.file.add(completed(self._name, rows, {name: getattr(self._info, name) for name in RUN_COLUMNS}))
 
     def finish(self) -> None:
         """Write the last rows and the footer, unless that has been done."""
@@ -184,11 +188,19 @@ class _Table:
             return
         schema = self.file.schema
         columns = {name: pa.array(values, schema.field(name).type) for name, values in self._waiting.items()}
-        of_run = {name: getattr(self._info, name) for name in RUN_COLUMNS}
-        self.file.add(completed(self._name, pa.table(columns), of_run))
+        self.add_piece(pa.table(columns))
         self._waiting = {name: [] for name in self._waiting}
         self._rows = 0
         self._characters = 0
+
+
+def _outcomes_of(packages: Sequence[PackageRow]) -> pa.Table:
+    """Their rows of `outcomes`. Nearly all packages have one of a few sets, so each set is converted once."""
+    sets: dict[tuple[DomainRow, ...], int] = {}
+    numbers = [sets.setdefault(package.domains, len(sets)) for package in packages]
+    lists = pa.array([list(map(asdict, rows)) for rows in sets], _DOMAIN_ROWS).take(numbers)
+    paths = pa.array([package.path for package in packages], pa.string()).take(lists.value_parent_indices())
+    return pa.Table.from_struct_array(lists.flatten()).append_column("path", paths)
 
 
 def _characters(columns: _Columns) -> int:
