@@ -269,7 +269,15 @@ def into(bench):
 def large_tree(bench):
     source = bench.catalogue("folders-100k")
     subprocess.run(["rm", "-rf", bench.folder / "copies", bench.folder / "reports"], check=True)
-    options = [*DEEP_CHANGED, "--into", bench.folder / "copies/tree"]
+    options = [
+        *DEEP_CHANGED,
+        "--tolerate",
+        "known",
+        "--min-packages",
+        "90000",
+        "--into",
+        bench.folder / "copies/tree",
+    ]
     measure(*bench.levelshift("upgrade", source, counted(100_000), options))
     night = {"night": bench.levelshift("upgrade", source, everything("current", 100_000), options)}
     ((seconds, memory),) = bench.compare(night, rounds=3)

@@ -304,3 +304,17 @@ def test_the_quick_way_to_revise_gives_the_same_rows(site, monkeypatch, tmp_path
     monkeypatch.setattr("levelshift.report.revision.Revision.is_plain", lambda *_: False)
     slow.preflight(**options)
     assert facts(site.current(), site.current("outcomes")) == facts(slow.current(), slow.current("outcomes"))
+
+
+def test_with_only_the_rows_stand_in_for_a_count_unless_their_packages_have_gone(catalogue, monkeypatch):
+    monkeypatch.setattr("levelshift.run.discovery._FEW_TO_COUNT", 0)
+    for number in range(6):
+        catalogue.add(f"share/{number}")
+    catalogue.add("a")
+    catalogue.preflight()
+    for folder in (catalogue.root / "share").iterdir():
+        (folder / "metadata.json").unlink()
+        (folder / "level.json").unlink()
+    assert catalogue.preflight(only="a", min_packages=7).exit_code == 0
+    shutil.rmtree(catalogue.root / "share")
+    assert catalogue.preflight(only="a", min_packages=7).exit_code == 1

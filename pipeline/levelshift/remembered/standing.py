@@ -22,6 +22,7 @@ from levelshift.report.revision import Revision
 from levelshift.results import PACKAGE_AT_FAULT, WRITTEN, Note, Outcome, PackageRow, Partition, raw_path
 from levelshift.summary import Mode, RunInfo
 
+_SAMPLE_OF_A_GROUP = 50
 _CARD = ("level_id", "title", "authors")
 _PROBLEM = (
     *("outcome", "reason", "message", "for_author", "problem_since", "is_new", "needs_a_person"),
@@ -73,6 +74,16 @@ class CurrentRows:
         self._nameless = DigestSet()
         self._still_faulty = DigestSet()
         self._runs_before = set(published_run_ids(reports))
+
+    def packages_still_in(self, root: str) -> int:
+        """Roughly how many of its packages this folder has, by a sample. Counting them all takes seconds."""
+        present = 0
+        with suppress(UnreadableReportError):
+            for rows in read_groups(current_file(self._reports, "packages", self._entry.id), ["path"]):
+                sample = rows["path"].take(list(range(0, len(rows), len(rows) // _SAMPLE_OF_A_GROUP or 1)))
+                found = sum(os.path.lexists(f"{root}/{path}") for path in sample.to_pylist())
+                present += len(rows) * found // len(sample)
+        return present
 
     def failing_since(self, row: PackageRow) -> datetime | None:
         """The date of the package's open problem, if that has the same reason."""

@@ -8,6 +8,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from typing import Any, TypeAlias
 
 import pyarrow as pa
@@ -17,14 +18,13 @@ from msgspec import Struct
 from levelshift.disk import operations
 from levelshift.report.digests import DigestSet
 from levelshift.report.files import CURRENT_TABLES, current_file, own_file
-from levelshift.report.parquet import TableFile, is_whole, read_groups, read_whole_groups, where
+from levelshift.report.parquet import TableFile, is_whole, read_groups, read_whole_groups, where, without
 from levelshift.report.revision import Revision, Takes
 from levelshift.report.writing.tally import opened_by
 from levelshift.results import Outcome
 from levelshift.summary import Standing
 
-_Wanted: TypeAlias = Callable[[str], bool] | None
-"""A test of a package's path."""
+_Filter: TypeAlias = Callable[[pa.Table], pa.Table] | None
 
 
 class GenerationCount(Struct, frozen=True):
@@ -49,10 +49,10 @@ def revise(
 
     def rows_for(table: str) -> Iterator[pa.Table]:
         for rows in read_whole_groups(run_files[table], table):
-            yield revision.amended(table, where(rows, takes) if takes else rows, are_earlier=False)
+            yield revision.amended(table, takes(rows) if takes else rows, are_earlier=False)
         if stays:
             for rows in read_whole_groups(earlier[table], table):
-                yield revision.amended(table, where(rows, stays), are_earlier=True)
+                yield revision.amended(table, stays(rows), are_earlier=True)
 
     with ExitStack() as resources:
         fds = []
@@ -108,7 +108,7 @@ def generations_in(path: str) -> list[GenerationCount]:
     return [GenerationCount(*group) for group in sum_outcomes(path, ["domain", "generation"])]
 
 
-def _choice(run_file: str, earlier: str | None, revision: Revision) -> tuple[_Wanted, _Wanted]:
+def _choice(run_file: str, earlier: str | None, revision: Revision) -> tuple[_Filter, _Filter]:
     """Which of the run's packages are taken (None for all), and which earlier ones stay (None for none)."""
     files = filter(None, (run_file, earlier))
     if (
@@ -124,10 +124,10 @@ def _choice(run_file: str, earlier: str | None, revision: Revision) -> tuple[_Wa
     taken = DigestSet()
     for rows in read_groups(run_file, ["path", "outcome", "reason"]):
         taken.update(revision.taken(rows))
-    return taken.__contains__, _staying(earlier, revision, taken) if earlier else None
+    return partial(where, wants=taken.__contains__), _staying(earlier, revision, taken) if earlier else None
 
 
-def _staying(path: str, revision: Revision, taken: DigestSet) -> _Wanted:
+def _staying(path: str, revision: Revision, taken: DigestSet) -> _Filter:
     selection = revision.sight.selection
     staying = DigestSet()
     leaving: set[str] = set()
@@ -137,8 +137,8 @@ def _staying(path: str, revision: Revision, taken: DigestSet) -> _Wanted:
         if selection.has_only:  # nearly all stay then, and it must be quick
             leaving.update(path for path in rows["path"].to_pylist() if path not in staying)
     if selection.has_only:
-        return lambda path: path not in leaving
-    return staying.__contains__ if staying else None
+        return partial(without, paths=pa.array(leaving, pa.string()))
+    return partial(where, wants=staying.__contains__) if staying else None
 
 
 def _whole_packages(groups: Iterable[pa.Table]) -> Iterator[pa.Table]:

@@ -158,6 +158,14 @@ def where(rows: pa.Table, wants: Callable[[str], bool]) -> pa.Table:
     return rows.filter(pc.is_in(column, pa.array(wanted, pa.string())))
 
 
+def without(rows: pa.Table, paths: pa.Array) -> pa.Table:
+    """The rows that have none of these few paths."""
+    column = rows["path"].combine_chunks()
+    if pc.any(pc.is_in(column.dictionary if column.type == _HELD_ONCE else column, paths)).as_py():
+        return rows.filter(pc.invert(pc.is_in(column, paths)))
+    return rows
+
+
 def repeated(value: object, kind: pa.DataType, rows: int) -> pa.Array:
     """A column with one value."""
     if kind == _HELD_ONCE and value is not None:

@@ -22,6 +22,7 @@ from levelshift.state.leftovers import clear_stray
 from levelshift.summary import Mode
 from levelshift.workers.batches import LostBatch
 
+_FEW_TO_COUNT = 1000
 _FIRST_BATCH = 8
 _LARGEST_BATCH = 512
 _FOLDERS_AT_ONCE = 64
@@ -42,11 +43,15 @@ class Discovery:
         self._selected = 0
         self._unselected = 0
         self._has_selected = False
+        self._estimated = 0
+        memory = driver.report.memory
+        if memory and driver.options.only and driver.options.min_packages > _FEW_TO_COUNT:
+            self._estimated = memory.current.packages_still_in(driver.job.root)
 
     @property
     def has_enough(self) -> bool:
         """Whether `--min-packages` is met."""
-        return self._selected + self._unselected >= self._driver.options.min_packages
+        return max(self._selected + self._unselected, self._estimated) >= self._driver.options.min_packages
 
     def next_batch(self) -> list[Any]:
         """The next names to look at: few at first, so that a small catalogue uses every worker."""
