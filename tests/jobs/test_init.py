@@ -99,6 +99,8 @@ def test_a_site_with_trees_never_upgrades_in_place_by_mistake(catalogue, with_tr
     catalogue.add("a")
     with pytest.raises(UsageError, match="add --to"):
         run(levelshift.upgrade, with_trees / "levelshift.toml")
+    with pytest.raises(UsageError, match="is one package"):
+        run(levelshift.upgrade, with_trees / "levelshift.toml", to=3, catalogue=catalogue.root / "a")
     assert run(levelshift.upgrade, with_trees / "levelshift.toml", to=3).catalogue.endswith("trees/1.3.0")
     assert not (catalogue.root / ".levelshift").exists()
 

@@ -156,6 +156,8 @@ def test_a_rewrite_of_the_metadata_and_its_rollback_keep_the_problem_and_show_th
     level = level_files()["level.json"].replace(b'"fps":60', b'"fps":[]')
     site.add("cut", TRUNCATED | {"level.json": level})
     night(site)
+    site.upgrade(only="cut")
+    site.upgrade(to=None)
     site.upgrade()
     assert (site.open_problems()["cut"], generation()) == ("bad_value", {3})
     site.rollback(to="1.2.0")
@@ -179,7 +181,7 @@ def test_a_name_that_is_not_utf_8_has_one_row(site):
     name = "odd\udcff"
     site.add(name, BROKEN)
     night(site)
-    night(site, exclude=name)
+    night(site, exclude="odd?")
     assert "odd\\xff" in site.open_problems()
     site.add(name)
     night(site, only=name)
@@ -190,6 +192,10 @@ def test_a_tree_that_is_built_anew_has_none_of_the_old_ones_rows(site):
     tree = site.beside()
     night(site, to="1.3.0", into=tree.root)
     shutil.rmtree(tree.root)
+    unmounted = site.root.rename(site.base / "unmounted")
+    site.root.mkdir()
+    assert (night(site, to="1.3.0", into=tree.root).exit_code, len(tree.standing())) == (1, 6)
+    unmounted.replace(site.root)
     night(site, to="1.3.0", into=tree.root, only="a")
     assert (list(tree.standing()), levelshift.status(tree.root).standing) == (["a"], None)
 
@@ -286,7 +292,8 @@ def test_a_kill_between_the_two_renames_is_made_up_for(site):
 def test_prune_takes_a_retired_tree_out_and_leaves_a_living_catalogue_in(site, monkeypatch):
     tree = site.beside()
     night(site, to="1.3.0", into=tree.root)
-    levelshift.prune(site.root, reports_older_than=365)
+    for _ in range(2):
+        levelshift.prune(site.root, reports_older_than=0)
     assert tree.standing()
     monkeypatch.setattr("levelshift.report.retention.RETIRED_AFTER", pd.Timedelta(0))
     levelshift.prune(site.root, reports_older_than=0)

@@ -105,3 +105,13 @@ def test_a_gate_that_is_stopped_does_not_call_known_problems_new(catalogue):
     catalogue.preflight(tolerate="known", deep=True)
     summary = catalogue.preflight(tolerate="known", deep=True, check=True, min_packages=9)
     assert "new problem" not in last_line(summary) and catalogue.standing()["1"].is_new is False
+
+
+def test_a_tree_does_not_keep_the_weekly_check_from_reporting_a_loss(catalogue):
+    for name in ("a", "mature/b", "mature/c"):
+        catalogue.add(name, CURRENT)
+    catalogue.preflight(tolerate="known")
+    shutil.rmtree(catalogue.root / "mature")
+    assert catalogue.upgrade(tolerate="known", into=catalogue.base / "t", exclude="mature").exit_code == 0
+    assert catalogue.preflight(check=True).exit_code == 0
+    assert catalogue.preflight(tolerate="known").gone == 2

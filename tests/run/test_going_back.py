@@ -134,3 +134,17 @@ def test_many_missing_packages_are_no_takedowns(catalogue):
     shutil.rmtree(catalogue.root / "share")
     summary = catalogue.rollback(to="1.2.0")
     assert (summary.exit_code, summary.gone, summary.counts["restored"]) == (3, 10, 2)
+
+
+def test_what_a_slip_excluded_is_no_canary(released):
+    released.rollback(to="1.2.0", exclude="c")
+    assert levelshift.status(released.root).half_done is None
+    assert [problem.path for problem in released.upgrade(to=None, tolerate="known").problems] == ["c"]
+
+
+def test_takedowns_that_an_earlier_slip_has_met_are_no_alarm(catalogue):
+    for number in range(12):
+        catalogue.add(f"share/{number}" if number > 1 else str(number))
+    catalogue.upgrade()
+    shutil.rmtree(catalogue.root / "share")
+    assert [catalogue.rollback(to="1.2.0").exit_code for _ in range(2)] == [3, 0]

@@ -100,12 +100,13 @@ def upgrade(
 
     With `into`, `catalogue` may be one package. That is reported only if `reports` is given.
     """
+    # Finding out takes a listing, which --only must be spared.
+    is_catalogue = into is None or (only and is_tree(os.fspath(into)))
+    one_package = not is_catalogue and is_one_package(os.fspath(catalogue))
     if trees and not into:
+        if not only and is_one_package(os.fspath(catalogue)):
+            raise UsageError(f"{catalogue} is one package, and a tree follows a whole catalogue; use --only")
         into = _tree_in(trees, to, real(migrations))
-    is_known_as_catalogue = (
-        bool(only) and into is not None and is_tree(os.fspath(into))
-    )  # which saves a listing
-    one_package = into is not None and not is_known_as_catalogue and is_one_package(os.fspath(catalogue))
     if not one_package:
         reports = reports_folder(real(reports), real(into), real(catalogue), must_write=dry_run)
     options = Options(

@@ -11,7 +11,6 @@ from levelshift.catalogue.roots import STATE
 from levelshift.disk.paths import parents_of
 from levelshift.disk.swap import is_temporary
 from levelshift.errors import UsageError
-from levelshift.results import path_text
 
 T = TypeVar("T")
 
@@ -68,21 +67,14 @@ def is_left_out(name: str) -> bool:
 class Selection:
     """The paths that `--only` and `--exclude` choose. A glob that matches a folder matches all beneath it."""
 
-    def __init__(
-        self, only: Sequence[str] = (), exclude: Sequence[str] = (), *, as_reported: bool = False
-    ) -> None:
-        """`as_reported` is for paths as the report spells them, and not as the file system does."""
-
-        def spelt(glob: str) -> str:
-            return path_text(with_raw_bytes(glob)) if as_reported else with_raw_bytes(glob)
-
-        self._only_globs = list(map(spelt, only))
+    def __init__(self, only: Sequence[str] = (), exclude: Sequence[str] = ()) -> None:
+        self._only_globs = [with_raw_bytes(glob) for glob in only]
         self._only = _compile(self._only_globs)
         # A glob without wildcards stands for a path and what is beneath it, and not for longer names.
         self._starts = tuple(_WILDCARD.split(f"{glob}/")[0] for glob in self._only_globs)
         self._above = {folder for start in self._starts for folder in parents_of(start)}
-        self._exclude = _compile(list(map(spelt, exclude)))
-        self._each_exclude = {glob: _compile([spelt(glob)]) for glob in exclude}
+        self._exclude = _compile(list(map(with_raw_bytes, exclude)))
+        self._each_exclude = {glob: _compile([with_raw_bytes(glob)]) for glob in exclude}
         self.has_only = bool(only)
         self.has_excludes = bool(exclude)
         self.mounts: list[str] = []
@@ -167,6 +159,8 @@ def with_raw_bytes(glob: str) -> str:
 
     The report shows a byte that is not UTF-8 in that way, and a path copied from it must match.
     """
+    if "\\" not in glob:  # which is quicker to see
+        return glob
     return _ESCAPED_BYTE.sub(lambda escape: os.fsdecode(bytes.fromhex(escape[1])), glob)
 
 

@@ -86,7 +86,9 @@ def _take_over(reports: str, entry: CatalogueEntry, runs: Sequence[PastRun], *, 
     full = list(filter(is_full_run, runs))
     jobs = [run for run in full if KNOWN in run.options.tolerate and not run.options.check]
     standing = _runs_that_count(runs)
-    dates = _dates_of_problems(reports, standing[0], full) if standing else {}
+    dates: _Dates = {}
+    for run in filter(is_full_run, standing):
+        dates = _dates_of_problems(reports, run, full) | dates
     for run in (*standing, *{run.summary.mode: run for run in jobs}.values()):
         known = KnownProblems(reports, entry.known_id)
         for path, reason, stamp, *_ in _problems_of(reports, run):
@@ -97,7 +99,7 @@ def _take_over(reports: str, entry: CatalogueEntry, runs: Sequence[PastRun], *, 
         last = next(filter(is_full_run, reversed(standing)))
         entry = replace(entry, full_run=last.summary.run_id, generation=last.target_generation)
         write_entry(reports, replace(entry, has_checked_rows=standing[0].summary.deep))
-    if jobs and (counted := read_entry(reports, entry.known_id)):
+    if jobs and (counted := read_entry(reports, entry.id)):
         write_entry(reports, replace(counted, counted_run=jobs[-1].summary.run_id))
 
 
@@ -106,11 +108,19 @@ def _runs_that_count(runs: Sequence[PastRun]) -> list[PastRun]:
     moved = max((index for index, run in enumerate(runs) if run.summary.moved_target), default=0)
     target = runs[-1].summary.catalogue_target
     full = [run for run in runs[moved:] if is_full_run(run) and target in (None, run.summary.target)]
+    # A preflight by hand may have left some out, or have asked about another version.
+    full = [run for run in full if not _is_for_a_question(run, has_target=target is not None)] or full
     if not full:
         return []
     deep = [run for run in full if run.summary.deep][-1:]
     later = [run for run in runs[runs.index(full[-1]) + 1 :] if run.summary.files]
     return [*(run for run in deep if run is not full[-1]), full[-1], *later]
+
+
+def _is_for_a_question(run: PastRun, *, has_target: bool) -> bool:
+    options = run.options
+    is_by_hand = run.summary.mode is Mode.PREFLIGHT and KNOWN not in options.tolerate
+    return is_by_hand and bool(options.exclude or (options.to and not has_target))
 
 
 def _fill_current(reports: str, entry: CatalogueEntry, runs: Sequence[PastRun], dates: _Dates) -> None:

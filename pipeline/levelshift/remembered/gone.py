@@ -32,7 +32,7 @@ class RollCall:
         examples: list[str] = []
         try:
             for rows in read_groups(self._file, columns):
-                rows = where(rows, self._sight.selection.wants)
+                rows = where(rows, self._sight.wants)
                 total += len(rows)
                 for row in rows_of(where(rows, lambda path: path not in self._present), columns):
                     if self._sight.takes_in(*row):

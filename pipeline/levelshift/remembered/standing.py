@@ -147,7 +147,7 @@ class CurrentRows:
         if row.reason == earlier.reason:
             self.revision.kept.add(row.path)
             self.revision.amendments[row.path] = {"is_new": row.is_new, "needs_a_person": row.needs_a_person}
-        elif row.reason is None and earlier.is_hidden:
+        elif row.problem_since is None and earlier.is_hidden:
             self.unseen_damage += earlier.outcome == Outcome.DAMAGED
             if took_effect(row):  # its other documents were rewritten, which gave it another stamp
                 self._still_faulty.add(row.path)
@@ -191,4 +191,4 @@ class CurrentRows:
     def _groups(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         with suppress(UnreadableReportError):  # which `renew` meets too
             for rows in read_groups(current_file(self._reports, "packages", self._entry.id), columns):
-                yield where(rows, self.revision.sight.selection.may_want)
+                yield where(rows, self.revision.sight.may_want)

@@ -48,7 +48,7 @@ class CatalogueEntry(Struct, frozen=True):
     has_checked_rows: bool = False
     """Whether any of them comes from a check in full."""
     counted_run: str | None = None
-    """Its or its trees' last full run that made problems known. What a later one misses has gone."""
+    """Its last full run that made problems known. What a later one misses has gone."""
 
     @property
     def known_id(self) -> str:

@@ -132,7 +132,7 @@ def _staying(path: str, revision: Revision, taken: DigestSet) -> _Filter:
     staying = DigestSet()
     leaving: set[str] = set()
     for rows in read_groups(path, ["path", "path_bytes", "kind", "notes"]):
-        rows = where(rows, selection.may_want)
+        rows = where(rows, revision.sight.may_want)
         staying.update(revision.staying(where(rows, lambda path: path not in taken)))
         if selection.has_only:  # nearly all stay then, and it must be quick
             leaving.update(path for path in rows["path"].to_pylist() if path not in staying)

@@ -2,17 +2,17 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from enum import Enum, auto
 from itertools import chain
-from typing import Any, Self
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import Struct, field
 
-from levelshift.catalogue.selection import Selection
+from levelshift.catalogue.selection import Selection, with_raw_bytes
 from levelshift.engine import Target
 from levelshift.problems import Reason
 from levelshift.report.digests import DigestSet
@@ -36,20 +36,22 @@ class Takes(Enum):
 
 
 class Sight(Struct, frozen=True):
-    """Which packages a run would have seen, had they been there."""
+    """Which packages a run would have seen, had they been there. It takes paths as the report spells them."""
 
     selection: Selection = field(default_factory=Selection)
     is_deep: bool = False
     player_data: bool = False
 
-    @classmethod
-    def of(cls, only: Sequence[str], exclude: Sequence[str], is_deep: bool, player_data: bool) -> Self:
-        return cls(Selection(only, exclude, as_reported=True), is_deep, player_data)
+    def may_want(self, path: str) -> bool:
+        return self.selection.may_want(with_raw_bytes(path))
+
+    def wants(self, path: str) -> bool:
+        return self.selection.wants(with_raw_bytes(path))
 
     def takes_in(self, path: str, kind: str, notes: list[str]) -> bool:
         is_hidden = Note.NESTED in notes and not self.is_deep
         is_left_out = kind in _PLAYER_DATA and not self.player_data
-        return self.selection.wants(path) and not (is_hidden or is_left_out)
+        return self.wants(path) and not (is_hidden or is_left_out)
 
 
 class Slip(Struct, frozen=True):

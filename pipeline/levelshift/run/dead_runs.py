@@ -55,9 +55,8 @@ def _lost_from_journal(folder: RunFolder, reports: str) -> int:
     lost = set()
     with suppress(RunError):
         for path, *file, sha256 in read_rows(table_file(place, "files", folder.run_id), _FILE_COLUMNS):
-            if path not in journalled and sha256 == sha256_at(
-                f"{folder.root}/{os.fsdecode(raw_path(*file))}"
-            ):
+            on_disk = f"{folder.root}/{os.fsdecode(raw_path(*file))}"
+            if path not in journalled and sha256 == sha256_at(on_disk):
                 lost.add(path)
     return len(lost)
 
@@ -94,10 +93,8 @@ def _report(
             writer.publish(tally.summary(RunStatus.INTERRUPTED, None, reports=reports), None, full_scan=False)
             log.warning("run %s was interrupted; what it did is now in the report", info.run_id)
     if info.mode is Mode.ROLLBACK and restored:
-        options = folder.options()
-        for run in runs_to_undo(
-            folder.root, options.get("run"), options.get("since"), options.get("back_to")
-        ):
+        choice = map(folder.options().get, ("run", "since", "back_to"))
+        for run in runs_to_undo(folder.root, *choice):
             record_restored(run, restored, is_whole=False)
     return tally.written, unwritten
 

@@ -99,7 +99,7 @@ class Driver:
             # Again, since the run that held the lock may have changed what these go by.
             check()
             target = target_of(path, mode, options)
-        entry = enter_run(path, options)
+        entry = enter_run(path, options, holds_lock=self.holds_lock)
         # Only now, so that no run which held the lock before this one can have a later id.
         self.info = describe_new_run(path, mode, options, target, entry, holds_lock=self.holds_lock)
         self.job = describe_job(path, self.info, options, target, entry, holds_lock=self.holds_lock)

@@ -13,9 +13,9 @@ from levelshift.remembered.cache import DeepCache
 from levelshift.remembered.gone import RollCall
 from levelshift.remembered.known import KnownProblems
 from levelshift.remembered.standing import CurrentRows
-from levelshift.report.catalogues import CatalogueEntry, holding_reports, read_entry, write_entry
+from levelshift.report.catalogues import CatalogueEntry, entries_in, holding_reports, read_entry, write_entry
 from levelshift.report.current import GenerationCount, generations_in, standing_in
-from levelshift.report.files import current_file
+from levelshift.report.files import current_file, is_published
 from levelshift.report.revision import Revision, Sight, Slip, Takes
 from levelshift.results import KNOWN, PackageRow, path_text
 from levelshift.run.options import Options
@@ -36,14 +36,11 @@ class Memory:
         self._options = options
         self._is_rollback = info.mode is Mode.ROLLBACK
         reports = options.reports
-        sight = Sight.of(options.only, options.exclude, job.deep, options.player_data)
+        sight = Sight(options.selection(), job.deep, options.player_data)
         self.known = KnownProblems(reports, entry.known_id)
         self.current = CurrentRows(reports, entry, info, Revision(job.home, sight), self._stamp_of)
         self._roll_call = None
-        # A tree shares the count with its source. Once it is built, --max-removals guards its nights.
-        counted_run = (read_entry(reports, entry.known_id) or entry).counted_run
-        is_counting = options.is_gate or (KNOWN in options.tolerate and not (job.into and entry.full_run))
-        if counted_run and is_counting and not (options.only or self._is_rollback):
+        if counted_run := self._run_to_count_from():
             self._roll_call = RollCall(reports, counted_run, sight)
         self.cache = None
         if job.deep:
@@ -91,13 +88,26 @@ class Memory:
         are_reported = is_told and KNOWN in self._options.tolerate
         with holding_reports(reports):
             self.known.save(are_reported=are_reported)
-            entry = read_entry(reports, self._entry.known_id)
+            entry = read_entry(reports, self._entry.id)
             if entry and are_reported and not (self._options.only or summary.held_back):
                 write_entry(reports, replace(entry, counted_run=self._info.run_id))
 
     def close(self) -> None:
         if self.cache:
             self.cache.close()
+
+    def _run_to_count_from(self) -> str | None:
+        options = self._options
+        if KNOWN not in options.tolerate or options.only or self._is_rollback:
+            return None
+        if not options.into:
+            return self._entry.counted_run
+        if self._entry.counted_run and not options.is_gate:
+            return None  # --max-removals guards a tree's nights
+        # That cannot tell what a new tree lacks. The last run that counted the source's packages can.
+        related = (each for each in entries_in(options.reports) if each.known_id == self._entry.known_id)
+        runs = filter(None, (each.counted_run for each in related))
+        return max((run_id for run_id in runs if is_published(options.reports, run_id)), default=None)
 
     def _stamp_of(self, path: str) -> str | None:
         stamp = discover_package(self._job, found_named(self._job, path)).stamp

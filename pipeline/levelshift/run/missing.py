@@ -11,7 +11,7 @@ from levelshift.catalogue.listing import walk
 from levelshift.catalogue.selection import Selection
 from levelshift.disk.reading import sha256_at
 from levelshift.problems import Problem, Reason
-from levelshift.results import FileRow, Note, Outcome, path_text
+from levelshift.results import Note, Outcome, path_text
 from levelshift.run.driver import Driver
 from levelshift.stages.restore import RollbackTask
 from levelshift.state import journal
@@ -39,13 +39,8 @@ def split_off_missing(root: str, tasks: list[RollbackTask]) -> tuple[list[Rollba
 def report_missing(driver: Driver, missing: Sequence[RollbackTask], others: int) -> None:
     """Give each its row. One was moved if a file that its upgrade wrote is elsewhere in the catalogue."""
     written = {task.path: journal.read_entry(task.positions[0]).result.files for task in missing}
-    places = dict(
-        _search(
-            driver.job.root,
-            Selection(exclude=driver.options.exclude),
-            [file for files in written.values() for file in files],
-        )
-    )
+    sizes = {file.size for files in written.values() for file in files}
+    places = dict(_search(driver.job.root, Selection(exclude=driver.options.exclude), sizes)) if sizes else {}
     taken_down = 0
     for task in missing:
         files = written[task.path]
@@ -57,18 +52,15 @@ def report_missing(driver: Driver, missing: Sequence[RollbackTask], others: int)
         else:
             message = "it was taken down after the upgrade"
             result = replace(result, notes=(*result.notes, Note.TAKEN_DOWN))
-            taken_down += 1
+            taken_down += not (task.was_restored or task.was_left)
         driver.report.add([result.unwritten(Outcome.CHANGED, Problem(Reason.REMOVED, message))])
     # So many are more likely a part of the catalogue that is not mounted.
     if is_alarming_share(taken_down, others + len(missing), _FEW_MISSING):
         driver.report.gone = taken_down
 
 
-def _search(root: str, selection: Selection, files: Sequence[FileRow]) -> Iterator[tuple[str | None, str]]:
+def _search(root: str, selection: Selection, sizes: set[int]) -> Iterator[tuple[str | None, str]]:
     """The hash and the path of each file of those sizes, unless an upgrade wrote it where it is."""
-    if not files:
-        return
-    sizes = {file.size for file in files}
     ours = {swap.target for run in upgrade_folders(root) for entry in run.entries() for swap in entry.files}
     for path, entry in walk(root, selection):
         with suppress(OSError):

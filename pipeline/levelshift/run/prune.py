@@ -11,6 +11,7 @@ from levelshift.catalogue.roots import has_state
 from levelshift.report.catalogues import entries_in, forget_standing, holding_reports, is_at
 from levelshift.results import path_text
 from levelshift.run.reports_folder import entry_of
+from levelshift.run_ids import run_time
 from levelshift.state.folder import local
 from levelshift.state.lock import CatalogueLock
 from levelshift.state.runs import finish_discarding, runs_ahead, upgrade_folders
@@ -82,9 +83,8 @@ def _prune_reports(root: str, reports: str, before: datetime, dry_run: bool) -> 
 
     every_run = list(past_runs(reports))
     runs = [run for run in every_run if is_about(run.summary, ids, path_text(root))]
-    old = sorted(
-        {*retention.old_reports(runs, before), *retention.old_stagings(reports, ids, path_text(root), before)}
-    )
+    killed = retention.old_stagings(reports, ids, path_text(root), before)
+    old = sorted({*retention.old_reports(runs, before), *killed})
     size = sum(retention.report_size(reports, run_id) for run_id in old)
     if not dry_run:
         for run_id in old:
@@ -94,9 +94,11 @@ def _prune_reports(root: str, reports: str, before: datetime, dry_run: bool) -> 
         with holding_reports(reports):
             for each in entries_in(reports):
                 is_gone = not os.path.lexists(root if each in own else local(each.path))
-                is_idle = each.id not in active
-                if each.generation and (
-                    (is_gone and (is_idle or each in own)) or (is_idle and each in trees)
-                ):
+                # Its reports may have been pruned sooner than that.
+                is_idle = (
+                    each.id not in active and (run_time(each.full_run or "") or a_month_ago) <= a_month_ago
+                )
+                is_retired = (is_gone and each in own) or (is_idle and (is_gone or each in trees))
+                if is_retired and each.generation:
                     forget_standing(reports, each)
     return old, size

@@ -54,6 +54,7 @@ class Report:
         self.gone = 0
         """Packages that have gone, where they are so many that a person must look."""
         self.has_held_back = False
+        """Whether those are removals that a tree has not made."""
         self.kept = 0
         """Files of someone else's that were moved to `kept/`."""
         self._removed_meanwhile = 0
@@ -83,12 +84,10 @@ class Report:
     @property
     def wrecked(self) -> int:
         """In a gate, how many packages are damaged, if they are too many."""
-        damaged = self.tally.counts[Outcome.DAMAGED] + (
-            self.memory.current.unseen_damage if self.memory else 0
-        )
-        return (
-            damaged if self.is_gate and is_wrecked(damaged, self.tally.counts.total(), self._options) else 0
-        )
+        counts = self.tally.counts
+        unseen = self.memory.current.unseen_damage if self.memory else 0
+        damaged = counts[Outcome.DAMAGED] + unseen
+        return damaged if self.is_gate and is_wrecked(damaged, counts.total(), self._options) else 0
 
     def add(self, results: Sequence[Result], to_remember: Sequence[Result] = ()) -> None:
         """Take some packages' results. It stops the run once the failure budget is spent."""
@@ -146,9 +145,8 @@ class Report:
             if self.memory:
                 standing = self.memory.renew_current(summary, self._writer.finish_rows(), self.tally.written)
                 generations = self.memory.generations() if standing else []
-                summary = replace(
-                    summary, standing=standing, warnings=tuple(dict.fromkeys([*summary.warnings, *warnings]))
-                )
+                every_warning = tuple(dict.fromkeys([*summary.warnings, *warnings]))
+                summary = replace(summary, standing=standing, warnings=every_warning)
             full_scan = self.is_whole and summary.status is RunStatus.FINISHED
             self._writer.publish(summary, datetime.now(UTC), full_scan=full_scan, generations=generations)
         return summary

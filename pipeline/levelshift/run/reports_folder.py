@@ -49,7 +49,7 @@ def entry_of(reports: str, root: str) -> CatalogueEntry | None:
     return find_entry(reports, root, is_tree=is_tree(root))
 
 
-def enter_run(path: str, options: Options) -> CatalogueEntry | None:
+def enter_run(path: str, options: Options, *, holds_lock: bool) -> CatalogueEntry | None:
     """The entry of the catalogue or tree that a run is about. One package has none."""
     if not options.reports:
         return None
@@ -61,7 +61,7 @@ def enter_run(path: str, options: Options) -> CatalogueEntry | None:
             if not options.into:
                 return register(options.reports, path, None, is_tree=is_tree(path))
             entry = register(options.reports, options.into, path, is_tree=True)
-            is_built_anew = entry.generation and not (options.dry_run or is_tree(options.into))
+            is_built_anew = entry.generation and holds_lock and not is_tree(options.into)
             return forget_standing(options.reports, entry) if is_built_anew else entry
 
 

@@ -56,13 +56,16 @@ def rollback(driver: Driver) -> None:
     if driver.holds_lock:
         wants = driver.job.selection.wants
         is_finished = not driver.stop.requested
-        whole = {run.run_id for run in runs if is_finished and all(wants(e.path) for e in run.entries())}
+        # After `--to`, what was excluded is given up too, or it would pass for the canary of a release.
+        is_slip = options.back_to is not None and not options.only
+        tried = (run for run in runs if is_slip or all(wants(entry.path) for entry in run.entries()))
+        whole = {run.run_id for run in tried if is_finished}
         for run in runs:
             record_restored(run, restored, is_whole=run.run_id in whole)
         # Even if some packages stay upgraded: the next night must not upgrade the others again.
         if options.back_to is None:
             _lower_target(driver, runs, whole)
-        elif is_finished and not options.only and not pruned & _raising(driver):
+        elif is_finished and is_slip and not pruned & _raising(driver):
             driver.moved_target = return_to(driver.job.root, driver.job.run_id, _release_of(options))
 
 

@@ -32,6 +32,7 @@ RUN_FIELDS = (
 class PastOptions(Struct, frozen=True):
     """The part of `runs.options` that says what a run looked at, and how it judged."""
 
+    to: int | str | None = None
     only: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     limit: int | None = None
