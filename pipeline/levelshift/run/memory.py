@@ -100,11 +100,13 @@ class Memory:
         options = self._options
         if KNOWN not in options.tolerate or options.only or self._is_rollback:
             return None
-        if not options.into:
-            return self._entry.counted_run
-        if self._entry.counted_run and not options.is_gate:
+        own_run = self._entry.counted_run
+        if not options.into and (own_run or not options.is_gate):
+            return own_run
+        if own_run and not options.is_gate:
             return None  # --max-removals guards a tree's nights
-        # That cannot tell what a new tree lacks. The last run that counted the source's packages can.
+        # That cannot tell what a new tree lacks, and a source may have had only its tree's nights.
+        # The last run that counted the source's packages can.
         related = (each for each in entries_in(options.reports) if each.known_id == self._entry.known_id)
         runs = filter(None, (each.counted_run for each in related))
         return max((run_id for run_id in runs if is_published(options.reports, run_id)), default=None)

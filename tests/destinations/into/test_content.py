@@ -176,10 +176,16 @@ def test_a_file_that_becomes_a_package_between_the_passes_is_migrated(catalogue,
 
 @pytest.mark.parametrize("size", [100, 100_000])
 def test_a_copy_that_does_not_read_back_is_thrown_away(catalogue, new, monkeypatch, size):
-    song, write = b"s" * size, operations.write
+    song, write, copy = b"s" * size, operations.write, operations.copy
+
+    def spoil_the_song(fd, source, start, end):
+        if end - start == size:
+            return os.write(fd, b"x" * size)
+        return copy(fd, source, start, end)
+
     catalogue.add("a", level_files() | {"audio.ogg": song})
     monkeypatch.setattr(operations, "clone", lambda *_: False)
-    monkeypatch.setattr(operations, "copy", lambda fd, source, start, end: os.write(fd, b"x" * (end - start)))
+    monkeypatch.setattr(operations, "copy", spoil_the_song)
     monkeypatch.setattr(
         operations, "write", lambda fd, data: write(fd, b"x" * size if data == song else data)
     )
