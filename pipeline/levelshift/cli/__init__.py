@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import os
 import sys
 
 import click
@@ -20,6 +21,8 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # titles come in every script
     gc.set_threshold(100_000)  # imports and rows make many objects and next to no cycles
     atexit.register(gc.freeze)  # nor are they worth collecting on the way out
+    # Arrow's own allocator keeps what it has freed, which makes a large run's memory grow by a third.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     try:
         require_linux()
         sys.exit(group.main(prog_name="levelshift", standalone_mode=False))
