@@ -22,7 +22,9 @@ def sync_sites(scenes, phase):
     return disk.sync_sites
 
 
-def test_the_crash_test_fails_without_any_one_sync(scenes):
+def test_the_crash_test_fails_without_any_one_sync(scenes, monkeypatch):
+    # Only a catalogue's first run writes its id, and the sync of that would stand in for another.
+    monkeypatch.setattr("levelshift.run.reports_folder.remember", lambda *_: None)
     upgrade = sync_sites(scenes, "upgrade")
     recovery = sync_sites(scenes, "recovery") - upgrade
     assert sync_sites(scenes, "rollback") <= upgrade
