@@ -298,8 +298,16 @@ def test_a_folder_or_a_dangling_link_is_no_media_file(catalogue):
     assert 'such as "folder.png", "dangling.png". ' in answer.sentences[1]
 
 
-MOVED_TEXTURES = "DOMAINS = ['LevelResources', 'ResourceCollection']\n" + computed(
-    "TextureResource", txid="txid - 1"
+# The proof would refuse these outright, so they leave alone what it makes up.
+MOVED_TEXTURES = (
+    "DOMAINS = ['LevelResources', 'ResourceCollection']\nclass TextureResource(v1.TextureResource): pass\n"
+    "@computes(TextureResource, 'txid', replaces='txid')\n"
+    "def move(txid, src): return txid - 1 if src[0].uri.endswith('.png') else txid\n"
+)
+MOVED_REFERENCES = (
+    "DOMAINS += ['GameLevel', 'Prefab']\nclass ShapeObject(v1.ShapeObject): pass\n"
+    "overrides_stay(259, 516, 1282)\n"
+    "@computes(ShapeObject, 'txid', replaces='txid')\ndef follow(txid, sp): return txid - (sp.start == 1)"
 )
 
 
@@ -309,13 +317,8 @@ MOVED_TEXTURES = "DOMAINS = ['LevelResources', 'ResourceCollection']\n" + comput
     ("source", "words"),
     [
         (MOVED_TEXTURES, "names the texture -1, which does not exist"),
-        (computed("Prefab", pfid=repr(OTHER)), f"its id is {OTHER}"),
-        (
-            MOVED_TEXTURES
-            + "DOMAINS += ['GameLevel', 'Prefab']\n"
-            + computed("ShapeObject", txid="txid - 1"),
-            "",
-        ),
+        (computed("Prefab", pfid=f"pfid if pfid.startswith('0000') else {OTHER!r}"), f"its id is {OTHER}"),
+        (MOVED_TEXTURES + MOVED_REFERENCES, ""),
     ],
     ids=["reference", "name", "sound"],
 )

@@ -14,6 +14,7 @@ import pytest
 import levelshift
 from levelshift.cli import progress
 from levelshift.cli.commands import group
+from tests.engine.engine import REHEARSAL, future
 from tests.support.catalogue import BIN, command_line
 from tests.support.files import level_files, metadata_with, scaffold_files, vector
 
@@ -243,3 +244,32 @@ def test_inspect_says_which_run_would_migrate_a_package(real):
     behind_a_claim = real.add("a", level_files("typical.g3.json", "scaffold.g0.json"))
     assert "only an upgrade with --deep would migrate it" in command_line("inspect", behind_a_claim).stdout
     assert not levelshift.inspect(real.add("b")).needs_deep
+
+
+def test_a_run_with_a_generation_that_fails_its_proof_writes_nothing(catalogue, cli, tmp_path):
+    catalogue.add("a")
+    before = catalogue.state()
+    (folder := tmp_path / "beta").mkdir()
+    source = "DOMAINS = ['GameEvents']\nclass Marker(v1.Marker): pass\n"
+    future(folder, source + "@computes(Marker, 'f')\ndef early(f):\n  print('stray')\n  return frame")
+    for command in (["upgrade", catalogue.root], ["domains"]):
+        done = cli(*command, "--to", 4, "--migrations", folder, "--json")
+        assert (done.code, done.out, catalogue.state()) == (2, "", before)
+        assert (
+            "cannot migrate a made-up Level (step_failed): /game/events: step early raised NameError"
+            in done.err
+        )
+
+
+def test_domains_prints_the_plan_of_a_generation(cli):
+    assert ["Marker", "desc", "lost"] in map(
+        str.split, cli("domains", "--migrations", REHEARSAL).out.splitlines()
+    )
+    plan = json.loads(cli("domains", "--migrations", REHEARSAL, "--to", 4, "--json").out)["plan"]
+    assert {
+        "generation": 4,
+        "model": "RectObject",
+        "member": "l",
+        "change": "carried",
+        "overrides": "260 follow",
+    } in plan

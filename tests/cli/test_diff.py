@@ -3,6 +3,10 @@ import json
 import pytest
 
 import levelshift
+from levelshift.encoding import BLOB
+from levelshift.encoding.blob.format import wrap
+from levelshift.versions import v1
+from tests.engine.engine import envelope_bytes, future
 from tests.support.catalogue import REPOSITORY
 from tests.support.files import (
     BROKEN,
@@ -44,7 +48,7 @@ def test_differences_as_text_and_as_json(catalogue, cli):
         "Differences in 1 of 2 documents.",
     ]
     (document,) = json.loads(cli("diff", old, new, "--json").out)["documents"]
-    assert document["differences"][1] == {"location": "/v/tags/1", "old": '"y"', "new": None}
+    assert document["differences"][1] == {"location": "/v/tags/1", "old": '"y"', "new": None, "misfit": None}
 
 
 def test_the_output_is_bounded(catalogue, cli):
@@ -109,3 +113,48 @@ def test_what_cannot_be_compared_is_neither_same_nor_different(catalogue, cli, f
     done = cli("diff", catalogue.add("a"), other, *options)
     assert (done.code, done.out) == (code, "")
     assert words.format(other) in done.err
+
+
+def theme_blob(payload):
+    return wrap(bytearray(envelope_bytes("ThemeData", 1, payload)))
+
+
+@pytest.mark.parametrize("options", [(), ("--to", 3)])
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        (lambda payload: payload + b"\1", "ThemeData has 1 bytes after its last member"),
+        (
+            lambda payload: payload[:24] + b"\2" + payload[25:],
+            "byte 24 of ThemeData is not what levelshift writes",
+        ),
+    ],
+    ids=["a member more", "another value for a flag"],
+)
+def test_a_blob_that_the_layout_does_not_give_back_differs_even_from_itself(
+    catalogue, cli, spoil, words, options
+):
+    payload = bytes(BLOB.open(BLOB.encode(v1.ThemeData()), "ThemeData").payload)
+    sound = catalogue.add("sound.blob", theme_blob(payload))
+    assert cli("diff", sound, sound, *options).code == 0
+    odd = catalogue.add("odd.blob", theme_blob(spoil(payload)))
+    done = cli("diff", odd, odd, *options)
+    assert (done.code, words in done.out) == (3, True)
+
+
+def test_a_member_that_a_generation_forgets_shows_in_the_games_blob(catalogue, cli, tmp_path):
+    (folder := tmp_path / "beta").mkdir()
+    future(
+        folder,
+        (REHEARSAL / "v4/__init__.py")
+        .read_text()
+        .replace("revive: bool = False", "")
+        .replace("RELEASES", "_"),
+    )
+    for encoding, words in (
+        ("json", "+ /v/game/v/events/v/checkpoints/0/revive"),
+        ("blob", "! /v/game/v/events"),
+    ):
+        files = [VECTORS / f"content/full.g{generation}.{encoding}" for generation in (1, 4)]
+        done = cli("diff", *files, "--to", 4, "--migrations", folder)
+        assert (done.code, words in done.out) == (3, True)

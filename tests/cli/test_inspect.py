@@ -116,4 +116,4 @@ def test_a_reader_of_the_catalogue_is_told_that_the_past_is_closed(shared, cli):
 def test_domains_shows_the_models_of_each_step(cli):
     lines = [" ".join(line.split()) for line in cli("domains", "--migrations", REHEARSAL).out.splitlines()]
     assert "EffectData 1 -> 4 double_radius Vector2Circle" in lines
-    assert "LevelMeta 1 -> 2 add_ai_declarations LevelMeta, ResourceMeta" in lines
+    assert "LevelMeta 1 -> 2 add_ai_declarations ResourceMeta, LevelMeta" in lines

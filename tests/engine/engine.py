@@ -7,7 +7,6 @@ from pathlib import Path
 from random import Random
 from uuid import UUID
 
-import pytest
 from msgspec.structs import replace
 
 from levelshift.encoding import BLOB, JSON
@@ -16,13 +15,12 @@ from levelshift.encoding.json.text import SYNTAX_ERRORS
 from levelshift.encoding.records import Record, fields_in, members_of
 from levelshift.encoding.values import Envelope, Item, Opaque, Span, Timestamp
 from levelshift.encoding.wire import Child, Children, Family, Integer, ListOf, Model, Scalar, to_f32
-from levelshift.engine import documents
 from levelshift.engine.census import open_and_count
 from levelshift.engine.comparing import differences
 from levelshift.engine.documents import rewrite, upgrade_document
 from levelshift.engine.loader import load_registry
+from levelshift.engine.proof import prove
 from levelshift.engine.target import Target
-from levelshift.engine.walk import NO_SHORTCUTS
 from levelshift.problems import PackageError
 from levelshift.versions import v1
 
@@ -46,6 +44,13 @@ def future(folder, *sources):
     return Target(load_registry(str(folder)), None)
 
 
+def proven(folder, *sources):
+    """The same, once it has passed the proof, as a run has it."""
+    to = future(folder, *sources)
+    prove(to)
+    return to
+
+
 def migrate(data, codec, domain, to, **options):
     """The result, or its problem raised."""
     upgraded = upgrade_document(data, codec, domain, to, **options)
@@ -61,10 +66,7 @@ def rewritten(data, codec, domain, shortcuts, to=None):
     if census.problem or not census.outdated:
         return said(census.problem)
     try:
-        with pytest.MonkeyPatch.context() as patch:
-            if not shortcuts:
-                patch.setattr(documents, "shortcuts_for", lambda *_, **__: NO_SHORTCUTS)
-            return rewrite(root, codec, to, None)
+        return rewrite(root, codec, to, None, with_shortcuts=shortcuts)
     except PackageError as problem:
         return said(problem)
     except SYNTAX_ERRORS:

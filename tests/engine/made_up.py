@@ -6,11 +6,11 @@ from levelshift.encoding.records import fields_in, members_of
 from levelshift.encoding.values import Item, Span
 from levelshift.encoding.wire import Integer, ListOf, Scalar
 from levelshift.versions import v1
-from tests.engine.copies import LENGTH, ROOT, guid, level_of, override, placed
 from tests.engine.engine import Values
+from tests.engine.prefabs import LENGTH, ROOT, guid, level_of, override, placed
 
 # A change is the lines that it adds to each model's class, its class keywords, and its functions. In those,
-# `Old.X` is the model's class in the newest generation that declares it. No two changes need the same member,
+# `Old.X` is the model's class in the generation before. No two changes need the same member,
 # so any of them go together, in one generation or in two.
 CHANGES = {
     "a computed member on a base": {
@@ -57,7 +57,7 @@ def move_seed(old: Old.Level, losses: Losses) -> Level:
         "EffectData": ["seconds: F32 = 0.0"],
         "functions": """
 @computes(EffectData, 'seconds')
-def seconds(slf, fps: Annotated[int, Around('LevelSettings', 'fps')]): return slf / (fps or 1)""",
+def seconds(slf, fps: Annotated[int, Around('LevelSettings', 'fps')] = 60): return slf / (fps or 1)""",
     },
     "a lookup": {
         "ThemeKeyframe": ["title: str | None = None"],
@@ -68,7 +68,8 @@ def title(themes: Annotated[tuple, Around('LevelResources', 'themes')]):
     },
     "a change that needs two members": {
         "RectObject": [],
-        "functions": "@computes_each(RectObject, 'pos', 'f')\ndef shift(f, sp): return f + sp.start - 1",
+        "functions": "@computes_each(RectObject, 'pos', 'f')\ndef shift(f, sp): return f + sp.start - 1\n"
+        "overrides_stay(259, 262, 1282)",
     },
     "a scalar that becomes a family": {
         "FillmentKey": ["v: v1.Number = None"],
@@ -112,7 +113,13 @@ def by_frame(checkpoints):
     },
     "members merged": {
         "RectObject": ["-a", "-l", "depth: Annotated[I64, Field(269)] = 0"],
-        "functions": "@computes(RectObject, 'depth', replaces=['a', 'l'])\ndef merge(a, l): return 2 * l + a",
+        "functions": """
+@computes(RectObject, 'depth', replaces=['a', 'l'])
+def merge(a, l): return 2 * l + a
+overrides_dropped(258)
+@migrates_overrides(260)
+def merged(overrides):
+    return [each.replace(field=269, value=merge(True, each.value)) for each in overrides]""",
     },
     "a member split": {
         "TextObject": [
@@ -124,7 +131,12 @@ def by_frame(checkpoints):
 @computes(TextObject, 'up', replaces='va')
 def up(va): return va % 2
 @computes(TextObject, 'row', replaces='va')
-def row(va): return va // 2""",
+def row(va): return va // 2
+@migrates_overrides(778)
+def split(overrides):
+    for each in overrides:
+        yield each.replace(field=779, value=up(each.value))
+        yield each.replace(field=780, value=row(each.value))""",
     },
     "members nested": {
         "models": """
@@ -133,11 +145,9 @@ class Anchors(Record):
     high: Annotated[Many[v1.AlignmentKey], Field(267)] = ()""",
         "RectObject": ["-minanc", "-maxanc", "anc: Anchors | None = Anchors()"],
         "functions": """
-@step
-def nest(old: Old.RectObject, losses: Losses) -> RectObject:
-    losses.moved('/minanc')
-    losses.moved('/maxanc')
-    return carry(old, RectObject, losses, anc=Anchors(low=old.minanc, high=old.maxanc))""",
+@computes(RectObject, 'anc', replaces=['minanc', 'maxanc'])
+def nest(minanc, maxanc): return Anchors(low=minanc, high=maxanc)
+overrides_stay(266, 267)""",
     },
     "a member un-nested": {
         "ScreenLimitFixed": ["-asp", "w: I32 = 16"],
@@ -151,7 +161,8 @@ def first(appr, losses):
     keys = [(index, key) for index, key in enumerate(appr or ()) if key]
     for index, key in keys[1:]:
         losses.dropped(f'/appr/{index}', key)
-    return keys[0][1].v if keys else 0.0""",
+    return keys[0][1].v if keys else 0.0
+overrides_dropped(774)""",
     },
     "a family that gains a form": {"models": "class Vector2Ring(Record, tag=6, joins=v1.Vector2): pass"},
     "a family that loses a form": {
@@ -179,25 +190,22 @@ def generations(names, random):
     halves = ([], [])
     for name in names:
         random.choice(halves).append(CHANGES[name])
-    declared = set()
-    return [_source(number, changes, declared) for number, changes in enumerate(halves, 4)]
+    return [_source(number, changes) for number, changes in enumerate(halves, 4)]
 
 
-def _source(number, changes, declared):
+def _source(number, changes):
     models = {}
     for change in changes:
         for model in change.keys() - {"functions", "models"}:
             models.setdefault(model, []).extend(change[model])
-    parts = ["from .. import v4"] * (number == 5) + [f"DOMAINS = {_DOMAINS}", "class Old: pass"]
+    parts = ["from .. import v4 as Old" if number == 5 else "Old = v3", f"DOMAINS = {_DOMAINS}"]
     parts += [change.get("models", "") for change in changes]
     for model, lines in sorted(models.items()):
-        parts.append(f"Old.{model} = {'v4' if model in declared else 'v1'}.{model}")
         keywords = [f"Old.{model}", f"without={[line[1:] for line in lines if line[0] == '-']}"]
         keywords += [line for line in lines if line.startswith("tag=")]
         keywords += [f"generation={number}"] * hasattr(getattr(v1, model), "__generation__")
         body = [line for line in lines if ":" in line] or ["pass"]
         parts.append(f"class {model}({', '.join(keywords)}):\n    " + "\n    ".join(body))
-    declared.update(models)
     return "\n".join(parts + [change.get("functions", "") for change in changes]) + "\n"
 
 

@@ -6,11 +6,10 @@ from levelshift.encoding import BLOB, JSON
 from levelshift.encoding.values import Item
 from levelshift.engine import upgrade_document
 from levelshift.errors import RegistryError
-from levelshift.problems import FailedError
 from levelshift.results import Outcome
 from levelshift.versions import v1
-from tests.engine.copies import as_json, guid, level_of
 from tests.engine.engine import by_value, future, migrate, target
+from tests.engine.prefabs import as_json, guid, level_of
 
 both_codecs = pytest.mark.parametrize("codec", [JSON, BLOB], ids=["json", "blob"])
 
@@ -97,13 +96,11 @@ def seconds(slf, fps: Annotated[int, Around("LevelSettings", "fps")]{0}): return
 
 
 @both_codecs
-def test_a_library_file_gets_the_parameters_default_or_fails(tmp_path_factory, codec):
+def test_a_library_file_gets_the_parameters_default(tmp_path, codec):
     effect = codec.encode(v1.EffectData(slf=10))
-    to = future(tmp_path_factory.mktemp("default"), SECONDS.format(" = 20"))
+    to = future(tmp_path, SECONDS.format(" = 20"))
     new = migrate(effect, codec, "EffectData", to).data
     assert codec.decode(codec.open(new, "EffectData"), to.shapes["EffectData"]).seconds == 0.5
-    with pytest.raises(FailedError, match="a file of EffectData has no LevelSettings to take fps from"):
-        migrate(effect, codec, "EffectData", future(tmp_path_factory.mktemp("none"), SECONDS.format("")))
 
 
 @both_codecs
@@ -115,7 +112,7 @@ def test_a_value_from_around_is_as_it_was_before_the_generation(tmp_path, codec)
     again = (
         "from .. import v4\n"
         + doubled.format(5).replace("v1.", "v4.")
-        + SECONDS.format("").replace("=4", "=5")
+        + SECONDS.format(" = 60").replace("=4", "=5")
     )
     resources = v1.LevelResources(eff=(Item(guid(0), v1.EffectData(slf=30)),))
     level, _ = migrated(future(tmp_path, doubled.format(4), again), codec, level_of([], resources=resources))

@@ -7,126 +7,125 @@ from levelshift.encoding.values import Span
 from levelshift.errors import RegistryError
 from levelshift.problems import FailedError
 from levelshift.versions import v1
-from tests.engine.engine import decoded, future, migrate
+from tests.engine.engine import decoded, future, migrate, proven, rewritten
 
 OBJECTS = "DOMAINS = ['GameLevel', 'Prefab']\n"
-KEYFRAMES = """
-DOMAINS = ['GameLevel', 'Prefab', 'GameEvents', 'CameraEvents', 'PostProcessingEvents', 'PlayerEvents']
-DOMAINS += ['AudioLevel']
-"""
+KEYFRAMES = "DOMAINS = 'GameLevel Prefab GameEvents CameraEvents PlayerEvents AudioLevel'.split()\n"
 SHIFT = """
 class RectObject(v1.RectObject): pass
 class ShapeObject(v1.ShapeObject): pass
 @computes_each(RectObject, 'pos', 'f')
 def shift(f, sp): return f + sp.start - 1
+overrides_stay(259, 262, 1282)
+"""
+HOLD = """
+class Keyframe(v1.Keyframe):
+    frame: Annotated[I32, Was('f')] = 1
+    hold: bool = False
+@computes(Keyframe, 'hold')
+def hold(e): return e == 1
 """
 SHAPE = v1.ShapeObject(id=1, l=3, sp=Span(11, 50), pos=(v1.PosKey(f=1, e=1), v1.PosKey(f=5, e=0)))
 
 
 def migrated(to):
-    """The shape and the locations of the losses, on which JSON and a blob must agree."""
+    """The shape and the locations of the losses, on which both encodings and both paths must agree."""
     results = []
     for codec in (JSON, BLOB):
-        upgrade = migrate(codec.encode(v1.Prefab(objs=(SHAPE,), idctr=2)), codec, "Prefab", to)
+        old = codec.encode(v1.Prefab(objs=(SHAPE,), idctr=2))
+        upgrade = migrate(old, codec, "Prefab", to)
+        assert rewritten(old, codec, "Prefab", False, to) == (upgrade.data, upgrade.losses)
         (shape,) = decoded(upgrade.data, codec, "Prefab", to).objs
         results.append((shape, [loss.location for loss in upgrade.losses]))
     assert results[0] == results[1]
     return results[0]
 
 
-def test_a_retired_form_that_is_carried_into_a_new_shape_is_computed(tmp_path):
-    source = """
-class RectObject(v1.RectObject): pass
-@computes_each(RectObject, 'pos', 'f')
-def shift(f, sp): return f + sp.start - 1
-@retires
-def flatten(old: v1.ShapeObject, losses: Losses) -> RectObject: return carry(old, RectObject, losses)
-"""
-    shape, losses = migrated(future(tmp_path, OBJECTS + source))
-    assert ([key.f for key in shape.pos], losses) == ([11, 15], [])
-
-
-CARRIED_KEYS = """
-class PosKey(v1.PosKey):
-    z: I32 = 0
-class RectObject(v1.RectObject): pass
-@step
-def deepen(old: v1.RectObject, losses: Losses) -> RectObject:
-    keys = [carry(key, PosKey, losses.at(f'/pos/{n}'), z=old.l) for n, key in enumerate(old.pos)]
-    return carry(old, RectObject, losses, pos=keys)
-"""
-
-
-def test_a_nested_record_that_is_carried_gets_the_computations_and_renames_of_its_base(tmp_path):
-    source = """
-class Keyframe(v1.Keyframe, without='e'):
-    frame: Annotated[I32, Was('f')] = 1
-    hold: bool = False
-@computes(Keyframe, 'hold', replaces='e')
-def hold(e): return e == 1
-"""
-    shape, losses = migrated(future(tmp_path, KEYFRAMES + source + CARRIED_KEYS))
-    assert ([(key.frame, key.hold, key.z) for key in shape.pos], losses) == (
-        [(1, True, 3), (5, False, 3)],
-        [],
-    )
-
-
-def test_a_carry_cannot_skip_a_step(tmp_path):
+def test_an_items_own_computation_sees_the_value_from_before_its_owners(tmp_path):
     source = """
 class Keyframe(v1.Keyframe):
-    hold: bool = False
-@step
-def hold(old: v1.Keyframe, losses: Losses) -> Keyframe: return carry(old, Keyframe, losses, hold=old.e == 1)
+    frame: Annotated[I32, Was('f')] = 1
+    local: I32 = 0
+@computes(Keyframe, 'local')
+def keep(f): return f
 """
-    with pytest.raises(FailedError, match="its hold through hold; carry into the old PosKey"):
-        migrated(future(tmp_path, KEYFRAMES + source + CARRIED_KEYS))
-
-
-@pytest.mark.parametrize("mark", ["computes_each(RectObject, 'pos', 'f')", "computes(RectObject, 'pos')"])
-def test_an_heirs_computes_each_cannot_cancel_the_computation_of_its_base(tmp_path, mark):
-    source = f"""
-class RectObject(v1.RectObject): pass
-class ShapeObject(v1.ShapeObject): pass
-@{mark}
-def first(pos): return pos
-@computes_each(ShapeObject, 'pos', 'e')
-def ease(e, l): return l
-"""
-    with pytest.raises(RegistryError, match=r"ease and first both compute ShapeObject\.pos"):
-        future(tmp_path, OBJECTS + source)
+    shape, losses = migrated(proven(tmp_path, KEYFRAMES + SHIFT + source))
+    assert ([(key.frame, key.local) for key in shape.pos], losses) == ([(11, 1), (15, 5)], [])
 
 
 def test_an_heir_can_compute_the_same_member_of_the_items_in_its_own_way(tmp_path):
     source = "@computes_each(ShapeObject, 'pos', 'f')\ndef double(f): return 2 * f"
-    shape, _ = migrated(future(tmp_path, OBJECTS + SHIFT + source))
+    shape, _ = migrated(proven(tmp_path, OBJECTS + SHIFT + source))
     assert [key.f for key in shape.pos] == [2, 10]
 
 
-CUT = """
-@step
-def cut(old: v1.ShapeObject, losses: Losses) -> ShapeObject:
-    return carry(old, ShapeObject, losses, %s)
+BUILT = """
+class PosKey(v1.PosKey): pass
+class ShapeObject(v1.ShapeObject): pass
+STILL = PosKey(f=9, e=1)
+@computes(ShapeObject, 'pos', replaces='pos')
+def build(pos, losses): return [%s for key in pos]
+overrides_stay(262)
 """
 
 
-def test_a_step_that_sets_a_computed_member_is_refused_at_loading(tmp_path):
-    with pytest.raises(RegistryError, match="step cut sets pos, but shift computes"):
-        future(tmp_path, OBJECTS + SHIFT + CUT % "pos=old.pos[:1]")
+@pytest.mark.parametrize(
+    ("key", "expected"),
+    [
+        ("v1.PosKey(f=key.f, e=1)", [(1, True), (5, True)]),
+        ("carry(key, v1.PosKey, losses)", [(1, True), (5, False)]),
+        ("PosKey(frame=key.f, e=1)", [(1, False), (5, False)]),
+        ("carry(key, PosKey, losses, hold=key.f == 5)", [(1, False), (5, True)]),
+        ("STILL", [(9, False), (9, False)]),
+    ],
+)
+def test_functions_run_on_the_old_records_in_a_result_and_never_on_the_new(tmp_path, key, expected):
+    shape, _ = migrated(proven(tmp_path, KEYFRAMES + HOLD + BUILT % key))
+    assert [(key.frame, key.hold) for key in shape.pos] == expected
 
 
-def test_a_step_whose_source_hides_that_it_sets_a_computed_member_fails(tmp_path):
-    with pytest.raises(FailedError, match="step cut sets pos, but shift computes"):
-        migrated(future(tmp_path, OBJECTS + SHIFT + CUT % "**{'pos': ()}"))
+def test_a_retired_form_that_is_carried_into_an_old_class_is_computed(tmp_path):
+    source = """
+@retires
+def flatten(old: v1.ShapeObject, losses: Losses) -> RectObject: return carry(old, v1.RectObject, losses)
+overrides_stay()
+overrides_dropped(513, 514, 515, 516, 517, 518)
+"""
+    shift = SHIFT.replace("class ShapeObject(v1.ShapeObject): pass", "")
+    shape, losses = migrated(proven(tmp_path, OBJECTS + shift + source))
+    assert ([key.f for key in shape.pos], losses) == ([11, 15], [])
 
 
-def test_a_step_and_a_computation_of_different_members_both_count(tmp_path):
-    shape, losses = migrated(future(tmp_path, OBJECTS + SHIFT + CUT % "**{'l': 0}"))
-    assert ([key.f for key in shape.pos], shape.l, losses) == ([11, 15], 0, ["/objs/0/1/l"])
+def step_of(model):
+    return f"@step\ndef whole(old: v1.{model}, losses) -> {model}: return carry(old, {model}, losses)\n"
+
+
+REFUSED = {
+    "would skip hold; carry into v3.PosKey": KEYFRAMES + HOLD + BUILT % "carry(key, PosKey, losses)",
+    "would skip whole": f"{OBJECTS}DOMAINS += ['CameraEvents']{BUILT % 'carry(key, PosKey, losses)'}"
+    + f"{step_of('PosKey')}",
+    "cannot have a step, since": f"{KEYFRAMES}class Keyframe(v1.Keyframe): pass\n{step_of('Keyframe')}",
+    "ShapeObject has the step whole, and shift too": OBJECTS + SHIFT + step_of("ShapeObject"),
+    "Marker has the step whole, and early too": "DOMAINS = ['GameEvents']\nclass Marker(v1.Marker): pass\n"
+    + f"{step_of('Marker')}@computes(Marker, 'f')\ndef early(f): return f",
+    "ease and shift both compute ShapeObject.pos": OBJECTS
+    + SHIFT
+    + "@computes_each(ShapeObject, 'pos', 'e')\ndef ease(e, l): return l",
+    "PosKey itself does not simply carry that member": KEYFRAMES
+    + SHIFT
+    + "class Keyframe(v1.Keyframe): pass\n@computes(Keyframe, 'f')\ndef early(f): return f",
+}
+
+
+@pytest.mark.parametrize("complaint", REFUSED)
+def test_a_combination_that_needs_another_rule_is_refused(tmp_path, complaint):
+    with pytest.raises(RegistryError, match=complaint):
+        proven(tmp_path, REFUSED[complaint])
 
 
 NULL_ITEMS = {
-    "retired": "@retires\ndef drop(old: v1.ShapeObject, losses: Losses) -> None: return None",
+    "retired": "@retires\ndef drop(old: v1.ShapeObject, losses: Losses) -> None: return None\n"
+    "overrides_dropped(513, 514, 515, 516, 517, 518)",
     "computed": """
 class Prefab(v1.Prefab, generation=4): pass
 @computes(Prefab, 'objs')
@@ -137,7 +136,7 @@ def drop(): return [None]""",
 
 @pytest.mark.parametrize("source", NULL_ITEMS.values(), ids=NULL_ITEMS)
 def test_a_null_that_ends_up_in_a_dictionary_is_the_fault_of_the_generation(tmp_path, source):
-    to = future(tmp_path, OBJECTS + source)
+    to = future(tmp_path, f"{OBJECTS}{source}\noverrides_stay()")
     prefab = v1.Prefab(objs=(v1.ShapeObject(id=1, pos=(None,)),), idctr=2)
     for codec in (JSON, BLOB):
         with pytest.raises(FailedError, match="leaves a null item in a dictionary"):

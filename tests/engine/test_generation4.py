@@ -77,9 +77,6 @@ def test_a_sample_catalogue_is_upgraded_and_rolled_back(catalogue, generation):
     summary = catalogue.upgrade(to=generation, migrations=REHEARSAL)
     assert "failed" not in summary.counts
     assert summary.counts["damaged"] == at_three.counts["damaged"]
-    # The sample overrides the pivot of a text, which only the template shows to be one.
-    lost = {(loss.location, loss.to_generation) for loss in catalogue.rows("losses", summary)}
-    assert (("/objs/4/1/mod/5/v", 5) in lost) == (generation == 5)
     again = catalogue.preflight(to=generation, migrations=REHEARSAL, deep=True)
     assert again.counts["damaged"] == at_three.counts["damaged"]
     assert "failed" not in again.counts

@@ -140,12 +140,11 @@ def test_a_member_becomes_optional_or_stops_being_so(tmp_path):
     assert b'"clr":[0,{"r":1.0,"g":0.0,"b":0.0,"a":1.0}]' in missing
 
 
-def test_a_step_on_a_base_reaches_every_model_that_inherits_it(tmp_path):
+def test_a_computation_on_a_base_reaches_every_model_that_inherits_it(tmp_path):
     to = future(
         tmp_path,
         KEYFRAMES + "class Keyframe(v1.Keyframe, without='e'): pass\n"
-        "@step\ndef from_zero(old: v1.Keyframe, losses: Losses) -> Keyframe:\n"
-        "  losses.moved('/f')\n  return carry(old, Keyframe, losses, f=old.f - 1)",
+        "@computes(Keyframe, 'f', replaces='f')\ndef from_zero(f): return f - 1",
     )
     camera, losses = both(
         to, v1.CameraEvents(pos=(v1.PosKey(f=5), v1.PosKey(e=3)), shake=(v1.ShakeKey(e=0),))
@@ -160,8 +159,7 @@ def test_filtered_items_are_losses_and_the_rest_are_still_migrated(tmp_path):
         tmp_path,
         "class Marker(v1.Marker, without='desc'): pass\n"
         "class GameEvents(v1.GameEvents, generation=4): pass\n"
-        "@step\ndef prune(old: v1.GameEvents, losses: Losses) -> GameEvents:\n"
-        "  return carry(old, GameEvents, losses, markers=tuple(m for m in old.markers if m.f > 0))\n"
+        "@computes(GameEvents, 'markers')\ndef prune(markers): return [m for m in markers if m.f > 0]\n"
         "@computes(GameEvents, 'beats', replaces='beats')\ndef first(beats): return beats[:1]",
     )
     markers = (v1.Marker(f=-1), v1.Marker(f=2, desc="kept in part"))
@@ -208,18 +206,6 @@ def test_two_generations_in_one_upgrade(tmp_path):
     assert overrides_in(both(to, placement((262, -1, '[{"f":3}]')))[0])[0][0]["more"] == 7
 
 
-def test_an_override_follows_its_members_function(tmp_path):
-    to = future(
-        tmp_path,
-        OBJECTS + "class RectObject(v1.RectObject):\n  l: F32 = 0.0\n"
-        "@computes(RectObject, 'l', replaces='l')\ndef halve(l): return l / 2\n"
-        "@computes(RectObject, 'a', replaces='a')\ndef mix(a, pid): return a and pid > 0",
-    )
-    assert overrides_in(both(to, placement((260, -1, "7"), (257, -1, '"x"')))[0]) == [3.5, "x"]
-    with pytest.raises(FailedError, match="override at /objs/0/1/mod/0/v needs the object's pid"):
-        both(to, placement((258, -1, "true")))
-
-
 def test_an_override_that_fits_no_member_is_carried():
     odd = [
         (999, -1, '[{"e":1}]'),
@@ -240,46 +226,9 @@ def test_an_override_of_a_dropped_member_is_a_loss(tmp_path):
     assert losses == {"/objs/0/1/mod/0/v": '[{"f":3}]'}
 
 
-def test_an_override_follows_its_member_to_a_new_field_number(tmp_path):
-    to = future(
-        tmp_path,
-        OBJECTS + "class RectObject(v1.RectObject, without='a'):\n"
-        "  hidden: Annotated[bool, Field(269)] = False\n  l: Annotated[I32, Field(270)] = 0\n"
-        "@computes(RectObject, 'hidden', replaces='a')\ndef hide(a): return not a",
-    )
-    prefab, losses = both(to, placement((258, -1, "false"), (260, -1, "7"), (258, -1, "null")))
-    overrides = [(override["key"]["f"], override["v"]) for override in prefab["objs"][0][1]["mod"]]
-    assert (overrides, losses) == ([(269, True), (270, 7), (258, None)], {})
-
-
-def test_a_placements_length_is_migrated_as_its_span_is(tmp_path):
-    to = future(
-        tmp_path,
-        OBJECTS + "class RectObject(v1.RectObject): pass\n"
-        "@computes(RectObject, 'sp', replaces='sp')\n"
-        "def double(sp): return sp._replace(length=2 * sp.length)",
-    )
-    length = v1.Modification(key=v1.ModificationKey(id=-3, f=1282), v=Opaque(b"9"))
-    assert overrides_in(both(to, v1.Prefab(objs=(v1.PrefabObject(mod=(length,)),)))[0]) == [18]
-    assert overrides_in(both(to, placement((259, -1, "[4,9]")))[0]) == [[4, 18]]
-
-
 def test_any_negative_index_addresses_the_whole_member():
     (track,) = overrides_in(both(target(4), placement((262, -2, '[{"e":1}]')))[0])
     assert track[0]["hold"] is True
-
-
-def test_an_override_that_depends_on_the_kind_of_its_object_fails(tmp_path):
-    to = future(
-        tmp_path,
-        OBJECTS + "class TextObject(v1.TextObject): pass\n"
-        "@step\ndef lift(old: v1.TextObject, losses: Losses) -> TextObject:\n"
-        "  return carry(old, TextObject, losses, l=max(old.l, 5))",
-    )
-    prefab, losses = both(to, placement((260, -1, "7"), (257, -1, '"x"')))
-    assert (overrides_in(prefab), losses) == ([7, "x"], {})
-    with pytest.raises(FailedError, match="needs to know which kind of object"):
-        both(to, placement((260, -1, "2")))
 
 
 def test_a_blob_keeps_what_json_could_not_hold():
@@ -345,14 +294,13 @@ def test_old_values_inside_what_a_function_makes_are_migrated(tmp_path):
     assert (events["checkpoints"][0]["respawn"]["at"][1]["n"], losses) == (5, {})
 
 
-def test_a_step_on_an_heir_and_a_computation_on_its_base(tmp_path):
+def test_a_step_on_an_heir_whose_base_changes_without_a_function(tmp_path):
     to = future(
         tmp_path,
         KEYFRAMES + "class Keyframe(v1.Keyframe):\n  hold: bool = False\n"
-        "@computes(Keyframe, 'hold')\ndef hold(e): return e == 1\n"
         "class ShakeKey(v1.ShakeKey, without='y'): pass\n"
         "@step\ndef flatten(old: v1.ShakeKey, losses: Losses) -> ShakeKey:\n"
-        "  return carry(old, ShakeKey, losses)",
+        "  return carry(old, ShakeKey, losses, hold=old.e == 1)",
     )
     camera, losses = both(to, v1.CameraEvents(shake=(v1.ShakeKey(y=2.0),)))
     assert (camera["shake"][0]["hold"], losses) == (True, {"/shake/0/y": "2.0"})
@@ -425,17 +373,13 @@ def test_a_key_is_used_again(tmp_path, source, members, lost):
     assert (events["markers"][0].items() >= members.items(), losses.keys()) == (True, lost)
 
 
-BASE_STEP = (
-    "@step\ndef lift(old: v1.RectObject, losses: Losses) -> RectObject:\n"
-    "  losses.moved('/l')\n  return carry(old, RectObject, losses, l=old.l + 1)\n"
-)
 HEIR_STEP = (
     "@step\ndef same(old: v1.ShapeObject, losses: Losses) -> ShapeObject:\n"
-    "  return carry(old, ShapeObject, losses)\n"
+    "  return carry(old, ShapeObject, losses)\noverrides_stay()"
 )
 
 
-@pytest.mark.parametrize("steps", ["", BASE_STEP, HEIR_STEP], ids=["declared", "base's step", "heir's step"])
+@pytest.mark.parametrize("steps", ["", HEIR_STEP], ids=["declared", "heir's step"])
 def test_members_move_between_a_base_and_an_heir(tmp_path, steps):
     to = future(
         tmp_path,
@@ -489,7 +433,8 @@ def test_a_dropped_member_is_a_loss_though_another_is_equal(tmp_path, members, l
     to = future(
         tmp_path,
         OBJECTS + f"class {kind}(v1.{kind}, without='{lost}'): pass\n"
-        f"@step\ndef drop(old: v1.{kind}, losses: Losses) -> {kind}:\n  return carry(old, {kind}, losses)",
+        f"@step\ndef drop(old: v1.{kind}, losses: Losses) -> {kind}:\n  return carry(old, {kind}, losses)\n"
+        "overrides_stay()\n" + f"overrides_dropped({514 if lost == 'cid' else 775})",
     )
     assert list(both(to, v1.Prefab(objs=(getattr(v1, kind)(**members),)))[1]) == [f"/objs/0/1/{lost}"]
 
@@ -502,7 +447,7 @@ def test_a_dropped_member_is_a_loss_though_another_is_equal(tmp_path, members, l
         ("bool = False", "1", "true"),
         ("F32 = 0.0", "True", "1.0"),
         ("v1.ScreenAspect = None", "v1.ScreenAspect(w=2.0, h=True)", '{"w": 2, "h": 1}'),
-        ("Span = Span()", "Span(0, 2.0)", "[1, 2]"),
+        ("Span = Span()", "Span(1, 2.0)", "[1, 2]"),
     ],
 )
 @pytest.mark.parametrize(

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from levelshift.encoding import BLOB, JSON
 from levelshift.engine.target import Target
-from tests.engine.copies import as_json, assert_copies_are_migrated
-from tests.engine.engine import by_value, future, migrate, rewritten
+from tests.engine.engine import by_value, migrate, proven, rewritten
 from tests.engine.made_up import CHANGES, generations, made_up_level
+from tests.engine.prefabs import as_json
 
 SEED = int(os.environ.get("SEED", "0"))
 ROUNDS = int(os.environ.get("GENERATIONS", "12"))
@@ -29,7 +29,7 @@ def assert_all_ways_agree(to, level):
     results = []
     for codec in (JSON, BLOB):
         old = codec.encode(level)
-        whole = assert_copies_are_migrated(level, to, codec)
+        whole = migrate(old, codec, "Level", to)
         assert rewritten(old, codec, "Level", False, to) == (whole.data, whole.losses)
         first = migrate(old, codec, "Level", Target(to.registry, 4))
         second = migrate(first.data, codec, "Level", to)
@@ -44,11 +44,11 @@ def assert_all_ways_agree(to, level):
 @pytest.mark.parametrize("name", CHANGES)
 def test_each_kind_of_change_alone(tmp_path, name):
     random = Random(name)
-    assert_all_ways_agree(future(tmp_path, *generations([name], random)), made_up_level(random.random()))
+    assert_all_ways_agree(proven(tmp_path, *generations([name], random)), made_up_level(random.random()))
 
 
 @pytest.mark.parametrize("seed", range(SEED, SEED + ROUNDS))
 def test_many_kinds_of_change_together(tmp_path, seed):
     random = Random(seed)
     names = random.sample(list(CHANGES), random.randrange(4, len(CHANGES)))
-    assert_all_ways_agree(future(tmp_path, *generations(names, random)), made_up_level(seed))
+    assert_all_ways_agree(proven(tmp_path, *generations(names, random)), made_up_level(seed))

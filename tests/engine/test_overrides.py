@@ -1,20 +1,19 @@
-"""Overrides under the generations that the rehearsals and the made-up ones leave out."""
+"""Overrides follow their members where that has one right answer. Otherwise the generation must say."""
+
+import json
 
 import pytest
 
 from levelshift.encoding import BLOB, JSON
-from levelshift.encoding.values import Opaque, Span
-from levelshift.engine import templates
-from levelshift.engine.footprint import Footprint, footprint_of
+from levelshift.encoding.values import Item, Opaque, Span
+from levelshift.errors import RegistryError
 from levelshift.problems import FailedError
 from levelshift.versions import v1
-from levelshift.versions.authoring import carry
-from tests.engine.copies import ROOT, as_json, assert_copies_are_migrated, guid, level_of, override, placed
-from tests.engine.engine import by_value, future, migrate, target
-
-both_codecs = pytest.mark.parametrize("codec", [JSON, BLOB], ids=["json", "blob"])
+from tests.engine.engine import by_value, future, migrate, proven, target
+from tests.engine.prefabs import ROOT, as_json, guid, level_of, override, placed
 
 OBJECTS = "DOMAINS = ['GameLevel', 'Prefab']\n"
+RECT = "class RectObject(v1.RectObject): pass\n"
 TRACK = (v1.PosKey(f=1), v1.PosKey(f=20))
 PREFAB = v1.Prefab(
     pfid=guid(1),
@@ -23,324 +22,292 @@ PREFAB = v1.Prefab(
 )
 
 
-def level(*overrides):
-    return level_of([placed(PREFAB, *overrides)], [PREFAB])
+def after(to, *overrides):
+    """A placement's new overrides and its losses, on which both encodings and a library file must agree."""
+    placement = placed(PREFAB, *overrides)
+    results = []
+    for codec in (JSON, BLOB):
+        upgrade = migrate(codec.encode(level_of([placement], [PREFAB])), codec, "Level", to)
+        game = as_json(upgrade.data, codec, to)["v"]["game"]["v"]
+        results.append((game, [loss for loss in upgrade.losses if loss.envelope == "/game"]))
+    alone = migrate(JSON.encode(v1.Prefab(pfid=guid(2), objs=(placement,), idctr=9999)), JSON, "Prefab", to)
+    results.append((by_value(alone.data)["v"], alone.losses))
+    first, *others = [
+        (
+            [(*each["key"].values(), each["v"]) for each in holder["objs"][0][1]["mod"]],
+            {loss.location.removeprefix("/objs/0/1/mod"): loss.old_value for loss in losses},
+        )
+        for holder, losses in results
+    ]
+    assert others == [first] * 2
+    return first
 
 
-def outcome(upgrade, codec, to):
-    """The placement's overrides, and the losses."""
-    overrides = as_json(upgrade.data, codec, to)["v"]["game"]["v"]["objs"][0][1]["mod"]
-    losses = {loss.location: loss.old_value for loss in upgrade.losses if loss.envelope == "/game"}
-    return [(*each["key"].values(), each["v"]) for each in overrides], losses
+def test_an_override_follows_a_member_that_is_renamed_renumbered_computed_or_dropped(tmp_path):
+    source = """
+class RectObject(v1.RectObject, without=['a', 'rot']):
+    hidden: Annotated[bool, Field(269)] = False
+    title: Annotated[str | None, Was('name'), Field(270)] = ''
+    l: F32 = 0.0
+@computes(RectObject, 'hidden', replaces='a')
+def hide(a): return not a
+@computes(RectObject, 'l', replaces='l')
+def halve(l, fps: Annotated[int, Around('LevelSettings', 'fps')] = 60): return 30 * l / fps
+"""
+    old = [(258, False), (257, "x"), (260, 7), (263, ()), (262, ())]
+    assert after(proven(tmp_path, OBJECTS + source), *(override(1, *each) for each in old)) == (
+        [(1, 269, -1, True), (1, 270, -1, "x"), (1, 260, -1, 3.5), (1, 262, -1, [])],
+        {"/3/v": "[]"},
+    )
 
 
-def judged(to, codec, *overrides):
-    return outcome(assert_copies_are_migrated(level(*overrides), to, codec), codec, to)
+@pytest.mark.parametrize(
+    "function",
+    [
+        "@computes_each(RectObject, 'pos', 'f')\ndef early(f): return f - 1",
+        "@computes(RectObject, 'pos', replaces='pos')\n"
+        "def early(pos): return [replace(k, f=k.f - 1) for k in pos]",
+    ],
+)
+def test_an_override_of_one_item_follows_a_computation_of_its_list(tmp_path, function):
+    to = proven(tmp_path, OBJECTS + RECT + function)
+    (whole, item), losses = after(to, override(1, 262, TRACK), override(2, 262, TRACK[1], index=7))
+    assert ([key["f"] for key in whole[3]], item[2], item[3]["f"], losses) == ([0, 19], 7, 19, {})
 
 
-def in_a_library(to, *overrides):
-    prefab = v1.Prefab(pfid=guid(2), objs=(placed(PREFAB, *overrides),))
-    new = by_value(migrate(JSON.encode(prefab), JSON, "Prefab", to).data)
-    return [(each["key"]["f"], each["v"]) for each in new["v"]["objs"][0][1]["mod"]]
+def test_a_loss_in_a_computed_override_is_located_in_it(tmp_path):
+    source = """
+@computes(RectObject, 'pos', replaces='pos')
+def still(pos, losses):
+    return [carry(key, v1.PosKey, losses.at(f'/pos/{n}'), f=1) for n, key in enumerate(pos)]
+"""
+    to = proven(tmp_path, OBJECTS + RECT + source)
+    _, losses = after(to, override(1, 262, TRACK), override(2, 262, TRACK[1], index=7))
+    assert losses == {"/0/v/1/f": "20", "/1/v/f": "20"}
 
 
-SHIFT_IN_A_STEP = """
-class RectObject(v1.RectObject): pass
-@step
-def shift(old: v1.RectObject, losses: Losses) -> RectObject:
-    def moved(index, key):
-        losses.moved(f"/pos/{index}/f")
-        return carry(key, v1.PosKey, losses.at(f"/pos/{index}"), f=key.f + old.sp.start - 1)
-    return carry(old, RectObject, losses, pos=tuple(moved(*each) for each in enumerate(old.pos)))
+QUESTIONS = {
+    "two members": (
+        RECT + "@computes_each(RectObject, 'pos', 'f')\ndef shift(f, sp): return f + sp.start",
+        "259, 1282, 262",
+    ),
+    "merged": (
+        "class RectObject(v1.RectObject, without=['a', 'l']):\n  z: Annotated[I32, Field(269)] = 0\n"
+        "@computes(RectObject, 'z', replaces=['a', 'l'])\ndef merge(a, l): return l + a",
+        "258, 260",
+    ),
+    "a new member made of it": (
+        "class RectObject(v1.RectObject):\n  z: Annotated[I32, Field(269)] = 0\n"
+        "@computes(RectObject, 'z')\ndef depth(l): return -l",
+        "260",
+    ),
+    "its successor has no field": (
+        "class RectObject(v1.RectObject, without='l'):\n  z: I32 = 0\n"
+        "@computes(RectObject, 'z', replaces='l')\ndef depth(l): return -l",
+        "260",
+    ),
+    "one kind only": (
+        "class TextObject(v1.TextObject): pass\n@computes(TextObject, 'l')\ndef lift(l): return 5",
+        "260",
+    ),
+    "computed from nothing": (RECT + "@computes(RectObject, 'l')\ndef flat(): return 0", "260"),
+    "a track becomes a scalar": (
+        "class RectObject(v1.RectObject):\n  rot: I32 = 0\n"
+        "@computes(RectObject, 'rot', replaces='rot')\ndef count(rot): return len(rot)",
+        "263",
+    ),
+    "half of a span": (RECT + "@computes(RectObject, 'sp')\ndef same(sp): return sp", "1282"),
+    "its number passes on": (
+        "class RectObject(v1.RectObject, without='l'):\n  z: Annotated[F32, Field(260)] = 0.0",
+        "260",
+    ),
+}
+
+
+@pytest.mark.parametrize(("source", "numbers"), QUESTIONS.values(), ids=QUESTIONS)
+def test_any_other_change_is_refused_with_a_line_that_mends_it(tmp_path_factory, source, numbers):
+    with pytest.raises(RegistryError, match=rf"must say what becomes.*overrides_dropped\({numbers}\)"):
+        future(tmp_path_factory.mktemp("silent"), OBJECTS + source)
+    to = proven(tmp_path_factory.mktemp("told"), f"{OBJECTS}{source}\noverrides_dropped({numbers})")
+    number = int(numbers.split(",")[0])
+    value = {258: False, 259: Span(), 263: ()}.get(number, 9)
+    assert after(to, override(1, number, value), override(1, 257, "x"))[0] == [(1, 257, -1, "x")]
+    assert list(after(to, override(1, number, value))[1]) == ["/0/v"]
+
+
+def test_overrides_that_stay_are_not_computed_but_their_models_are_migrated(tmp_path):
+    source = QUESTIONS["two members"][0] + "\nclass PosKey(v1.PosKey):\n  n: I32 = 7\n"
+    to = proven(tmp_path, f"{OBJECTS}DOMAINS += ['CameraEvents']\n{source}overrides_stay(259, 262, 1282)")
+    (span, track), losses = after(to, override(1, 259, Span(5, 5)), override(1, 262, TRACK))
+    assert (span[3], [(key["f"], key["n"]) for key in track[3]], losses) == ([5, 5], [(1, 7), (20, 7)], {})
+
+
+MERGE = """
+@migrates_overrides(258, 260)
+def merge_overrides(overrides, off, losses, fps: Annotated[int, Around('LevelSettings', 'fps')] = 60):
+    active = {each.object: each for each in overrides if each.field == 258}
+    for each in overrides:
+        if each.field == 260 and each.object in active:
+            losses.moved(active[each.object].location)
+            yield each.replace(field=269, value=each.value + active[each.object].value + off + fps)
+            yield PrefabOverride(each.object, 515, -1, 1)
 """
 
 
-@both_codecs
-def test_a_step_sees_the_other_members_of_the_template(tmp_path, codec):
-    to = future(tmp_path, OBJECTS + SHIFT_IN_A_STEP)
-    ((*_, track),), losses = judged(to, codec, override(1, 262, TRACK[:1]))
-    assert (track[0]["f"], losses) == (101, {})
-
-
-def test_without_the_template_a_step_lets_through_what_it_only_carries(tmp_path):
-    to = future(tmp_path, OBJECTS + SHIFT_IN_A_STEP)
-    assert in_a_library(to, override(1, 260, 7), override(1, 257, "x")) == [(260, 7), (257, "x")]
-    with pytest.raises(FailedError, match="needs the object's sp"):
-        in_a_library(to, override(1, 262, TRACK))
-
-
-def test_a_steps_footprint_is_everything_unless_its_source_shows_less():
-    def plain(old, losses):
-        if old.a:
-            return carry(old, v1.RectObject, losses, l=old.pid, name="")
-        return carry(old, v1.RectObject, losses, l=1)
-
-    def handed_on(old, losses):
-        return carry(old, v1.RectObject, losses, l=len(repr(old)))
-
-    def unpacked(old, losses):
-        return carry(old, v1.RectObject, losses, **vars(losses))
-
-    def rebound(old, losses):
-        old = v1.RectObject()
-        return carry(old, v1.RectObject, losses)
-
-    def built(old, losses):
-        return v1.RectObject(l=old.l)
-
-    assert footprint_of(plain, carry) == Footprint({"a", "pid"}, {"l", "name"}, {"l"})
-    assert footprint_of(handed_on, carry) == Footprint(None, {"l"}, {"l"})
-    assert {footprint_of(each, carry) for each in (unpacked, rebound, built)} == {Footprint()}
-    assert footprint_of(plain, print) == Footprint()
-
-
-MERGED = """
-class RectObject(v1.RectObject, without=["a", "l"]):
-    depth: Annotated[I32, Field(269)] = 0
-@computes(RectObject, "depth", replaces=["a", "l"])
-def merge(a, l): return l if a else -l
-"""
-
-
-@both_codecs
-def test_an_override_of_one_of_two_merged_members(tmp_path, codec):
-    to = future(tmp_path, OBJECTS + MERGED)
-    assert judged(to, codec, override(1, 258, False), override(2, 260, 4)) == (
-        [(1, 269, -1, -3), (2, 269, -1, 4)],
-        {},
+def test_a_function_gets_the_overrides_that_the_game_applied_and_gives_their_successors(tmp_path):
+    to = proven(tmp_path, OBJECTS + QUESTIONS["merged"][0] + MERGE)
+    old = [(1, 260, 1), (1, 258, True), (1, 257, "x"), (1, 260, 7), (2, 260, 9), (2, 258, None)]
+    assert after(to, *(override(*each) for each in old)) == (
+        [(1, 257, -1, "x"), (1, 269, -1, 68), (2, 258, -1, None), (1, 515, -1, 1)],
+        {"/0/v": "1", "/4/v": "9"},
     )
-    assert in_a_library(to, override(1, 258, False), override(1, 260, 5)) == [(269, -5)]
 
 
-@both_codecs
-def test_an_override_that_the_game_ignored_does_not_come_alive(tmp_path, codec):
-    to = future(
+@pytest.mark.parametrize(
+    ("body", "complaint"),
+    [
+        ("pass", "not iterable"),
+        ("return [each.value for each in overrides]", "must return overrides, and gave int"),
+        ("return [each.replace(field=999) for each in overrides]", "no new member has the field 999"),
+        ("return [each.replace(value='x') for each in overrides]", "cannot hold 'x'"),
+        ("return [each.replace(field=257, value=None) for each in overrides]", "becomes null"),
+        ("return [*overrides, *overrides]", "get the same address"),
+    ],
+)
+def test_a_function_of_overrides_that_gives_a_wrong_result_is_refused(tmp_path, body, complaint):
+    with pytest.raises(RegistryError, match=complaint):
+        proven(tmp_path, f"{OBJECTS}@migrates_overrides(260)\ndef wrong(overrides): {body}")
+
+
+@pytest.mark.parametrize(
+    ("source", "complaint"),
+    [
+        ("overrides_stay(260)\noverrides_dropped(260)", "names 260 a second time"),
+        ("overrides_stay(2600)", r"none of 261 \(pid\)"),
+        ("overrides_dropped('l')", "one or more field numbers"),
+        ("@migrates_overrides\ndef a(overrides): pass", "one or more field numbers"),
+        ("@migrates_overrides(260)\ndef a(sp, overrides): pass", "name the first parameter of a `overrides`"),
+        ("@migrates_overrides(260)\ndef a(overrides, uv): pass", "no member of the old PrefabObject"),
+        (QUESTIONS["a track becomes a scalar"][0] + "\noverrides_stay(263)", "cannot stay"),
+        (
+            "class PrefabObject(v1.PrefabObject): pass\n@computes(PrefabObject, 'mod')\ndef a(mod): pass",
+            "rewrites",
+        ),
+        (
+            "class ModificationKey(v1.ModificationKey): pass\n"
+            "@computes(ModificationKey, 'f')\ndef a(f): return f",
+            "rewrites",
+        ),
+        (RECT + "@computes(RectObject, 'pos')\ndef a(pos): return pos[::-1]", "reorders items of pos"),
+        (RECT + "@computes(RectObject, 'pos')\ndef a(pos): return pos[:1]", "reorders items of pos"),
+        (
+            "class UVKey(v1.UVKey): pass\n@computes(UVKey, 'f')\n"
+            "def a(idctr: Annotated[int, Around('Prefab', 'idctr')] = 1): return idctr",
+            "also runs on overrides",
+        ),
+    ],
+)
+def test_a_rule_that_cannot_take_effect_is_refused(tmp_path, source, complaint):
+    with pytest.raises(RegistryError, match=complaint):
+        proven(tmp_path, OBJECTS + source)
+
+
+def test_an_item_that_a_computation_leaves_out_fails_its_package(tmp_path):
+    source = "@computes(RectObject, 'pos')\ndef early(pos): return [key for key in pos if key.f < 10]"
+    to = proven(tmp_path, OBJECTS + RECT + source)
+    assert list(after(to, override(1, 262, TRACK))[1]) == ["/0/v/1"]
+    with pytest.raises(FailedError, match=r"say what becomes of those with @migrates_overrides\(262\)"):
+        after(to, override(1, 262, TRACK[1], index=0))
+
+
+WHOLE_OBJECTS = {
+    "a step": "class TextObject(v1.TextObject): pass\n"
+    "@step\ndef lift(old: v1.TextObject, losses) -> TextObject: return carry(old, TextObject, losses, l=5)",
+    "a retirement": "@retires\ndef flat(old: v1.EffectObject, losses) -> v1.ShapeObject:\n"
+    "  return carry(old, v1.ShapeObject, losses)\noverrides_dropped(1025)",
+    "a prefab's function": "class Prefab(v1.Prefab, generation=4): pass\n"
+    "@computes(Prefab, 'objs')\ndef turn(objs): return objs[::-1]",
+}
+
+
+@pytest.mark.parametrize("source", WHOLE_OBJECTS.values(), ids=WHOLE_OBJECTS)
+def test_a_function_of_whole_objects_needs_a_word_on_overrides(tmp_path_factory, source):
+    with pytest.raises(RegistryError, match=r"is given whole objects.*overrides_stay\(\)"):
+        proven(tmp_path_factory.mktemp("silent"), OBJECTS + source)
+    to = proven(tmp_path_factory.mktemp("told"), f"{OBJECTS}{source}\noverrides_stay()")
+    assert after(to, override(1, 260, 2)) == ([(1, 260, -1, 2)], {})
+
+
+def test_an_override_that_the_game_ignored_stays_unless_it_would_come_alive_or_hide_another(tmp_path):
+    to = proven(
         tmp_path,
-        OBJECTS + "class ShapeObject(v1.ShapeObject, without='txid'):\n  sh: I32 = 0\n"
-        "class RectObject(v1.RectObject):\n"
-        "  tex: Annotated[I32, Was('txid'), Field(516)] = 0\n  z: Annotated[I32, Field(269)] = 0",
+        OBJECTS + "class ShapeObject(v1.ShapeObject):\n  sh: I32 = 0\n"
+        "class RectObject(v1.RectObject):\n  l: Annotated[I32, Field(269)] = 0",
     )
-    ignored = [override(2, 516, 8), override(1, 269, 9), override(1, 515, 300)]
-    old = codec.encode(level(*ignored, override(1, 516, 7), override(1, 999, 1)))
-    overrides, losses = outcome(migrate(old, codec, "Level", to), codec, to)
-    assert overrides == [(1, 516, -1, 7), (1, 999, -1, 1)]
-    assert losses == {"/objs/0/1/mod/0/v": "8", "/objs/0/1/mod/1/v": "9", "/objs/0/1/mod/2/v": "300"}
-    with pytest.raises(FailedError, match="which kind of object"):
-        in_a_library(to, override(1, 516, 7))
-
-
-@both_codecs
-def test_an_effect_that_no_override_can_have_is_a_loss(tmp_path, codec):
-    to = future(
-        tmp_path,
-        OBJECTS + "class RectObject(v1.RectObject):\n  high: bool = False\n"
-        "@computes(RectObject, 'high')\ndef high(l): return l > 5",
+    old = [(2, 269, 9), (1, 515, 300), (1, 260, 7), (1, 269, "x"), (1, 999, 1), (2, 260, 8), (2, 260, None)]
+    assert after(to, *(override(*each) for each in old)) == (
+        [(1, 269, -1, 7), (1, 999, -1, 1), (2, 260, -1, None)],
+        {"/0/v": "9", "/1/v": "300", "/3/v": '"x"', "/5/v": "8"},
     )
-    upgrade = migrate(codec.encode(level(override(1, 260, 4), override(2, 260, 9))), codec, "Level", to)
-    assert outcome(upgrade, codec, to) == ([(1, 260, -1, 4), (2, 260, -1, 9)], {"/objs/0/1/mod/1/v": "9"})
 
 
-@both_codecs
-def test_a_copy_that_would_need_a_null_override_fails(tmp_path, codec):
-    to = future(
-        tmp_path,
-        OBJECTS + "class RectObject(v1.RectObject): pass\n"
-        "@computes(RectObject, 'name', replaces='name')\ndef hide(name, a): return name if a else None",
-    )
-    with pytest.raises(FailedError, match="needs a name that no override can give it"):
-        migrate(codec.encode(level(override(1, 258, False))), codec, "Level", to)
-
-
-@both_codecs
-def test_a_loss_in_an_override_is_located_in_it(tmp_path, codec):
-    to = future(
-        tmp_path,
-        OBJECTS + "class RectObject(v1.RectObject): pass\n"
-        "@computes(RectObject, 'pos', replaces='pos')\ndef first(pos): return pos[:1]",
-    )
-    overrides, losses = judged(to, codec, override(2, 260, 1), override(1, 262, TRACK[::-1]))
-    assert (len(overrides[1][-1]), list(losses)) == (1, ["/objs/0/1/mod/1/v/1"])
-
-
-@both_codecs
-def test_an_object_that_becomes_another_kind(tmp_path, codec):
-    to = future(
-        tmp_path,
-        OBJECTS + "@retires\ndef to_shape(old: v1.EffectObject, losses: Losses) -> v1.ShapeObject:\n"
-        "  return carry(old, v1.ShapeObject, losses, sh=old.l)",
-    )
-    overrides, losses = judged(
-        to, codec, override(2, 260, 9), override(2, 1025, guid(5)), override(2, 516, 1)
-    )
-    assert overrides == [(2, 260, -1, 9), (2, 515, -1, 9)]
-    assert losses.keys() == {"/objs/0/1/mod/1/v", "/objs/0/1/mod/2/v"}
-
-
-RENUMBERED_OBJECTS = """
+RENUMBERED = """
 class RectObject(v1.RectObject): pass
 class ModificationKey(v1.ModificationKey): pass
 class IdPair(v1.IdPair): pass
 class Prefab(v1.Prefab, generation=4): pass
-def renumbered(number): return number + 10 if 0 < number < 10 else number
 @computes(RectObject, "id", replaces="id")
-def own(id): return renumbered(id)
 @computes(ModificationKey, "id", replaces="id")
-def addressed(id): return renumbered(id)
+def renumbered(id): return 2 * id if id > 0 else id
+@computes(RectObject, "pid", replaces="pid")
+def parent(pid): return renumbered(pid)
 @computes(IdPair, "k", replaces="k")
-def paired(k): return renumbered(k)
+def original(k): return renumbered(k)
+@computes(IdPair, "v", replaces="v")
+def copy(v): return renumbered(v)
 @computes(Prefab, "idctr", replaces="idctr")
-def counter(idctr): return idctr + 10
-@computes_each(RectObject, "pos", "f")
-def shift(f, sp): return f + sp.start - 1
+def counter(idctr): return 2 * idctr
 """
 
 
-@both_codecs
-def test_a_new_override_follows_its_object_to_a_new_id(tmp_path, codec):
-    to = future(tmp_path, OBJECTS + RENUMBERED_OBJECTS)
-    upgrade = migrate(codec.encode(level(override(1, 259, Span(5, 5)))), codec, "Level", to)
-    assert [each[:2] for each in outcome(upgrade, codec, to)[0]] == [(11, 259), (11, 262)]
-
-
-@both_codecs
-def test_a_function_of_the_prefab_must_not_change_an_overridden_object(tmp_path, codec):
-    to = future(
-        tmp_path,
-        "class Prefab(v1.Prefab, generation=4): pass\n"
-        "@computes(Prefab, 'objs', replaces='objs')\ndef lift(objs, losses):\n"
-        "  return [carry(objs[0], v1.ShapeObject, losses.at('/objs/0/1'), l=9), *objs[1:]]",
+def test_an_override_follows_its_object_to_a_new_id(tmp_path):
+    to = proven(tmp_path, OBJECTS + RENUMBERED)
+    assert after(to, override(1, 260, 5), override(ROOT, 257, ""))[0] == [
+        (2, 260, -1, 5),
+        (ROOT, 257, -1, ""),
+    ]
+    clean = JSON.encode(level_of([placed(PREFAB, override(1, 260, 5))], [PREFAB]))
+    shouted = clean.replace(b'{"k":1,"v":', b'{"K":1,"V":')
+    assert (
+        shouted != clean
+        and migrate(shouted, JSON, "Level", to).data == migrate(clean, JSON, "Level", to).data
     )
-    assert migrate(codec.encode(level(override(2, 260, 1), override(ROOT, 257, ""))), codec, "Level", to).data
-    with pytest.raises(FailedError, match="changes the object at /objs/0/1, which a placement overrides"):
-        migrate(codec.encode(level(override(1, 260, 1))), codec, "Level", to)
 
 
-def test_an_override_that_a_domains_function_rebuilds_is_not_left_with_old_json(tmp_path):
-    to = future(
-        tmp_path,
-        "DOMAINS = ['Prefab', 'CameraEvents']\nclass PosKey(v1.PosKey):\n  n: I32 = 0\n"
-        "class Modification(v1.Modification): pass\nclass GameLevel(v1.GameLevel, generation=4): pass\n"
-        "@computes(GameLevel, 'objs', replaces='objs')\ndef renew(objs, losses):\n"
-        "  mod = [carry(each, Modification, losses) for each in objs[0].mod]\n"
-        "  return [carry(objs[0], v1.PrefabObject, losses, mod=mod)]",
-    )
-    with pytest.raises(FailedError, match="has made a new Modification"):
-        migrate(JSON.encode(level(override(1, 262, TRACK))), JSON, "Level", to)
-
-
-@both_codecs
-def test_one_kind_of_object_computes_a_member_that_its_base_gains(tmp_path, codec):
-    to = future(
-        tmp_path,
-        OBJECTS + "class RectObject(v1.RectObject):\n  z: Annotated[I32, Field(269)] = 0\n"
-        "class ShapeObject(v1.ShapeObject): pass\n@computes(ShapeObject, 'z')\ndef depth(l): return -l",
-    )
-    overrides, _ = judged(to, codec, override(1, 260, 7), override(2, 260, 8))
-    assert overrides == [(1, 260, -1, 7), (2, 260, -1, 8), (1, 269, -1, -7)]
-
-
-def test_a_template_whose_ids_lost_their_roles_counts_as_missing(tmp_path):
-    to = future(
-        tmp_path,
-        OBJECTS + "class IdPair(v1.IdPair, without='v'): pass",
-        OBJECTS + SHIFT_IN_A_STEP,
-    )
-    with pytest.raises(FailedError, match="only its template can tell"):
-        migrate(JSON.encode(level(override(1, 262, TRACK))), JSON, "Level", to)
-
-
-@both_codecs
-def test_a_template_is_read_once_however_often_it_is_placed(codec, monkeypatch):
-    reads = []
-    read_member = templates.read_member
-
-    def watched(record, name, at):
-        reads.append(type(record).__name__)
-        return read_member(record, name, at)
-
-    monkeypatch.setattr(templates, "read_member", watched)
-    counts = []
-    for count in (1, 30):
-        reads.clear()
-        placements = [placed(PREFAB, override(1, 259, Span(n, 5)), id=n) for n in range(100, 100 + count)]
-        migrate(codec.encode(level_of(placements, [PREFAB])), codec, "Level", target(5))
-        counts.append(reads.count("ShapeObject"))
-    assert counts[0] == counts[1] > 0
-
-
-def test_a_lone_surrogate_in_a_blobs_override_is_a_loss():
-    odd = v1.Modification(key=v1.ModificationKey(f=262), v=Opaque(rb'[{"x":"\ud83d"}]'))
-    prefab = v1.Prefab(objs=(v1.PrefabObject(mod=(odd,)),))
-    (loss,) = migrate(BLOB.encode(prefab), BLOB, "Prefab", target(4)).losses
-    assert (loss.location, loss.old_value) == ("/objs/0/1/mod/0/v", r'"\ud83d"')
-
-
-AROUND_THE_PREFAB = """
-DOMAINS = ['GameLevel', 'Prefab', 'CameraEvents']
-class PosKey(v1.PosKey):
+def test_a_placement_that_a_function_builds_in_its_new_class_is_not_left_with_old_json(tmp_path):
+    source = """
+DOMAINS = ['Prefab']
+class UVKey(v1.UVKey):
     n: I32 = 0
-@computes(PosKey, 'n')
-def count(idctr: Annotated[int, Around('Prefab', 'idctr')] = -1): return idctr
+class PrefabObject(v1.PrefabObject): pass
+class GameLevel(v1.GameLevel, generation=4): pass
+@computes(GameLevel, 'objs', replaces='objs')
+def renew(objs, losses):
+    return [carry(each, PrefabObject, losses) if isinstance(each, PrefabObject) else each for each in objs]
 """
-SAME_TRACK = """
-class RectObject(v1.RectObject): pass
-@computes(RectObject, 'pos', replaces='pos')
-def same(pos): return pos
-"""
+    with pytest.raises(RegistryError, match="has made a new PrefabObject"):
+        proven(tmp_path, source)
 
 
-@pytest.mark.parametrize("more", ["", SAME_TRACK], ids=["alone", "with its template"])
-def test_an_override_has_its_templates_prefab_around_it(tmp_path, more):
-    to = future(tmp_path, AROUND_THE_PREFAB + more)
-    for codec in (JSON, BLOB):
-        data = codec.encode(level(override(1, 262, TRACK[:1]), override(ROOT, 262, TRACK[:1])))
-        overrides, _ = outcome(migrate(data, codec, "Level", to), codec, to)
-        assert [track[0]["n"] for *_, track in overrides] == [PREFAB.idctr] * 2
-    with pytest.raises(FailedError, match="needs the idctr of its template's Prefab"):
-        in_a_library(to, override(1, 262, TRACK))
-
-
-TAGS = """
-class RectObject(v1.RectObject):
-    tags: Many[str] = ()
-@step
-def tag(old: v1.RectObject, losses: Losses) -> RectObject:
-    new = carry(old, RectObject, losses, %s)
-    return new
-"""
-
-
-def test_a_step_may_return_its_result_by_way_of_a_variable(tmp_path):
-    to = future(tmp_path, OBJECTS + TAGS % "tags=('x',)")
-    assert in_a_library(to, override(1, 260, 7)) == [(260, 7)]
-
-
-def test_a_variable_that_is_read_or_set_in_another_way_widens_the_footprint():
-    def read(old, losses):
-        new = carry(old, v1.RectObject, losses, l=1)
-        if new.a:
-            new = carry(old, v1.RectObject, losses)
-        return new
-
-    def looped(old, losses):
-        new = carry(old, v1.RectObject, losses)
-        for new in losses:
-            print(new)
-        return new
-
-    assert footprint_of(read, carry) == Footprint(None, frozenset("l"))
-    assert footprint_of(looped, carry) == Footprint()
-
-
-def test_a_step_that_counts_as_needing_every_member_is_told_the_remedy(tmp_path):
-    to = future(tmp_path, OBJECTS + TAGS % "**{'tags': ('x',)}")
-    with pytest.raises(FailedError, match="step tag counts as needing every member, so have it return carry"):
-        in_a_library(to, override(1, 260, 7))
-
-
-def test_only_the_override_that_has_an_effect_on_a_member_without_a_field_is_a_loss(tmp_path):
-    to = future(tmp_path, OBJECTS + TAGS % "**{'tags': (old.name,)}")
-    for codec in (JSON, BLOB):
-        data = codec.encode(level(override(1, 257, "x"), override(1, 260, 4), override(1, 258, False)))
-        overrides, losses = outcome(migrate(data, codec, "Level", to), codec, to)
-        assert (len(overrides), list(losses)) == (3, ["/objs/0/1/mod/0/v"])
+def test_a_blob_keeps_the_key_of_an_override_and_the_text_of_one_that_does_not_change():
+    odd = v1.Modification(key=v1.ModificationKey(id=1, f=262), v=Opaque(rb'[{"x":"\ud83d"}]'))
+    spaced = v1.Modification(key=v1.ModificationKey(f=259), v=Opaque(b"[ 1, 2 ]"))
+    prefab = v1.Prefab(objs=(v1.PrefabObject(mod=(Item(v1.ModificationKey(id=2), odd), spaced)),))
+    upgrade = migrate(BLOB.encode(prefab), BLOB, "Prefab", target(4))
+    (placement,) = BLOB.decode(BLOB.open(upgrade.data, "Prefab"), target(4).shapes["Prefab"]).objs
+    first, second = placement.mod
+    assert (first.key.id, first.value.key.id, second.v) == (2, 1, spaced.v)
+    assert json.loads(first.value.v.json)[0]["hold"] is False
+    assert [(loss.location, loss.old_value) for loss in upgrade.losses] == [
+        ("/objs/0/1/mod/0/v", r'"\ud83d"')
+    ]

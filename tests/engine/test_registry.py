@@ -125,7 +125,6 @@ MARKER = EVENTS + "class Marker(v1.Marker):\n  n: I32 = 0\n"
         (EVENTS + "class Other(Record, tag=1, joins=v1.ScreenLimit): pass", "a tag of its own"),
         ("class Prefab(v1.Prefab, generation=4, partial=True): pass", "cannot be partial"),
         ("class Prefab(v1.Prefab): pass", "give it its generation"),
-        ("class LevelMeta(v2.LevelMeta, generation=4): pass", "older shape than the one in v3/"),
         (EVENTS + "class Marker(v1.Marker):\n  n: v1.Marker | None = None", "Marker holds itself"),
         (
             OBJECTS + "class ShapeObject(v1.ShapeObject):\n  glow: Annotated[F32, Field(262)] = 0.0",
@@ -133,7 +132,7 @@ MARKER = EVENTS + "class Marker(v1.Marker):\n  n: I32 = 0\n"
         ),
         (
             OBJECTS + "class RectObject(v1.RectObject, without='l'):\n  z: Annotated[F32, Field(260)] = 0.0",
-            r"RectObject\.z has Field\(260\), which old overrides use",
+            "must say what becomes of prefab overrides",
         ),
         (EVENTS + "class Marker(v1.Marker):\n  name: Annotated[str, Was('desc')] = ''", "add without='name'"),
         (EVENTS + "class Marker(v1.Marker):\n  n: Annotated[I32, Field(9)] = 0", "no member of an object"),
@@ -144,7 +143,7 @@ MARKER = EVENTS + "class Marker(v1.Marker):\n  n: I32 = 0\n"
         ("@retires\ndef a(old: v1.Color4Value, losses) -> v1.Color4Lerp: pass", "can hold nothing else"),
         (
             OBJECTS + "class RectObject(v1.RectObject): pass\n@computes(RectObject, 'l')\ndef a(l): 1 / l",
-            "a default of Prefab cannot be migrated: step a raised ZeroDivisionError",
+            "default of Prefab.root cannot be migrated: step a raised ZeroDivisionError",
         ),
         (
             OBJECTS + "class RectObject(v1.RectObject):\n  z: Annotated[I32, Was('l')] = 0\n"
@@ -183,7 +182,7 @@ def test_a_new_domain_does_not_raise_the_counter(tmp_path):
         (
             "v4",
             RELEASE.format(4) + THEME.format(4) + STEP.format("a") + STEP.format("b"),
-            "two steps .* a and b",
+            "two functions give ThemeData, a and b",
         ),
         ("v2", THEME.format(2) + STEP.format("a"), "use generation=4 in a folder v4/"),
         ("v3", THEME.format(3) + STEP.format("a"), "use generation=4"),

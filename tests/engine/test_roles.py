@@ -186,7 +186,7 @@ def test_diff_reads_an_override_whose_key_was_renamed(tmp_path, codec):
         for text in (b"{}", b'{"f":9}')
     )
     # The old frame is the keyframe's default, which only the override's type can tell.
-    assert compare(old, codec, new, codec, "Prefab", to) == [("/v/objs/0/1/mod/0/v/f", "1", "9")]
+    assert compare(old, codec, new, codec, "Prefab", to) == [("/v/objs/0/1/mod/0/v/f", None, "9")]
 
 
 def test_diff_ignores_the_anchors_of_a_renamed_beat(tmp_path):

@@ -112,11 +112,9 @@ class Keyframe(v1.Keyframe, without="e"):
     frame: Annotated[I64, Was("f")] = 1
     hold: Annotated[bool, After(None)] = False
 
-@step
-def keep_only_constant_easing(old: v1.Keyframe, losses: Losses) -> Keyframe:
-    if old.e == 1:
-        losses.moved("/e")
-    return carry(old, Keyframe, losses, hold=old.e == 1)
+@computes(Keyframe, "hold")
+def is_constant(e):
+    return e == 1
 
 class FloatValue(v1.FloatValue):
     sign: I8 = 0
@@ -213,7 +211,7 @@ def test_a_bug_in_generated_code_fails_a_test_and_only_slows_a_run(tmp_path, mon
     [
         ("I32 = 0", "nothing", "step_failed"),
         ("I32 = 0", "f.nothing", "step_failed"),
-        ("F32 = 0.0", "'text'", "step_failed"),
+        ("F32 = 0.0", "'text'", "verify_failed"),
         ("I32 = 0", "object()", "verify_failed"),
     ],
 )

@@ -5,12 +5,12 @@ import json
 import pytest
 
 from levelshift.encoding import BLOB, JSON
-from levelshift.encoding.values import Opaque
+from levelshift.encoding.values import ZERO_GUID, Opaque
 from levelshift.engine.comparing import differences
 from levelshift.engine.printing import guess_domain, to_json
 from levelshift.problems import DamagedError, NewerGenerationError
 from levelshift.versions import v1
-from tests.engine.engine import CODECS, by_value, compact, compare, target
+from tests.engine.engine import CODECS, by_value, compact, compare, future, target
 from tests.support.files import vector
 
 REGISTRY = target(4).registry
@@ -79,16 +79,13 @@ def override(value, field=262):
 @pytest.mark.parametrize(
     ("domain", "old", "new"),
     [
-        ("LevelSettings", {}, {"fps": "60", "unknown": 1}),
-        ("Level", {}, json.loads(vector("level/empty.g1.json"))["v"]),
+        ("LevelSettings", {"fps": 60, "x": {"a": 1, "b": 2}}, {"x": {"b": 2.0, "a": 1}, "fps": "60"}),
         ("LevelMeta", {"duration": 0.333333343, "vrs": "01.020"}, {"duration": 0.33333334, "vrs": "1.20"}),
-        ("LevelMeta", {"duration": "NaN", "name": [0, {"x": 1}]}, {"duration": "NaN"}),
+        ("LevelMeta", {"duration": "NaN", "tags": []}, {"tags": [], "duration": "NaN"}),
         ("Prefab", {"objs": [[0, {"id": 1}], [0, {"id": 2}]]}, {"objs": [[0, {"id": 2}], [0, {"id": 1}]]}),
-        ("Prefab", {"objs": [[0, {"id": 1, "l": 5}], [0, {"id": 1}]]}, {"objs": [[0, {"id": 1}]]}),
         ("Prefab", {"root": [0, {"sp": [0, 0]}]}, {"root": [0, {"sp": "x"}]}),
-        ("Prefab", override([{"f": 1, "v": [0, {"x": 0.1}]}]), override([{"v": [0, {"x": 0.100000001}]}])),
+        ("Prefab", override([{"v": [0, {"x": 0.1}]}]), override([{"v": [0, {"x": 0.100000001}]}])),
         ("Prefab", override({"a": 1, "b": 2}, 999), override({"b": 2.0, "a": 1}, 999)),
-        ("LevelResources", {"fonts": [{"type": 4}]}, {"fonts": [{"type": 0}]}),
     ],
 )
 def test_the_same_to_the_game(domain, old, new):
@@ -98,10 +95,27 @@ def test_the_same_to_the_game(domain, old, new):
 @pytest.mark.parametrize(
     ("domain", "old", "new", "expected"),
     [
-        ("LevelSettings", {}, {"fps": 30}, ("/v/fps", "60", "30")),
+        ("LevelSettings", {"fps": 60}, {"fps": 30}, ("/v/fps", "60", "30")),
+        ("LevelSettings", {}, {"fps": 60}, ("/v/fps", None, "60")),
+        ("LevelSettings", {"lanes": 2}, {}, ("/v/lanes", "2", None)),
         ("LevelMeta", {"tags": ["a"]}, {"tags": ["a", "b"]}, ("/v/tags/1", None, '"b"')),
-        ("LevelMeta", {"tags": None}, {}, ("/v/tags", "null", "[]")),
-        ("LevelMeta", {}, {"name": [1, {}]}, ("/v/name", '[0,{"v":""}]', '[1,{"strs":[]}]')),
+        ("LevelMeta", {"name": [0, {}]}, {"name": [1, {}]}, ("/v/name", "[0,{}]", "[1,{}]")),
+        ("LevelMeta", {"name": [0, {"x": 1}]}, {"name": [0, None]}, ("/v/name/1/x", "1", None)),
+        ("Level", {"hints": {"g": 1, "v": {}}}, {}, ("/v/hints", '{"g":1,"v":{}}', None)),
+        (
+            "Level",
+            {"hints": {"g": 1, "v": {}}},
+            {"hints": {"g": 1, "v": {}, "z": 1}},
+            ("/v/hints/z", None, "1"),
+        ),
+        ("LevelResources", {"fonts": [{"type": 4}]}, {"fonts": [{"type": 0}]}, ("/v/fonts/0/type", "4", "0")),
+        (
+            "Prefab",
+            {"objs": [[0, {"l": 5}], [0, {}]]},
+            {"objs": [[0, {}]]},
+            ("/v/objs/0", '[0,{"l":5}]', None),
+        ),
+        ("Prefab", override([{}]), override([{"hold": True}]), ("/v/objs/0/1/mod/0/v/0/hold", None, "true")),
         ("Prefab", override([{"f": 2}]), override([{"f": 3}]), ("/v/objs/0/1/mod/0/v/0/f", "2", "3")),
         ("Prefab", override(1, 999), override(True, 999), ("/v/objs/0/1/mod/0/v", "1", "true")),
         ("UserSettings", {"audio": {"a": 1}}, {"audio": {"a": 2}}, ("/v/audio/a", "1", "2")),
@@ -109,7 +123,7 @@ def test_the_same_to_the_game(domain, old, new):
             "LevelHints",
             {"fontchrs": [{"fnid": 1}, {"fnid": 2}]},
             {"fontchrs": [{"fnid": 2}]},
-            ("/v/fontchrs/0", '{"fnid":1,"chrs":[0,{"v":""}]}', None),
+            ("/v/fontchrs/0", '{"fnid":1}', None),
         ),
     ],
 )
@@ -136,9 +150,19 @@ def test_an_upgrades_changes_are_the_same_in_either_encoding():
     }
 
 
+def test_the_items_of_a_dictionary_are_told_apart_by_their_ids_wherever_those_stand(tmp_path):
+    to = future(tmp_path, "class Prefab(v1.Prefab, generation=4):\n  n: Annotated[I32, After(None)] = 0")
+    first = {"g": 4, "v": {"n": 0, "pfid": v1.SQUARE, "idctr": 1}}
+    other = {"g": 4, "v": {"n": 0, "pfid": ZERO_GUID}}
+    old, new = (compact({"g": 1, "v": {"prefabs": each}}) for each in ([first, other], [other, first]))
+    assert compare(old, JSON, new, JSON, "LevelResources", to) == []
+
+
 def test_differences_are_short_and_found_one_at_a_time():
     new = b'{"g":1,"v":{"name":[0,{"v":"%s"}],"tags":5}}' % (b"x" * 999)
-    found = differences(b'{"g":1,"v":{}}', JSON, new, JSON, "LevelMeta", REGISTRY, longest=10)
+    found = differences(
+        b'{"g":1,"v":{"name":[0,{"v":""}]}}', JSON, new, JSON, "LevelMeta", REGISTRY, longest=10
+    )
     assert next(found).new == '"xxxxxx...'
     with pytest.raises(DamagedError, match="/v/tags is 5"):
         next(found)

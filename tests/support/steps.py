@@ -18,7 +18,7 @@ class LevelMeta(v3.LevelMeta, generation=4):
 
 @step
 def obey_the_title(old: v3.LevelMeta, losses: Losses) -> LevelMeta:
-    title = old.name.v
+    title = getattr(old.name, "v", "")
     if title == "raise":
         raise ZeroDivisionError("as told")
     if title == "die":

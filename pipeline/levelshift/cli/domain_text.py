@@ -1,13 +1,15 @@
 """What `domains` prints."""
 
 from collections.abc import Iterator
+from itertools import groupby
+from operator import attrgetter
 
 from levelshift.cli.tables import table
-from levelshift.engine import DomainInfo, Target
+from levelshift.engine import DomainInfo, Target, plan_of
 
 
 def domain_lines(target: Target) -> Iterator[str]:
-    """A table of the domains, and one of their steps."""
+    """A table of the domains, one of their steps, and the plan of a generation."""
     domains = target.domains()
     yield f"At {target.release}, the required generation is {target.required}."
     yield ""
@@ -19,6 +21,10 @@ def domain_lines(target: Target) -> Iterator[str]:
         for step in target.steps(domain.name, 0)
     ]
     yield from table(("Domain", "step", "functions", "models that it changes"), steps)
+    for generation, plans in groupby(plan_of(target), attrgetter("generation")):
+        yield ""
+        rows = [(each.model, each.member or "", each.change, each.overrides or "") for each in plans]
+        yield from table(("Model", "member", f"in generation {generation}", "its overrides"), rows)
 
 
 def _row(domain: DomainInfo) -> tuple[object, ...]:

@@ -133,9 +133,10 @@ def inspect(as_json: bool, **options: Any) -> None:
 @shared.as_json
 @shared.config
 def domains(as_json: bool, **options: Any) -> None:
-    """List the domains, their ceilings and their steps."""
+    """List the domains, their ceilings and steps, and a generation's plan."""
     from levelshift.api import target
     from levelshift.cli.domain_text import domain_lines
+    from levelshift.engine import plan_of
 
     with showing_warnings():
         chosen = target(**options)
@@ -143,5 +144,6 @@ def domains(as_json: bool, **options: Any) -> None:
         "target": str(chosen.release),
         "required_generation": chosen.required,
         "domains": chosen.domains(),
+        "plan": plan_of(chosen),
     }
     show(listing, lambda _: domain_lines(chosen), as_json)

@@ -76,6 +76,8 @@ def _names_compared(document: DocumentDifferences) -> str:
 
 
 def _difference(difference: Difference) -> str:
+    if difference.misfit:
+        return f"! {difference.location or '/'}: {difference.misfit}"
     if difference.old is None:
         return f"+ {difference.location}: {difference.new}"
     if difference.new is None:

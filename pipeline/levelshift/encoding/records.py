@@ -1,148 +1,25 @@
 """Declaring a model: a class whose annotations are its members, and whose instances are its values."""
 
-import inspect
-import re
-import sys
+import keyword
 from collections.abc import Callable, Iterable, Mapping
-from enum import Enum, auto
 from functools import cache
+from operator import attrgetter
 from typing import Any, ClassVar, TypeAlias, TypeVar, cast, dataclass_transform
 
 from msgspec import Struct, StructMeta
 from msgspec.structs import replace
 
+from levelshift.encoding.members import Member, MemberRole
+from levelshift.encoding.registration import generation_being_imported, register
+from levelshift.encoding.statements import ClassBody, Statement, read_statement
 from levelshift.encoding.values import Absent, Envelope, Item, Undeclared
-from levelshift.encoding.wire import Child, Children, Family, Model, Scalar, Wire, records_in, to_f32, wire_of
+from levelshift.encoding.wire import Child, Children, Family, Scalar, records_in, wire_of
 from levelshift.errors import RegistryError
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 
-class Field(Struct, frozen=True):
-    """Gives a member the number by which a prefab override addresses it."""
-
-    number: int
-
-
-class After(Struct, frozen=True):
-    """Puts a new member behind the one of this name, or first for None, rather than last."""
-
-    member: str | None
-
-
-class Was(Struct, frozen=True):
-    """Gives a member's key in the generation before. It keeps that member's value and place.
-
-    With None the member is new, although an old one had its key.
-    """
-
-    member: str | None
-
-
-class MemberRole(Enum):
-    """Marks a member that levelshift itself reads or sets, so that it is found under any name.
-
-    A role stays with its member in later generations. A model has each role at most once, unless the role
-    `is_repeatable`.
-    """
-
-    CLAIM = auto()
-    """In a level's metadata or a profile's manifest: the generation that a game needs to open the package."""
-
-    # A level's card.
-    LEVEL_ID = auto()
-    LEVEL_VERSION = auto()
-    TITLE = auto()
-    AUTHORS = auto()
-    AUTHOR_NAME = auto()
-
-    # A text on the card: either one string, or translations that each have a language and a string.
-    STRING = auto()
-    TRANSLATIONS = auto()
-    LANGUAGE = auto()
-
-    # A texture, font or sound: the places that its file can come from, each with a kind and a path.
-    SOURCES = auto()
-    SOURCE_KIND = auto()
-    SOURCE_PATH = auto()
-
-    # A prefab override: its key, which has the template's object, the field number and the index of an item.
-    OVERRIDE_KEY = auto()
-    OVERRIDE_OBJECT = auto()
-    OVERRIDE_FIELD = auto()
-    OVERRIDE_INDEX = auto()
-
-    # The objects of a level or of a prefab. Their ids, and so their parents, are local to it.
-    OBJECTS = auto()
-    OBJECT_ID = auto()
-    OBJECT_NAME = auto()
-    PARENT = auto()
-    OBJECT_COUNTER = auto()
-    TEMPLATE_ROOT = auto()
-
-    # A placement: its overrides, and the pairs that give the copy of each of the template's objects an id.
-    OVERRIDES = auto()
-    COPIES = auto()
-    ORIGINAL_ID = auto()
-    COPY_ID = auto()
-
-    # The ids that hold throughout a level or a collection.
-    TRACK_ID = auto()
-    TRACK_COUNTER = auto()
-    TEXTURE_ID = auto()
-    FONT_ID = auto()
-    AUDIO_ID = auto()
-    SHAPE_ID = auto()
-    THEME_ID = auto()
-    EFFECT_ID = auto()
-    PREFAB_ID = auto()
-
-    # The members that name one of those ids.
-    TRACK_REFERENCE = auto()
-    TEXTURE_REFERENCE = auto()
-    FONT_REFERENCE = auto()
-    AUDIO_REFERENCE = auto()
-    SHAPE_REFERENCE = auto()
-    THEME_REFERENCE = auto()
-    EFFECT_REFERENCE = auto()
-    PREFAB_REFERENCE = auto()
-
-    ESSENTIAL = auto()
-    """A section of a level, without which the game opens an empty level or takes default settings."""
-    NEVER_NULL = auto()
-    """A snapshot's list on which the game's importer fails if it is null."""
-
-    UNANCHORED_SPAN = auto()
-    """A span whose anchors the game drops as it reads it, so that `diff` must ignore them."""
-
-    __hash__ = object.__hash__  # Enum's own is written in Python, and each override looks up several roles
-
-    @property
-    def is_repeatable(self) -> bool:
-        """Whether several members of one model can have this role, as a shape and its collider do."""
-        return self.name.endswith("_REFERENCE") or self in (MemberRole.ESSENTIAL, MemberRole.NEVER_NULL)
-
-
-class Member(Struct, frozen=True):
-    """One member of a model. Its name is its JSON key, and its default is what a missing key stands for."""
-
-    name: str
-    wire: Wire
-    default: Any
-    field: int | None = None
-    was: str | None = None
-    role: MemberRole | None = None
-    is_fresh: bool = False
-    """Whether it is new, and takes nothing from the old member that had its key."""
-
-    @property
-    def omitted_if_null(self) -> bool:
-        """Whether a null is left out of JSON.
-
-        The game leaves out every null model, but reads a missing one as its default. So the key can go only
-        where that default is null.
-        """
-        return self.default is None and isinstance(self.wire, Model | Family | Child)
+_KEYWORDS = ("tag", "bare", "generation", "partial", "joins")
 
 
 class Declaration(Struct, frozen=True):
@@ -150,16 +27,30 @@ class Declaration(Struct, frozen=True):
 
     name: str
     base: "type[Record]"
-    own: tuple[Member, ...]
+    own: tuple[Member, ...] = ()
     """The members that it adds to its base, and those of the base to which it gives another default."""
     tag: int | None = None
     bare: bool = False
     generation: int | None = None
     partial: bool = False
-    revises: "type[Record] | None" = None
     joins: Family | None = None
-    stated: frozenset[str] = frozenset()
-    """The members that its class statement spells out. The rest of `own` come from the shape before."""
+
+    # The rest is about its last class statement.
+    statement: Statement = Statement({}, (), {})
+    declared_in: int | None = None
+    is_revision: bool = False
+    """Whether the statement starts from an earlier shape of the model."""
+
+    def revised(self, statement: Statement, generation: int | None, *, is_revision: bool) -> "Declaration":
+        """What a class statement makes of this."""
+        return replace(
+            self,
+            own=statement.applied_to(self.own),
+            statement=statement,
+            declared_in=generation,
+            is_revision=is_revision,
+            **{"joins": None, **statement.options},
+        )
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
@@ -170,14 +61,30 @@ class _RecordMeta(StructMeta):
     shape: it starts as a copy of the parent and is no subclass of it, since it may lose members.
     """
 
+    @classmethod
+    def __prepare__(cls, name: str, bases: tuple[type, ...], /, **options: Any) -> ClassBody:
+        return ClassBody()
+
     def __new__(cls, name: str, bases: tuple[type, ...], namespace: dict[str, Any], /, **options: Any) -> Any:
         if namespace.get("__module__") == __name__:
-            return super().__new__(cls, name, bases, namespace, **options)
+            return super().__new__(cls, name, bases, dict(namespace), **options)
         try:
-            declaration = _read_class(name, cast("type[Record]", bases[0]), namespace, **options)
+            declaration = _read_class(name, cast("tuple[type[Record], ...]", bases), namespace, **options)
         except RegistryError as error:
             raise RegistryError(f"{name}{error}") from None
-        return define(declaration, namespace)
+        model = define(declaration, namespace["__module__"], namespace.get("__doc__"))
+        register(model)
+        return model
+
+
+class _ModelMeta(_RecordMeta):
+    """The class of every declared model. `Record` and `Snapshot` keep Python's own, quicker `isinstance`."""
+
+    def __instancecheck__(cls, value: object) -> bool:
+        """A model has a class for each of its shapes, and any of them stands for the model."""
+        return isinstance(value, Record) and any(
+            cls.__name__ == each.__name__ for each in lineage(type(value))
+        )
 
 
 class Record(Struct, metaclass=_RecordMeta, frozen=True, gc=False):
@@ -220,12 +127,14 @@ def per_record(function: _F) -> _F:
     return cast(_F, cache(function))
 
 
-def define(declaration: Declaration, namespace: Mapping[str, Any]) -> type[Record]:
-    """Make the class for a declaration. `namespace` has its module, its docstring and any methods."""
+def define(declaration: Declaration, module: str, docstring: str | None) -> type[Record]:
+    """Make the class for a declaration."""
     names = [member.name for member in declaration.own]
-    body = {key: value for key, value in namespace.items() if not key.startswith("__annotat")}
-    body |= {member.name: member.default for member in declaration.own}
+    body: dict[str, Any] = {member.name: member.default for member in declaration.own}
+    body |= {f"{name}_": property(attrgetter(name)) for name in names if keyword.iskeyword(name)}
     body |= {
+        "__module__": module,
+        "__doc__": docstring,
         "__annotations__": dict.fromkeys(names, Any),
         "__declaration__": declaration,
         "__tag__": declaration.tag,
@@ -234,7 +143,7 @@ def define(declaration: Declaration, namespace: Mapping[str, Any]) -> type[Recor
     body["__roles__"] = {**declaration.base.__roles__, **roles}
     if declaration.generation is not None:
         body["__generation__"] = declaration.generation
-    return cast(type[Record], StructMeta.__new__(_RecordMeta, declaration.name, (declaration.base,), body))
+    return cast(type[Record], StructMeta.__new__(_ModelMeta, declaration.name, (declaration.base,), body))
 
 
 def in_role(value: Any, role: MemberRole) -> Any:
@@ -248,8 +157,12 @@ def members_of(record: type[Record]) -> Mapping[str, Member]:
     """A model's members by name, in the order of a blob and of the constructor: the base's first."""
     if record in (Record, Snapshot):
         return {}
-    declaration = record.__declaration__
-    return {**members_of(declaration.base), **{member.name: member for member in declaration.own}}
+    members = dict(members_of(record.__declaration__.base))
+    for member in record.__declaration__.own:
+        # One that only gives an inherited member another default has that member's field number.
+        inherited = members.get(member.name)
+        members[member.name] = replace(member, field=inherited.field) if inherited else member
+    return members
 
 
 @per_record
@@ -270,6 +183,13 @@ def children_of(record: type[Record]) -> tuple[tuple[str, Child | Children], ...
     return tuple(
         (member.name, member.wire) for member in members if isinstance(member.wire, Child | Children)
     )
+
+
+@per_record
+def members_holding_records(record: type[Record]) -> list[str]:
+    """The members that hold records or envelopes."""
+    members = members_of(record).values()
+    return [each.name for each in members if records_in(each.wire) or isinstance(each.wire, Child | Children)]
 
 
 @per_record
@@ -311,16 +231,15 @@ def id_member_of(snapshot: type[Record]) -> Member:
 
 
 @per_record
-def generation_of(record: type[Record]) -> int | None:
-    """The number of the folder that last declared a model."""
-    found = re.search(r"\.v(\d+)(\.|$)", record.__module__)
-    return int(found[1]) if found else None
+def override_member(model: type[Record]) -> str | None:
+    """The member that is the JSON of some other member. None unless the model is a prefab override."""
+    return next((name for name, each in members_of(model).items() if each.wire is Scalar.OVERRIDE), None)
 
 
 @per_record
 def renames_in(record: type[Record], generation: int) -> Mapping[str, str]:
     """The old key of each member that this generation renames. That of a fresh member is no possible key."""
-    models = [model for model in reversed(lineage(record)) if generation_of(model) == generation]
+    models = [model for model in reversed(lineage(record)) if model.__declaration__.declared_in == generation]
     members = [member for model in models for member in model.__declaration__.own]
     return {m.name: m.was or f"no old {m.name}" for m in members if m.was or m.is_fresh}
 
@@ -341,135 +260,25 @@ def sources_of(old: type[Record], new: type[Record], generation: int) -> Mapping
 
 def _read_class(
     name: str,
-    parent: type[Record],
+    parents: tuple[type[Record], ...],
     namespace: dict[str, Any],
     *,
     without: str | Iterable[str] = (),
-    joins: object = None,
     **options: Any,
 ) -> Declaration:
-    """Read a class statement. `options` are those of its keywords that a declaration keeps as they are."""
-    if name == parent.__name__:
-        own = tuple(replace(member, was=None, is_fresh=False) for member in parent.__declaration__.own)
-        declaration = replace(parent.__declaration__, own=own, revises=parent, joins=None)
-    else:
-        declaration = Declaration(name, parent, ())
+    """Read a class statement. An error's text follows the name of the class."""
+    parent, *others = parents
+    if others:
+        raise RegistryError(" has several parents, and a model has one")
+    for unknown in options.keys() - _KEYWORDS:
+        raise RegistryError(f" has the keyword {unknown}; a class takes without, {', '.join(_KEYWORDS)}")
     if issubclass(parent, Snapshot) and "generation" not in options:
         raise RegistryError(" is a snapshot, so give it its generation: generation=N")
-    if joins is not None:
-        options["joins"] = Family(records_in(wire_of(joins)))
-    annotations = _annotations(namespace)
-    dropped = [without] if isinstance(without, str) else list(without)
-    old = {member.name: member for member in declaration.own}
-    members = list(declaration.own)
-    for key in dropped:
-        try:
-            _index(members, key)
-        except RegistryError as error:
-            raise RegistryError(f": {error}") from None
-    try:
-        markers = {}
-        for key, annotation in annotations.items():
-            annotations[key] = _evaluated(annotation, namespace)
-            markers[key] = {type(each): each for each in getattr(annotations[key], "__metadata__", ())}
-        # Every rename takes effect at once, so that two keys can trade names.
-        vacated = {each[Was].member for each in markers.values() if Was in each} | set(dropped)
-        for key, annotation in annotations.items():
-            if (
-                key in old
-                and key not in vacated
-                and markers[key].get(Was, Was(key)).member not in (key, None)
-            ):
-                raise RegistryError(f"an old member has this key too; rename it, or add without={key!r}")
-            if key in old and key in vacated and Was not in markers[key]:
-                markers[key][Was] = Was(None)
-            _declare(members, old, _member(key, annotation, namespace), markers[key])
-    except (RegistryError, NameError) as error:
-        raise RegistryError(f".{key}: {error}") from None
-    # They go last, so that `After` can still name one.
-    dropped += [each.name for each in members if each.is_fresh]
-    members = [each for each in members if not (each.name in dropped and each is old.get(each.name))]
-    return replace(
-        declaration, own=tuple(_with_override_key(members)), stated=frozenset(annotations), **options
-    )
-
-
-def _with_override_key(members: list[Member]) -> list[Member]:
-    """Give a member named `key` its role if it stands beside an override, unless another has that role."""
-    role = MemberRole.OVERRIDE_KEY
-    if all(m.wire is not Scalar.OVERRIDE for m in members) or any(m.role is role for m in members):
-        return members
-    return [replace(member, role=role) if member.name == "key" else member for member in members]
-
-
-def _annotations(namespace: dict[str, Any]) -> dict[str, Any]:
-    """A class body's annotations. Their place depends on the Python version, so a plain class is asked."""
-    if "__annotations__" in namespace:
-        return dict(namespace["__annotations__"])
-    return inspect.get_annotations(type("Plain", (), dict(namespace)))
-
-
-def _evaluated(annotation: Any, namespace: dict[str, Any]) -> Any:
-    if isinstance(annotation, str):
-        return eval(annotation, vars(sys.modules[namespace["__module__"]]))
-    return annotation
-
-
-def _member(name: str, annotation: Any, namespace: dict[str, Any]) -> Member:
-    if name not in namespace:
-        raise RegistryError("give it the default that the game uses for a missing key, or ABSENT")
-    return Member(name, wire_of(annotation), _as_read(namespace[name]))
-
-
-def _declare(members: list[Member], old: dict[str, Member], member: Member, markers: dict[type, Any]) -> None:
-    """Add a member in its place, which is that of the `old` member it replaces unless it says otherwise."""
-    source = member.name
-    if Was in markers:
-        source = markers[Was].member
-        member = replace(member, was=source, is_fresh=source is None)
-    place = len(members)
-    for index, earlier in enumerate(members):
-        if earlier is old.get(source):
-            member = replace(member, field=earlier.field, role=earlier.role)
-            place = index
-            del members[index]
-            break
-    if Field in markers:
-        member = replace(member, field=markers[Field].number)
-    if MemberRole in markers:
-        member = replace(member, role=markers[MemberRole])
-        if not markers[MemberRole].is_repeatable:
-            _take_role(members, old, markers[MemberRole])
-    if After in markers:
-        before = markers[After].member
-        place = 0 if before is None else _index(members, before) + 1
-    members.insert(place, member)
-
-
-def _take_role(members: list[Member], old: dict[str, Member], role: MemberRole) -> None:
-    """Take a role from the member that has it. If that is an old one, it stays known as such."""
-    for index, member in enumerate(members):
-        if member.role is role:
-            members[index] = replace(member, role=None)
-            if old.get(member.name) is member:
-                old[member.name] = members[index]
-
-
-def _as_read(default: Any) -> Any:
-    """Round the floats in a default, so that it equals what a reader gives for it. 0.1 is no f32."""
-    if isinstance(default, float):
-        return to_f32(default)
-    if type(default) in (tuple, list):
-        return tuple(map(_as_read, default))
-    if isinstance(default, Record):
-        return replace(
-            default, **{name: _as_read(getattr(default, name)) for name in members_of(type(default))}
-        )
-    return default
-
-
-def _index(members: list[Member], name: str) -> int:
-    names = [member.name for member in members]
-    if name not in names:
-        raise RegistryError(f"{name!r} is none of the model's own members ({', '.join(names)})")
-    return names.index(name)
+    if not issubclass(parent, Snapshot) and options.keys() & {"generation", "partial"}:
+        raise RegistryError(" is no domain, so it has no generation and cannot be partial; leave that out")
+    if "joins" in options:
+        options["joins"] = Family(records_in(wire_of(options["joins"])))
+    is_revision = name == parent.__name__
+    start = parent.__declaration__ if is_revision else Declaration(name, parent)
+    statement = read_statement(namespace, without, options)
+    return start.revised(statement, generation_being_imported(), is_revision=is_revision)

@@ -13,7 +13,7 @@ from levelshift.encoding.wire import Child, Children, Family, Integer, ListOf, M
 _K = TypeVar("_K")
 
 _INDENT = "    "
-_RESERVED = frozenset([*keyword.kwlist, "Exception", "len", "range", "tuple", "type"])
+_RESERVED = frozenset([*keyword.kwlist, "Exception", "getattr", "len", "range", "tuple", "type"])
 """A member may have any name, and must not hide a builtin that generated code uses."""
 
 _compiled: Counter[str] = Counter()
@@ -36,6 +36,7 @@ class FunctionSource:
 
     def variable(self, name: str) -> str:
         """Take a name for a local variable: this one, or this one with a number if it is taken."""
+        name = re.sub(r"\W+", "_", name)  # it may be made of an expression, or be a lambda's
         free = name
         number = 1
         while free in self._taken:
@@ -46,7 +47,7 @@ class FunctionSource:
 
     def constant(self, value: Any, name: str | None = None) -> str:
         """Take a name by which the text can refer to a value. A class or a function has its own."""
-        name = name or re.sub(r"\W", "_", value.__name__)  # a lambda's is no identifier
+        name = name or value.__name__
         if name not in self._constants or self._constants[name] is not value:
             name = self.variable(name)
             self._constants[name] = value
@@ -87,6 +88,11 @@ class LazyFunctions(dict[_K, Callable[..., Any]]):
     def __missing__(self, key: _K) -> Callable[..., Any]:
         self[key] = self._make(key)
         return self[key]
+
+
+def attribute(value: str, name: str) -> str:
+    """The expression for a member of a value. Its name may be one of Python's keywords."""
+    return f"getattr({value}, {name!r})" if keyword.iskeyword(name) else f"{value}.{name}"
 
 
 def listed(items: Sequence[str]) -> str:

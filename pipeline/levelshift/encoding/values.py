@@ -17,6 +17,10 @@ class Absent(Enum):
 
     ABSENT = auto()
 
+    def __bool__(self) -> bool:
+        """False, so that one test in a generation's function covers what is null and what is missing."""
+        return False
+
 
 ABSENT: Final = Absent.ABSENT
 

@@ -2,6 +2,7 @@
 
 import re
 import struct
+from collections.abc import Sequence
 from enum import Enum, auto
 from functools import cache
 from types import NoneType, UnionType
@@ -138,12 +139,14 @@ _F32 = struct.Struct("<f")
 _VERSION = re.compile(r"\s*+\+?\d{1,64}\s*+(\.\s*+\+?\d{1,64}\s*+){1,3}", re.ASCII)
 
 
-def wire_of(annotation: Any) -> Wire:
-    """The wire type that an annotation stands for."""
+def wire_of(annotation: Any, markers: Sequence[Any] = ()) -> Wire:
+    """The wire type that an annotation stands for, with `markers` as in `Annotated`."""
+    if markers:
+        return _marked(annotation, markers)
     origin = get_origin(annotation)
     arguments = get_args(annotation)
     if origin is Annotated:
-        return _annotated(arguments[0], arguments[1:])
+        return _marked(arguments[0], arguments[1:])
     if origin is tuple:
         return ListOf(wire_of(arguments[0]))
     if origin in (Union, UnionType):
@@ -161,17 +164,19 @@ def wire_of(annotation: Any) -> Wire:
     raise RegistryError(f"{annotation!r} is no wire type; a number needs its width, such as I32 or F32")
 
 
-def _annotated(inner: Any, markers: tuple[Any, ...]) -> Wire:
-    """The wire type of `Annotated[inner, *markers]`. Markers that are about the member are passed over."""
-    for marker in markers:
-        if isinstance(marker, Wire):
-            return marker
-        if isinstance(marker, KeyedBy):
+def _marked(inner: Any, markers: Sequence[Any]) -> Wire:
+    match markers:
+        case [KeyedBy(member, null_in_blob)]:
             wire = wire_of(inner)
             if not isinstance(wire, ListOf) or not records_in(wire):
                 raise RegistryError("KeyedBy marks a list of records")
-            return ListOf(wire.item, marker.member, marker.null_in_blob)
-    return wire_of(inner)
+            return ListOf(wire.item, member, null_in_blob)
+        case [marker] if isinstance(marker, Wire):
+            return marker
+    raise RegistryError(
+        f"{markers[-1]!r} has no effect there; write the markers around the member's whole type, "
+        'as in Annotated[Many[I32], Field(519), Was("old")]'
+    )
 
 
 def records_in(wire: Wire) -> "tuple[type[Record], ...]":

@@ -15,7 +15,9 @@ from levelshift.engine.ids.preservation import (
 from levelshift.engine.loader import load_registry
 from levelshift.engine.losses import losses_of_package
 from levelshift.engine.metadata import Metadata, exported_generation, read_metadata
+from levelshift.engine.plan import MemberPlan, plan_of
 from levelshift.engine.printing import guess_domain, to_json, with_controls_escaped
+from levelshift.engine.proof import prove
 from levelshift.engine.registry import Registry
 from levelshift.engine.releases import Release, label
 from levelshift.engine.target import DomainInfo, StepInfo, Target
@@ -30,6 +32,7 @@ __all__ = [
     "Flaw",
     "FlawKind",
     "MediaResource",
+    "MemberPlan",
     "Metadata",
     "Registry",
     "Release",
@@ -45,6 +48,8 @@ __all__ = [
     "load_registry",
     "losses_of_package",
     "may_change_ids",
+    "plan_of",
+    "prove",
     "read_metadata",
     "take_census",
     "to_json",

@@ -1,7 +1,8 @@
-"""Comparing two documents by value, as the game reads them, whatever their encodings and generations."""
+"""Comparing two documents by value, whatever their encodings and generations. Every key counts."""
 
 import json
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import zip_longest
 from typing import Any
@@ -12,29 +13,32 @@ from msgspec.structs import replace
 from levelshift.encoding import BLOB, JSON, Codec
 from levelshift.encoding.json import text as json_text
 from levelshift.encoding.json import writer as json_writer
-from levelshift.encoding.json.reader import JsonReader
+from levelshift.encoding.json.reader import NULL, JsonReader
+from levelshift.encoding.members import MemberRole
 from levelshift.encoding.records import (
-    MemberRole,
     Record,
     Snapshot,
     fields_in,
+    id_member_of,
     in_role,
     json_members_of,
     members_of,
 )
-from levelshift.encoding.values import ABSENT, Envelope, Item, Opaque, Span
+from levelshift.encoding.values import ABSENT, Envelope, Item, Opaque, Span, Undeclared
 from levelshift.encoding.wire import Child, Children, ListOf, Scalar, Wire, canonical_version
 from levelshift.engine.census import readable_shape
 from levelshift.engine.losses import shortened
+from levelshift.engine.nesting import slots_of
 from levelshift.engine.printing import override_json, printable
 from levelshift.engine.registry import Registry
 from levelshift.engine.target import Target
-from levelshift.problems import DamagedError, PackageError
+from levelshift.problems import DamagedError, PackageError, Reason
 
 LONGEST_VALUE = 200
 """Bytes of each value in a difference, unless the caller asks for another length."""
 
 _READER = JsonReader()
+_AS_IT_IS = JsonReader(fills_in_defaults=False)
 
 
 class Difference(Struct, frozen=True, gc=False):
@@ -45,6 +49,8 @@ class Difference(Struct, frozen=True, gc=False):
     old: str | None
     """JSON text, perhaps cut short. None where only the new document has the value."""
     new: str | None
+    misfit: str | None = None
+    """Instead of two values: how a blob's envelope departs from levelshift's layout of it."""
 
 
 def differences(
@@ -56,10 +62,16 @@ def differences(
     registry: Registry,
     longest: int = LONGEST_VALUE,
 ) -> Iterator[Difference]:
-    """Yield the values that differ, in the order of the JSON. An unreadable document raises its problem."""
-    comparison = _DocumentComparer(Target(registry, None), longest)
+    """Yield the values that differ, in the order of the JSON. An unreadable document raises its problem.
+
+    A blob that levelshift's layout does not give back is not compared, since its values would be in doubt.
+    """
+    target = Target(registry, None)
+    comparison = _DocumentComparer(target, longest, has_a_blob=BLOB in (old_codec, new_codec))
     try:
-        yield from comparison.compare(_root(old, old_codec, domain), _root(new, new_codec, domain), "")
+        first, second = _root(old, old_codec, domain), _root(new, new_codec, domain)
+        misfits = [*_misfits(first.value, "", "first", target), *_misfits(second.value, "", "second", target)]
+        yield from misfits or comparison.compare(first, second, "")
     except RecursionError:
         raise json_text.too_deep() from None
 
@@ -82,11 +94,35 @@ def _root(data: bytes, codec: Codec, domain: str) -> _Operand:
     return _Operand(Child(domain), codec.open(data, domain))
 
 
+def _misfits(envelope: Envelope, at: str, side: str, target: Target) -> Iterator[Difference]:
+    """The envelopes of a blob that are not the same bytes once they are read and written."""
+    if not envelope.binary:
+        return
+    try:
+        value = BLOB.decode(envelope, readable_shape(envelope, target, nested=bool(at)))
+    except PackageError as problem:
+        if problem.reason is not Reason.BAD_BLOB:
+            raise problem.in_envelope(at) from None
+        yield Difference(at, None, None, f"the {side} is {problem.problem.detail}")
+        return
+    written = BLOB.open(BLOB.encode(value), envelope.domain).payload
+    if bytes(written) != bytes(envelope.payload):
+        offset = next(
+            n for n, (one, other) in enumerate(zip_longest(written, envelope.payload)) if one != other
+        )
+        misfit = f"in the {side}, byte {offset:,} of {envelope.domain} is not what levelshift writes there"
+        yield Difference(at, None, None, misfit)
+    for place, slot in slots_of(value):
+        if slot:
+            yield from _misfits(slot, f"{at}/v{place}", side, target)
+
+
 class _DocumentComparer:
     """Goes through two documents side by side, and opens only the parts whose text or records differ."""
 
-    def __init__(self, target: Target, longest: int) -> None:
+    def __init__(self, target: Target, longest: int, *, has_a_blob: bool) -> None:
         self._target = target
+        self._has_a_blob = has_a_blob
         self._longest = longest
 
     def compare(self, old: _Operand, new: _Operand, at: str) -> Iterator[Difference]:
@@ -97,14 +133,15 @@ class _DocumentComparer:
             and old.value == new.value
         ):
             return  # the same text, or the same records: most of a level is never opened
+        envelopes = [side.value.value if type(side.value) is Item else side.value for side in (old, new)]
+        beside = [each.undeclared if isinstance(each, Envelope) else () for each in envelopes]
         old = self._opened(old, at)
         new = self._opened(new, at)
-        old = _or_default(old, new)
-        new = _or_default(new, old)
         if isinstance(old.value, Snapshot) and isinstance(new.value, Snapshot):
             if old.value.__generation__ != new.value.__generation__:
                 yield Difference(f"{at}/g", str(old.value.__generation__), str(new.value.__generation__))
             yield from self._by_key(self._members(old), self._members(new), f"{at}/v")
+            yield from self._by_key(_undeclared(beside[0]), _undeclared(beside[1]), at)
         elif (
             isinstance(old.value, Record)
             and isinstance(new.value, Record)
@@ -122,8 +159,10 @@ class _DocumentComparer:
     def _opened(self, side: _Operand, at: str) -> _Operand:
         """Open a value one level further, into what the game would hold."""
         wire, value, snapshot = side.wire, side.value, side.snapshot
+        if wire is Scalar.JSON_ONLY and isinstance(value, Raw):
+            value = Opaque(bytes(value))
         if isinstance(value, Raw) and wire is not None:
-            value = _READER.value(wire, value, at, whole=False)
+            value = _AS_IT_IS.value(wire, value, at, whole=False)
         if isinstance(value, Item):
             value = value.value
         if isinstance(value, Envelope):
@@ -134,7 +173,7 @@ class _DocumentComparer:
             return _Operand(None, json.loads(override_json(value).json, parse_int=_integer))
         if isinstance(value, Span):
             value = value.clamped()
-        if wire is Scalar.VERSION and value is not None:
+        if wire is Scalar.VERSION and isinstance(value, str):
             value = canonical_version(value)
         return _Operand(wire, value, snapshot)
 
@@ -143,7 +182,7 @@ class _DocumentComparer:
             snapshot = readable_shape(envelope, self._target, nested=bool(at))
             if envelope.binary:
                 return BLOB.decode(envelope, snapshot)
-            return _READER.snapshot(envelope, snapshot, whole=False)
+            return _AS_IT_IS.snapshot(envelope, snapshot, whole=False)
         except PackageError as problem:
             raise problem.in_envelope(at) from None
 
@@ -152,17 +191,20 @@ class _DocumentComparer:
         members = {}
         for member in json_members_of(type(record)):
             value = getattr(record, member.name)
+            # A blob has no keys, so it stands for the JSON that the game would write of it.
+            is_left_out = member.wire is Scalar.JSON_ONLY or (
+                member.omitted_if_null and value in (None, NULL)
+            )
+            if value is ABSENT or (is_left_out and self._has_a_blob):
+                continue
             if member.wire is Scalar.OVERRIDE:
                 members[member.name] = _override(record, value, side.snapshot)
             elif member.name == record.__roles__.get(MemberRole.UNANCHORED_SPAN):
                 span = self._opened(_Operand(member.wire, value), "")
                 members[member.name] = _without_anchors(span)
-            elif member.wire is not Scalar.JSON_ONLY:
+            else:
                 members[member.name] = _Operand(member.wire, value, side.snapshot)
-        # A partial snapshot leaves out keys that the game does read.
-        if side.snapshot and side.snapshot.__declaration__.partial:
-            members |= {key: _Operand(Scalar.OPAQUE, Opaque(text)) for key, text in record.undeclared}
-        return members
+        return members | _undeclared(record.undeclared)
 
     def _by_key(
         self, old: Mapping[str, _Operand], new: Mapping[str, _Operand], at: str
@@ -184,17 +226,20 @@ class _DocumentComparer:
             yield from self.compare(old_item, new_item, f"{at}/{index}")
 
     def _by_own_key(self, side: _Operand, at: str) -> dict[object, tuple[int, _Operand]]:
-        """A dictionary's items and their indexes, by key. Of two with one key, the game keeps the later."""
-        items = {}
+        """A dictionary's items and their indexes, by key and by how many later items have that key too."""
+        keyed = []
         for index, item in enumerate(_item_operands(side)):
             place = f"{at}/{index}"
             key = item.value.key if isinstance(item.value, Item) else None
             if key is None and (record := self._opened(item, place).value) is not None:
-                # An envelope in a dictionary is keyed by its first member.
                 name = side.wire.key if isinstance(side.wire, ListOf) else None
-                name = name or next(iter(members_of(type(record))), "")
-                key = _whole(record, name, place)
-            items[key] = (index, item)
+                key = _whole(record, name or id_member_of(type(record)).name, place)
+            keyed.append((key, index, item))
+        later = Counter(key for key, _, _ in keyed)
+        items: dict[object, tuple[int, _Operand]] = {}
+        for key, index, item in keyed:
+            later[key] -= 1
+            items[key, later[key]] = (index, item)
         return items
 
     def _text(self, side: _Operand) -> str | None:
@@ -207,11 +252,8 @@ class _DocumentComparer:
         return shortened(text, self._longest)
 
 
-def _or_default(side: _Operand, other: _Operand) -> _Operand:
-    """Stand a domain's default in for a missing envelope, at the generation of the other document's."""
-    if side.value is ABSENT and isinstance(side.wire, Child) and isinstance(other.value, Snapshot):
-        return _Operand(side.wire, type(other.value)(), type(other.value))
-    return side
+def _undeclared(keys: Undeclared) -> dict[str, _Operand]:
+    return {key: _Operand(Scalar.OPAQUE, Opaque(text)) for key, text in keys}
 
 
 def _without_anchors(side: _Operand) -> _Operand:
@@ -228,10 +270,11 @@ def _override(modification: Any, value: Any, snapshot: type[Snapshot] | None) ->
     key = _whole(modification, modification.__roles__[MemberRole.OVERRIDE_KEY], "")
     if snapshot and key and (field := fields_in(snapshot).get(in_role(key, MemberRole.OVERRIDE_FIELD))):
         wire = field[1].wire
-        if isinstance(wire, ListOf) and in_role(key, MemberRole.OVERRIDE_INDEX) != -1:
+        if isinstance(wire, ListOf) and in_role(key, MemberRole.OVERRIDE_INDEX) >= 0:
             wire = wire.item
         try:
-            return _Operand(wire, _READER.value(wire, Raw(text.json), "", whole=True), snapshot)
+            _READER.value(wire, Raw(text.json), "", whole=True)
+            return _Operand(wire, Raw(text.json), snapshot)
         except DamagedError:
             pass
     return _Operand(Scalar.OPAQUE, text)
@@ -240,6 +283,8 @@ def _override(modification: Any, value: Any, snapshot: type[Snapshot] | None) ->
 def _whole(record: Record, name: str, at: str) -> Any:
     """Read one member fully, and without undeclared keys, so that it can be a dictionary's key."""
     value = getattr(record, name, None)
+    if value is ABSENT:
+        value = members_of(type(record))[name].default
     if isinstance(value, Raw):
         value = _READER.value(members_of(type(record))[name].wire, value, f"{at}/{name}", whole=True)
     return replace(value, undeclared=()) if isinstance(value, Record) else value

@@ -8,7 +8,9 @@ from typing import Any
 from msgspec import Raw
 from msgspec.structs import replace
 
-from levelshift.encoding.records import Member, Record, Snapshot, members_of, per_record
+from levelshift.encoding.json.scalars import canonical_guid
+from levelshift.encoding.members import Member
+from levelshift.encoding.records import Record, Snapshot, members_of, per_record
 from levelshift.encoding.values import ABSENT, Item, Opaque, Span, Timestamp, VerbatimNumber, VerbatimText
 from levelshift.encoding.wire import Child, Children, Integer, ListOf, Model, Scalar, Wire, records_in, to_f32
 from levelshift.engine.nesting import DomainNode, NestedDomain
@@ -34,6 +36,8 @@ def conformed(wire: Wire, value: Any, name: str) -> Any:
         return _conformed(wire, value, name)
     except (TypeError, ValueError, OverflowError):
         shown = repr(value)[:40] if isinstance(value, int | float | str | None) else type(value).__name__
+        if isinstance(value, Span):
+            shown = f"a span of {value.length} frames from {value.start}"
         message = f"the migrated {name} is not sound: its type in this generation cannot hold {shown}"
         raise FailedError(Reason.VERIFY_FAILED, message) from None
 
@@ -119,8 +123,12 @@ def _scalar(wire: Scalar | Integer, value: Any) -> Any:
             return value if type(value) is VerbatimNumber else to_f32(value)
     elif wire is Scalar.SPAN:
         if isinstance(value, Span):
-            span = Span(*[_scalar(Integer("q"), number) for number in value]).clamped()
-            return value if type(value) is not Span and span == value else span
+            span = Span(*[_scalar(Integer("q"), number) for number in value])
+            if span == span.clamped():  # the game would move or cut any other
+                return span if type(value) is Span else value
+    elif wire is Scalar.GUID and type(value) is str:
+        if guid := canonical_guid(value):
+            return guid
     elif wire is Scalar.TEXT and type(value) is VerbatimText:
         return str(value)  # it was a guid or a version, whose own spelling need not be a string
     elif isinstance(value, _CLASSES[wire]):

@@ -9,13 +9,14 @@ from levelshift.encoding import JSON, Codec
 from levelshift.encoding.json.reader import JsonReader
 from levelshift.encoding.json.strict import JsonChecker
 from levelshift.encoding.json.text import check_text
-from levelshift.encoding.records import MemberRole, Record, Snapshot, in_role, members_of, per_record
+from levelshift.encoding.members import MemberRole
+from levelshift.encoding.records import Record, Snapshot, in_role, members_of, per_record
 from levelshift.encoding.values import Envelope, Item
 from levelshift.encoding.wire import ListOf, records_in
 from levelshift.engine.census import Census
 from levelshift.engine.ids.flaws import Flaw, FlawFinder, FlawKind
-from levelshift.engine.ids.inventory import Id, Inventory, as_id, envelopes_in, object_lists
-from levelshift.engine.ids.marks import SPACES
+from levelshift.engine.ids.inventory import Inventory, as_id, envelopes_in, object_lists
+from levelshift.engine.ids.marks import SPACES, Id
 from levelshift.engine.target import Target
 from levelshift.problems import PackageError
 from levelshift.results import readable
@@ -55,7 +56,7 @@ def check_members(data: bytes, root: Envelope, codec: Codec, target: Target, cen
     Damage is not raised, but goes to the census.
     """
     checker = JsonChecker(data) if codec is JSON else None
-    inventory = Inventory(with_references=False)
+    inventory = Inventory(target.registry, with_references=False)
     media: list[MediaResource] = []
     envelopes = {}
     location = ""

@@ -10,12 +10,8 @@ from msgspec.structs import replace
 from levelshift.encoding import JSON, Codec
 from levelshift.encoding.json import text as json_text
 from levelshift.encoding.json.text import SYNTAX_ERRORS, diagnose
-from levelshift.encoding.records import (
-    MemberRole,
-    NewEnvelope,
-    Snapshot,
-    children_of,
-)
+from levelshift.encoding.members import MemberRole
+from levelshift.encoding.records import NewEnvelope, Snapshot, children_of
 from levelshift.encoding.values import Envelope, Item
 from levelshift.encoding.wire import Children
 from levelshift.engine.census import Census, open_and_count
@@ -27,7 +23,6 @@ from levelshift.engine.ids.preservation import DocumentVersions, check_ids, may_
 from levelshift.engine.losses import LossLedger, LossOrigin, record_loss
 from levelshift.engine.metadata import read_metadata
 from levelshift.engine.nesting import DomainNode, NestedDomain, Surroundings
-from levelshift.engine.overrides import DocumentOverrides
 from levelshift.engine.read_back import read_back_document
 from levelshift.engine.target import Target
 from levelshift.engine.turns import in_turn
@@ -103,7 +98,7 @@ def _upgrade(
 
 
 def rewrite(
-    root: Envelope, codec: Codec, target: Target, claim: int | None
+    root: Envelope, codec: Codec, target: Target, claim: int | None, *, with_shortcuts: bool = True
 ) -> tuple[bytes, tuple[Loss, ...]]:
     """Migrate a document whose census found no problem, and return its verified bytes and its losses."""
     ledger = LossLedger()
@@ -114,7 +109,7 @@ def rewrite(
     # The whole document goes through one generation before the next, so every function sees the same
     # values around it, whether the upgrade takes one hop or several.
     for changes in target.history_of(root.domain):
-        node = _GenerationPass(node, changes, ledger).domain((node,), "", {})
+        node = _GenerationPass(changes, ledger, with_shortcuts).domain((node,), "", {})
     if claim is not None:
         node = node.with_value(replace(node.value, **{node.shape.__roles__[MemberRole.CLAIM]: claim}))
     written = node.written()
@@ -145,27 +140,22 @@ def _opened_for_writing(node: DomainNode, ledger: LossLedger) -> DomainNode:
 class _GenerationPass:
     """Takes a document's domains through one generation, from the outside in."""
 
-    def __init__(self, root: DomainNode, changes: GenerationChanges, ledger: LossLedger) -> None:
+    def __init__(self, changes: GenerationChanges, ledger: LossLedger, with_shortcuts: bool) -> None:
         self._changes = changes
+        self._with_shortcuts = with_shortcuts
         self._ledger = ledger
-        self._overrides = DocumentOverrides(root, changes)
         self._accounted: dict[DomainNode, set[str]] = {}
         """The locations in each domain for which a function of an outer one has spoken."""
 
     def domain(
-        self,
-        enclosing: tuple[DomainNode, ...],
-        location: str,
-        given: Mapping[str, Any],
-        is_made: bool = False,
+        self, enclosing: tuple[DomainNode, ...], location: str, given: Mapping[str, Any]
     ) -> DomainNode:
         """Migrate the last domain of `enclosing`, and then those inside it.
 
-        An outer step has set the members in `given`, or with `is_made` has made the whole value.
+        An outer function has set the members in `given`.
         """
         node = enclosing[-1]
-        change = self._changes.by_model.get(node.shape)
-        has_hop = change is not None and (is_made or not change.starts_from_new)
+        has_hop = node.shape in self._changes.by_model
         # One with nothing old in it stays as it is, and keeps its bytes.
         if not given and not (node.is_outdated and (has_hop or children_of(node.shape))):
             return node
@@ -173,7 +163,7 @@ class _GenerationPass:
         value = node.value
         with node.blamed():
             if has_hop or given:
-                value, spoken = self._walk(enclosing, location).snapshot(value, given, is_new=not has_hop)
+                value, spoken = self._walk(enclosing, location).snapshot(value, given)
                 if spoken:
                     self._pass_on(enclosing[-1], spoken)
         return node.with_value(
@@ -185,9 +175,10 @@ class _GenerationPass:
         accounted = self._accounted.get(enclosing[-1], set())
         origin = LossOrigin(shape.__name__, shape.__generation__, self._changes.number, location, accounted)
         surroundings = Surroundings(self._changes, enclosing)
-        is_binary = enclosing[-1].codec is not JSON
-        shortcuts = shortcuts_for(self._changes, binary=is_binary, bare_roots=self._overrides.has_bare_roots)
-        return Walk(self._changes, self._ledger, origin, surroundings, shortcuts, self._overrides)
+        if not self._with_shortcuts:
+            return Walk(self._ledger, origin, surroundings)
+        shortcuts = shortcuts_for(self._changes, binary=enclosing[-1].codec is not JSON)
+        return Walk(self._ledger, origin, surroundings, shortcuts)
 
     def _pass_on(self, node: DomainNode, spoken: set[str]) -> None:
         """Tell the domains inside a node which of their values its functions have spoken for."""
@@ -229,14 +220,14 @@ class _GenerationPass:
             return self.domain((*enclosing, slot), location, {})
         if not isinstance(slot, Snapshot):
             return slot
-        # A function made it, perhaps in the shape of an earlier generation, from which it must catch up.
+        # A function made it, or it is a default. One of an earlier generation must catch up.
         holder = enclosing[-1]
         slots = {name: conformed(wire, getattr(slot, name), name) for name, wire in children_of(type(slot))}
         node = DomainNode(holder.codec, holder.target, location, None, replace(slot, **slots))
         for changes in holder.target.history_of(node.shape.__name__):
-            if slot.__generation__ <= changes.number < self._changes.number:
-                earlier = _GenerationPass(node, changes, self._ledger)
-                node = earlier.domain((*enclosing, node), location, {}, is_made=True)
-        node = self.domain((*enclosing, node), location, {}, is_made=True)
+            if slot.__generation__ < changes.number < self._changes.number:
+                earlier = _GenerationPass(changes, self._ledger, self._with_shortcuts)
+                node = earlier.domain((*enclosing, node), location, {})
+        node = self.domain((*enclosing, node), location, {})
         with node.blamed():
             return node.with_value(conformed_record(node.value))

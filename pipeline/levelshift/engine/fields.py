@@ -1,23 +1,22 @@
-"""What each field number of a prefab override addresses, before a generation and after it."""
+"""What becomes of the prefab overrides that have each field number. It follows from the declarations alone.
 
+An override follows its member by itself where that has one right answer. Otherwise the generation must say.
+"""
+
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from functools import cache, cached_property
-from typing import Any
+from functools import cache
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from levelshift.encoding.records import Record, members_of, per_record
+from levelshift.encoding.records import Record, members_of, override_member, per_record
 from levelshift.encoding.wire import Integer, ListOf, Model, Scalar, Wire, records_in
-from levelshift.engine.changes import GenerationChanges, ModelChange, holds_override
+from levelshift.engine.changes import GenerationChanges, ModelChange
+from levelshift.engine.functions import Computation, Function, OverrideRule
+from levelshift.errors import RegistryError
 
 LENGTH_FIELD = 1282
 """A placement's length. It is no member, but the second half of the span."""
-ROOT_ID = -3
-"""The id of a template's root. The copy of the root is the placement itself."""
-
-_FIRST_ROOT_FIELDS = frozenset([257, *range(262, 269), LENGTH_FIELD])
-"""The name, the seven tracks and the length. A placement takes these from the root, and can override them."""
 
 
 class AddressedMember(Struct, frozen=True):
@@ -28,28 +27,48 @@ class AddressedMember(Struct, frozen=True):
     """A member of the object, and then any members of the records nested in it."""
     wire: Wire
 
+    def __str__(self) -> str:
+        name = ".".join(self.path)
+        return (
+            f"{self.number} (the length in {name})"
+            if self.number == LENGTH_FIELD
+            else f"{self.number} ({name})"
+        )
+
     def wire_at(self, index: int) -> Wire | None:
         """The type of an override with this index. None if it addresses an item of what is no list."""
         if index < 0:
             return self.wire
         return self.wire.item if isinstance(self.wire, ListOf) else None
 
-    def value_in(self, outermost: Any) -> Any:
-        """Its value, given that of the object's own member. None if a record on the way is null."""
-        for name in self.path[1:]:
-            outermost = getattr(outermost, name, None)
-        return outermost.length if self.number == LENGTH_FIELD else outermost
 
-    def set_in(self, outermost: Any, value: Any, depth: int = 1) -> Any:
-        """The object's own member with this value in it. A null record on the way stays null."""
-        if self.number == LENGTH_FIELD:
-            return outermost._replace(length=value).clamped()
-        if depth == len(self.path):
-            return value
-        name = self.path[depth]
-        return outermost and replace(
-            outermost, **{name: self.set_in(getattr(outermost, name), value, depth + 1)}
-        )
+class FieldPlan(Struct, frozen=True):
+    """What becomes of the overrides that have one field number."""
+
+    old: AddressedMember
+    new: AddressedMember | None = None
+    """Where their values go. None if they are dropped, or if `rule` has a function that decides."""
+    change: ModelChange | None = None
+    computation: Computation | None = None
+    """The change of the member's model and its computation, if their values are computed."""
+    rule: OverrideRule | None = None
+    """What the generation says of them, unless they follow by themselves."""
+
+    @property
+    def function(self) -> Function | None:
+        """The generation's function that gets them, if there is one."""
+        return self.rule.function if self.rule else None
+
+
+class OverridePlan(Struct, frozen=True):
+    """What one generation does to overrides."""
+
+    by_field: Mapping[int, FieldPlan]
+    fields_after: Mapping[int, AddressedMember]
+
+
+class _OpenQuestionError(Exception):
+    """There is no one right answer for a field's overrides. The text says why."""
 
 
 @per_record
@@ -57,8 +76,8 @@ def fields_of(kind: type[Record]) -> Mapping[int, AddressedMember]:
     """The members of one kind of object that an override can address, by their numbers."""
     fields = {field.number: field for field in _numbered(kind, ())}
     spans = [field for field in fields.values() if field.wire is Scalar.SPAN and len(field.path) == 1]
-    if spans and overrides_member(kind):
-        return {LENGTH_FIELD: AddressedMember(LENGTH_FIELD, spans[0].path, Integer("i")), **fields}
+    if spans and list_of_overrides(kind):
+        fields[LENGTH_FIELD] = AddressedMember(LENGTH_FIELD, spans[0].path, Integer("i"))
     return fields
 
 
@@ -76,152 +95,134 @@ def kinds_among(models: Mapping[str, type[Record]]) -> list[type[Record]]:
 
 
 @per_record
-def overrides_member(kind: type[Record]) -> str | None:
-    """The member in which a placement has its overrides. None for any other kind of object."""
-    members = members_of(kind).values()
-    return next((each.name for each in members if any(map(holds_override, records_in(each.wire)))), None)
+def list_of_overrides(model: type[Record]) -> str | None:
+    """The member in which a placement has its overrides. None for any other model."""
+    members = members_of(model).values()
+    return next((each.name for each in members if any(map(override_member, records_in(each.wire)))), None)
 
 
-class FieldChange(Struct, frozen=True):
-    """What becomes of one field number."""
-
-    old: AddressedMember
-    new: AddressedMember | None
-    """Where the value goes, if no function has a say in it and no other member depends on it."""
-    is_lost_by_some: bool
-    """Whether some kind of object loses the member altogether."""
+def vouches_for_whole_objects(changes: GenerationChanges) -> bool:
+    """Whether the generation has said that no override must change for a function of whole objects."""
+    return any(not rule.fields for rule in changes.override_rules)
 
 
-class FieldTable:
-    """What one generation does to the objects that overrides address."""
+def whole_objects_question(function: str) -> str:
+    """What to tell a generation that has not."""
+    return (
+        f"{function} is given whole objects, so levelshift cannot tell which overrides must change with "
+        "them; write @migrates_overrides(...) for the fields that must, and overrides_stay() for the rest"
+    )
 
-    def __init__(self, changes: GenerationChanges) -> None:
-        self._changes = changes
-        self.kinds = {kind: self._change_of(kind) for kind in kinds_among(changes.before)}
-        """Each old kind of object with its change, or with None if it leaves its family."""
-        self.before = {n: field for kind in self.kinds for n, field in fields_of(kind).items()}
-        self.after = {n: field for kind in kinds_among(changes.after) for n, field in fields_of(kind).items()}
 
-    @cached_property
-    def by_number(self) -> dict[int, FieldChange]:
-        """What becomes of each old field."""
-        return {number: self._field_change(field) for number, field in self.before.items()}
+@cache
+def override_plan(changes: GenerationChanges) -> OverridePlan:
+    """Plan every field. Raises a `RegistryError` that shows what to write, if the generation has not said."""
+    kinds = kinds_among(changes.before)
+    before = {number: field for kind in kinds for number, field in fields_of(kind).items()}
+    after = {n: field for kind in kinds_among(changes.after) for n, field in fields_of(kind).items()}
+    plans = {}
+    for rule in changes.override_rules:
+        for number in rule.fields:
+            if number not in before or number in plans:
+                known = ", ".join(map(str, before.values()))
+                raise RegistryError(
+                    f"a rule for overrides names {number} a second time, or it is none of {known}"
+                )
+            plans[number] = _as_told(changes, rule, before[number], after.get(number))
+    questions = defaultdict(list)
+    for number in sorted(before.keys() - plans.keys()):
+        try:
+            plans[number] = _by_itself(changes, [kind for kind in kinds if number in fields_of(kind)], number)
+        except _OpenQuestionError as question:
+            questions[str(question)].append(before[number])
+    if questions:
+        raise _unanswered(changes.number, questions)
+    return OverridePlan(plans, after)
 
-    def _change_of(self, kind: type[Record]) -> ModelChange | None:
-        if kind in self._changes.retired:
-            return None
-        change = self._changes.by_model.get(kind)
-        return change if change and not change.starts_from_new else ModelChange(kind, kind)
 
-    def _field_change(self, old: AddressedMember) -> FieldChange:
-        holders = [change for kind, change in self.kinds.items() if old.number in fields_of(kind)]
-        keepers = [change for change in holders if change is None or dependents(change, old.path[0])]
-        successors = {self._successor(change, old.number) if change else None for change in keepers}
-        new = successors.pop() if len(successors) == 1 else None
-        # The game ignored the override on a kind without the member. It must not begin to apply it.
-        others = [change for change in self.kinds.values() if change not in keepers]
-        if new and any(change is None or new.number in fields_of(change.new) for change in others):
-            new = None
-        return FieldChange(old, new, len(keepers) < len(holders))
+def _unanswered(generation: int, questions: Mapping[str, list[AddressedMember]]) -> RegistryError:
+    causes = "; ".join(f"{' and '.join(map(str, fields))}: {why}" for why, fields in questions.items())
+    numbers = ", ".join(str(field.number) for fields in questions.values() for field in fields)
+    return RegistryError(
+        f"v{generation}/ must say what becomes of prefab overrides, as the game's migrator does. Field "
+        f"{causes}. Write overrides_stay({numbers}), or overrides_dropped({numbers}), or a function: "
+        f"@migrates_overrides({numbers}) def name(overrides): return [each.replace(value=...) for each in "
+        "overrides]"
+    )
 
-    def _successor(self, change: ModelChange, number: int) -> AddressedMember | None:
-        """The field that takes an old one's value as it is, apart from the models inside it."""
-        old = fields_of(change.old)[number]
-        model = change.new
-        path = []
-        for name in old.path:
-            carrier = change.carrier_of(name)
-            if carrier is None or dependents(change, name) != {carrier}:
-                return None
-            path.append(carrier)
-            wire = members_of(change.old)[name].wire
-            if isinstance(wire, Model):
-                change = self._changes.by_model.get(wire.record) or ModelChange(wire.record, wire.record)
-        is_length = number == LENGTH_FIELD
-        fields = fields_of(model).values()
-        found = (
-            new for new in fields if new.path == tuple(path) and (new.number == LENGTH_FIELD) == is_length
+
+def _as_told(
+    changes: GenerationChanges, rule: OverrideRule, old: AddressedMember, new: AddressedMember | None
+) -> FieldPlan:
+    if rule.function or rule.are_dropped:
+        return FieldPlan(old, rule=rule)
+    if new is None or not changes.fits(old.wire, new.wire):
+        raise RegistryError(
+            f"the overrides of field {old} cannot stay, since no new member has that Field and can hold "
+            f"their values; write overrides_dropped({old.number}), "
+            f"or a function with @migrates_overrides({old.number})"
         )
-        return next(found, None)
-
-    @cached_property
-    def root_fields_before(self) -> frozenset[int]:
-        """The fields that a placement takes from its template's root."""
-        previous = self._changes.previous
-        return field_table(previous).root_fields_after if previous else _FIRST_ROOT_FIELDS
-
-    @cached_property
-    def root_fields_after(self) -> frozenset[int]:
-        """The same after the generation. A new field is one of them if it is made of one of them."""
-        numbers = set(self.root_fields_before)
-        for change in self._placements:
-            taken = self._taken_from_root(change)
-            for number, field in fields_of(change.new).items():
-                if number not in self.before and change.inputs[field.path[0]] & taken:
-                    numbers.add(number)
-        return frozenset(numbers)
-
-    @cached_property
-    def root_members_at_risk(self) -> dict[type[Record], frozenset[str]]:
-        """By kind of placement, the new members that the root's own migration may not get right for it.
-
-        Such a member depends on what the placement keeps for itself, or has a function that the root lacks.
-        """
-        found = {}
-        for change in self._placements:
-            if not change.by_function:
-                continue
-            taken = self._taken_from_root(change)
-            names = set()
-            for number, field in fields_of(change.new).items():
-                name = field.path[0]
-                if number in self.root_fields_after and name in change.by_function:
-                    alike = (
-                        other and _functions(other, name) == _functions(change, name)
-                        for other in self.kinds.values()
-                    )
-                    if not change.inputs[name] <= taken or not all(alike):
-                        names.add(name)
-            if names:
-                found[change.old] = frozenset(names)
-        return found
-
-    @cached_property
-    def root_lists_at_risk(self) -> dict[type[Record], list[str]]:
-        """By kind of placement, the old lists whose items are all that is at risk, if that is so."""
-        found = {}
-        for kind, names in self.root_members_at_risk.items():
-            changes = [change for change in self.kinds.values() if change]
-            computations = {change.computed.get(name) for change in changes for name in names}
-            if all(computation and computation.item_member for computation in computations):
-                found[kind] = sorted({computation.replaces[0] for computation in computations if computation})
-        return found
-
-    @property
-    def _placements(self) -> list[ModelChange]:
-        changes = filter(None, self.kinds.values())
-        return [change for change in changes if overrides_member(change.old)]
-
-    def _taken_from_root(self, change: ModelChange) -> set[str]:
-        """The old members of a placement that are wholly its root's."""
-        numbers = self.root_fields_before - {LENGTH_FIELD}
-        return {field.path[0] for number, field in fields_of(change.old).items() if number in numbers}
+    return FieldPlan(old, new, rule=rule)
 
 
-@cache
-def field_table(changes: GenerationChanges) -> FieldTable:
-    """One generation's table, which is made when it is first needed."""
-    return FieldTable(changes)
+def _by_itself(changes: GenerationChanges, kinds: list[type[Record]], number: int) -> FieldPlan:
+    """Plan a field that these kinds of object have. An override does not say which kind it addresses."""
+    staying = [kind for kind in kinds if kind not in changes.retired]
+    for kind in kinds:
+        if kind in changes.retired and not staying:
+            raise _OpenQuestionError(f"{changes.retired[kind].name} retires {kind.__name__}")
+        if kind in changes.retired and not vouches_for_whole_objects(changes):
+            raise RegistryError(whole_objects_question(changes.retired[kind].name))
+    plans = [_in_kind(changes, kind, fields_of(kind)[number]) for kind in staying]
+    # The game ignores an override on a kind that has lost the member, so those kinds have no say.
+    kept = [plan for plan in plans if plan.new]
+    if len({(plan.new and plan.new.number, plan.computation) for plan in kept}) > 1:
+        raise _OpenQuestionError("the kinds of object do different things with it")
+    return (kept or plans)[0]
 
 
-@cache
-def dependents(change: ModelChange, old: str) -> frozenset[str]:
-    """The new members whose values can depend on an old one."""
-    return frozenset(name for name, inputs in change.inputs.items() if old in inputs)
+def _in_kind(changes: GenerationChanges, kind: type[Record], old: AddressedMember) -> FieldPlan:
+    """Follow a field's member into the new shape of one kind of object."""
+    new_fields = fields_of(changes.of(kind).new)
+    model = kind
+    path = []
+    for name in old.path:
+        change = changes.of(model)
+        if change.step and not vouches_for_whole_objects(changes):
+            raise RegistryError(whole_objects_question(change.step.name))
+        successors = _successors(change, name)
+        if not successors and not change.step and old.number not in new_fields:
+            return FieldPlan(old)
+        if len(successors) != 1:
+            into = " and ".join(successors)
+            raise _OpenQuestionError(
+                f"it passes into {into}" if into else "its member is gone, but may live on"
+            )
+        path += successors
+        computation = change.computed.get(path[-1])
+        if computation and (len(path) < len(old.path) or old.number == LENGTH_FIELD):
+            raise _OpenQuestionError(f"it is only a part of what {computation.name} is given")
+        if computation and change.arguments_of(computation) != (name,):
+            raise _OpenQuestionError(f"{computation.name} does not compute {path[-1]} from it alone")
+        model = (*records_in(members_of(model)[name].wire), model)[0]
+    alike = (
+        each for each in new_fields.values() if (each.number == LENGTH_FIELD) == (old.number == LENGTH_FIELD)
+    )
+    new = next((each for each in alike if each.path == tuple(path)), None)
+    if new is None:
+        raise _OpenQuestionError(f"it passes into {'.'.join(path)}, which has no Field")
+    if computation and isinstance(old.wire, ListOf) and not isinstance(new.wire, ListOf):
+        raise _OpenQuestionError("an override can be of one item, and it is no list any more")
+    if not computation and not changes.fits(old.wire, new.wire):
+        raise _OpenQuestionError("a step changes its type")
+    return FieldPlan(old, new, change, computation)
 
 
-def _functions(change: ModelChange, name: str) -> list[object]:
-    """The functions that have a say in a new member."""
-    if name in change.computed:
-        return [change.computed[name]]
-    return [step for _, step in change.steps] if name in change.by_step else []
+def _successors(change: ModelChange, old: str) -> list[str]:
+    """The new members that take an old one's place, and those with a field that are computed from it."""
+    addressed = {field.path[0] for field in fields_of(change.new).values()}
+    found = [name for name, source in change.sources.items() if source == old]
+    for name, computation in change.computed.items():
+        if old in computation.replaces or (name in addressed and old in change.arguments_of(computation)):
+            found.append(name)
+    return list(dict.fromkeys(found))

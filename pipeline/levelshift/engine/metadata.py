@@ -11,7 +11,8 @@ from levelshift.encoding import JSON, Codec
 from levelshift.encoding.json.scalars import canonical_guid
 from levelshift.encoding.json.strict import payload_decoder
 from levelshift.encoding.json.text import SYNTAX_ERRORS, check_text, diagnose
-from levelshift.encoding.records import MemberRole, in_role
+from levelshift.encoding.members import MemberRole
+from levelshift.encoding.records import in_role
 from levelshift.encoding.source import LazyFunctions
 from levelshift.encoding.values import ZERO_GUID, Envelope
 from levelshift.engine.census import readable_shape

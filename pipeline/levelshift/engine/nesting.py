@@ -1,8 +1,9 @@
 """A document as a tree of domains, and what a generation's functions can see of that tree."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from operator import is_
+from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
@@ -11,22 +12,23 @@ from msgspec.structs import replace
 from levelshift.encoding import JSON, Codec
 from levelshift.encoding.json import text as json_text
 from levelshift.encoding.json.reader import JsonReader
+from levelshift.encoding.members import Member
 from levelshift.encoding.records import (
-    Member,
     NewEnvelope,
     Record,
     Snapshot,
     children_of,
     id_member_of,
     members_of,
+    per_record,
 )
+from levelshift.encoding.statements import key_of_name
 from levelshift.encoding.values import Envelope, Item, Span
-from levelshift.encoding.wire import Child, Children
+from levelshift.encoding.wire import Child, ListOf, Scalar, Wire, records_in
+from levelshift.engine.changes import GenerationChanges, domains_in
+from levelshift.engine.functions import Around
+from levelshift.engine.target import Target
 from levelshift.problems import DamagedError, PackageError
-
-if TYPE_CHECKING:
-    from levelshift.engine.changes import GenerationChanges
-    from levelshift.engine.target import Target
 
 _READER = JsonReader()
 
@@ -37,15 +39,6 @@ class EnvelopeDamageError(DamagedError):
     envelope: Envelope
 
 
-class Around(Struct, frozen=True):
-    """Marks a function's parameter that takes an old member of a domain in the same document."""
-
-    domain: str
-    member: str
-    fallback: tuple[Any, ...] = ()
-    """The parameter's default, if it has one. It stands in where the file has no place for that domain."""
-
-
 class DomainNode:
     """One envelope of a document during its migration. It is decoded when a member is first needed.
 
@@ -53,7 +46,7 @@ class DomainNode:
     """
 
     def __init__(
-        self, codec: Codec, target: "Target", location: str, envelope: Envelope | None, value: Any = None
+        self, codec: Codec, target: Target, location: str, envelope: Envelope | None, value: Any = None
     ) -> None:
         self.codec = codec
         self.target = target
@@ -155,9 +148,37 @@ def read_member(record: Any, name: str, at: str, reader: JsonReader = _READER) -
     if type(value) is Raw:
         model = type(record)
         return reader.value(members_of(model)[name].wire, value, f"{at}/{name}", True, model, name)
-    if type(value) is Span and value.clamped() != value:  # the blob's reader leaves the numbers as they are
-        return value.clamped()
-    return value
+    return _with_clamped_spans(value) if name in _members_with_spans(type(record)) else value
+
+
+@per_record
+def _members_with_spans(model: type[Record]) -> set[str]:
+    """The members that are spans, or that can hold one at any depth."""
+
+    def has_a_span(wire: Wire) -> bool:
+        if isinstance(wire, ListOf):
+            return has_a_span(wire.item)
+        return wire is Scalar.SPAN or any(map(_members_with_spans, records_in(wire)))
+
+    return {name for name, member in members_of(model).items() if has_a_span(member.wire)}
+
+
+def _with_clamped_spans(value: Any) -> Any:
+    """A value as the game has it. The blob's reader leaves the numbers of a span as they are."""
+    if type(value) is Span:
+        return value if value.clamped() == value else value.clamped()
+    if type(value) is tuple:
+        items = tuple(map(_with_clamped_spans, value))
+        return value if all(map(is_, items, value)) else items
+    names: Iterable[str] = ["value"] if type(value) is Item else []
+    if isinstance(value, Record):
+        names = _members_with_spans(type(value))
+    inside = {name: _with_clamped_spans(getattr(value, name)) for name in names}
+    return (
+        value
+        if all(new is getattr(value, name) for name, new in inside.items())
+        else replace(value, **inside)
+    )
 
 
 def slots_of(value: Snapshot) -> Iterator[tuple[str, Any]]:
@@ -196,7 +217,7 @@ class NestedDomain:
     """
 
     def __init__(
-        self, node: DomainNode, changes: "GenerationChanges", given: Mapping[str, Any] | None = None
+        self, node: DomainNode, changes: GenerationChanges, given: Mapping[str, Any] | None = None
     ) -> None:
         # These names are long so that they hide no member.
         self.domain_node = node
@@ -206,6 +227,7 @@ class NestedDomain:
 
     def __getattr__(self, name: str) -> Any:
         node = self.domain_node
+        name = key_of_name(name)
         before = self._changes.before.get(node.shape.__name__, node.shape)
         if name not in members_of(before):
             raise AttributeError(f"the old {before.__name__} has no member {name!r}")
@@ -219,7 +241,7 @@ class NestedDomain:
         generation = node.shape.__generation__
         for hop in node.target.hops(before.__name__, getattr(before, "__generation__", 0), generation):
             change = hop.changes.by_model[hop.source]
-            successor = change.carrier_of(name)
+            successor = None if change.step else change.carrier_of(name)
             if not successor or members_of(change.new)[successor].wire != members_of(change.old)[name].wire:
                 raise LookupError(f"{before.__name__} is at generation {generation}, without the old {name}")
             name = successor
@@ -234,7 +256,7 @@ class NestedDomain:
         if name not in members_of(new):
             raise TypeError(f"the new {new.__name__} has no member {name!r}")
         if node.shape is not new:
-            name = self._changes.by_model[node.shape].source_of(name)
+            name = self._changes.by_model[node.shape].sources.get(name, "")
         if name not in members_of(node.shape):
             return None
         is_old = node.shape is self._changes.before.get(new.__name__)
@@ -245,7 +267,7 @@ class NestedDomain:
         return NestedDomain(self.domain_node, self._changes, {**self.given_members, **members})
 
 
-def as_seen(value: Any, changes: "GenerationChanges") -> Any:
+def as_seen(value: Any, changes: GenerationChanges) -> Any:
     """A member's value for a function: each node is a `NestedDomain`, and each has its key, as in a blob."""
     if type(value) is DomainNode:
         return NestedDomain(value, changes)
@@ -269,27 +291,13 @@ def as_plain(value: Any) -> Any:
     return tuple(map(as_plain, value)) if type(value) is tuple else value
 
 
-def domains_in(
-    domain: str, models: Mapping[str, type[Record]], kinds: tuple[type, ...] = (Child, Children)
-) -> set[str]:
-    """A domain, and all that it holds at any depth in members of these kinds."""
-    found = {domain}
-    unvisited = [domain]
-    while unvisited:
-        model = models.get(unvisited.pop())
-        held = {wire.domain for _, wire in children_of(model) if isinstance(wire, kinds)} if model else set()
-        unvisited += held - found
-        found |= held
-    return found
-
-
 class Surroundings:
     """Finds the values around one envelope, as they were before the generation.
 
     `enclosing` has the envelope and those that hold it, the outermost first. A default has none of them.
     """
 
-    def __init__(self, changes: "GenerationChanges", enclosing: tuple[DomainNode, ...] = ()) -> None:
+    def __init__(self, changes: GenerationChanges, enclosing: tuple[DomainNode, ...] = ()) -> None:
         self.changes = changes
         self.enclosing = enclosing
         self._values: dict[tuple[str, str], Any] = {}
@@ -300,13 +308,8 @@ class Surroundings:
         if key in self._values:
             return self._values[key]
         holders = [node for node in self.enclosing if self._leads_to(node.shape.__name__, around.domain)]
-        if self.enclosing and not holders:
-            if around.fallback:
-                return around.fallback[0]
-            raise LookupError(
-                f"a file of {self.enclosing[0].shape.__name__} has no {around.domain} to take "
-                f"{around.member} from, and the parameter has no default"
-            )
+        if self.enclosing and not holders and around.fallback:
+            return around.fallback[0]
         if node := self._find(holders[-1], around.domain) if holders else None:
             self._values[key] = getattr(NestedDomain(node, self.changes), around.member)
         else:

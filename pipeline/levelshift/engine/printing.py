@@ -9,10 +9,9 @@ from msgspec.structs import replace
 from levelshift.encoding import BLOB, JSON, Codec
 from levelshift.encoding.blob import reader as blob_reader
 from levelshift.encoding.json import text as json_text
-from levelshift.encoding.records import Record, Snapshot, members_of, models_in, per_record
+from levelshift.encoding.records import Record, Snapshot, members_of, models_in, override_member, per_record
 from levelshift.encoding.values import Envelope, Item, Opaque
 from levelshift.encoding.wire import Child, Children, Scalar, records_in
-from levelshift.engine.changes import holds_override
 from levelshift.engine.registry import Registry
 from levelshift.engine.target import Target
 from levelshift.problems import DamagedError, PackageError
@@ -102,6 +101,6 @@ def _unprintable_members(record: type[Record]) -> list[str]:
     for name, member in members_of(record).items():
         held = [model for form in records_in(member.wire) for model in models_in(form).values()]
         is_stored = isinstance(member.wire, Child | Children) or member.wire is Scalar.OVERRIDE
-        if is_stored or any(map(holds_override, held)):
+        if is_stored or any(map(override_member, held)):
             names.append(name)
     return names

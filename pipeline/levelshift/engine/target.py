@@ -143,17 +143,17 @@ class Target:
             is_reshaped = name in before and before[name] is not after.get(name)
             if name in after and (is_reshaped or model.__declaration__.joins):
                 models.append(model)
-        functions = [function for function in self.registry.functions if function.result in models]
+        functions = [function for function in hop.changes.functions if function.model in models]
         functions += [each for form, each in hop.changes.retired.items() if form.__name__ in before]
         # A function's docstring says more about its model than the model's own.
-        documented = [model.__doc__ for model in models if all(f.result is not model for f in functions)]
+        documented = [model.__doc__ for model in models if all(f.model is not model for f in functions)]
         documented += [function.function.__doc__ for function in functions]
         lines = [inspect.cleandoc(text).partition("\n")[0] for text in documented if text]
         return StepInfo(
             domain=hop.source.__name__,
             from_generation=hop.source.__generation__,
             to_generation=hop.result.__generation__,
-            step=", ".join(function.name for function in functions) or "as_declared",
-            description=" ".join(lines),
+            step=", ".join(dict.fromkeys(function.name for function in functions)) or "as_declared",
+            description=" ".join(dict.fromkeys(lines)),
             models=tuple(model.__name__ for model in models),
         )

@@ -1,7 +1,7 @@
 """Which release a command judges as: `--to`, or else the catalogue's target, or else the newest."""
 
 from levelshift.catalogue.roots import STATE
-from levelshift.engine import Target, load_registry
+from levelshift.engine import Registry, Target, load_registry, prove
 from levelshift.errors import RunError, UsageError
 from levelshift.state.target import TargetMove, catalogue_target, check_target
 
@@ -14,11 +14,18 @@ def choose_target(
     writes: bool = False,
     check: bool = False,
 ) -> Target:
-    """The release to judge as.
+    """The release to judge as, with its generations proven.
 
     An upgrade that `writes` never takes the newest, and `check` never one below the catalogue's.
     """
-    registry = load_registry(migrations)
+    target = _chosen(load_registry(migrations), catalogue, to, writes, check)
+    prove(target)
+    return target
+
+
+def _chosen(
+    registry: Registry, catalogue: str | None, to: int | str | None, writes: bool, check: bool
+) -> Target:
     own = own_target(catalogue, is_needed=to is None or check) if catalogue else None
     if to is not None:
         target = Target(registry, to)

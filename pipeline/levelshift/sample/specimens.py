@@ -5,7 +5,8 @@ from itertools import cycle
 from random import Random
 from typing import Any, TypeVar
 
-from levelshift.encoding.records import Member, Record, members_of
+from levelshift.encoding.members import Member
+from levelshift.encoding.records import Record, members_of
 from levelshift.encoding.wire import Family, ListOf, Model, Scalar, Wire, to_f32
 
 R = TypeVar("R", bound=Record)

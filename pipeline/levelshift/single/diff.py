@@ -23,7 +23,7 @@ from levelshift.engine import (
     upgrade_document,
 )
 from levelshift.errors import RunError, UsageError
-from levelshift.problems import DamagedError, PackageError, RefusedError
+from levelshift.problems import DamagedError, PackageError, Problem, Reason, RefusedError
 from levelshift.results import Kind, Note, readable
 from levelshift.run.driver import NEEDS_ATTENTION
 from levelshift.run.options import Options
@@ -206,7 +206,7 @@ def _migrated(side: _ComparedPackage, target: Target, migrations: str | None) ->
             return _migrated_document(_only(side), side.read(_only(side)), target)
     job = job_beside(side.place, target.release.gv, migrations)
     with closing(migrate(job, preflight_named(job, os.path.basename(side.place)))) as plan:
-        if plan.result.problem:
+        if plan.result.problem and not _is_a_misfit(plan.result.problem):
             raise RunError(f"{cannot}: {plan.result.problem.message}")
         edits = plan.edits if isinstance(plan, Rewrite) else ()
         return {edit.name: edit.new for edit in edits}
@@ -219,9 +219,14 @@ def _migrated_document(document: Document, data: bytes, target: Target) -> dict[
         if card and card.claim < target.required:  # as its package's upgrade would, and the game's editor
             claim = target.required
     upgraded = upgrade_document(data, document.codec, document.domain, target, claim=claim, deep=True)
-    if upgraded.census.problem:
+    if upgraded.census.problem and not _is_a_misfit(upgraded.census.problem.problem):
         raise upgraded.census.problem
     return {document.name: upgraded.data or data}
+
+
+def _is_a_misfit(problem: Problem) -> bool:
+    """Whether a blob does not fit levelshift's layout. The comparison shows that as a difference."""
+    return problem.reason is Reason.BAD_BLOB
 
 
 def _compare(

@@ -2,7 +2,10 @@
 
 from typing import Annotated
 
-from levelshift.encoding.records import After, Field, Items, MemberRole, Record, Slot, Snapshot, Was
+from msgspec.structs import replace
+
+from levelshift.encoding.members import After, Field, MemberRole, Was
+from levelshift.encoding.records import Items, Record, Slot, Snapshot
 from levelshift.encoding.values import ABSENT, NEVER, ZERO_GUID, Absent, Item, Opaque, Span, Timestamp
 from levelshift.encoding.wire import (
     F32,
@@ -22,10 +25,22 @@ from levelshift.encoding.wire import (
     Override,
     Version,
 )
+from levelshift.engine.carrying import carry, rebuild, required
+from levelshift.engine.functions import (
+    Around,
+    built_in_ids,
+    computes,
+    computes_each,
+    migrates_overrides,
+    overrides_dropped,
+    overrides_stay,
+    retires,
+    step,
+)
 from levelshift.engine.losses import Losses
-from levelshift.engine.nesting import Around, NestedDomain
+from levelshift.engine.nesting import NestedDomain
+from levelshift.engine.overrides import PrefabOverride
 from levelshift.engine.releases import Release
-from levelshift.engine.steps import carry, computes, computes_each, rebuild, required, retires, step
 
 __all__ = [
     "ABSENT",
@@ -57,6 +72,7 @@ __all__ = [
     "NestedDomain",
     "Opaque",
     "Override",
+    "PrefabOverride",
     "Record",
     "Release",
     "Slot",
@@ -65,10 +81,15 @@ __all__ = [
     "Timestamp",
     "Version",
     "Was",
+    "built_in_ids",
     "carry",
     "computes",
     "computes_each",
+    "migrates_overrides",
+    "overrides_dropped",
+    "overrides_stay",
     "rebuild",
+    "replace",
     "required",
     "retires",
     "step",

@@ -7,27 +7,24 @@ from levelshift.versions.authoring import (
     Annotated,
     Around,
     Field,
-    Losses,
     Many,
-    NestedDomain,
     Release,
-    Span,
     Was,
-    carry,
     computes,
     computes_each,
+    migrates_overrides,
+    overrides_stay,
     rebuild,
-    step,
+    replace,
 )
 
 from .. import v4
 
 RELEASES = [Release(gv="1.5.0", sv="1.5.0", mg=5)]
-
 DOMAINS = ["GameEvents", "EffectData", "Prefab"]
 
 
-class EffectShapeTorus(v1.EffectShapeTorus):
+class EffectShapeTorus(v4.EffectShapeTorus):
     """The keys of a torus's two radii trade names."""
 
     mjrad: Annotated[v1.Number, Was("mnrad")] = v1.FloatValue(v=0.4)
@@ -38,16 +35,36 @@ class RectObject(v4.RectObject, without="pv"):
     pass
 
 
-class ShapeObject(v1.ShapeObject):
+class ShapeObject(v4.ShapeObject):
     """Only a shape keeps its pivot."""
 
-    pv: Annotated[Many[v1.AlignmentKey], Field(268)] = ()
+    pv: Annotated[Many[v4.AlignmentKey], Field(268)] = ()
 
 
 @computes_each(RectObject, "pos", "f")
-def count_from_level_start(f: int, sp: Span) -> int:
+def count_from_level_start(f, sp):
     """The frames of an object's positions no longer count from its own start."""
     return f + sp.start - 1
+
+
+def shifted(key, sp):
+    return key and replace(key, f=count_from_level_start(key.f, sp))
+
+
+@migrates_overrides(259, 262)
+def shift_overridden_positions(overrides):
+    """An override of `pos` moves only if its placement also overrides the `sp` of that object."""
+    spans = {each.object: each.value for each in overrides if each.field == 259}
+    for each in overrides:
+        if each.field == 259 or not (sp := spans.get(each.object)):
+            yield each
+        elif each.index < 0:
+            yield each.replace(value=[shifted(key, sp) for key in each.value])
+        else:
+            yield each.replace(value=shifted(each.value, sp))
+
+
+overrides_stay(1282)  # a placement's length
 
 
 class Marker(v4.Marker):
@@ -55,28 +72,27 @@ class Marker(v4.Marker):
 
 
 @computes(Marker, "sec")
-def time_markers(f: int, fps: Annotated[int, Around("LevelSettings", "fps")]) -> float:
+def time_markers(f, fps: Annotated[int, Around("LevelSettings", "fps")]):
     """A marker knows its time in seconds."""
     return (f - 1) / fps if fps > 0 else 0.0
 
 
-class LevelSettings(v1.LevelSettings, generation=5, without="seed"):
+class LevelSettings(v4.LevelSettings, generation=5, without="seed"):
     pass
 
 
-class GameLevel(v1.GameLevel, generation=5):
+class GameLevel(v4.GameLevel, generation=5):
     seed: I32 = 0
 
 
-class Level(v1.Level, generation=5):
+class Level(v4.Level, generation=5):
     pass
 
 
-@step
-def move_seed(old: v1.Level, losses: Losses) -> Level:
+@computes(Level, "game")
+def move_seed(game, settings, losses):
     """The seed moves from the settings to the game."""
-    if not isinstance(old.settings, NestedDomain) or not isinstance(old.game, NestedDomain):
-        return carry(old, Level, losses)
+    if not game or not settings:
+        return game
     losses.moved("/settings/seed")
-    game = rebuild(old.game, losses.at("/game"), seed=old.settings.seed)
-    return carry(old, Level, losses, game=game)
+    return rebuild(game, losses.at("/game"), seed=settings.seed)

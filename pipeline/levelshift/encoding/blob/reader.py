@@ -19,7 +19,7 @@ from levelshift.encoding.blob.format import (
     unwrap,
 )
 from levelshift.encoding.records import Record, Snapshot, children_of, members_of, per_record
-from levelshift.encoding.source import FunctionSource, LazyFunctions, listed, type_name
+from levelshift.encoding.source import FunctionSource, LazyFunctions, attribute, listed, type_name
 from levelshift.encoding.values import Buffer, Envelope, Item, Opaque, Span
 from levelshift.encoding.wire import (
     MAX_ITEMS,
@@ -304,7 +304,7 @@ def _add_item(source: FunctionSource, wire: ListOf | Children) -> None:
     elif wire.key:
         _add_value(source, "key", key_wire(wire))
         _add_value(source, "item", wire.item)
-        with source.block(f"if item is None or item.{wire.key} != key"):
+        with source.block(f"if item is None or {attribute('item', wire.key)} != key"):
             source.add(keep_key)
     elif isinstance(wire.item, Model) and not wire.item.record.__declaration__.bare:
         # Most values are keyframes in a track, so those are read in the loop itself, without a call.

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 from levelshift.encoding.blob.format import NULL_TAG, fixed_code, guid_bytes, key_wire, wrap
 from levelshift.encoding.records import NewEnvelope, Record, Snapshot, members_of
-from levelshift.encoding.source import FunctionSource, LazyFunctions, listed, type_name
+from levelshift.encoding.source import FunctionSource, LazyFunctions, attribute, listed, type_name
 from levelshift.encoding.values import Envelope, Item, Opaque
 from levelshift.encoding.wire import Child, Children, Family, ListOf, Model, Scalar, Wire, records_in
 
@@ -122,7 +122,7 @@ def _add_item(source: FunctionSource, item: str, wire: ListOf | Children) -> Non
         with source.block(f"if type({item}) is {source.constant(Item)}"):
             source.add(f"key = {item}.key", f"{item} = {item}.value")
         with source.block("else"):
-            source.add(f"key = {item}.{wire.key}")
+            source.add(f"key = {attribute(item, wire.key)}")
         _add_value(source, "key", key_wire(wire))
     _add_value(source, item, wire.item)
 
@@ -131,7 +131,7 @@ def _add_item(source: FunctionSource, item: str, wire: ListOf | Children) -> Non
 def _record_writer(record: Any, first_byte: int | None) -> _Write:
     """Generate a model's writer. `first_byte` is the presence byte or the tag, where there is one."""
     members = [member for member in members_of(record).values() if member.wire is not Scalar.JSON_ONLY]
-    values = [(f"value.{member.name}", member.wire) for member in members]
+    values = [(attribute("value", member.name), member.wire) for member in members]
     source = FunctionSource(f"write_{record.__name__}", ("value", "out"), ("key",))
     if not values and first_byte is None:
         source.add("pass")

@@ -12,8 +12,9 @@ from levelshift.encoding.json import scalars as json_scalars
 from levelshift.encoding.json import text as json_text
 from levelshift.encoding.json.text import check_count, excerpt, pointer, split_array, split_object
 from levelshift.encoding.json.usual import UNUSUAL, usual_value
+from levelshift.encoding.members import MemberRole
 from levelshift.encoding.records import Record, Snapshot, children_of, members_of
-from levelshift.encoding.values import Buffer, Envelope, Item, Opaque
+from levelshift.encoding.values import ABSENT, Buffer, Envelope, Item, Opaque
 from levelshift.encoding.wire import (
     MAX_ITEMS,
     Child,
@@ -237,11 +238,15 @@ def _ignore(loss: ReadingLoss) -> None:
 class JsonReader:
     """Opens JSON text. With `whole` it goes all the way; without, members and items stay text.
 
-    `notice` hears of everything that the opened value no longer holds.
+    `notice` hears of everything that the opened value no longer holds. Unless it `fills_in_defaults`,
+    a missing key is `ABSENT`.
     """
 
-    def __init__(self, notice: Callable[[ReadingLoss], None] = _ignore) -> None:
+    def __init__(
+        self, notice: Callable[[ReadingLoss], None] = _ignore, *, fills_in_defaults: bool = True
+    ) -> None:
         self._notice = notice
+        self._fills_in_defaults = fills_in_defaults
 
     def snapshot(self, envelope: Envelope, snapshot: type[Snapshot], *, whole: bool) -> Any:
         """Read an envelope's payload. The members that hold envelopes are always opened."""
@@ -301,7 +306,7 @@ class JsonReader:
     def _form(self, forms: tuple[type[Record], ...], raw: Raw, at: str, whole: bool) -> Record:
         form, members = choose_form(forms, raw, at)
         if members == NULL:
-            return form()
+            return self._build(form, {}, at, whole)
         return self._record(form, members, at + "/1", whole)
 
     def _record(self, record: type[Record], raw: Raw, at: str, whole: bool) -> Record:
@@ -314,10 +319,14 @@ class JsonReader:
         return self._build(record, members, at, whole)
 
     def _build(self, record: type[Record], members: dict[str, Any], at: str, whole: bool) -> Record:
-        """Make a record from an object's members. A missing key gets its default."""
+        """Make a record from an object's members."""
         values = []
+        if MemberRole.ORIGINAL_ID in record.__roles__:
+            # In a pair of ids alone, the game also reads a key in another letter case.
+            for key in [key for key in members if key.lower() in members_of(record).keys() - members]:
+                members[key.lower()] = members.pop(key)
         for name, member in members_of(record).items():
-            value = members.pop(name, member.default)
+            value = members.pop(name, member.default if self._fills_in_defaults else ABSENT)
             if whole and type(value) is Raw:
                 value = self.value(member.wire, value, f"{at}/{name}", True, record, name)
             values.append(value)

@@ -14,7 +14,7 @@ from levelshift.encoding.json import scalars as json_scalars
 from levelshift.encoding.json.structs import NO_DATE, StructFields, StructTypes
 from levelshift.encoding.json.text import LONGEST_TRIED_WHOLE, SYNTAX_ERRORS
 from levelshift.encoding.records import Record, members_of
-from levelshift.encoding.source import FunctionSource, LazyFunctions, listed, type_name
+from levelshift.encoding.source import FunctionSource, LazyFunctions, attribute, listed, type_name
 from levelshift.encoding.wire import Integer, ListOf, Scalar, Wire
 
 UNUSUAL: Final = object()
@@ -65,7 +65,9 @@ def _builder(struct: type) -> Callable[[Any], Record]:
     source = FunctionSource(f"build_{record.__name__}", ["held"])
     if record.__tag__ is not None:
         source.add("held = held.members")
-    values = [_built(source, f"held.{name}", member.wire) for name, member in members_of(record).items()]
+    values = [
+        _built(source, attribute("held", name), member.wire) for name, member in members_of(record).items()
+    ]
     source.add(f"return {source.constant(record)}{listed(['()', *values])}")  # it has no undeclared keys
     return source.compile()
 

@@ -5,7 +5,6 @@ use `inspect.getsource`.
 """
 
 from collections.abc import Callable, Iterable
-from functools import cache, lru_cache
 from typing import Any
 
 import msgspec
@@ -13,18 +12,13 @@ from msgspec import Raw
 
 from levelshift.encoding.json import writer as json_writer
 from levelshift.encoding.json.structs import StructFields, StructTypes
-from levelshift.encoding.records import Member, Record, json_members_of, members_of
-from levelshift.encoding.source import FunctionSource, LazyFunctions, listed, type_name
+from levelshift.encoding.members import Member
+from levelshift.encoding.records import Record, json_members_of, members_of, override_member
+from levelshift.encoding.source import FunctionSource, LazyFunctions, attribute, listed, type_name
 from levelshift.encoding.values import ABSENT, LAST_FRAME, Span
 from levelshift.encoding.wire import Family, Integer, ListOf, Model, Scalar, Wire, records_in, to_f32
-from levelshift.engine.changes import GenerationChanges, ModelChange, holds_override
-from levelshift.engine.conforming import conformed_record
-from levelshift.engine.fields import field_table
-from levelshift.engine.losses import Losses, LossLedger, LossOrigin
-from levelshift.engine.nesting import Surroundings
-from levelshift.engine.steps import Computation
-
-_MOST_MEMOISED = 1 << 14
+from levelshift.engine.changes import GenerationChanges, ModelChange
+from levelshift.engine.functions import Computation
 
 
 class UnusualValueError(Exception):
@@ -37,14 +31,10 @@ def give_up(*_: object) -> None:
 
 
 class Compiler:
-    """Generates the functions for records, as a blob is read into them.
+    """Generates the functions for records, as a blob is read into them."""
 
-    With `bare_roots` they are only for documents in which no template's root has an item that is at risk.
-    """
-
-    def __init__(self, changes: GenerationChanges, bare_roots: bool = False) -> None:
+    def __init__(self, changes: GenerationChanges) -> None:
         self._changes = changes
-        self._bare_roots = bare_roots
         self.by_class: LazyFunctions[type] = LazyFunctions(self._record_function)
         """The function for the values of each class."""
         self._by_list: LazyFunctions[ListOf] = LazyFunctions(self._list_function)
@@ -80,68 +70,41 @@ class Compiler:
 
     def _can_compile(self, change: ModelChange) -> bool:
         """Whether a change can do without the walk, which alone knows where a value is and records losses."""
-        if change.starts_from_new or change.newly_keyed or holds_override(change.old):
-            return False
-        if change.steps and not _has_a_small_step(change):
-            return False
-        # Even a placement with no override may need one.
-        is_at_risk = change.override_holders and change.old in field_table(self._changes).root_members_at_risk
-        if is_at_risk and not (self._bare_roots and self._lists_at_risk(change)):
+        if change.step or change.newly_keyed or override_member(change.old):
             return False
         return all(self._can_compute(change, computation) for computation in change.computed.values())
-
-    def _lists_at_risk(self, change: ModelChange) -> list[str]:
-        return (
-            field_table(self._changes).root_lists_at_risk.get(change.old, [])
-            if change.override_holders
-            else []
-        )
 
     def _can_compute(self, change: ModelChange, computation: Computation) -> bool:
         """Whether a computation takes only its record's numbers and spans, and gives a number."""
         old_members = members_of(change.old)
-        source = change.source_of(computation.member)
-        names = [each for each in computation.parameters if isinstance(each, str)]
-        if len(names) < len(computation.parameters):
+        source = change.sources.get(computation.member)
+        if computation.members != computation.parameters:
             return False
-        if source in old_members and source not in change.replaced:
+        if source and source not in change.replaced:
             return False  # the old value is a loss wherever the new one differs
         results = [members_of(change.new)[computation.member].wire]
         if computation.item_member:
-            wire = old_members[source].wire
-            if not isinstance(wire, ListOf) or not isinstance(wire.item, Model) or source in change.stepped:
+            wire = old_members[str(source)].wire
+            if not isinstance(wire, ListOf) or not isinstance(wire.item, Model):
                 return False
             results = [members_of(wire.item.record)[computation.item_member].wire]
-        else:
-            names += computation.replaces
-        wires = [old_members[name].wire for name in names]
+        wires = [old_members[name].wire for name in (*computation.members, *computation.replaces)]
         return all(map(_is_number, [*results, *(wire for wire in wires if wire is not Scalar.SPAN)]))
 
     def _add_record(self, source: FunctionSource, change: ModelChange) -> str:
         """Add the statements that prepare the record `old`, and return the expression for its new value."""
-        old = self._members(change)
-        for name in self._lists_at_risk(change):  # it stands for the root's, if the template is elsewhere
-            with source.block(f"if {old}.{name} != ()"):
+        old = self._members(change.old, "old")
+        for name in change.gone:  # unless it is its default, it is a loss
+            default = source.constant(self._default(members_of(change.old)[name]), f"old_default_{name}")
+            with source.block(f"if {attribute(old, name)} != {default}"):
                 source.add(f"raise {source.constant(UnusualValueError)}")
-        for name in change.gone:
-            if name not in change.stepped:  # unless it is its default, it is a loss
-                default = source.constant(self._default(members_of(change.old)[name]), f"old_default_{name}")
-                with source.block(f"if {old}.{name} != {default}"):
-                    source.add(f"raise {source.constant(UnusualValueError)}")
-        stepped = source.variable("stepped")
-        for model, _ in change.steps:
-            run = source.constant(_memoised_step(change, self._changes), f"run_step_of_{model.__name__}")
-            arguments = listed([f"{old}.{name}" for name in members_of(model)])
-            source.add(f"{stepped} = {run}{arguments}")
         values = []
         for member in self._in_order(change.new):
-            carried = members_of(change.old).get(change.source_of(member.name))
             if member.name in change.computed:
                 values.append(self._add_computation(source, change, member))
-            elif member.name in _made_by_steps(change):
-                values.append(f"{stepped}.{member.name}")
-            elif carried and carried.name not in change.stepped:
-                values.append(self._migrated(source, f"{old}.{carried.name}", carried.wire))
+            elif carried := change.carried.get(member.name):
+                wire = members_of(change.old)[carried].wire
+                values.append(self._migrated(source, attribute(old, carried), wire))
             else:
                 values.append(source.constant(self._default(member), f"default_{member.name}"))
         return self._construction(source, change.new, values)
@@ -149,33 +112,36 @@ class Compiler:
     def _add_computation(self, source: FunctionSource, change: ModelChange, member: Member) -> str:
         """Add the statements that compute a member, and return the expression for it."""
         computation = change.computed[member.name]
-        old = self._members(change)
-        arguments = []
-        for name in map(str, computation.parameters):
-            arguments.append(source.variable(f"old_{name}"))
-            value = self._argument(source, f"{old}.{name}", members_of(change.old)[name].wire)
-            source.add(f"{arguments[-1]} = {value}")
+        arguments = [self._add_argument(source, change.old, "old", name) for name in computation.members]
         if computation.item_member is None:
             return self._add_call(source, computation, member, arguments)
-        wire = members_of(change.old)[computation.replaces[0]].wire
-        (model,) = records_in(wire)
-        part = members_of(model)[computation.item_member]
+        wire = members_of(change.old)[change.sources[member.name]].wire
+        assert isinstance(wire, ListOf)
+        item_change = self._changes.of(records_in(wire)[0])
+        part = members_of(item_change.new)[str(item_change.carrier_of(computation.item_member))]
         items = source.variable(f"old_{member.name}")
         changed = source.variable(f"new_{member.name}")
         item = source.variable("item")
-        source.add(f"{items} = {old}.{computation.replaces[0]}")
+        source.add(f"{items} = {attribute(self._members(change.old, 'old'), change.sources[member.name])}")
         with source.block(f"if {items}"):
             source.add(f"{changed} = []")
             with source.block(f"for {item} in {items}"):
                 with source.block(f"if {item} is not None"):
-                    first = source.variable(f"old_{part.name}")
-                    value = f"{self._members(ModelChange(model, model), item)}.{part.name}"
-                    source.add(f"{first} = {self._argument(source, value, part.wire)}")
+                    first = self._add_argument(source, item_change.old, item, computation.item_member)
                     result = self._add_call(source, computation, part, [first, *arguments])
-                    source.add(self._assignment(source, item, model, part.name, result))
+                    # The item's own computations come first, since they too must see its old value.
+                    source.add(f"{item} = {self._migrated(source, item, wire.item)}")
+                    source.add(self._assignment(source, item, item_change.new, part.name, result))
                 source.add(f"{changed}.append({item})")
             source.add(f"{items} = tuple({changed})")
-        return self._migrated(source, items, wire)
+        return items
+
+    def _add_argument(self, source: FunctionSource, model: type[Record], value: str, name: str) -> str:
+        """Add the statement that reads an old member for a computation, and return its variable."""
+        variable = source.variable(f"old_{name}")
+        member = attribute(self._members(model, value), name)
+        source.add(f"{variable} = {self._argument(source, member, members_of(model)[name].wire)}")
+        return variable
 
     def _add_call(
         self, source: FunctionSource, computation: Computation, member: Member, arguments: list[str]
@@ -222,15 +188,15 @@ class Compiler:
         """The class of a model's values."""
         return record
 
-    def _members(self, change: ModelChange, value: str = "old") -> str:
-        """The expression whose attributes are the members of an old value."""
+    def _members(self, model: type[Record], value: str) -> str:
+        """The expression whose attributes are the members of a value."""
         return value
 
     def _assignment(
         self, source: FunctionSource, item: str, model: type[Record], name: str, value: str
     ) -> str:
         """The statement that gives the record in the variable `item` another value for one member."""
-        values = [value if each == name else f"{item}.{each}" for each in members_of(model)]
+        values = [value if each == name else attribute(item, each) for each in members_of(model)]
         return f"{item} = {self._construction(source, model, values)}"
 
     def _test_of_result(self, source: FunctionSource, result: str, wire: Wire) -> str | None:
@@ -264,14 +230,14 @@ class Compiler:
 class JsonCompiler(Compiler):
     """Generates the functions for msgspec structs that mirror the JSON. What no change reaches stays text."""
 
-    def __init__(self, changes: GenerationChanges, bare_roots: bool = False) -> None:
-        super().__init__(changes, bare_roots)
+    def __init__(self, changes: GenerationChanges) -> None:
+        super().__init__(changes)
         compiled = [change for change in changes.by_model.values() if self._can_compile(change)]
         self._item_members = {place for change in compiled for place in _item_members(change)}
         """The members that `computes_each` reads and sets, by their old models."""
         # Such a model needs a struct even if the generation does not change it.
         unchanged = {model for model, _ in self._item_members if model not in changes.by_model}
-        compiled += [ModelChange(model, model) for model in unchanged]
+        compiled += map(changes.of, unchanged)
         self._by_old = {change.old: change for change in compiled}
         self._by_new = {change.new: change for change in compiled}
         # A float stays text, to keep its digits.
@@ -283,7 +249,7 @@ class JsonCompiler(Compiler):
         """The same, for structs. A missing key is None in those, so it must mean null before and after."""
         old_members = members_of(change.old)
         for name, member in members_of(change.new).items():
-            old = old_members.get(change.source_of(name))
+            old = old_members.get(change.sources.get(name, ""))
             if old and name not in change.computed and old.omitted_if_null != member.omitted_if_null:
                 return False
             if old is None and member.default is ABSENT:
@@ -320,9 +286,9 @@ class JsonCompiler(Compiler):
 
     def _new_type(self, record: type[Record], member: Member) -> Any:
         change = self._by_new[record]
-        if member.name in change.computed or member.name in _made_by_steps(change):
+        if member.name in change.computed:
             return self.types.of_value(member.wire)
-        carried = members_of(change.old).get(change.source_of(member.name))
+        carried = members_of(change.old).get(change.carried.get(member.name, ""))
         if carried and self._is_decoded(change, carried):
             return self.types.of_value(self._changes.wire_after(carried.wire))
         return Raw
@@ -332,7 +298,7 @@ class JsonCompiler(Compiler):
         if (change.old, old.name) in self._item_members:
             return True
         if old.name in change.gone:
-            return old.name in change.arguments | change.stepped
+            return old.name in change.arguments
         return old.name in change.opened or self._changes.reaches(old.wire)
 
     def _change_of(self, held: type) -> ModelChange | None:
@@ -342,18 +308,17 @@ class JsonCompiler(Compiler):
     def _class_of(self, record: type[Record]) -> Any:
         return self.types.of_model(record)
 
-    def _members(self, change: ModelChange, value: str = "old") -> str:
-        return value if change.old.__tag__ is None else f"{value}.members"
+    def _members(self, model: type[Record], value: str) -> str:
+        return value if model.__tag__ is None else f"{value}.members"
 
     def _assignment(
         self, source: FunctionSource, item: str, model: type[Record], name: str, value: str
     ) -> str:
         # The struct was decoded for this one use, and so can be changed in place.
-        return f"{self._members(ModelChange(model, model), item)}.{name} = {value}"
+        return f"{source.constant(setattr)}({self._members(model, item)}, {name!r}, {value})"
 
     def _test_of_result(self, source: FunctionSource, result: str, wire: Wire) -> str | None:
-        # The strict reading back is that test, unless another computation takes the result first.
-        return super()._test_of_result(source, result, wire) if self._item_members else None
+        return None  # the strict reading back is that test
 
     def _in_order(self, record: type[Record]) -> Iterable[Member]:
         return json_members_of(record)
@@ -402,54 +367,10 @@ def _item_members(change: ModelChange) -> list[tuple[type[Record], str]]:
         (model, computation.item_member)
         for computation in change.computed.values()
         if computation.item_member
-        for model in records_in(members_of(change.old)[computation.replaces[0]].wire)
+        for model in records_in(members_of(change.old)[change.sources[computation.member]].wire)
     ]
 
 
 def _is_number(wire: Wire) -> bool:
     """Whether it is an integer, a float or a bool."""
-    return _is_integer_or_bool(wire) or wire is Scalar.FLOAT
-
-
-def _is_integer_or_bool(wire: Wire) -> bool:
-    return isinstance(wire, Integer) or wire is Scalar.BOOL
-
-
-def _made_by_steps(change: ModelChange) -> set[str]:
-    """The names of the members that the steps give."""
-    return {name for _, step in change.steps for name in members_of(step.result)}
-
-
-def _has_a_small_step(change: ModelChange) -> bool:
-    """Whether it has one step, over integers and bools only, as on the keyframe base. Such inputs repeat."""
-    if len(change.steps) != 1 or not _made_by_steps(change) <= members_of(change.new).keys():
-        return False
-    ((source, step),) = change.steps
-    (part,) = change.step_changes
-    sources = {name: change.source_of(name) for name in members_of(step.result)}
-    if step.arounds or part.bypassed or part.contested or part.gives != sources:
-        return False
-    members = [*members_of(source).values(), *members_of(step.result).values()]
-    return all(_is_integer_or_bool(member.wire) for member in members)
-
-
-@cache
-def _memoised_step(change: ModelChange, changes: GenerationChanges) -> Callable[..., Record]:
-    """A small step as a function of its members. A step is pure, so each result is worked out once."""
-    ((source, step),) = change.steps
-    construct: Any = source
-
-    @lru_cache(maxsize=_MOST_MEMOISED)
-    def run(*members: int) -> Record:
-        ledger = LossLedger()
-        old = construct((), *members)
-        losses = Losses(ledger, LossOrigin("", -1, changes.number), change.old)
-        try:
-            new: Record = conformed_record(step.run(old, losses, Surroundings(changes)))
-        except Exception:  # the walk meets it again, and says where
-            raise UnusualValueError from None
-        if ledger.rows() or new.undeclared:
-            raise UnusualValueError
-        return new
-
-    return run
+    return isinstance(wire, Integer) or wire in (Scalar.BOOL, Scalar.FLOAT)

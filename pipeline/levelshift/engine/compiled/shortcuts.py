@@ -31,21 +31,17 @@ _encode = msgspec.json.Encoder(enc_hook=give_up).encode
 
 
 @cache
-def shortcuts_for(changes: GenerationChanges, *, binary: bool, bare_roots: bool = False) -> Shortcuts:
-    """One generation's shortcuts, for blobs or for JSON. Nothing is compiled before a value needs it.
-
-    `bare_roots` is as `DocumentOverrides.has_bare_roots` says of the document.
-    """
-    return _BlobShortcuts(changes, bare_roots) if binary else _JsonShortcuts(changes, bare_roots)
+def shortcuts_for(changes: GenerationChanges, *, binary: bool) -> Shortcuts:
+    """One generation's shortcuts, for blobs or for JSON. Nothing is compiled before a value needs it."""
+    return _BlobShortcuts(changes) if binary else _JsonShortcuts(changes)
 
 
 class _BlobShortcuts(Shortcuts):
     """Migrates records. They are written and read back later, with their envelope."""
 
-    def __init__(self, changes: GenerationChanges, bare_roots: bool) -> None:
+    def __init__(self, changes: GenerationChanges) -> None:
         self._changes = changes
-        self._bare_roots = bare_roots
-        self._functions = Compiler(changes, bare_roots).by_class
+        self._functions = Compiler(changes).by_class
 
     def record(self, value: Record) -> Any:
         try:
@@ -55,7 +51,7 @@ class _BlobShortcuts(Shortcuts):
             return None
 
     def for_json(self) -> Shortcuts:
-        return shortcuts_for(self._changes, binary=False, bare_roots=self._bare_roots)
+        return shortcuts_for(self._changes, binary=False)
 
 
 class _Migrated(Struct, frozen=True, gc=False):
@@ -68,9 +64,9 @@ class _Migrated(Struct, frozen=True, gc=False):
 class _JsonShortcuts(Shortcuts):
     """Migrates text: it is decoded, migrated, encoded and read back in one go."""
 
-    def __init__(self, changes: GenerationChanges, bare_roots: bool) -> None:
+    def __init__(self, changes: GenerationChanges) -> None:
         self._changes = changes
-        self._compiler = JsonCompiler(changes, bare_roots)
+        self._compiler = JsonCompiler(changes)
         self._transcoders: LazyFunctions[Wire] = LazyFunctions(self._transcoder)
 
     def text(self, wire: Wire, raw: Raw) -> Raw | None:

@@ -9,14 +9,12 @@ from enum import Enum, auto
 from msgspec import Struct
 from msgspec.structs import replace
 
-from levelshift.encoding.records import MemberRole
+from levelshift.encoding.members import MemberRole
 from levelshift.encoding.values import ZERO_GUID
-from levelshift.engine.ids.inventory import FatalValue, Id, Inventory, Placement, Scope, Site, as_id, as_name
-from levelshift.engine.ids.marks import SPACE_OF_REFERENCE, SPACES, IdSpace
+from levelshift.engine.ids.inventory import FatalValue, Inventory, Placement, Scope, as_name
+from levelshift.engine.ids.marks import OBJECT, SPACES, Id, IdSpace, is_built_in
 from levelshift.results import readable
 
-_SHIPPED_GUIDS = ZERO_GUID[:24]
-"""How the guids of the game's own shapes begin."""
 _LONGEST_NAME = 80
 _TEMPLATE_ROOT = -3
 _TOPS_IN_A_LEVEL: frozenset[Id] = frozenset([0, ZERO_GUID, -1, -2])
@@ -56,8 +54,6 @@ class Flaw(Struct, frozen=True, gc=False):
     """What has the id, such as "texture". For a section or a key, the pointer in the document."""
     id: Id
     """The id that is repeated, missing or too high."""
-    site: Site | None = None
-    """The envelope and the position in it, by which the flaw is known after its id has changed."""
     object_id: Id | None = None
     """The object that has the flaw, if one has."""
     object_name: str = ""
@@ -68,17 +64,8 @@ class Flaw(Struct, frozen=True, gc=False):
     """The object is a placement, and the flaw is that of one of its copies."""
     names_inner_copy: bool = False
     """`id` is not in the placed prefab's list of objects, but is a copy that a placement in there makes."""
-
-
-class Shortfall(Struct, frozen=True):
-    """Which copies a placement lacks. It lists those that it has, so it is no larger than the placement."""
-
-    flaw: Flaw
-    """It names the first that is lacking."""
-    ranks: dict[Id, int]
-    """The number of each original, counted through the template. All its placements share this."""
-    copied: set[Id]
-    """The originals that have a copy."""
+    count: int = 1
+    """How many there are, of which this names the first."""
 
 
 class FlawFinder:
@@ -90,9 +77,6 @@ class FlawFinder:
         self._templates = {scope.prefab: scope for scope in inventory.scopes if scope.prefab is not None}
         self._expanded: dict[Scope, dict[Id, Id]] = {}
         """Of each scope that is done: the parent of every object, the placed copies included. 0 is none."""
-        self._ranks: dict[Id, dict[Id, int]] = {}
-        self.shortfalls: list[Shortfall] = []
-        """Filled by `flaws`, with one for each `MISSING_COPY`."""
         self.damage: dict[tuple[Scope, Id], list[FatalValue]] = {}
         """Filled by `flaws`: the null tracks of each object that a placement copies, by template and id."""
 
@@ -101,7 +85,7 @@ class FlawFinder:
         for pointer in self._inventory.missing_sections:
             yield Flaw(FlawKind.MISSING_SECTION, pointer, "")
         for each in self._inventory.repeated_keys:
-            yield Flaw(FlawKind.DUPLICATE_KEY, each.pointer, each.key, (each.origin, each.position))
+            yield Flaw(FlawKind.DUPLICATE_KEY, each.pointer, each.key)
         for space in SPACES:
             yield from self._in_space(space)
         for scope in self._inventory.scopes:
@@ -109,25 +93,20 @@ class FlawFinder:
 
     def dangling_references(self) -> Iterator[Flaw]:
         """The references to a resource that the inventory does not have."""
-        ids = {space: {each for _, _, each in self._inventory.ids[space.id]} for space in SPACES}
-        for origin, by_role in self._inventory.references.items() if self._is_whole else ():
-            for role, by_value in by_role.items():
-                space = SPACE_OF_REFERENCE[role]
-                for value, positions in by_value.items():
-                    for named in map(as_id, value if type(value) is tuple else (value,)):
-                        if named not in ids[space] and _must_exist(named, space):
-                            for position in positions:
-                                yield Flaw(FlawKind.DANGLING_REFERENCE, space.noun, named, (origin, position))
+        ids = {space: set(self._inventory.ids[space.id]) for space in SPACES}
+        for (space, named), count in self._inventory.references.items() if self._is_whole else ():
+            if named not in ids[space]:
+                yield Flaw(FlawKind.DANGLING_REFERENCE, space.noun, named, count=count)
 
     def _in_space(self, space: IdSpace) -> Iterator[Flaw]:
         seen: set[Id] = set()
-        for origin, position, each in self._inventory.ids[space.id]:
+        for each in self._inventory.ids[space.id]:
             if each in seen:
-                yield Flaw(FlawKind.DUPLICATE_ID, space.noun, each, (origin, position))
+                yield Flaw(FlawKind.DUPLICATE_ID, space.noun, each)
             seen.add(each)
         counter = self._inventory.counters.get(space.counter) if space.counter else None
         if (highest := _reached_by(counter, seen)) is not None:
-            yield Flaw(FlawKind.STALE_COUNTER, space.noun, highest, (("", 0), 0))
+            yield Flaw(FlawKind.STALE_COUNTER, space.noun, highest)
 
     def _innermost_first(self, start: Scope) -> Iterator[Flaw]:
         """Check a scope after the templates that it places, whose own copies are copied with them."""
@@ -148,33 +127,35 @@ class FlawFinder:
                 yield from self._in_scope(scope)
 
     def _in_scope(self, scope: Scope) -> Iterator[Flaw]:
-        for position, own in scope.repeated:
-            yield _flaw(FlawKind.DUPLICATE_ID, "object", own, scope, own, position)
-        parents: dict[Id, Id] = {**dict.fromkeys(scope.positions, 0), **scope.parents}
+        for own in scope.repeated:
+            yield _flaw(FlawKind.DUPLICATE_ID, OBJECT, own, scope, own)
+        parents: dict[Id, Id] = {**dict.fromkeys(scope.objects, 0), **scope.parents}
         placers: dict[Id, Id] = {}
         placements = self._own_placements(scope)
         for own, placement in placements.items():
             yield from self._in_placement(scope, own, placement)
-            for copy, parent in self._copies(own, placement):
+            for copy, parent in self._copies(scope, own, placement):
                 if copy in placements:
-                    yield _flaw(FlawKind.DUPLICATE_ID, "object", copy, scope, own)
+                    yield _flaw(FlawKind.DUPLICATE_ID, OBJECT, copy, scope, own)
                     continue
                 if copy in placers:
-                    yield _flaw(FlawKind.DUPLICATE_ID, "object", copy, scope, own)
-                elif copy in scope.positions:
-                    yield _flaw(FlawKind.OVERWRITTEN_OBJECT, "object", copy, scope, own)
+                    yield _flaw(FlawKind.DUPLICATE_ID, OBJECT, copy, scope, own)
+                elif copy in scope.objects:
+                    yield _flaw(FlawKind.OVERWRITTEN_OBJECT, OBJECT, copy, scope, own)
                 placers[copy] = own
                 parents[copy] = parent
         tops = _TOPS_IN_A_LEVEL if scope.prefab is None else _TOPS_IN_A_TEMPLATE
+        if scope.built_in_ids:
+            tops = frozenset(each for each in set(parents.values()) if not _names_an_object(each, scope))
         for kind, child in _broken_chains(parents, tops):
             # A copy is not in the file, so its placement stands for it.
-            flaw = _flaw(kind, "object", parents[child], scope, placers.get(child, child))
+            flaw = _flaw(kind, OBJECT, parents[child], scope, placers.get(child, child))
             yield replace(flaw, is_in_copy=child in placers)
         counter = scope.counter
         if scope.prefab is None:
             counter = self._inventory.counters.get(MemberRole.OBJECT_COUNTER)
         if (highest := _reached_by(counter, parents)) is not None:
-            yield _flaw(FlawKind.STALE_COUNTER, "object", highest, scope, None)
+            yield _flaw(FlawKind.STALE_COUNTER, OBJECT, highest, scope, None)
         self._expanded[scope] = parents
 
     def _own_placements(self, scope: Scope) -> dict[Id, Placement]:
@@ -201,7 +182,7 @@ class FlawFinder:
                 continue
             if (
                 template is None
-                or original not in template.positions
+                or original not in template.objects
                 or ((inner := template.placements.get(original)) and inner.prefab == placements[copy].prefab)
             ):
                 yield copy
@@ -222,24 +203,17 @@ class FlawFinder:
         # reading them did.
         missing = next((each for each in originals if each not in placement.copies), None)
         if missing is not None:
-            flaw = _flaw(FlawKind.MISSING_COPY, "object", missing, scope, own)
-            flaw = replace(flaw, names_inner_copy=missing not in template.positions)
-            self._note_shortfall(flaw, placement, originals)
-            yield flaw
+            flaw = _flaw(FlawKind.MISSING_COPY, OBJECT, missing, scope, own)
+            count = len(originals) - sum(each in originals for each in placement.copies)
+            yield replace(flaw, names_inner_copy=missing not in template.objects, count=count)
         for original in dict.fromkeys([*placement.copies, *placement.overridden]):
-            if original not in originals and _names_an_object(original):
-                yield _flaw(FlawKind.MISSING_ORIGINAL, "object", original, scope, own)
+            if original not in originals and _names_an_object(original, scope):
+                yield _flaw(FlawKind.MISSING_ORIGINAL, OBJECT, original, scope, own)
         for original in placement.copies if template.null_tracks else ():
             if original in template.null_tracks:
                 self.damage[template, original] = template.null_tracks[original]
 
-    def _note_shortfall(self, flaw: Flaw, placement: Placement, originals: dict[Id, Id]) -> None:
-        if placement.prefab not in self._ranks:
-            self._ranks[placement.prefab] = {each: rank for rank, each in enumerate(originals)}
-        copied = {each for each in placement.copies if each in originals}
-        self.shortfalls.append(Shortfall(flaw, self._ranks[placement.prefab], copied))
-
-    def _copies(self, own: Id, placement: Placement) -> Iterator[tuple[Id, Id]]:
+    def _copies(self, scope: Scope, own: Id, placement: Placement) -> Iterator[tuple[Id, Id]]:
         """The id and the parent of each copy that a placement makes."""
         originals = self._originals(placement)
         for original, copy in placement.copies.items():
@@ -251,21 +225,16 @@ class FlawFinder:
             elif original in originals:
                 parent = originals[original]
                 # A parent without a copy is the flaw of the template, or of the placement's ids.
-                yield copy, placement.copies.get(parent, 0) if _names_an_object(parent) else own
+                yield copy, placement.copies.get(parent, 0) if _names_an_object(parent, scope) else own
 
 
-def _flaw(
-    kind: FlawKind, noun: str, named: Id, scope: Scope, own: Id | None, position: int | None = None
-) -> Flaw:
+def _flaw(kind: FlawKind, noun: str, named: Id, scope: Scope, own: Id | None) -> Flaw:
     """The flaw of one object of a scope, or of the whole scope if `own` is None."""
-    if position is None:
-        position = 0 if own is None else scope.positions[own]
     name = as_name(None if own is None else scope.names.get(own))
     return Flaw(
         kind,
         noun,
         named,
-        (scope.origin, position),
         own,
         readable(name[:_LONGEST_NAME]),
         scope.prefab,
@@ -302,15 +271,6 @@ def _reached_by(counter: Id | None, ids: Iterable[Id]) -> int | None:
     return highest if highest is not None and counter <= highest else None
 
 
-def _names_an_object(named: Id) -> bool:
+def _names_an_object(named: Id, scope: Scope) -> bool:
     """Whether an id is that of an object, and not none, the camera, the player or a template's root."""
-    if isinstance(named, int):
-        return named > 0
-    return named != ZERO_GUID
-
-
-def _must_exist(named: Id, space: IdSpace) -> bool:
-    """Whether a reference names something, and that is not known to come with the game."""
-    if isinstance(named, str):
-        return not named.startswith(_SHIPPED_GUIDS)
-    return named < 0 if space.shipped_if_positive else named != 0
+    return not is_built_in(named, OBJECT, scope.built_in_ids)

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any, TypeAlias
+from typing import Any
 
 from msgspec import Raw, Struct
 
@@ -12,37 +12,37 @@ from levelshift.encoding.json.reader import NULL, JsonReader
 from levelshift.encoding.json.scalars import canonical_guid
 from levelshift.encoding.json.strict import JsonChecker
 from levelshift.encoding.json.text import split_array, strict_text
+from levelshift.encoding.members import Member, MemberRole
 from levelshift.encoding.records import (
-    Member,
-    MemberRole,
     Record,
     Snapshot,
     children_of,
     fields_in,
     in_role,
     members_of,
+    override_member,
     per_record,
 )
-from levelshift.encoding.values import ABSENT, ZERO_GUID, Envelope, Opaque
+from levelshift.encoding.values import ZERO_GUID, Envelope, Opaque
 from levelshift.encoding.wire import MAX_ITEMS, ListOf, Scalar, records_in
+from levelshift.engine.functions import BuiltInIds
 from levelshift.engine.ids.marks import (
     COUNTERS,
+    OBJECT,
     PREFABS,
     SPACE_OF_ID,
     SPACE_OF_REFERENCE,
+    Id,
+    IdSpace,
     holds_ids,
+    is_built_in,
     key_of,
     marked_members,
 )
 from levelshift.engine.ids.reading import marked_items, marked_value, unwrapped
+from levelshift.engine.registry import Registry
 from levelshift.engine.target import Target
 from levelshift.problems import DamagedError, Reason
-
-Id: TypeAlias = int | str
-Origin: TypeAlias = tuple[str, int]
-"""An envelope, as its domain and its number among those of that domain. A renamed key does not change it."""
-Site: TypeAlias = tuple[Origin, int]
-"""An envelope, and a position in it."""
 
 _READER = JsonReader()
 _NULL_TRACK = "is null, on which the game's importer fails when it places the prefab"
@@ -63,20 +63,20 @@ class Placement(Struct, frozen=True):
 class Scope(Struct, eq=False):
     """The objects of a level or of one prefab. Of several with one id, the last stands, as in the game."""
 
-    origin: Origin
-    location: str
+    built_in_ids: BuiltInIds | None
+    """Which objects are the game's own, if a generation has changed that."""
     prefab: Id | None = None
     name: Any = None
     counter: Id | None = None
-    positions: dict[Id, int] = {}
-    """Where each object is in the list."""
+    objects: dict[Id, None] = {}
+    """Their ids, in order."""
     parents: dict[Id, Id] = {}
     """Only of the objects that have one."""
     placements: dict[Id, Placement] = {}
     names: dict[Id, Any] = {}
     """Only of the objects that a flaw can be about. They may still be JSON."""
-    repeated: list[tuple[int, Id]] = []
-    """The position and id of each object whose id an earlier one has."""
+    repeated: list[Id] = []
+    """The id of each object that has the id of an earlier one."""
     null_tracks: dict[Id, list["FatalValue"]] = {}
     """In a prefab: an object's tracks that are null or have a null keyframe. They count once it is copied."""
 
@@ -85,9 +85,6 @@ class FatalValue(Struct, frozen=True, gc=False):
     """A value on which the game's importer fails."""
 
     detail: str
-    member: str
-    """The name of the member that is or holds the value."""
-    site: Site
     location: str
     pointer: str
 
@@ -99,8 +96,6 @@ class FatalValue(Struct, frozen=True, gc=False):
 class RepeatedKey(Struct, frozen=True):
     """An entry of a dictionary whose key an earlier entry has."""
 
-    origin: Origin
-    position: int
     pointer: str
     """Of the dictionary, in the whole document."""
     key: str
@@ -120,20 +115,20 @@ class _MemberGroups(Struct, frozen=True):
 class Inventory:
     """The ids and references of a level, of a library file, or of all the documents of a collection."""
 
-    def __init__(self, *, with_references: bool) -> None:
+    def __init__(self, registry: Registry, *, with_references: bool) -> None:
+        self.registry = registry
         self.with_references = with_references
         """Whether `references` and `damage` are to be complete. Only the check of a migration needs that."""
         self.scopes: list[Scope] = []
-        self.ids: defaultdict[MemberRole, list[tuple[Origin, int, Id]]] = defaultdict(list)
-        """By the role of the id, each with its envelope and its position there."""
-        self.references: dict[Origin, defaultdict[MemberRole, defaultdict[Any, list[int]]]] = {}
-        """By envelope, role and value as it was read, the positions of the items that have the reference."""
+        self.ids: defaultdict[MemberRole, list[Id]] = defaultdict(list)
+        """By the role of the id."""
+        self.references: Counter[tuple[IdSpace, Id]] = Counter()
+        """How many name each id that is not the game's own."""
         self.counters: dict[MemberRole, Id] = {}
         """The level's own. A prefab's is in its scope."""
         self.repeated_keys: list[RepeatedKey] = []
         self.missing_sections: list[str] = []
         self.damage: list[FatalValue] = []
-        self._counts: Counter[str] = Counter()
 
     def add(
         self, envelope: Envelope, value: Snapshot, location: str, checker: JsonChecker | None = None
@@ -142,9 +137,7 @@ class Inventory:
 
         A `checker` checks the lists that `object_lists` names, as they are read.
         """
-        origin = (envelope.domain, self._counts[envelope.domain])
-        self._counts[envelope.domain] += 1
-        _EnvelopeReader(self, envelope, value, origin, location).read(checker)
+        _EnvelopeReader(self, envelope, value, location).read(checker)
 
 
 def envelopes_in(
@@ -216,25 +209,24 @@ def _groups_of(model: type[Record]) -> _MemberGroups:
 class _EnvelopeReader:
     """Adds one envelope's ids and references to an inventory."""
 
-    def __init__(
-        self, inventory: Inventory, envelope: Envelope, value: Snapshot, origin: Origin, location: str
-    ) -> None:
+    def __init__(self, inventory: Inventory, envelope: Envelope, value: Snapshot, location: str) -> None:
         self._inventory = inventory
         self._envelope = envelope
         self._value = value
-        self._origin = origin
         self._location = location
-        self._references = inventory.references[origin] = defaultdict(lambda: defaultdict(list))
+        self._built_in_ids = inventory.registry.built_in_ids_at(value.__generation__)
+        self._references: Counter[tuple[MemberRole, Any]] = Counter()
+        """By role and by the value as it was read."""
         self._counters = inventory.counters
 
     def read(self, checker: JsonChecker | None) -> None:
         snapshot = type(self._value)
-        for position, member in enumerate(members_of(snapshot).values()):
-            self._check_presence(member, position)
+        for member in members_of(snapshot).values():
+            self._check_presence(member)
         is_template = PREFABS.id in snapshot.__roles__
         if is_template:
             self._counters = {}
-        scope = Scope(self._origin, self._location)
+        scope = Scope(self._built_in_ids.get(OBJECT))
         for name, member in marked_members(snapshot).items():
             value = getattr(self._value, name)
             if name in object_lists(snapshot):
@@ -244,67 +236,65 @@ class _EnvelopeReader:
                 self._objects(scope, items, f"/{name}", is_template)
                 continue
             value = marked_value(member.wire, value, f"/{name}")
-            self._member(member, value, None, f"/{name}")
+            self._member(member, value, f"/{name}")
             if member.role is PREFABS.id:
                 scope.prefab = as_id(value)
             elif member.role is MemberRole.TEMPLATE_ROOT:
                 scope.name = in_role(unwrapped(value)[1], MemberRole.OBJECT_NAME)
         if is_template:
             scope.counter = self._counters.get(MemberRole.OBJECT_COUNTER)
+        for (role, value), count in self._references.items() if self._inventory.with_references else ():
+            space = SPACE_OF_REFERENCE[role]
+            for named in map(as_id, value if type(value) is tuple else (value,)):
+                if not is_built_in(named, space.noun, self._built_in_ids.get(space.noun)):
+                    self._inventory.references[space, named] += count
 
-    def _check_presence(self, member: Member, position: int) -> None:
+    def _check_presence(self, member: Member) -> None:
         """Note a snapshot's member that must be there, and is null or missing."""
         value = getattr(self._value, member.name)
         is_null = value is None or (type(value) is Raw and value == NULL)
         if member.role is MemberRole.NEVER_NULL and is_null:
-            self._damaged(
-                "is null, but the game's importer needs a list", member.name, position, f"/{member.name}"
-            )
+            self._damaged("is null, but the game's importer needs a list", f"/{member.name}")
         if member.role in (MemberRole.ESSENTIAL, MemberRole.OBJECTS):
             is_missing = not self._envelope.binary and member.name not in (self._envelope.members or {})
             if is_null or is_missing:
                 self._inventory.missing_sections.append(f"{self._location}/{member.name}")
 
-    def _damaged(self, detail: str, member: str, position: int, pointer: str) -> None:
+    def _damaged(self, detail: str, pointer: str) -> None:
         if self._inventory.with_references or not self._inventory.damage:
-            self._inventory.damage.append(self._damage(detail, member, position, pointer))
+            self._inventory.damage.append(FatalValue(detail, self._location, pointer))
 
-    def _damage(self, detail: str, member: str, position: int, pointer: str) -> FatalValue:
-        return FatalValue(detail, member, (self._origin, position), self._location, pointer)
-
-    def _member(self, member: Member, value: Any, position: int | None, at: str) -> None:
-        """Take in one marked member. `position` is that of the outermost item which holds it, if any."""
+    def _member(self, member: Member, value: Any, at: str) -> None:
+        """Take in one marked member."""
         role = member.role
         if role and holds_ids(member):
             if role in SPACE_OF_REFERENCE:
-                self._references[role][value].append(position or 0)
+                self._references[role, value] += 1
             elif role in SPACE_OF_ID:
-                self._inventory.ids[role].append((self._origin, position or 0, as_id(value)))
+                self._inventory.ids[role].append(as_id(value))
             elif role in COUNTERS:
                 self._counters[role] = as_id(value)
-        elif isinstance(member.wire, ListOf) and type(value) is tuple:
-            for index, item in enumerate(value):
-                self._record(item, index if position is None else position, f"{at}/{index}")
-            self._check_keys(member, value, at)
         else:
-            self._record(value, position, at)
+            self._record(value, at)
+            if key_of(member) and type(value) is tuple:
+                self._check_keys(member, value, at)
 
-    def _record(self, value: Any, position: int | None, at: str) -> None:
-        if type(value) is tuple:  # a list within a list
+    def _record(self, value: Any, at: str) -> None:
+        if type(value) is tuple:
             for index, item in enumerate(value):
-                self._record(item, position, f"{at}/{index}")
+                self._record(item, f"{at}/{index}")
             return
         model, record = unwrapped(value)
         if model:
             inside = at if model.__tag__ is None else at + "/1"
             for name, member in marked_members(model).items():
-                self._member(member, getattr(record, name), position, f"{inside}/{name}")
+                self._member(member, getattr(record, name), f"{inside}/{name}")
 
     def _check_keys(self, member: Member, items: tuple[Any, ...], at: str) -> None:
         """Note the repeated keys of a dictionary. Those that are ids are compared with their whole space."""
         name = key_of(member)
         seen = set()
-        for index, (model, record) in enumerate(map(unwrapped, items if name else ())):
+        for index, (model, record) in enumerate(map(unwrapped, items)):
             if model is None or name is None or members_of(model)[name].role in SPACE_OF_ID:
                 continue
             wire = members_of(model)[name].wire
@@ -316,16 +306,16 @@ class _EnvelopeReader:
             if wire is Scalar.GUID:
                 key = as_id(key)
             if key in seen:
-                self._repeated(index, at, str(key))
+                self._repeated(at, str(key))
             seen.add(key)
 
-    def _repeated(self, position: int, at: str, key: str) -> None:
-        self._inventory.repeated_keys.append(RepeatedKey(self._origin, position, self._location + at, key))
+    def _repeated(self, at: str, key: str) -> None:
+        self._inventory.repeated_keys.append(RepeatedKey(self._location + at, key))
 
     def _objects(self, scope: Scope, items: Iterator[Any], at: str, is_template: bool) -> None:
         """Take in a scope's objects. This loop is most of the work, so it calls little for the usual one."""
         references = self._references
-        positions = scope.positions
+        objects = scope.objects
         last_model = None
         for position, item in enumerate(items):
             model, record = unwrapped(item)
@@ -340,83 +330,79 @@ class _EnvelopeReader:
                 name_key = groups.roles.get(MemberRole.OBJECT_NAME)
                 is_placement = PREFABS.reference in groups.roles and MemberRole.COPIES in groups.roles
             for name, role in reference_keys:
-                references[role][getattr(record, name)].append(position)
+                references[role, getattr(record, name)] += 1
             for member in groups.others:
-                self._member(
-                    member, getattr(record, member.name), position, f"{at}/{position}/1/{member.name}"
-                )
+                self._member(member, getattr(record, member.name), f"{at}/{position}/1/{member.name}")
             if id_key is None:
                 continue
             own = getattr(record, id_key)
             if type(own) is not int:
                 own = as_id(own)
-            is_repeated = own in positions
+            is_repeated = own in objects
             if is_repeated:
-                scope.repeated.append((position, own))
+                scope.repeated.append(own)
                 for table in (scope.parents, scope.placements, scope.null_tracks):
                     table.pop(own, None)
-            positions[own] = position
+            objects[own] = None
             parent = getattr(record, parent_key) if parent_key else 0
             if parent:
                 scope.parents[own] = as_id(parent)
             if name_key and (parent or is_placement or is_repeated):
                 scope.names[own] = getattr(record, name_key)
             if is_placement:
-                scope.placements[own] = self._placement(record, groups, position, f"{at}/{position}/1")
-            for track, pointer in _null_tracks(record, groups.tracks) if is_template else ():
-                damage = self._damage(_NULL_TRACK, track, position, f"{at}/{position}/1{pointer}")
+                scope.placements[own] = self._placement(record, groups, f"{at}/{position}/1")
+            for pointer in _null_tracks(record, groups.tracks) if is_template else ():
+                damage = FatalValue(_NULL_TRACK, self._location, f"{at}/{position}/1{pointer}")
                 scope.null_tracks.setdefault(own, []).append(damage)
 
-    def _placement(self, record: Any, groups: _MemberGroups, position: int, at: str) -> Placement:
+    def _placement(self, record: Any, groups: _MemberGroups, at: str) -> Placement:
         placement = Placement(as_id(getattr(record, groups.roles[PREFABS.reference])), {}, [], {})
         pairs = groups.roles[MemberRole.COPIES]
         for index, item in enumerate(getattr(record, pairs) or ()):
             model, pair = unwrapped(item)
             if model is None:
-                self._damaged(
-                    "is null, but the game expects a pair of ids", pairs, position, f"{at}/{pairs}/{index}"
-                )
+                self._damaged("is null, but the game expects a pair of ids", f"{at}/{pairs}/{index}")
                 continue
-            original = _half_of(pair, model, MemberRole.ORIGINAL_ID)
+            original = as_id(in_role(pair, MemberRole.ORIGINAL_ID))
             if original in placement.copies:
-                self._repeated(position, f"{at}/{pairs}", str(original))
-            placement.copies[original] = _half_of(pair, model, MemberRole.COPY_ID)
+                self._repeated(f"{at}/{pairs}", str(original))
+            placement.copies[original] = as_id(in_role(pair, MemberRole.COPY_ID))
         if overrides := groups.roles.get(MemberRole.OVERRIDES):
-            self._overrides(placement, getattr(record, overrides) or (), position, f"{at}/{overrides}")
+            self._overrides(placement, getattr(record, overrides) or (), f"{at}/{overrides}")
         return placement
 
-    def _overrides(self, placement: Placement, items: tuple[Any, ...], position: int, at: str) -> None:
+    def _overrides(self, placement: Placement, items: tuple[Any, ...], at: str) -> None:
         addresses = set()
         for index, item in enumerate(items):
             model, override = unwrapped(item)
-            if model is None or (name := _override_member(model)) is None:
+            if model is None or (name := override_member(model)) is None:
                 continue
             key = unwrapped(in_role(override, MemberRole.OVERRIDE_KEY))[1]
             original = as_id(in_role(key, MemberRole.OVERRIDE_OBJECT))
             field = in_role(key, MemberRole.OVERRIDE_FIELD)
             item_index = in_role(key, MemberRole.OVERRIDE_INDEX) or 0
             if (original, field, item_index) in addresses:
-                self._repeated(position, at, f"({original}, {field}, {item_index})")
+                self._repeated(at, f"({original}, {field}, {item_index})")
             addresses.add((original, field, item_index))
             placement.overridden.append(original)
-            text = self._override_text(getattr(override, name), name, position, f"{at}/{index}/{name}")
+            text = self._override_text(getattr(override, name), f"{at}/{index}/{name}")
             _, member = fields_in(type(self._value)).get(field, (None, None))
             if text is not None and member:
-                self._overriding_value(placement, original, member, item_index >= 0, text, position)
+                self._overriding_value(placement, original, member, item_index >= 0, text)
 
-    def _override_text(self, value: Opaque | Raw | None, name: str, position: int, at: str) -> Raw | None:
+    def _override_text(self, value: Opaque | Raw | None, at: str) -> Raw | None:
         """An override's JSON, unless it is null. A blob has it as a string, which may hold anything."""
         text = value.json if isinstance(value, Opaque) else bytes(value or b"")
         if text and self._envelope.binary:
             try:
                 text = strict_text(text)
             except DamagedError:
-                self._damaged("is an override whose text is not JSON", name, position, at)
+                self._damaged("is an override whose text is not JSON", at)
                 return None
         return None if text in (b"", b"null") else Raw(text)
 
     def _overriding_value(
-        self, placement: Placement, original: Id, member: Member, is_item: bool, text: Raw, position: int
+        self, placement: Placement, original: Id, member: Member, is_item: bool, text: Raw
     ) -> None:
         """Take in the references in an override. The game does not apply one that does not fit its member."""
         wire = member.wire
@@ -431,28 +417,11 @@ class _EnvelopeReader:
         if member.role is MemberRole.PARENT:
             placement.parents[original] = as_id(value)
         else:
-            self._member(member, (value,) if is_item else value, position, "")
+            self._member(member, (value,) if is_item else value, "")
 
 
-@per_record
-def _override_member(model: type[Record]) -> str | None:
-    return next((name for name, m in members_of(model).items() if m.wire is Scalar.OVERRIDE), None)
-
-
-def _half_of(pair: Any, model: type[Record], role: MemberRole) -> Id:
-    """One id of a pair. Here alone, the game also reads a key in another letter case."""
-    value = in_role(pair, role)
-    if value is ABSENT:
-        member = members_of(model)[model.__roles__[role]]
-        for key, text in getattr(pair, "undeclared", ()):
-            if key.lower() == member.name:
-                with suppress(DamagedError):
-                    value = _READER.value(member.wire, Raw(text), "", whole=True)
-    return as_id(value)
-
-
-def _null_tracks(record: Any, tracks: tuple[str, ...]) -> Iterator[tuple[str, str]]:
-    """Each of an object's tracks that is null or has a null keyframe, with the pointer of its first null."""
+def _null_tracks(record: Any, tracks: tuple[str, ...]) -> Iterator[str]:
+    """The pointer of the first null in each of an object's tracks that is null or has a null keyframe."""
     for name in tracks:
         track = getattr(record, name)
         if type(track) is Raw:
@@ -462,9 +431,9 @@ def _null_tracks(record: Any, tracks: tuple[str, ...]) -> Iterator[tuple[str, st
             else:  # splitting is slow, and few tracks have the word at all
                 track = split_array(text, MAX_ITEMS) if b"null" in text and text.startswith(b"[") else ()
         if track is None:
-            yield name, f"/{name}"
+            yield f"/{name}"
             continue
         for index, keyframe in enumerate(track):
             if keyframe is None or (type(keyframe) is Raw and keyframe == NULL):
-                yield name, f"/{name}/{index}"
+                yield f"/{name}/{index}"
                 break

@@ -1,11 +1,25 @@
 """Which members are ids and references, or lead to some. All of it follows from their roles."""
 
 from collections.abc import Mapping
+from typing import TypeAlias
 
 from msgspec import Struct
 
-from levelshift.encoding.records import Member, MemberRole, Record, members_of, per_record
+from levelshift.encoding.members import Member, MemberRole
+from levelshift.encoding.records import Record, members_of, per_record
+from levelshift.encoding.values import ZERO_GUID
 from levelshift.encoding.wire import Integer, ListOf, Scalar, records_in
+from levelshift.engine.calling import blaming
+from levelshift.engine.functions import BuiltInIds
+
+Id: TypeAlias = int | str
+
+OBJECT = "object"
+"""The noun for the ids that are local to a level or a prefab."""
+
+_MEDIA = ("texture", "font", "sound")
+_BUILT_IN_GUIDS = ZERO_GUID[:24]
+"""How the guids of the game's own shapes begin."""
 
 
 class IdSpace(Struct, frozen=True):
@@ -16,16 +30,14 @@ class IdSpace(Struct, frozen=True):
     id: MemberRole
     reference: MemberRole
     counter: MemberRole | None = None
-    shipped_if_positive: bool = False
-    """Whether a positive id is that of a file which comes with the game."""
 
 
 PREFABS = IdSpace("prefab", MemberRole.PREFAB_ID, MemberRole.PREFAB_REFERENCE)
 SPACES = (
     IdSpace("audio track", MemberRole.TRACK_ID, MemberRole.TRACK_REFERENCE, MemberRole.TRACK_COUNTER),
-    IdSpace("texture", MemberRole.TEXTURE_ID, MemberRole.TEXTURE_REFERENCE, shipped_if_positive=True),
-    IdSpace("font", MemberRole.FONT_ID, MemberRole.FONT_REFERENCE, shipped_if_positive=True),
-    IdSpace("sound", MemberRole.AUDIO_ID, MemberRole.AUDIO_REFERENCE, shipped_if_positive=True),
+    IdSpace("texture", MemberRole.TEXTURE_ID, MemberRole.TEXTURE_REFERENCE),
+    IdSpace("font", MemberRole.FONT_ID, MemberRole.FONT_REFERENCE),
+    IdSpace("sound", MemberRole.AUDIO_ID, MemberRole.AUDIO_REFERENCE),
     IdSpace("shape", MemberRole.SHAPE_ID, MemberRole.SHAPE_REFERENCE),
     IdSpace("theme", MemberRole.THEME_ID, MemberRole.THEME_REFERENCE),
     IdSpace("effect", MemberRole.EFFECT_ID, MemberRole.EFFECT_REFERENCE),
@@ -35,7 +47,7 @@ SPACE_OF_ID = {space.id: space for space in SPACES}
 SPACE_OF_REFERENCE = {space.reference: space for space in SPACES}
 COUNTERS = (MemberRole.OBJECT_COUNTER, *(space.counter for space in SPACES if space.counter))
 
-_ID_ROLES = {
+ID_ROLES = {
     *SPACE_OF_ID,
     *SPACE_OF_REFERENCE,
     *COUNTERS,
@@ -49,6 +61,18 @@ _ID_ROLES = {
 }
 
 
+def is_built_in(named: Id, noun: str, convention: BuiltInIds | None) -> bool:
+    """Whether an id names nothing, or something of the game's own. A generation may have its `convention`."""
+    if named in (0, ZERO_GUID):
+        return True
+    if convention:
+        with blaming(convention):
+            return bool(convention.function(named))
+    if noun == OBJECT:
+        return isinstance(named, int) and named < 0  # the camera, the player and a prefab's root
+    return named.startswith(_BUILT_IN_GUIDS) if isinstance(named, str) else named > 0 and noun in _MEDIA
+
+
 def holds_ids(member: Member) -> bool:
     """Whether a member's value is an id, a reference or a counter, or else a list of references.
 
@@ -57,7 +81,7 @@ def holds_ids(member: Member) -> bool:
     wire = member.wire
     if isinstance(wire, ListOf) and member.role in SPACE_OF_REFERENCE:
         wire = wire.item
-    return member.role in _ID_ROLES and (isinstance(wire, Integer) or wire is Scalar.GUID)
+    return member.role in ID_ROLES and (isinstance(wire, Integer) or wire is Scalar.GUID)
 
 
 @per_record

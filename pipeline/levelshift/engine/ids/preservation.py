@@ -1,5 +1,6 @@
 """Checking that a migration adds no id that collides, no reference that dangles, and no damage."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import chain
@@ -9,15 +10,15 @@ from msgspec import Struct
 
 from levelshift.encoding import JSON, Codec
 from levelshift.encoding.json.reader import JsonReader
-from levelshift.encoding.records import Member, Record, Snapshot, children_of, members_of
+from levelshift.encoding.members import Member
+from levelshift.encoding.records import Record, Snapshot, children_of, fields_in, members_of
 from levelshift.encoding.values import Envelope
 from levelshift.encoding.wire import ListOf, Wire, records_in
 from levelshift.engine.census import Census
 from levelshift.engine.changes import GenerationChanges, Hop, ModelChange
-from levelshift.engine.ids.flaws import Flaw, FlawFinder, FlawKind, Shortfall
-from levelshift.engine.ids.inventory import FatalValue, Id, Inventory, as_id, envelopes_in, never_null
-from levelshift.engine.ids.marks import SPACE_OF_ID, key_of, marked_members
-from levelshift.engine.ids.matching import Trace, added, traces_of, widened
+from levelshift.engine.ids.flaws import Flaw, FlawFinder, FlawKind
+from levelshift.engine.ids.inventory import FatalValue, Inventory, as_id, envelopes_in, never_null
+from levelshift.engine.ids.marks import OBJECT, SPACE_OF_ID, Id, key_of, marked_members
 from levelshift.engine.ids.reading import marked_value
 from levelshift.engine.target import Target
 from levelshift.engine.turns import in_turn
@@ -47,14 +48,6 @@ class DocumentVersions(Struct, frozen=True):
     new: bytes
 
 
-class _Defects(Struct, frozen=True):
-    """What is wrong with the documents on one side of a migration."""
-
-    traces: list[Trace]
-    shortfalls: list[Shortfall]
-    has_counters: bool
-
-
 def may_change_ids(census: Census, target: Target) -> bool:
     """Whether any hop that a document needs can touch an id or a reference, or bring damage."""
     return any(
@@ -72,7 +65,8 @@ def touches_ids(hop: Hop) -> bool:
 
     It follows from the declarations alone.
     """
-    return _touches_model(hop.source, hop.changes, None)
+    rewrites_overrides = any(rule.fields for rule in hop.changes.override_rules) and fields_in(hop.source)
+    return bool(rewrites_overrides) or _touches_model(hop.source, hop.changes, None)
 
 
 def _touches_model(old: type[Record], changes: GenerationChanges, key: str | None) -> bool:
@@ -88,10 +82,10 @@ def _touches_model(old: type[Record], changes: GenerationChanges, key: str | Non
     after = _watched(change.new)
     carried = set()
     for name, member in members_of(change.new).items():
-        source = change.source_of(name)
+        source = change.sources.get(name, "")
         if source not in before and name not in after:
             continue
-        if source not in before or name in change.computed or source in change.stepped:
+        if source not in before or name in change.computed or change.step:
             return True
         if _touches_member(before[source], member, changes):
             return True
@@ -102,8 +96,8 @@ def _touches_model(old: type[Record], changes: GenerationChanges, key: str | Non
 def _may_become_null(change: ModelChange, name: str) -> bool:
     """Whether a new list can be null or hold a null, if the old record had no such damage."""
     member = members_of(change.new)[name]
-    source = change.source_of(name)
-    if name in change.computed or name in change.by_step or source in change.stepped:
+    source = change.sources.get(name, "")
+    if name in change.computed or change.step:
         return True
     if member.default is None or (type(member.default) is tuple and None in member.default):
         return True
@@ -135,21 +129,32 @@ def _outline(wire: Wire) -> object:
 
 @in_turn
 def check_ids(documents: Sequence[DocumentVersions], target: Target, *, is_whole: bool) -> None:
-    """Raise `step_failed` if the new documents have a flaw or damage that the old ones did not.
+    """Raise `step_failed` if the new documents have more flaws or damage of any kind than the old ones.
 
     `is_whole` says that they are a level or all of a collection, so that references lead nowhere else.
     """
-    old = _defects(_inventory([(each, each.old) for each in documents], target), is_whole)
+    old_inventory = _inventory([(each, each.old) for each in documents], target)
+    old = _defects(old_inventory, is_whole)
     new = _defects(_inventory([(each, each.new) for each in documents], target), is_whole)
-    for flaw in chain(added(old.traces, new.traces), widened(old.shortfalls, new.shortfalls)):
-        if isinstance(flaw, FatalValue):
-            what = f"{flaw.location}{flaw.pointer} {flaw.detail}"
-            raise FailedError(Reason.STEP_FAILED, f"after the migration, {what}")
-        # The scaffold has no counters, and the game's own migration starts them at 1 whatever ids are in use.
-        if old.has_counters or flaw.kind is not FlawKind.STALE_COUNTER or flaw.prefab_id is not None:
-            what = _CONSEQUENCES[flaw.kind].format(noun=flaw.noun, id=flaw.id, object=flaw.object_id)
-            where = "" if flaw.prefab_id is None else f", in the prefab {flaw.prefab_id}"
-            raise FailedError(Reason.STEP_FAILED, f"after the migration, {what}{where}")
+    if not old_inventory.counters:
+        # The scaffold has none, and the game's own migration starts them at 1 whatever ids are in use.
+        new.pop((FlawKind.STALE_COUNTER, OBJECT), None)
+    for kind, found in new.items():
+        if found.total() > old[kind].total():
+            example = next(iter(found - old[kind]))
+            raise FailedError(Reason.STEP_FAILED, f"after the migration, {_sentence(example)}")
+
+
+def _sentence(flaw: Flaw | FatalValue) -> str:
+    if isinstance(flaw, FatalValue):
+        return f"{flaw.location}{flaw.pointer} {flaw.detail}"
+    sentence = _CONSEQUENCES[flaw.kind].format(noun=flaw.noun, id=flaw.id, object=flaw.object_id)
+    if flaw.prefab_id is not None:
+        sentence += f", in the prefab {flaw.prefab_id}"
+    if flaw.kind in (FlawKind.DANGLING_REFERENCE, FlawKind.MISSING_PARENT, FlawKind.MISSING_ORIGINAL):
+        mark = f'@built_in_ids("{flaw.noun}")'
+        sentence += f"; compute every reference as its id is, or tell the game's own ids with {mark}"
+    return sentence
 
 
 @in_turn
@@ -165,7 +170,7 @@ def entry_id(data: bytes, codec: Codec, domain: str, target: Target) -> Id | Non
 
 
 def _inventory(documents: Iterable[tuple[DocumentVersions, bytes]], target: Target) -> Inventory:
-    inventory = Inventory(with_references=True)
+    inventory = Inventory(target.registry, with_references=True)
     for document, data in documents:
         codec = document.codec
         for location, envelope in envelopes_in(codec.open(data, document.domain), "", codec, target):
@@ -185,10 +190,15 @@ def _members(envelope: Envelope, snapshot: type[Snapshot], codec: Codec) -> Any:
     return codec.decode(envelope, snapshot)
 
 
-def _defects(inventory: Inventory, is_whole: bool) -> _Defects:
+def _defects(inventory: Inventory, is_whole: bool) -> defaultdict[object, Counter[Flaw | FatalValue]]:
+    """What is wrong on one side of a migration, by its kind."""
     finder = FlawFinder(inventory, is_whole=is_whole)
-    flaws: list[Flaw | FatalValue] = [flaw for flaw in finder.flaws() if flaw.kind in _CONSEQUENCES]
-    flaws += finder.dangling_references()
-    flaws += inventory.damage
-    flaws += chain.from_iterable(finder.damage.values())
-    return _Defects(traces_of(flaws, inventory), finder.shortfalls, bool(inventory.counters))
+    defects: defaultdict[object, Counter[Flaw | FatalValue]] = defaultdict(Counter)
+    for flaw in chain(finder.flaws(), finder.dangling_references()):
+        if flaw.kind in _CONSEQUENCES:
+            # The noun of a key is a pointer, which a rename changes.
+            noun = None if flaw.kind is FlawKind.DUPLICATE_KEY else flaw.noun
+            defects[flaw.kind, noun][flaw] += flaw.count
+    for damage in chain(inventory.damage, *finder.damage.values()):
+        defects[damage.detail][damage] += 1
+    return defects

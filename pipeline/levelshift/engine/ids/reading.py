@@ -12,11 +12,10 @@ from levelshift.encoding.json.reader import JsonReader
 from levelshift.encoding.json.strict import JsonChecker, strict_model_of
 from levelshift.encoding.json.structs import StructFields, StructTypes
 from levelshift.encoding.json.text import LONGEST_UNCOUNTED, SYNTAX_ERRORS
-from levelshift.encoding.records import Record, members_of, models_in
+from levelshift.encoding.records import Record, members_of, models_in, override_member
 from levelshift.encoding.source import LazyFunctions
 from levelshift.encoding.values import Item
 from levelshift.encoding.wire import ListOf, Scalar, Wire
-from levelshift.engine.changes import holds_override
 from levelshift.engine.ids.marks import marked_members
 
 _READER = JsonReader()
@@ -79,7 +78,7 @@ def _checked_items(wire: ListOf, raw: Raw, at: str, checker: JsonChecker) -> Ite
 def _serves_as_marked(struct: type) -> bool:
     """Whether a strict struct has all that the inventory needs. It has lost the text of any override."""
     model = strict_model_of(struct)
-    return model is not None and not any(map(holds_override, models_in(model).values()))
+    return model is not None and not any(map(override_member, models_in(model).values()))
 
 
 def _item_by_item(wire: Wire, items: tuple[Raw, ...], at: str) -> Iterator[Any]:
