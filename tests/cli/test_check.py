@@ -92,6 +92,7 @@ FAILING = {
     "capitals.zip": (without("level.json") | {"Level.json": level_files()["level.json"]}, "capital letters"),
     "members.tar.gz": (in_two_members(level_files()), "several pieces"),
     "a.tar.zst": (level_files(), "opens only .zip and .tar.gz"),
+    "a.rar": (b"Rar!\x1a\x07\x01\x00" + bytes(30), "a RAR archive"),
     "a.7z": (b"7z\xbc\xaf\x27\x1c" + bytes(30), "a 7z archive"),
     "cut.zip": (zipped(level_files())[:-30], "damaged or incomplete"),
     "empty.zip": (b"", "not a .zip or .tar.gz"),

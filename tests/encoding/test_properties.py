@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from levelshift.encoding import BLOB, JSON
 from levelshift.encoding.json import writer as json_writer
-from levelshift.encoding.json.text import check_depth, strict_text
+from levelshift.encoding.json.repair import strict_text
+from levelshift.encoding.json.text import check_depth
 from levelshift.encoding.records import Snapshot, children_of, models_in
 from levelshift.problems import DamagedError
 from levelshift.versions.authoring import Many

@@ -82,8 +82,8 @@ def test_a_trailing_comma_gives_the_same_result(name, domain):
 
 
 def test_a_comment_is_damage_and_has_the_files_own_position():
-    with pytest.raises(DamagedError, match=r"a comment \(line 1, column 25\)"):
-        metadata(b'"tags":[1,],/**/"x":1')
+    with pytest.raises(DamagedError, match=r"a comment \(line 1, column 29\)"):
+        metadata(b'"tags":[1,],"x":/**/1')
 
 
 @pytest.mark.parametrize("comma", [b",", b", "])

@@ -438,3 +438,13 @@ def test_an_object_of_a_blob_counts_by_its_own_id_and_a_null_one_not_at_all():
     value = level_of(Item(7, group(1)), Item(8, None), group(2, 1))
     assert flaws_of(value) == ()
     assert flaws_of(replace(value, settings=v1.LevelSettings(idctr=2)))[0].id == 2
+
+
+def test_a_library_prefab_is_saved_with_the_copies_of_placements_that_are_three_deep():
+    # The copy 3 keeps the ids that it had in the prefab RING, where its own copy was the object 2.
+    objects = (group(1), placement(2, RING, {1: 3, 2: 4}), placement(3, BURST, {1: 2}, pid=2), group(4, 3))
+    saved = JSON.encode(prefab(OTHER, *objects, counter=5))
+    flaws = migrate(saved, JSON, "Prefab", target(3), deep=True).findings.flaws
+    assert {flaw.kind for flaw in flaws} == {
+        FlawKind.OVERWRITTEN_OBJECT
+    }  # as any saved copy is, with no note

@@ -264,3 +264,11 @@ def test_a_level_that_also_holds_a_profile_json_is_a_level(catalogue, container)
     catalogue.add("after" + container, level_files() | {"profile.json": b"{}"})
     assert catalogue.upgrade().counts == {"migrated": 2}
     assert catalogue.upgrade(player_data=True).counts == {"current": 2}
+
+
+def test_a_name_that_begins_with_two_dots_is_a_title(catalogue):
+    for name in ("...And Then", ".hidden"):
+        catalogue.add(name)
+    catalogue.add("kite.rar", b"Rar!\x1a\x07\x00" + bytes(40))
+    summary = catalogue.preflight()
+    assert catalogue.verdicts(summary) == {"...And Then": "pending", "kite.rar": "unsupported_archive"}

@@ -14,7 +14,7 @@ from levelshift.results import Container
 
 _ARCHIVE_SUFFIXES = (
     *(".zip", ".tar.gz", ".tgz", ".tar.zst", ".tzst"),
-    *(".tar", ".tar.xz", ".txz", ".tar.bz2", ".tbz2", ".tbz", ".7z", ".gpg"),
+    *(".tar", ".tar.xz", ".txz", ".tar.bz2", ".tbz2", ".tbz", ".7z", ".rar", ".gpg"),
 )
 # zip and WinZip name the parts .z01, .z02 and last .zip. 7-Zip cuts a whole zip into .zip.001, .zip.002.
 _ZIP_PART_NAME = re.compile(r"\.(?:z[0-9]{2,3}|zip\.[0-9]{3})\Z", re.IGNORECASE)
@@ -27,6 +27,7 @@ _MAGIC = re.compile(
 )
 _UNSUPPORTED = {
     "a 7z archive": re.compile(rb"7z\xbc\xaf\x27\x1c"),
+    "a RAR archive": re.compile(rb"Rar!\x1a\x07"),
     "compressed with xz": re.compile(rb"\xfd7zXZ\x00"),
     "compressed with bzip2": re.compile(rb"BZh[1-9]1AY&SY"),
 }

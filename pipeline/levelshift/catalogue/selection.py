@@ -44,7 +44,8 @@ _ESCAPED_BYTE = re.compile(r"\\x([89a-f][0-9a-f])")
 def is_passed_over(name: str, *, is_folder: bool) -> bool:
     """Whether a name marks what is no live package: a snapshot, a backup, an upload in progress."""
     name = name.lower()
-    if name.startswith(".") or name.endswith(_COPIES_AND_UPLOADS) or name in _SYSTEM_FOLDERS:
+    is_hidden = name.startswith(".") and not name.startswith("..")  # "...And Then" is a title
+    if is_hidden or name.endswith(_COPIES_AND_UPLOADS) or name in _SYSTEM_FOLDERS:
         return True
     return name == "__macosx" or (name.endswith("~") and not is_folder)
 

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from levelshift.encoding import BLOB, JSON, Codec
 from levelshift.encoding.json import text as json_text
 from levelshift.encoding.json import writer as json_writer
-from levelshift.encoding.json.reader import NULL, JsonReader
+from levelshift.encoding.json.reader import NULL, JsonReader, text_of
 from levelshift.encoding.members import MemberRole
 from levelshift.encoding.records import (
     Record,
@@ -89,9 +89,10 @@ _MISSING = _Operand(None, ABSENT)
 
 
 def _root(data: bytes, codec: Codec, domain: str) -> _Operand:
+    root = codec.open(data, domain)
     if codec is JSON:
-        json_text.check_text(data)
-    return _Operand(Child(domain), codec.open(data, domain))
+        json_text.check_text(text_of(data, root))
+    return _Operand(Child(domain), root)
 
 
 def _misfits(envelope: Envelope, at: str, side: str, target: Target) -> Iterator[Difference]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec import Raw, Struct
 
 from levelshift.encoding import JSON, Codec
-from levelshift.encoding.json.reader import JsonReader
+from levelshift.encoding.json.reader import JsonReader, text_of
 from levelshift.encoding.json.strict import JsonChecker
 from levelshift.encoding.json.text import check_text
 from levelshift.encoding.members import MemberRole
@@ -55,6 +55,7 @@ def check_members(data: bytes, root: Envelope, codec: Codec, target: Target, cen
 
     Damage is not raised, but goes to the census.
     """
+    data = text_of(data, root)
     checker = JsonChecker(data) if codec is JSON else None
     inventory = Inventory(target.registry, with_references=False)
     media: list[MediaResource] = []

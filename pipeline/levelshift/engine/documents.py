@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from levelshift.encoding import JSON, Codec
 from levelshift.encoding.json import text as json_text
+from levelshift.encoding.json.repair import lone_surrogates, repair
 from levelshift.encoding.json.text import SYNTAX_ERRORS, diagnose
 from levelshift.encoding.members import MemberRole
 from levelshift.encoding.records import NewEnvelope, Snapshot, children_of
@@ -103,8 +104,8 @@ def rewrite(
     """Migrate a document whose census found no problem, and return its verified bytes and its losses."""
     ledger = LossLedger()
     node = DomainNode(codec, target, "", root)
-    for old, new in json_text.lone_surrogates(root.unrepaired):
-        record_loss(ledger, _origin_of_reading(node), LossKind.SUBSTITUTED, "*", "", old, new)
+    if root.unrepaired:
+        _record_repairs(root.unrepaired, _origin_of_reading(node), ledger)
     node = _opened_for_writing(node, ledger)
     # The whole document goes through one generation before the next, so every function sees the same
     # values around it, whether the upgrade takes one hop or several.
@@ -118,6 +119,14 @@ def rewrite(
     if codec is JSON:
         json_text.check_depth(data)
     return data, ledger.rows()
+
+
+def _record_repairs(data: bytes, origin: LossOrigin, ledger: LossLedger) -> None:
+    """Record what the game reads past in a document's text, or reads as something else."""
+    for old, new in lone_surrogates(data):
+        record_loss(ledger, origin, LossKind.SUBSTITUTED, "*", "", old, new)
+    for text in repair(data, is_document=True).dropped:
+        record_loss(ledger, origin, LossKind.DROPPED, "*", "", text.decode(errors="backslashreplace"), None)
 
 
 def _origin_of_reading(node: DomainNode) -> LossOrigin:

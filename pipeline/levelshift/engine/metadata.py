@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from levelshift.encoding import JSON, Codec
+from levelshift.encoding.json.reader import text_of
 from levelshift.encoding.json.scalars import canonical_guid
 from levelshift.encoding.json.strict import payload_decoder
 from levelshift.encoding.json.text import SYNTAX_ERRORS, check_text, diagnose
@@ -92,7 +93,7 @@ def decode_card(data: bytes, envelope: Envelope, codec: Codec, target: Target) -
     """Read the card of any metadata, and check every member."""
     snapshot = readable_shape(envelope, target, nested=False)
     if codec is JSON:
-        check_text(data)
+        check_text(text_of(data, envelope))
     return _card(codec.decode(envelope, snapshot))
 
 

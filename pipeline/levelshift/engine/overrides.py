@@ -9,8 +9,8 @@ from typing import Any
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
-from levelshift.encoding.json import text as json_text
 from levelshift.encoding.json.reader import NULL, JsonReader
+from levelshift.encoding.json.repair import lone_surrogates, strict_text
 from levelshift.encoding.json.strict import JsonChecker
 from levelshift.encoding.members import MemberRole
 from levelshift.encoding.records import Record, in_role, members_of, override_member
@@ -188,7 +188,7 @@ class PlacementOverrides:
     def _note_lone_surrogates(self, stored: PrefabOverride, plan: FieldPlan) -> None:
         """Record what reading a value has replaced. In a JSON document that was done for the whole."""
         is_rewritten = plan.function or plan.computation or self._losses.changes.reaches(plan.old.wire)
-        pairs: Iterable[Any] = json_text.lone_surrogates(stored.value.json) if is_rewritten else ()
+        pairs: Iterable[Any] = lone_surrogates(stored.value.json) if is_rewritten else ()
         for old, new in pairs:
             self._losses.substituted(stored.location, old, new)
 
@@ -199,8 +199,8 @@ def _text_for(stored: PrefabOverride, field: AddressedMember | None) -> Raw | No
     if wire is None or stored.value is None:
         return None
     try:
-        raw = Raw(json_text.strict_text(stored.value.json))
-        JsonChecker(stored.value.json).value(wire, raw, "")
+        raw = Raw(strict_text(stored.value.json))
+        JsonChecker(bytes(raw)).value(wire, raw, "")
     except DamagedError:
         return None
     return None if raw == NULL else raw

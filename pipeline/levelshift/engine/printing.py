@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from levelshift.encoding import BLOB, JSON, Codec
 from levelshift.encoding.blob import reader as blob_reader
-from levelshift.encoding.json import text as json_text
+from levelshift.encoding.json.repair import strict_text
 from levelshift.encoding.records import Record, Snapshot, members_of, models_in, override_member, per_record
 from levelshift.encoding.values import Envelope, Item, Opaque
 from levelshift.encoding.wire import Child, Children, Scalar, records_in
@@ -27,7 +27,7 @@ def to_json(data: bytes, codec: Codec, domain: str, registry: Registry) -> bytes
     has.
     """
     if codec is JSON:
-        return json_text.strict_text(data)
+        return strict_text(data, is_document=True)
     return JSON.encode(printable(BLOB.open(data, domain), Target(registry, None)))
 
 
@@ -89,7 +89,7 @@ def printable(value: Any, target: Target) -> Any:
 def override_json(override: Opaque) -> Opaque:
     """An override as strict JSON. A blob can hold any text there, so other text is shown as a string."""
     try:
-        return Opaque(json_text.strict_text(override.json))
+        return Opaque(strict_text(override.json))
     except DamagedError:
         return Opaque(msgspec.json.encode(override.json.decode(errors="replace")))
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from levelshift.encoding.json import scalars as json_scalars
 from levelshift.encoding.json import text as json_text
+from levelshift.encoding.json.repair import repair
 from levelshift.encoding.json.text import check_count, excerpt, pointer, split_array, split_object
 from levelshift.encoding.json.usual import UNUSUAL, usual_value
 from levelshift.encoding.members import MemberRole
@@ -63,8 +64,8 @@ def open_document(data: bytes, domain: str) -> Envelope:
     text: Buffer = json_text.without_bom(data)
     try:
         envelope = _open_envelope(text, domain)
-    except json_text.SYNTAX_ERRORS as error:
-        text = json_text.repair(data, error)
+    except json_text.SYNTAX_ERRORS:
+        text = repair(data, is_document=True).text
         try:
             envelope = replace(_open_envelope(text, domain), unrepaired=data)
         except json_text.SYNTAX_ERRORS as other:
@@ -72,6 +73,11 @@ def open_document(data: bytes, domain: str) -> Envelope:
     if envelope.generation is None and not envelope.duplicates:
         raise _no_generation(bytes(text))
     return envelope
+
+
+def text_of(data: bytes, root: Envelope) -> bytes:
+    """A document's text as the game reads it, given its outermost envelope."""
+    return bytes(root.source) if root.unrepaired else data
 
 
 def decode(envelope: Envelope, snapshot: type[Snapshot]) -> Any:

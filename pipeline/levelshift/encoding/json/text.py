@@ -35,17 +35,12 @@ SYNTAX_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 split_object = msgspec.json.Decoder(dict[str, Raw]).decode
 
-_check_syntax = msgspec.json.Decoder(Raw).decode
 _skip_value = json.JSONDecoder(parse_int=str).raw_decode
 _KEY = re.compile(rb'\s*+[{,]\s*+("(?:[^"\\]|\\.)*+")\s*+:\s*+')
 _VALUE_END = re.compile(rb"\s*+[,}]")
-_UP_TO_TRAILING_COMMA = re.compile(rb'((?:[^",]++|"(?:[^"\\]++|\\.)*+"?|,(?!\s*+[\]}]))*+)(,?)', re.DOTALL)
-_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
-# Escaped backslashes and whole pairs are matched too, so that no part of one is taken for a lone surrogate.
-_LONE_SURROGATE = re.compile(
-    rb"\\\\|\\u(?i:d[89ab][0-9a-f]{2})\\u(?i:d[c-f][0-9a-f]{2})|(\\u(?i:d[89a-f][0-9a-f]{2}))"
-)
 _LONGEST_KEY = 200
+_QUOTED_BEFORE = 10
+_QUOTED_AFTER = 24
 _BRACKETS = bytes.maketrans(b"[]{}", b"()()")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _STRING = rb'"(?:[^"\\]++|\\.)*+"'
@@ -104,51 +99,6 @@ def shadowed_members(text: Buffer | Raw, members: dict[str, Raw]) -> Iterator[tu
     raise too_many_items(MAX_ITEMS)
 
 
-def repair(data: bytes, error: Exception) -> bytes:
-    """Make the text that the game reads: no trailing commas, and U+FFFD for a lone surrogate's escape.
-
-    `error` is why the text did not parse. Any other fault is raised.
-    """
-    text = bytes(without_bom(data))
-    if _SURROGATE.search(text):
-        text = _LONE_SURROGATE.sub(lambda match: rb"\ufffd" if match[1] else match[0], text)
-    elif "trailing comma" not in str(error):
-        raise diagnose(data, error)
-    blanked = _replace_trailing_commas(text, b" ")  # so that a position in a message is the file's own
-    try:
-        _check_syntax(blanked)
-    except SYNTAX_ERRORS as other:
-        raise diagnose(blanked, other) from None
-    return _replace_trailing_commas(text, b"")
-
-
-def lone_surrogates(data: bytes) -> Iterator[tuple[Raw, str]]:
-    """Each escape of half a character in a text, as a string of its own, and what `repair` makes of it."""
-    if b"\\" in data and _SURROGATE.search(data):
-        for match in _LONE_SURROGATE.finditer(data):
-            if match[1]:
-                yield Raw(b'"%s"' % match[1]), "\ufffd"
-
-
-def strict_text(data: bytes) -> bytes:
-    """Any JSON value that the game parses, as text that every parser does."""
-    text = bytes(without_bom(data))
-    try:
-        _check_syntax(text)
-    except SYNTAX_ERRORS as error:
-        text = repair(data, error)
-    check_text(text)
-    return text.strip()
-
-
-def _replace_trailing_commas(text: bytes, replacement: bytes) -> bytes:
-    def replace(match: re.Match[bytes]) -> bytes:
-        follows_a_value = match[1].rstrip()[-1:] not in b"[{,:"
-        return match[1] + replacement if match[2] and follows_a_value else match[0]
-
-    return _UP_TO_TRAILING_COMMA.sub(replace, text)
-
-
 def check_size(data: bytes) -> None:
     """Refuse a document that is too large to decode whole. Split, `0,` takes some thirty times the room."""
     if len(data) > MAX_COMMAS and data.count(b",") > MAX_COMMAS:
@@ -197,25 +147,39 @@ def diagnose(data: bytes, error: Exception) -> DamagedError:
         return too_deep()
     text = bytes(without_bom(data))
     if not text.strip():
-        return _not_json("the file is empty", text, 0)
+        return not_json("the file is empty", text, 0)
     if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in text[:2] != b"\0\0":
-        return _not_json("saved as UTF-16, and the game reads UTF-8", text, 0)
+        return not_json("saved as UTF-16, and the game reads UTF-8", text, 0)
     if text.startswith(b"BHBO"):
-        return _not_json("this is a blob under a .json name", text, 0)
+        return not_json("this is a blob under a .json name", text, 0)
     try:
         text.decode()
     except UnicodeDecodeError as bad:
-        return _not_json(f"byte 0x{text[bad.start]:02X} is not UTF-8", text, bad.start)
+        return not_json(f"byte 0x{text[bad.start]:02X} is not UTF-8", text, bad.start)
     if isinstance(error, msgspec.ValidationError):
-        return _not_json('expected an object such as {"g":1,"v":{...}}', text, 0)
-    if found := re.fullmatch(r"JSON is malformed: (.*) \(byte (\d+)\)", str(error)):
-        at = int(found[2])
-        if re.search(rb"/[/*]", text[max(at - 1, 0) : at + 2]):
-            return _not_json("a comment", text, at)
-        if number := re.match(rb"-?(NaN|Infinity)", text[at : at + 9]):
-            return _not_json(f"{number[0].decode()} without quotes", text, at)
-        return _not_json(found[1], text, at)
-    return _not_json("the text ends too early", text, len(text))
+        return not_json('expected an object such as {"g":1,"v":{...}}', text, 0)
+    cause, at = cause_and_offset(error) or ("", None)
+    if at is None:
+        return not_json("the text ends too early", text, len(text))
+    if re.search(rb"/[/*]", text[max(at - 1, 0) : at + 2]):
+        return not_json("a comment", text, at)
+    if number := re.match(rb"-?(NaN|Infinity)", text[at : at + 9]):
+        return not_json(f"{number[0].decode()} without quotes", text, at)
+    return not_json(f"{cause} in `{_text_around(text, at)}`", text, at)
+
+
+def cause_and_offset(error: Exception) -> tuple[str, int] | None:
+    """What msgspec says of a fault of syntax. None if the text only ends too early."""
+    found = re.fullmatch(r"JSON is malformed: (.*) \(byte (\d+)\)", str(error))
+    return (found[1], int(found[2])) if found else None
+
+
+def _text_around(text: bytes, at: int) -> str:
+    """A little of the line on either side of an offset."""
+    at = max(at - 1, 0) if text[at : at + 1] in b"\r\n" else at
+    before = text[max(at - _QUOTED_BEFORE, 0) : at].rpartition(b"\n")[2]
+    after = text[at : at + _QUOTED_AFTER].partition(b"\n")[0]
+    return (before + after).decode(errors="ignore").strip()
 
 
 def position(text: bytes, at: int) -> str:
@@ -225,7 +189,8 @@ def position(text: bytes, at: int) -> str:
     return f"line {line}, column {len(text[line_start:at].decode(errors='replace')) + 1}"
 
 
-def _not_json(cause: str, text: bytes, at: int) -> DamagedError:
+def not_json(cause: str, text: bytes, at: int) -> DamagedError:
+    """The problem of a text with a fault at this offset."""
     return DamagedError(Reason.BAD_JSON, f"not valid JSON: {cause} ({position(text, at)})")
 
 

@@ -170,7 +170,14 @@ class FlawFinder:
             if placement.prefab not in (0, ZERO_GUID)
         }
         claims = {own: list(self._claimed_by(own, placements)) for own in placements}
-        claimed = {copy for copies in claims.values() for copy in copies}
+        # A saved copy keeps the ids of an inner prefab, which can name anything here. So a placement is in
+        # doubt only if it also hangs below the one that names it.
+        claimed = {
+            copy
+            for own, copies in claims.items()
+            for copy in copies
+            if scope.parents.get(copy) == own or scope.parents.get(copy) in placements[own].copies.values()
+        }
         saved = {copy for own, copies in claims.items() if own not in claimed for copy in copies}
         return {own: placement for own, placement in placements.items() if own not in saved}
 

@@ -9,9 +9,10 @@ from msgspec import Raw, Struct
 
 from levelshift.encoding import Codec
 from levelshift.encoding.json.reader import NULL, JsonReader
+from levelshift.encoding.json.repair import strict_text
 from levelshift.encoding.json.scalars import canonical_guid
 from levelshift.encoding.json.strict import JsonChecker
-from levelshift.encoding.json.text import split_array, strict_text
+from levelshift.encoding.json.text import split_array
 from levelshift.encoding.members import Member, MemberRole
 from levelshift.encoding.records import (
     Record,
