@@ -3,10 +3,11 @@ import json
 import pytest
 
 import levelshift
-from levelshift.encoding import BLOB
+from levelshift.encoding import BLOB, JSON
 from levelshift.encoding.blob.format import wrap
 from levelshift.versions import v1
-from tests.engine.engine import envelope_bytes, future
+from tests.engine.engine import compare, envelope_bytes, future, migrate, target
+from tests.engine.prefabs import level_of
 from tests.support.catalogue import REPOSITORY
 from tests.support.files import (
     BROKEN,
@@ -158,3 +159,26 @@ def test_a_member_that_a_generation_forgets_shows_in_the_games_blob(catalogue, c
         files = [VECTORS / f"content/full.g{generation}.{encoding}" for generation in (1, 4)]
         done = cli("diff", *files, "--to", 4, "--migrations", folder)
         assert (done.code, words in done.out) == (3, True)
+
+
+def test_a_generation_on_trial_does_not_get_to_change_the_games_file(cli, tmp_path):
+    member = "\nclass Checkpoint(v1.Checkpoint):\n  revive: bool = False"
+    for name in ("game", "ours"):
+        (tmp_path / name).mkdir()
+    game = future(tmp_path / "game", "DOMAINS = ['GameEvents']" + member)
+    future(tmp_path / "ours", "DOMAINS = ['GameEvents', 'LevelHints']" + member)
+    old = JSON.encode(level_of([]))
+    for name, data in {"old": old, "new": migrate(old, JSON, "Level", game).data}.items():
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "level.json").write_bytes(data)
+    pair = ("diff", tmp_path / "old/level.json", tmp_path / "new/level.json", "--to", "1.4.0")
+    assert cli(*pair, "--migrations", tmp_path / "game").code == 0
+    done = cli(*pair, "--migrations", tmp_path / "ours")
+    assert (done.code, "/hints/g" in done.out) == (3, True)
+
+
+@pytest.mark.parametrize(("old", "new"), [(b'"f":2', b'"f":2.4'), (b'"a":true', b'"a":2')])
+def test_a_value_that_our_type_would_round_is_a_difference(old, new):
+    first, second = (b'{"g":1,"v":{"checkpoints":[{%s}]}}' % each for each in (old, new))
+    ((_, *shown),) = compare(first, JSON, second, JSON, "GameEvents", target())
+    assert shown == [old[4:].decode(), new[4:].decode()]

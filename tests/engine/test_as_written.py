@@ -72,22 +72,41 @@ SLIPS = {
     "is no domain": EVENTS + "class Marker(v1.Marker, generation=4): pass",
     r"write class Marker\(v3.Marker\)": EVENTS + "class Marker(Record):\n  f: I32 = 1",
     "nothing calls early": MARKER + "  pass\n" + EARLY,
-    "nothing calls late": MARKER + "  pass\ncomputes(Marker, 'f')\ndef late(f): return f",
+    "put @ before it": MARKER + "  pass\ncomputes(Marker, 'f')\ndef f(f): return f",
     "DOMAINS is defined a second time": "DOMAINS = ['Prefab']\n" + MARKER + "  pass",
     "early is defined a second time": COMPUTED + "def a(f): return early(f)\n" + EARLY + EARLY,
     "two functions give Marker.f, early and early": BOTH + (OF_MARKERS + EARLY) * 2,
     "add without='desc'": MARKER
-    + "  n: str = ''\n@computes(Marker, 'n', replaces='desc')\ndef a(desc): pass",
+    + "  n: str = ''\n@computes(Marker, 'n', replaces='desc')\ndef a(desc): return 0",
     "among its parameters": COMPUTED + "def a(*f): return 0",
     "would never be used": COMPUTED + "def a(f, name=Around('ThemeData', 'name')): return 0",
-    "read a member as old.f": MARKER + "  pass\n@step\ndef a(old: v1.Marker, losses, f) -> Marker: pass",
+    "read a member as old.f": MARKER + "  pass\n@step\ndef a(old: v1.Marker, losses, f) -> Marker: return 0",
     "name the first parameter of a `f`": OBJECTS
-    + "class RectObject(v1.RectObject): pass\n@computes_each(RectObject, 'pos', 'f')\ndef a(sp): pass",
+    + "class RectObject(v1.RectObject): pass\n@computes_each(RectObject, 'pos', 'f')\ndef a(sp): return 0",
     "names a class and then one member": MARKER + "  pass\n@computes('Marker', 'f')\n" + EARLY,
     "a file of EffectData can hold EffectData": "class EffectData(v1.EffectData, generation=4): pass\n"
     "@computes(EffectData, 'slf')\ndef a(fps: Annotated[int, Around('LevelSettings', 'fps')]): return fps",
     "raised NameError": COMPUTED + "def a(f): return frame",
-    "cannot hold None": COMPUTED + "def a(f): f + 1",
+    "a gives no result": COMPUTED + "def a(f): f + 1",
+    "cannot hold None": COMPUTED + "def a(f): return {1: 7}.get(f)",
+    "raised KeyError: 2": COMPUTED + "def a(f): return {1: 7}[f]",
+    "its members by name": COMPUTED + "def a(f): return v1.Marker(f).f",
+    "indent it into its class": MARKER + "  pass\nrevive: bool = False",
+    r"write Release\(gv=": MARKER + "  pass\nRELEASES += [('1.4.1', '1.4.1', 4)]",
+    "without brackets": MARKER + "  pass\n@step(Marker)\ndef a(old, losses): return old",
+    "which its annotation does not name": VECTORS
+    + "DOMAINS += ['CompositeShape']\n@retires\ndef a(old: v1.Vector2Circle) -> v1.Vector2Value: return None",
+    "compare with v3.Marker": COMPUTED + "def a(f): return int(f == Marker())",
+    "PosKey.frame is inherited": KEYFRAMES
+    + "class PosKey(v1.PosKey):\n  frame: Annotated[I32, Was('f')] = 1",
+    "PosKey.e is inherited": KEYFRAMES + "class PosKey(v1.PosKey):\n  e: Annotated[U8, After('v')] = 0",
+    "rebuilds LevelSettings.n, which a computes": "class LevelSettings(v1.LevelSettings, generation=4):\n"
+    "  n: I32 = 0\n@computes(LevelSettings, 'n')\ndef a(fdur): return fdur\n"
+    "class Level(v1.Level, generation=4): pass\n@computes(Level, 'settings')\n"
+    "def b(settings, losses): return settings and rebuild(settings, losses.at('/settings'), n=1)",
+    "'int' object has no attribute 'nope'": OBJECTS
+    + "class ModificationKey(v1.ModificationKey):\n  n: I32 = 0\n"
+    "@computes(ModificationKey, 'n')\ndef a(id): return id and id.nope",
     "'Color4ThemeRef' object has no attribute 'r'": EVENTS
     + "class Checkpoint(v1.Checkpoint): pass\n@computes(Checkpoint, 'f')\ndef a(clr): return int(clr.r)",
     "is migrated twice": "import itertools\nn = itertools.count()\n" + COMPUTED + "def a(): return next(n)",
@@ -103,9 +122,35 @@ def test_a_slip_is_refused(tmp_path, complaint):
         proven(tmp_path, SLIPS[complaint])
 
 
-def test_a_function_may_fail_on_a_made_up_value_that_no_file_has(tmp_path):
-    to = proven(tmp_path, COMPUTED + "def a(f): return {1: 7}[f]")
+def test_a_function_may_call_a_made_up_value_damaged(tmp_path):
+    to = proven(tmp_path, COMPUTED + "def a(f): return required({1: 7}.get(f), '/f')")
     assert both(to, v1.GameEvents(markers=(v1.Marker(),)))[0]["markers"][0]["n"] == 7
+
+
+@pytest.mark.parametrize(
+    "sources",
+    [
+        [
+            EVENTS + "class GameEvents(v1.GameEvents, generation=4):\n"
+            "  checkpoints: Annotated[Many[v1.Checkpoint], KeyedBy('f')] = ()"
+        ],
+        [
+            MARKER + "  t: Timestamp | Absent = ABSENT\n@computes(Marker, 't')\ndef a(): return NEVER",
+            MARKER + "  n: I32 = 0",
+        ],
+        [
+            OBJECTS
+            + "class RectObject(v1.RectObject, without='l'): pass\noverrides_stay(260)\n"
+            + "".join(
+                f"class {heir}(v1.{heir}):\n  l: Annotated[I32, Field(260)] = 0\n"
+                for heir in ("ShapeObject", "TextObject")
+            )
+        ],
+    ],
+    ids=["a list gets keys", "a member without a default", "a member moves to two heirs"],
+)
+def test_a_sound_generation_is_not_refused(tmp_path, sources):
+    assert proven(tmp_path, *sources).registry.history[-1].number == 3 + len(sources)
 
 
 @pytest.mark.parametrize("generation", [2, 3, 4, 5])
@@ -183,6 +228,21 @@ def test_a_stale_name_that_would_matter_is_refused_with_the_right_one(tmp_path, 
         proven(tmp_path, HOLD, LATER + source)
 
 
+@pytest.mark.parametrize("helper", ["is_still", "common.is_still", "common.all_are_still"])
+def test_a_stale_name_in_a_helper_is_refused_too(tmp_path, helper):
+    (tmp_path / "common.py").write_text(
+        "from levelshift.versions import v1\n"
+        "def is_still(key): return key == v1.UVKey()\n"
+        "def all_are_still(key): return is_still(key) or not key and all_are_still(1)\n"
+    )
+    source = (
+        "from .. import common\nfrom ..common import is_still\n"
+        f"@computes(ShapeObject, 'n')\ndef a(uv): return sum(map({helper}, uv))"
+    )
+    with pytest.raises(RegistryError, match=r"common\.py, line 2: .*write it with v4\.UVKey"):
+        proven(tmp_path, HOLD, LATER + source)
+
+
 def test_a_class_starts_from_the_newest_shape_whichever_it_names(tmp_path):
     to = proven(tmp_path, MARKER + "  n: I32 = 4", MARKER + "  m: I32 = 5")
     assert list(both(to, v1.GameEvents(markers=(v1.Marker(),)))[0]["markers"][0].items())[-2:] == [
@@ -233,11 +293,35 @@ CORNERS = tuple(v1.Vector2Value(x=x) for x in (1.0, 2.0, 3.0))
             + "@computes(CompositeShape, 'rest', replaces='vts')\ndef b(vts): return vts[1:]",
             [],
         ),
+        (SHAPE % ("", "pass", "'vts', replaces='vts'") + "def a(vts): return None", ["/vts"]),
+        (
+            SHAPE % (", without='vts'", "x: F32 = 0.0", "'x', replaces='vts'")
+            + "def a(vts): return vts[0].x if vts else 0",
+            ["/vts"],
+        ),
     ],
-    ids=["other items", "filtered", "filtered and built anew", "split"],
+    ids=["other items", "filtered", "filtered and built anew", "split", "null", "one value"],
 )
 def test_a_list_that_is_replaced_loses_only_what_is_filtered_out(tmp_path, source, lost):
     assert list(both(proven(tmp_path, source), v1.CompositeShape(vts=CORNERS))[1]) == lost
+
+
+def test_lists_that_are_merged_are_counted_together(tmp_path):
+    source = """
+class RectObject(v1.RectObject, without='sz'): pass
+overrides_dropped(264, 265)
+@computes(RectObject, 'sca', replaces=['sca', 'sz'])
+def merge(sca, sz): return [key for key in (*sca, *sz) if key.f < 100]
+"""
+    old = v1.RectObject(id=1, sca=(v1.ScaKey(), v1.ScaKey(f=500)), sz=(v1.ScaKey(f=2),))
+    assert list(both(proven(tmp_path, OBJECTS + source), v1.Prefab(objs=(old,)))[1]) == ["/objs/0/1/sca/1"]
+
+
+def test_a_nan_that_a_computation_keeps_is_no_loss(tmp_path):
+    source = "class ShakeKey(v1.ShakeKey): pass\n@computes(ShakeKey, 'x')\ndef a(x): return x"
+    to = proven(tmp_path, "DOMAINS = ['CameraEvents']\n" + source)
+    old = JSON.encode(v1.CameraEvents(shake=(v1.ShakeKey(x=float("nan")),)))
+    assert not migrate(old, JSON, "CameraEvents", to).losses
 
 
 ZOOM = "DOMAINS = ['CameraEvents']\nclass ZoomKey(v1.ZoomKey): pass\n"

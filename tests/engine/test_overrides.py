@@ -166,12 +166,11 @@ def test_a_function_gets_the_overrides_that_the_game_applied_and_gives_their_suc
 @pytest.mark.parametrize(
     ("body", "complaint"),
     [
-        ("pass", "not iterable"),
+        ("return None", "not iterable"),
         ("return [each.value for each in overrides]", "must return overrides, and gave int"),
         ("return [each.replace(field=999) for each in overrides]", "no new member has the field 999"),
         ("return [each.replace(value='x') for each in overrides]", "cannot hold 'x'"),
-        ("return [each.replace(field=257, value=None) for each in overrides]", "becomes null"),
-        ("return [*overrides, *overrides]", "get the same address"),
+        ("return [*overrides, *overrides]", "two overrides of field 260"),
     ],
 )
 def test_a_function_of_overrides_that_gives_a_wrong_result_is_refused(tmp_path, body, complaint):
@@ -185,12 +184,15 @@ def test_a_function_of_overrides_that_gives_a_wrong_result_is_refused(tmp_path, 
         ("overrides_stay(260)\noverrides_dropped(260)", "names 260 a second time"),
         ("overrides_stay(2600)", r"none of 261 \(pid\)"),
         ("overrides_dropped('l')", "one or more field numbers"),
-        ("@migrates_overrides\ndef a(overrides): pass", "one or more field numbers"),
-        ("@migrates_overrides(260)\ndef a(sp, overrides): pass", "name the first parameter of a `overrides`"),
-        ("@migrates_overrides(260)\ndef a(overrides, uv): pass", "no member of the old PrefabObject"),
+        ("@migrates_overrides\ndef a(overrides): return 0", "one or more field numbers"),
+        (
+            "@migrates_overrides(260)\ndef a(sp, overrides): return 0",
+            "name the first parameter of a `overrides`",
+        ),
+        ("@migrates_overrides(260)\ndef a(overrides, uv): return 0", "no member of the old PrefabObject"),
         (QUESTIONS["a track becomes a scalar"][0] + "\noverrides_stay(263)", "cannot stay"),
         (
-            "class PrefabObject(v1.PrefabObject): pass\n@computes(PrefabObject, 'mod')\ndef a(mod): pass",
+            "class PrefabObject(v1.PrefabObject): pass\n@computes(PrefabObject, 'mod')\ndef a(mod): return 0",
             "rewrites",
         ),
         (
@@ -210,6 +212,34 @@ def test_a_function_of_overrides_that_gives_a_wrong_result_is_refused(tmp_path, 
 def test_a_rule_that_cannot_take_effect_is_refused(tmp_path, source, complaint):
     with pytest.raises(RegistryError, match=complaint):
         proven(tmp_path, OBJECTS + source)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        RECT + "@computes(RectObject, 'name', replaces='name')\ndef a(name): return None",
+        "@migrates_overrides(257)\ndef a(overrides): return [x.replace(value=None) for x in overrides]",
+    ],
+    ids=["computed", "by a function of overrides"],
+)
+def test_an_override_that_becomes_null_is_dropped_as_a_loss(tmp_path, source):
+    assert after(proven(tmp_path, OBJECTS + source), override(1, 257, "x")) == ([], {"/0/v": '"x"'})
+
+
+def test_an_item_that_a_function_of_overrides_filters_out_is_a_loss(tmp_path):
+    source = """
+@migrates_overrides(262)
+def early(overrides):
+    return [x.replace(value=[k for k in x.value if k.f < 10]) if x.index < 0 else x for x in overrides]
+"""
+    assert list(after(proven(tmp_path, OBJECTS + source), override(1, 262, TRACK))[1]) == ["/0/v/1"]
+
+
+def test_a_placements_length_stays_with_its_span_when_objects_get_another(tmp_path):
+    fade = "class RectObject(v1.RectObject):\n  fade: Annotated[Span, Field(269), After('id')] = Span()"
+    later = "@computes(RectObject, 'sp', replaces='sp')\ndef a(sp): return Span(sp.start, sp.length * 2)"
+    with pytest.raises(RegistryError, match=r"v5/.*1282"):
+        proven(tmp_path, OBJECTS + fade, OBJECTS + RECT + later)
 
 
 def test_an_item_that_a_computation_leaves_out_fails_its_package(tmp_path):

@@ -200,18 +200,6 @@ def test_diff_ignores_the_anchors_of_a_renamed_beat(tmp_path):
     assert old != new and compare(old, JSON, new, JSON, "GameEvents", to) == []
 
 
-def test_a_new_model_with_an_override_needs_no_mark_on_a_member_named_key(tmp_path):
-    to = future(
-        tmp_path,
-        "class Tweak(Record):\n  key: v1.ModificationKey = v1.ModificationKey()\n"
-        "  v: Override | None = None\n"
-        "class Prefab(v1.Prefab, generation=4):\n  tweaks: Many[Tweak] = ()",
-        OBJECTS + RENUMBERED,
-    )
-    new = migrate(b'{"g":4,"v":{"tweaks":[{"key":{"f":260},"v":7}]}}', JSON, "Prefab", to).data
-    assert json.loads(new)["v"]["tweaks"] == [{"key": {"id": 0, "f": 270, "i": -1}, "v": 14}]
-
-
 @pytest.mark.parametrize(
     ("source", "complaint"),
     [

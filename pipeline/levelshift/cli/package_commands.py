@@ -81,7 +81,9 @@ def cat(**options: Any) -> None:
 )
 @click.argument("old", metavar="A", type=shared.PATH)
 @click.argument("new", metavar="B", type=shared.PATH)
-@click.option("--to", metavar="TARGET", help="First migrate both, in memory, to this version or generation.")
+@click.option(
+    "--to", metavar="TARGET", help="First migrate both to this, or only A if --migrations brings it."
+)
 @click.option("--limit", type=int, metavar="N", help="At most N differences for each document. [default: 50]")
 @shared.timeout
 @shared.migrations

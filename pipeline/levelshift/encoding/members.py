@@ -66,6 +66,7 @@ class MemberRole(Enum):
     OBJECTS = auto()
     OBJECT_ID = auto()
     OBJECT_NAME = auto()
+    OBJECT_SPAN = auto()
     PARENT = auto()
     OBJECT_COUNTER = auto()
     TEMPLATE_ROOT = auto()

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from levelshift.encoding.members import After, Field, Member, MemberRole, Was
-from levelshift.encoding.wire import Scalar, to_f32, wire_of
+from levelshift.encoding.wire import to_f32, wire_of
 from levelshift.errors import RegistryError
 
 _MARKERS = (After, Field, MemberRole, Was)
@@ -60,8 +60,7 @@ class Statement(Struct, frozen=True, eq=False):
             _declare(members, old, stated.member, markers)
         # They go last, so that `After` can still name one.
         dropped = {*self.without, *(each.name for each in members if each.is_fresh)}
-        members = [each for each in members if not (each.name in dropped and each is old.get(each.name))]
-        return tuple(_with_override_key(members))
+        return tuple(each for each in members if not (each.name in dropped and each is old.get(each.name)))
 
 
 def key_of_name(name: str) -> str:
@@ -166,16 +165,11 @@ def _take_role(members: list[Member], old: dict[str, Member], role: MemberRole) 
                 old[member.name] = members[index]
 
 
-def _with_override_key(members: list[Member]) -> list[Member]:
-    """Give a member named `key` its role if it stands beside an override, unless another has that role."""
-    role = MemberRole.OVERRIDE_KEY
-    if all(m.wire is not Scalar.OVERRIDE for m in members) or any(m.role is role for m in members):
-        return members
-    return [replace(member, role=role) if member.name == "key" else member for member in members]
-
-
 def _index(members: list[Member], name: str, prefix: str) -> int:
     names = [member.name for member in members]
     if name not in names:
-        raise RegistryError(f"{prefix}{name!r} is none of the model's own members ({', '.join(names)})")
+        raise RegistryError(
+            f"{prefix}{name!r} is none of the model's own members ({', '.join(names)}); "
+            "name a member in the class that has it, and start from the generation just before yours"
+        )
     return names.index(name)

@@ -1,7 +1,8 @@
 """Comparing old values with new ones, so that a generation cannot lose a value by forgetting it."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 from levelshift.encoding.json.text import pointer
@@ -68,8 +69,15 @@ def account_for_computed(
     for name in results:
         for replaced in change.computed[name].replaces:
             successors.setdefault(replaced, []).append(name)
-    for replaced, names in successors.items():
-        _account_for_replaced_list(old, change, replaced, {name: results[name] for name in names}, losses)
+    # Members that pass into the same new ones are counted together.
+    for names in dict.fromkeys(map(tuple, successors.values())):
+        group = [name for name, each in successors.items() if tuple(each) == names]
+        if all(results[name] is None for name in names):  # nothing lives on in a null
+            for name in group:
+                account_for_member(members_of(change.old)[name], getattr(old, name), ABSENT, losses)
+        else:
+            olds = {f"/{name}": getattr(old, name) for name in group}
+            account_for_lists(olds, [results[name] for name in names], losses)
     substituted = {name: change.sources[name] for name in results.keys() & change.sources}
     for name, source in substituted.items():
         if source not in change.replaced:
@@ -79,24 +87,37 @@ def account_for_computed(
     account_for_inner_keys(olds, results.values(), losses)
 
 
-def _account_for_replaced_list(
-    old: Record, change: ModelChange, replaced: str, results: Mapping[str, Any], losses: Losses
-) -> None:
-    """`replaces` says that a member lives on. A shorter list of the same items shows that some have not."""
-    items = getattr(old, replaced)
-    wire = members_of(change.old)[replaced].wire
-    is_alike = (losses.changes.fits(wire, members_of(change.new)[name].wire) for name in results)
-    if type(items) is not tuple or not all(is_alike):
+def account_for_lists(olds: Mapping[str, Any], results: Sequence[Any], losses: Losses) -> None:
+    """Record what is lost of lists, by their locations, that are said to live on in a function's results.
+
+    That shows only if the results have no list at all, or have fewer items of the same kinds.
+    """
+    lists = {location: old for location, old in olds.items() if type(old) is tuple}
+    new_lists = [result for result in results if type(result) in (tuple, list)]
+    kept = tuple(chain.from_iterable(new_lists))
+    items = tuple(chain.from_iterable(lists.values()))
+    if len(kept) >= len(items) or not {*map(_kind, kept)} <= {*map(_kind, items)}:
         return
-    kept = tuple(item for result in results.values() if type(result) in (tuple, list) for item in result)
-    location = f"/{replaced}"
-    if len(kept) >= len(items):
+    if not new_lists and (len(items) == 1 or any(map(_holds_a_list, results))):
         return
-    known = {*map(_identity, items)}
-    if all(_identity(item) in known for item in kept) or losses.carried:
-        account_for_items(location, items, kept, losses)
-    elif not losses.knows(location):  # the others were built anew, so it is not known which are missing
-        losses.substituted(location, items, kept)
+    are_known = new_lists and ({*map(_identity, kept)} <= {*map(_identity, items)} or losses.carried)
+    for location, old in lists.items():
+        if are_known:
+            account_for_items(location, old, kept, losses)
+        elif old and not losses.knows(location):
+            losses.substituted(location, old, kept if new_lists else results[0])
+
+
+def _kind(item: object) -> object:
+    if type(item) is Item:
+        return _kind(item.value)
+    return float if isinstance(item, float) else type(item).__name__
+
+
+def _holds_a_list(value: object) -> bool:
+    if isinstance(value, Record):
+        return any(_holds_a_list(getattr(value, name)) for name in members_of(type(value)))
+    return type(value) in (tuple, list)
 
 
 def account_for_retired(old: Record, new: Record | None, losses: Losses) -> None:
@@ -135,7 +156,7 @@ def account_for_member(member: Member, old: Any, new: Any, losses: Losses) -> No
 
 def is_no_loss(member: Member, old: Any, new: Any = ABSENT) -> bool:
     """Whether `old` says nothing that `new` does not. A member that is gone said nothing by its default."""
-    if old is None or old == () or old == new:
+    if old is None or old == () or old == new or (old != old and new != new):  # the last are NaNs
         return True
     return new is ABSENT and bool(old == member.default)
 

@@ -4,6 +4,7 @@ import json
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from itertools import zip_longest
 from typing import Any
 
@@ -11,6 +12,7 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from levelshift.encoding import BLOB, JSON, Codec
+from levelshift.encoding.json import scalars as json_scalars
 from levelshift.encoding.json import text as json_text
 from levelshift.encoding.json import writer as json_writer
 from levelshift.encoding.json.reader import NULL, JsonReader, text_of
@@ -25,7 +27,7 @@ from levelshift.encoding.records import (
     members_of,
 )
 from levelshift.encoding.values import ABSENT, Envelope, Item, Opaque, Span, Undeclared
-from levelshift.encoding.wire import Child, Children, ListOf, Scalar, Wire, canonical_version
+from levelshift.encoding.wire import Child, Children, Integer, ListOf, Scalar, Wire, canonical_version
 from levelshift.engine.census import readable_shape
 from levelshift.engine.losses import shortened
 from levelshift.engine.nesting import slots_of
@@ -67,7 +69,7 @@ def differences(
     A blob that levelshift's layout does not give back is not compared, since its values would be in doubt.
     """
     target = Target(registry, None)
-    comparison = _DocumentComparer(target, longest, has_a_blob=BLOB in (old_codec, new_codec))
+    comparison = _DocumentComparer(target, longest, is_mixed=old_codec is not new_codec)
     try:
         first, second = _root(old, old_codec, domain), _root(new, new_codec, domain)
         misfits = [*_misfits(first.value, "", "first", target), *_misfits(second.value, "", "second", target)]
@@ -121,9 +123,9 @@ def _misfits(envelope: Envelope, at: str, side: str, target: Target) -> Iterator
 class _DocumentComparer:
     """Goes through two documents side by side, and opens only the parts whose text or records differ."""
 
-    def __init__(self, target: Target, longest: int, *, has_a_blob: bool) -> None:
+    def __init__(self, target: Target, longest: int, *, is_mixed: bool) -> None:
         self._target = target
-        self._has_a_blob = has_a_blob
+        self._is_mixed = is_mixed
         self._longest = longest
 
     def compare(self, old: _Operand, new: _Operand, at: str) -> Iterator[Difference]:
@@ -160,7 +162,7 @@ class _DocumentComparer:
     def _opened(self, side: _Operand, at: str) -> _Operand:
         """Open a value one level further, into what the game would hold."""
         wire, value, snapshot = side.wire, side.value, side.snapshot
-        if wire is Scalar.JSON_ONLY and isinstance(value, Raw):
+        if isinstance(value, Raw) and _reading_hides_something(wire, value):
             value = Opaque(bytes(value))
         if isinstance(value, Raw) and wire is not None:
             value = _AS_IT_IS.value(wire, value, at, whole=False)
@@ -192,11 +194,11 @@ class _DocumentComparer:
         members = {}
         for member in json_members_of(type(record)):
             value = getattr(record, member.name)
-            # A blob has no keys, so it stands for the JSON that the game would write of it.
+            # Beside JSON, a blob stands for the JSON that the game would write of it.
             is_left_out = member.wire is Scalar.JSON_ONLY or (
                 member.omitted_if_null and value in (None, NULL)
             )
-            if value is ABSENT or (is_left_out and self._has_a_blob):
+            if value is ABSENT or (is_left_out and self._is_mixed):
                 continue
             if member.wire is Scalar.OVERRIDE:
                 members[member.name] = _override(record, value, side.snapshot)
@@ -251,6 +253,16 @@ class _DocumentComparer:
         else:
             text = json_writer.encode(printable(side.value, self._target))
         return shortened(text, self._longest)
+
+
+def _reading_hides_something(wire: Wire | None, raw: Raw) -> bool:
+    """Whether the declared type would ignore or round this text, as an integer does `2.4`."""
+    if wire is Scalar.BOOL:
+        return bytes(raw) not in (b"true", b"false")
+    if isinstance(wire, Integer):
+        with suppress(ValueError):  # the reader says what is wrong with it
+            return json_scalars.read(wire, bytes(raw))[1]
+    return wire is Scalar.JSON_ONLY
 
 
 def _undeclared(keys: Undeclared) -> dict[str, _Operand]:

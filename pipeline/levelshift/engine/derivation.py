@@ -122,9 +122,12 @@ class _Derivation:
         declaration = written.__declaration__
         if old and old is not written and declaration.is_revision:
             # Its statement may have named an older class of the model as its parent.
-            declaration = old.__declaration__.revised(
-                declaration.statement, self.changes.number, is_revision=True
-            )
+            try:
+                declaration = old.__declaration__.revised(
+                    declaration.statement, self.changes.number, is_revision=True
+                )
+            except RegistryError as error:
+                raise RegistryError(f"{name}{error}") from None
         base = declaration.base if not lineage(declaration.base) else self.model(declaration.base.__name__)
         own = self._with_old_roles(name, base, self._own_members(declaration, base))
         declaration = replace(declaration, base=base, own=own)
@@ -290,7 +293,7 @@ class _Derivation:
         except PackageError as error:
             raise RegistryError(
                 f"the default of {self._open[-1]}.{member.name} cannot be migrated: {error}; "
-                "mend the function, or declare that member again with its new default"
+                "mend the function, write one where a type changes, or declare that member's new default"
             ) from error
 
     def _change(self, old: type[Record], new: type[Record]) -> ModelChange:

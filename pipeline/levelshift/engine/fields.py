@@ -9,6 +9,7 @@ from functools import cache
 
 from msgspec import Struct
 
+from levelshift.encoding.members import MemberRole
 from levelshift.encoding.records import Record, members_of, override_member, per_record
 from levelshift.encoding.wire import Integer, ListOf, Model, Scalar, Wire, records_in
 from levelshift.engine.changes import GenerationChanges, ModelChange
@@ -75,9 +76,9 @@ class _OpenQuestionError(Exception):
 def fields_of(kind: type[Record]) -> Mapping[int, AddressedMember]:
     """The members of one kind of object that an override can address, by their numbers."""
     fields = {field.number: field for field in _numbered(kind, ())}
-    spans = [field for field in fields.values() if field.wire is Scalar.SPAN and len(field.path) == 1]
-    if spans and list_of_overrides(kind):
-        fields[LENGTH_FIELD] = AddressedMember(LENGTH_FIELD, spans[0].path, Integer("i"))
+    span = members_of(kind).get(kind.__roles__.get(MemberRole.OBJECT_SPAN, ""))
+    if span and span.wire is Scalar.SPAN and list_of_overrides(kind):
+        fields[LENGTH_FIELD] = AddressedMember(LENGTH_FIELD, (span.name,), Integer("i"))
     return fields
 
 

@@ -69,6 +69,7 @@ class Retirement(Function, frozen=True, eq=False):
 
     model: type[Record]
     successors: tuple[type[Record], ...]
+    may_give_null: bool
 
 
 class Computation(Function, frozen=True, eq=False):
@@ -101,7 +102,7 @@ class BuiltInIds(Function, frozen=True, eq=False):
 def step(function: F) -> F:
     """Mark `def name(old: OldModel, losses: Losses) -> NewModel`."""
     source, result = _ends(function)
-    if not _is_model(source) or not _is_model(result):
+    if not is_model(source) or not is_model(result):
         raise RegistryError(f"step {function.__name__}: annotate its first argument and result with models")
     register(Step(function, _after_the_old_value(function), result, source))
     return function
@@ -110,10 +111,11 @@ def step(function: F) -> F:
 def retires(function: F) -> F:
     """Mark `def name(old: OldForm, losses: Losses) -> OtherForm`, which takes a form out of its family."""
     source, result = _ends(function)
-    successors = tuple(form for form in get_args(result) or [result] if form not in (None, type(None)))
-    if not all(_is_model(form) and form.__tag__ is not None for form in (source, *successors)):
+    results = get_args(result) or (result,)
+    successors = tuple(form for form in results if form not in (None, type(None)))
+    if not all(is_model(form) and form.__tag__ is not None for form in (source, *successors)):
         raise RegistryError(f"{function.__name__}: annotate its first argument and result with forms")
-    register(Retirement(function, _after_the_old_value(function), source, successors))
+    register(Retirement(function, _after_the_old_value(function), source, successors, successors != results))
     return function
 
 
@@ -190,7 +192,7 @@ def built_in_ids(noun: str) -> Callable[[F], F]:
 
 
 def _check_names(model: object, *members: object) -> None:
-    if not _is_model(model) or not all(isinstance(member, str) for member in members):
+    if not is_model(model) or not all(isinstance(member, str) for member in members):
         raise RegistryError('a computation names a class and then one member: @computes(Marker, "f")')
 
 
@@ -199,12 +201,17 @@ def _check_numbers(name: str, fields: tuple[int, ...]) -> None:
         raise RegistryError(f"give it one or more field numbers, as in {name}(259, 262)")
 
 
-def _is_model(annotation: Any) -> bool:
+def is_model(annotation: Any) -> bool:
+    """Whether it is a model's class."""
     return isinstance(annotation, type) and issubclass(annotation, Record)
 
 
 def _ends(function: Callable[..., Any]) -> tuple[Any, Any]:
     """The annotations of a function's first parameter and of its result."""
+    if not inspect.isfunction(function):
+        raise RegistryError(
+            "write @step and @retires without brackets; the function's annotations name the models"
+        )
     signature = inspect.signature(function, eval_str=True)
     first = next((parameter.annotation for parameter in signature.parameters.values()), None)
     return first, signature.return_annotation

@@ -21,7 +21,6 @@ from levelshift.engine.derivation import Generation, derive
 from levelshift.engine.function_rules import check_changes, check_functions
 from levelshift.engine.functions import BuiltInIds, ModelFunction, OverrideRule
 from levelshift.engine.registry import Registry
-from levelshift.engine.releases import Release
 from levelshift.engine.rules import check_folder, check_shapes
 from levelshift.errors import RegistryError
 
@@ -55,8 +54,6 @@ def _built_in() -> Registry:
 
 @cache
 def _with_extra(contents: _FolderContents) -> Registry:
-    from levelshift.engine.slips import check_source
-
     registry = _built_in().with_room_for_more(contents.digest)
     # Each load has its own name, so that a long-lived process never runs an earlier edit of the folder.
     package = ModuleType(f"levelshift_migrations_{next(_loads)}")
@@ -68,7 +65,7 @@ def _with_extra(contents: _FolderContents) -> Registry:
     sys.dont_write_bytecode = True
     try:
         for files in _by_generation(contents):
-            check_source(_load(files, package.__name__, registry), registry.history[-1])
+            _load(files, package.__name__, registry)
     finally:
         sys.dont_write_bytecode = wrote_bytecode
     return registry
@@ -92,7 +89,7 @@ def _by_generation(contents: _FolderContents) -> Iterable[list[Path]]:
     return (list(files) for _, files in itertools.groupby(contents.files, lambda file: file.parent))
 
 
-def _load(files: Sequence[Path], package: str, registry: Registry) -> list[ModuleType]:
+def _load(files: Sequence[Path], package: str, registry: Registry) -> None:
     """Import one generation's modules, check what they declare, and add it to the registry."""
     name = f"{package}.{files[0].parent.name}"
     modules = [_import(file, name) for file in files]
@@ -104,16 +101,19 @@ def _load(files: Sequence[Path], package: str, registry: Registry) -> list[Modul
         override_rules=_those(declared, OverrideRule),
         built_in_ids=_those(declared, BuiltInIds),
         domains=tuple(getattr(domain, "__name__", str(domain)) for domain in _listed(modules, "DOMAINS")),
-        releases=_those(_listed(modules, "RELEASES"), Release),
+        releases=tuple(_listed(modules, "RELEASES")),
     )
     check_folder(generation, registry)
     check_functions(generation, registry.models)
+    if registry.extra_digest:  # the built-in source has the linter and the type checker
+        from levelshift.engine.slips import check_source
+
+        check_source(modules, generation, registry.models)
     changes = derive(generation, registry)
     check_shapes(generation, changes, registry)
     check_changes(changes)
     _add(generation, changes, registry)
     _name_the_models(sys.modules[name], modules, changes)
-    return modules
 
 
 def _import(file: Path, package: str) -> ModuleType:

@@ -255,6 +255,8 @@ class NestedDomain:
             raise LookupError(f"{new.__name__} is at generation {node.shape.__generation__} already")
         if name not in members_of(new):
             raise TypeError(f"the new {new.__name__} has no member {name!r}")
+        if computation := self._changes.of(node.shape).computed.get(name):
+            raise TypeError(f"it rebuilds {new.__name__}.{name}, which {computation.name} computes; keep one")
         if node.shape is not new:
             name = self._changes.by_model[node.shape].sources.get(name, "")
         if name not in members_of(node.shape):

@@ -3,6 +3,7 @@
 No template is read. The walk migrates the values, and `fields` has the plan for each field number.
 """
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -16,7 +17,7 @@ from levelshift.encoding.members import MemberRole
 from levelshift.encoding.records import Record, in_role, members_of, override_member
 from levelshift.encoding.values import Item, Opaque
 from levelshift.encoding.wire import Wire, records_in
-from levelshift.engine.accounting import account_for_inner_keys
+from levelshift.engine.accounting import account_for_inner_keys, account_for_lists
 from levelshift.engine.calling import blaming, call
 from levelshift.engine.fields import AddressedMember, FieldPlan, override_plan
 from levelshift.engine.functions import Function
@@ -121,9 +122,21 @@ class PlacementOverrides:
         result = call(function, self._placement, self._losses, surroundings, tuple(given))
         with blaming(function):  # it may be a generator, which runs only now
             made = [NextOverride(override, self._new_wire_of(override)) for override in result]
-        locations = {each.override.location for each in made}
+            addresses = Counter(each.override.address for each in made)
+            for _, field, _ in (address for address, count in addresses.items() if count > 1):
+                raise ValueError(
+                    f"it gave one object two overrides of field {field}; it can get several that lead there, "
+                    "such as a list and one of its items, and must make one of them"
+                )
+        values = defaultdict(list)
+        for each in (each.override for each in made):
+            values[each.location].append(each.value if each.index < 0 else [each.value])
         for override in given:
-            if override.location not in locations and not self._losses.spoke_for(override.location):
+            if override.location in values:
+                account_for_lists(
+                    {override.location: override.value}, values[override.location], self._losses
+                )
+            elif not self._losses.spoke_for(override.location):
                 self._lose(self._stored[override.location])
         olds = {override.location: override.value for override in given}
         account_for_inner_keys(olds, [each.override.value for each in made], self._losses)
@@ -143,12 +156,20 @@ class PlacementOverrides:
 
         One that the game ignored stays, unless the game would begin to apply it, or it would hide another.
         """
-        staying = {each.location: each.address for each in migrated if self._keeps_its_address(each)}
-        taken = {each.address for each in migrated if not self._keeps_its_address(each)}
-        if len(staying) + len(taken) < len(migrated) or not taken.isdisjoint(staying.values()):
-            raise FailedError(
-                Reason.STEP_FAILED, f"two overrides at {self._losses.prefix} get the same address"
+        for override in migrated:
+            if override.value is None and override.location in self._stored:  # the game applies no null
+                self._lose(self._stored[override.location])
+        migrated = [each for each in migrated if each.value is not None]
+        staying = {each.address for each in migrated if self._keeps_its_address(each)}
+        moved = [each.address for each in migrated if not self._keeps_its_address(each)]
+        taken = set(moved)
+        for _, field, _ in (
+            address for address, count in Counter(moved).items() if count + (address in staying) > 1
+        ):
+            message = (
+                f"one object gets two overrides of field {field}; name all that lead there in one function"
             )
+            raise FailedError(Reason.STEP_FAILED, message)
         places: dict[str, list[Any]] = {
             at: [] if at in self._stored else [x] for at, x in self._items.items()
         }

@@ -21,11 +21,8 @@ from levelshift.engine.target import Target
 from levelshift.engine.turns import in_turn
 from levelshift.engine.walk import not_item_by_item, walk_outside_a_document
 from levelshift.errors import RegistryError
-from levelshift.problems import PackageError, Reason
+from levelshift.problems import DamagedError, PackageError
 from levelshift.results import Loss
-
-_ABOUT_THE_VALUE = (LookupError, ValueError, ArithmeticError, AssertionError)
-"""A sound function can raise these for a made-up value, such as an index that points nowhere."""
 
 
 class _Rewritten(Struct, frozen=True):
@@ -47,20 +44,20 @@ def prove_generation(changes: GenerationChanges, registry: Registry) -> None:
     """Prove one generation on each kind of file that it reaches."""
     target = Target(registry, changes.number)
     built_in_ids = registry.built_in_ids_at(changes.number - 1)
-    samples = Samples(changes, built_in_ids)
-    for domain in kinds_of_file(changes.before):
-        if any(changes.before[each] in changes.by_model for each in domains_in(domain, changes.before)):
-            problems = [_try(document, changes, target) for document in samples.documents(domain)]
-            if all(problems):
-                plain = Samples(changes, built_in_ids, are_plain=True).documents(domain)[0]
-                if problem := _try(plain, changes, target):
-                    raise _fails(changes, domain, problem)
+    moving = {model.__name__ for model in changes.by_model}
+    files = [name for name in kinds_of_file(changes.before) if domains_in(name, changes.before) & moving]
+    for with_nulls in (False, True):
+        samples = Samples(changes, built_in_ids, with_nulls=with_nulls)
+        for document in (document for domain in files for document in samples.documents(domain)):
+            _try(document, changes, target)
+        if not samples.could_have_nulls:
+            break
     for plan in override_plan(changes).by_field.values():
-        _check_item_by_item(plan, changes, samples)
+        _check_item_by_item(plan, changes, Samples(changes, built_in_ids))
 
 
-def _try(document: Snapshot, changes: GenerationChanges, target: Target) -> PackageError | None:
-    """Migrate a document in every way. It returns a problem that a made-up value can excuse."""
+def _try(document: Snapshot, changes: GenerationChanges, target: Target) -> None:
+    """Migrate a document in every way. A function may call it damaged, but must not fail on it."""
     domain = type(document).__name__
     results: dict[str, _Rewritten | PackageError] = {}
     for codec in [JSON] if document.__declaration__.partial else [JSON, BLOB]:
@@ -72,9 +69,9 @@ def _try(document: Snapshot, changes: GenerationChanges, target: Target) -> Pack
         results[codec.name] = quick
     text, binary = results["json"], results.get("blob", results["json"])
     if isinstance(text, PackageError) and isinstance(binary, PackageError):
-        if text.reason is Reason.STEP_FAILED and not isinstance(text.__cause__, _ABOUT_THE_VALUE):
-            raise _fails(changes, domain, text)
-        return text
+        if isinstance(text, DamagedError):
+            return
+        raise _fails(changes, domain, text)
     if binary is not text and (how := _difference(text, JSON, binary, BLOB, domain, target)):
         raise _disagrees(changes, domain, "as JSON and as a blob", how)
     assert isinstance(text, _Rewritten)
@@ -85,7 +82,6 @@ def _try(document: Snapshot, changes: GenerationChanges, target: Target) -> Pack
             check_ids([versions], target, is_whole=domain == "Level")
     except PackageError as problem:
         raise _fails(changes, domain, problem) from None
-    return None
 
 
 def _migrated(
@@ -131,9 +127,10 @@ def _check_item_by_item(plan: FieldPlan, changes: GenerationChanges, samples: Sa
             walk.computed(change, computation.member, change.old(**{source: each}), "")
             for each in (items, *zip(items))
         )
+        is_item_by_item = [(item,) for item in whole or ()] == parts
     except PackageError:
-        return  # the documents have shown whether it can work at all
-    if [(item,) for item in whole or ()] != parts:
+        is_item_by_item = False
+    if not is_item_by_item:
         raise RegistryError(f"v{changes.number}/: {not_item_by_item(computation, change)}")
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from levelshift.encoding.blob.format import NULL_TAG
-from levelshift.encoding.members import Member, MemberRole
+from levelshift.encoding.members import After, Field, Member, MemberRole, Was
 from levelshift.encoding.records import (
     Record,
     Snapshot,
@@ -17,6 +17,7 @@ from levelshift.encoding.records import (
     per_record,
     renames_in,
 )
+from levelshift.encoding.statements import Statement
 from levelshift.encoding.wire import Child, Children, Family, Integer, ListOf, Model, Scalar, Wire, records_in
 from levelshift.engine.changes import GenerationChanges, ModelChange, domains_in
 from levelshift.engine.derivation import Generation
@@ -24,6 +25,7 @@ from levelshift.engine.fields import LENGTH_FIELD, fields_of, kinds_among
 from levelshift.engine.functions import Step
 from levelshift.engine.ids.marks import ID_ROLES, holds_ids
 from levelshift.engine.registry import Registry
+from levelshift.engine.releases import Release
 from levelshift.errors import RegistryError
 
 NO_CROSSING = (
@@ -52,6 +54,10 @@ def check_folder(generation: Generation, registry: Registry) -> None:
         )
     releases = list(registry.releases)
     for release in generation.releases:
+        if not isinstance(release, Release):
+            raise RegistryError(
+                f"RELEASES has {release!r}; write Release(gv=..., sv=..., mg={generation.number})"
+            )
         if release.mg != generation.number:
             raise RegistryError(f"{release} stands in v{generation.number}/; use mg={generation.number}")
         if any(other.gv == release.gv for other in releases):
@@ -74,7 +80,7 @@ def check_shapes(generation: Generation, changes: GenerationChanges, registry: R
         if earlier:
             _check_types(earlier[-1], changes, set())
     for model in generation.models:
-        _check_stated_roles(model)
+        _check_markers(model.__declaration__.statement, changes.after[model.__name__])
 
 
 def _check_counter(generation: Generation, registry: Registry) -> None:
@@ -244,16 +250,26 @@ def _require_role(
     return wire
 
 
-def _check_stated_roles(model: type[Record]) -> None:
-    for name, stated in model.__declaration__.statement.members.items():
+def _check_markers(statement: Statement, model: type[Record]) -> None:
+    """Refuse a marker that would have no effect on its member."""
+    base = model.__declaration__.base
+    for name, stated in statement.members.items():
+        member = f"{model.__name__}.{name}"
         role = stated.markers.get(MemberRole)
-        if role in ID_ROLES and not holds_ids(members_of(model)[name]):
-            raise RegistryError(f"{model.__name__}.{name} is no integer or guid, so it cannot have {role}")
+        if role in ID_ROLES and name in members_of(model) and not holds_ids(members_of(model)[name]):
+            raise RegistryError(f"{member} is no integer or guid, so it cannot have {role}")
+        renamed = stated.markers.get(Was, Was(None)).member
+        is_placed = name in members_of(base) and stated.markers.keys() & {After, Field}
+        if is_placed or (renamed in members_of(base) and name not in members_of(base)):
+            raise RegistryError(
+                f"{member} is inherited from {base.__name__}, and an heir can only give it another default; "
+                f"change it in {base.__name__}, or drop it there and declare it in each heir"
+            )
 
 
 def _check_fields(snapshot: type[Record], earlier: Sequence[type[Snapshot]]) -> None:
     """Check that each field number addresses one member, and never one that old overrides do not mean."""
-    taken = {LENGTH_FIELD: "a placement's length"}
+    taken: dict[int, tuple[str, Member | None]] = {LENGTH_FIELD: ("a placement's length", None)}
     addressable = {number for kind in kinds_among(models_in(snapshot)) for number in fields_of(kind)}
     retired = {number for shape in earlier for number in fields_in(shape).keys() - fields_in(earlier[-1])}
     for model in models_in(snapshot).values():
@@ -261,8 +277,11 @@ def _check_fields(snapshot: type[Record], earlier: Sequence[type[Snapshot]]) -> 
             if member.field is None:
                 continue
             name = f"{model.__name__}.{member.name}"
-            if member.field in taken:
-                raise RegistryError(f"{name} and {taken[member.field]} both have Field({member.field})")
+            other_name, other = taken.setdefault(member.field, (name, member))
+            if other != member:  # one member may have moved down to several heirs
+                raise RegistryError(
+                    f"{name} and {other_name} both have Field({member.field}); give one a new number"
+                )
             if member.field not in addressable:
                 raise RegistryError(
                     f"{name} has a Field, but is no member of an object or of a record in one"
@@ -271,7 +290,6 @@ def _check_fields(snapshot: type[Record], earlier: Sequence[type[Snapshot]]) -> 
                 raise RegistryError(
                     f"{name} has Field({member.field}), which an earlier member had; use a new number"
                 )
-            taken[member.field] = name
 
 
 def _check_types(old: type[Record], changes: GenerationChanges, seen: set[type]) -> None:

@@ -278,9 +278,8 @@ class Walk:
         self._remember_places(old, members_of(type(old)), at)
         new = call(retirement, old, losses, self._surroundings, old)
         with blaming(retirement):
-            if new is not None and type(new).__name__ not in [
-                form.__name__ for form in retirement.successors
-            ]:
+            is_named = type(new).__name__ in [form.__name__ for form in retirement.successors]
+            if not (is_named or (new is None and retirement.may_give_null)):
                 raise TypeError(f"it returned {type(new).__name__}, which its annotation does not name")
             account_for_retired(old, new, losses)
         new = self.value(None, new, at.removesuffix("/1"))
@@ -362,8 +361,8 @@ class Walk:
         ]
         return overrides.items_with(migrated)
 
-    def _override_text(self, pending: NextOverride, at: str) -> Raw | bytes:
-        """An override's new JSON, or the `Raw` that it had if nothing in it changes."""
+    def _override_text(self, pending: NextOverride, at: str) -> Raw | bytes | None:
+        """An override's new JSON, its old `Raw` if nothing in it changes, or None if it becomes null."""
         plan, value, index = pending.plan, pending.override.value, pending.override.index
         what = f"override of field {pending.override.field}"
         if plan is None:
@@ -381,9 +380,7 @@ class Walk:
                 value = self.value(old_wire, value, at)
             else:
                 return Raw(value)
-        if value is None or value is ABSENT:
-            raise FailedError(Reason.STEP_FAILED, f"the {what} at {at} becomes null, which the game ignores")
-        return read_back_value(pending.wire, value)
+        return None if value is None or value is ABSENT else read_back_value(pending.wire, value)
 
     def _computed_override(
         self, change: ModelChange, computation: Computation, value: Any, is_item: bool, at: str

@@ -111,7 +111,9 @@ def _compare_places(
     with ExitStack() as stores:
         old, new = _aligned(*(_open(path, place, registry, stores) for path, place in named))
         old_edits = _migrated(old, target, migrations) if target else {}
-        new_edits = _migrated(new, target, migrations) if target else {}
+        # The second is the witness for a generation on trial, which must not get to change it.
+        is_on_trial = target and any(each.number <= target.release.mg for each in registry.extra_history)
+        new_edits = _migrated(new, target, migrations) if target and not is_on_trial else {}
         keys = {**old.documents, **new.documents}
         differing = []
         for key in keys:

@@ -9,8 +9,8 @@ from levelshift.encoding.members import Member, MemberRole
 from levelshift.encoding.records import Record, members_of, per_record
 from levelshift.encoding.values import ZERO_GUID
 from levelshift.encoding.wire import Integer, ListOf, Scalar, records_in
-from levelshift.engine.calling import blaming
 from levelshift.engine.functions import BuiltInIds
+from levelshift.problems import FailedError, Reason
 
 Id: TypeAlias = int | str
 
@@ -66,8 +66,14 @@ def is_built_in(named: Id, noun: str, convention: BuiltInIds | None) -> bool:
     if named in (0, ZERO_GUID):
         return True
     if convention:
-        with blaming(convention):
+        try:
             return bool(convention.function(named))
+        except Exception as error:
+            raise FailedError(
+                Reason.STEP_FAILED,
+                f"{convention.name} raised {error!r:.200} for the id {named!r}; if that id is old, compute "
+                f"every member that refers to {noun}s",
+            ) from error
     if noun == OBJECT:
         return isinstance(named, int) and named < 0  # the camera, the player and a prefab's root
     return named.startswith(_BUILT_IN_GUIDS) if isinstance(named, str) else named > 0 and noun in _MEDIA
