@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from levelshift.encoding import JSON
+from levelshift.encoding.json import at_once
 from levelshift.encoding.json import reader as json_reader
 from levelshift.encoding.json import strict as json_strict
 from levelshift.encoding.json import text as json_text
@@ -32,6 +33,8 @@ def every_text_is_long():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(json_text, "LONGEST_UNCOUNTED", 0)
         patch.setattr(json_strict, "LONGEST_UNCOUNTED", 0)
+        patch.setattr(json_strict, "_LONGEST_PAYLOAD", 0)
+        patch.setattr(at_once, "LONGEST_AT_ONCE", 0)
         yield
 
 

@@ -10,6 +10,7 @@ from uuid import UUID
 from msgspec.structs import replace
 
 from levelshift.encoding import BLOB, JSON
+from levelshift.encoding.json import at_once, strict
 from levelshift.encoding.json import writer as json_writer
 from levelshift.encoding.json.text import SYNTAX_ERRORS
 from levelshift.encoding.records import Record, fields_in, members_of
@@ -240,3 +241,16 @@ def level(seed, nulls=0.05):
 
 def said(problem):
     return problem and (problem.reason, str(problem))
+
+
+def in_parts(monkeypatch):
+    """From now on, no document and no envelope is short enough to be decoded at once."""
+    monkeypatch.setattr(at_once, "LONGEST_AT_ONCE", 0)
+    monkeypatch.setattr(strict, "_LONGEST_PAYLOAD", 0)
+
+
+def without_strict_types(monkeypatch):
+    """From now on, the general reader does all the checking."""
+    in_parts(monkeypatch)
+    monkeypatch.setattr(strict, "LONGEST_TRIED_WHOLE", 0)
+    monkeypatch.setattr(strict, "LONGEST_UNCOUNTED", 0)

@@ -7,21 +7,33 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from levelshift.encoding import BLOB, JSON
+from levelshift.encoding.json import at_once
 from levelshift.encoding.json import reader as json_reader
 from levelshift.encoding.json import writer as json_writer
 from levelshift.encoding.json.reader import JsonReader
-from levelshift.encoding.json.strict import JsonChecker
+from levelshift.encoding.json.structs import UNUSUAL
 from levelshift.encoding.json.text import SYNTAX_ERRORS
-from levelshift.encoding.json.usual import UNUSUAL, usual_value
-from levelshift.encoding.records import members_of, models_in
+from levelshift.encoding.json.usual import usual_value
+from levelshift.encoding.records import children_of, members_of, models_in
 from levelshift.encoding.wire import Model
 from levelshift.engine import metadata, read_back
+from levelshift.engine.deep import check_at_once
 from levelshift.engine.documents import upgrade_document
 from levelshift.engine.metadata import quick_card, read_metadata
 from levelshift.engine.printing import to_json
 from levelshift.problems import DamagedError
 from levelshift.versions import v1
-from tests.engine.engine import Values, compare, level, migrate, said, spoilt, target
+from tests.engine.engine import (
+    Values,
+    compare,
+    in_parts,
+    level,
+    migrate,
+    said,
+    spoilt,
+    target,
+    without_strict_types,
+)
 from tests.support.files import blob
 
 
@@ -121,12 +133,50 @@ def test_the_strict_types_agree_with_the_general_reader(monkeypatch):
         return [(each.census.counts, each.findings, said(each.census.problem)) for each in found]
 
     quick = answers()
-    monkeypatch.setattr(JsonChecker, "_is_strict", lambda *_: False)
-    monkeypatch.setattr(
-        JsonChecker,
-        "_items",
-        lambda self, wire, items, at: ((x, self.value(wire, x, f"{at}/{n}")) for n, x in enumerate(items)),
-    )
+    assert all(check_at_once(data, "Level", target(3)) for data in clean)
+    monkeypatch.setattr(at_once, "LONGEST_AT_ONCE", 0)
+    assert quick == answers()
+    for slow_down in (in_parts, without_strict_types):
+        slow_down(monkeypatch)
+        assert quick == answers()
+
+
+HINTS = b'{"g":1,"v":{"hints":%s,"settings":{"g":1,"v":{}},"game":{"g":1,"v":{"objs":[]}}}}'
+
+
+@pytest.mark.parametrize(
+    ("envelope", "reason"),
+    [
+        (b'{"g":0,"v":{},"g":1}', "bad_value"),
+        (b'{"g":1,"v":{"fontchrs":[]},"v":{}}', "bad_value"),
+        (b'{"g":9,"g":1,"v":{}}', "newer_generation"),
+        (b'{"g":9,"v":{}},"hints":{"g":1,"v":{}}', "newer_generation"),
+        (b'{"g":1.0,"v":{}}', "no_generation"),
+        (b'{"g":true,"v":{}}', "no_generation"),
+        (b'{"v":{}}', "no_generation"),
+        (b'{"g":1,"v":{}},"hints":null', None),
+    ],
+)
+def test_an_odd_envelope_is_not_read_at_once(envelope, reason):
+    assert check_at_once(HINTS % b'{"g":1,"v":{}}', "Level", target(3))
+    assert check_at_once(HINTS % envelope, "Level", target(3)) is None
+    problem = upgrade_document(HINTS % envelope, JSON, "Level", target(3), deep=True).census.problem
+    assert (problem and problem.reason) == reason
+
+
+@pytest.mark.parametrize("to", [3, 5])
+def test_every_kind_of_document_reads_at_once_as_it_does_in_parts(monkeypatch, to):
+    shapes = [shape for shape in target(to).shapes.values() if not children_of(shape)]
+    clean = [(shape.__name__, JSON.encode(Values(1, nulls=0).record(shape))) for shape in shapes]
+    texts = clean + [(domain, spoilt(data, Random(n))) for n, (domain, data) in enumerate(clean * 10)]
+
+    def answers():
+        found = [upgrade_document(data, JSON, domain, target(to), deep=True) for domain, data in texts]
+        return [(each.census.counts, each.findings, said(each.census.problem)) for each in found]
+
+    quick = answers()
+    assert sum(bool(check_at_once(data, domain, target(to))) for domain, data in texts) >= len(clean)
+    without_strict_types(monkeypatch)
     assert quick == answers()
 
 

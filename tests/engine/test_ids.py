@@ -14,7 +14,7 @@ from levelshift.encoding.values import Item
 from levelshift.encoding.wire import Integer, Scalar
 from levelshift.engine import documents
 from levelshift.engine.documents import upgrade_document
-from levelshift.engine.ids import preservation, reading
+from levelshift.engine.ids import preservation
 from levelshift.engine.ids.flaws import FlawKind
 from levelshift.engine.ids.marks import holds_ids
 from levelshift.engine.ids.preservation import DocumentVersions, may_change_ids, touches_ids
@@ -22,7 +22,7 @@ from levelshift.engine.proof import prove
 from levelshift.engine.target import Target
 from levelshift.errors import RegistryError
 from levelshift.versions import v1
-from tests.engine.engine import future, level, migrate, said, spoilt, target
+from tests.engine.engine import future, in_parts, level, migrate, said, spoilt, target, without_strict_types
 from tests.support.levels import BURST, OTHER, RING, group, level_of, linked_level, placement, prefab, texture
 
 both_codecs = pytest.mark.parametrize("codec", [JSON, BLOB], ids=["json", "blob"])
@@ -409,11 +409,9 @@ def test_the_quick_decoder_the_general_reader_and_a_blob_agree(monkeypatch):
     kinds = {flaw.kind for answer in quick[:60] for flaw in answer[0].flaws}
     assert kinds == set(FlawKind) - {FlawKind.MISSING_SECTION, FlawKind.DANGLING_REFERENCE}
     assert list(answers(map(BLOB.encode, levels), BLOB)) == quick[: len(levels)]
-    monkeypatch.setattr(reading, "_LONGEST_TRIED_WHOLE", 10)
-    assert list(answers(texts, JSON)) == quick
-    monkeypatch.setattr(reading, "LONGEST_UNCOUNTED", 0)  # so that the quick decoder is given nothing
-    monkeypatch.setattr(reading, "_serves_as_marked", lambda _: False)
-    assert list(answers(texts, JSON)) == quick
+    for slow_down in (in_parts, without_strict_types):
+        slow_down(monkeypatch)
+        assert list(answers(texts, JSON)) == quick
 
 
 def flaws_of(value):

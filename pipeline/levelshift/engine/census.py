@@ -1,6 +1,7 @@
 """The census: the generation of every envelope in a document, found by structure."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 from levelshift.encoding import Codec
 from levelshift.encoding.json.reader import shadowed_envelopes
 from levelshift.encoding.json.text import SYNTAX_ERRORS, diagnose
-from levelshift.encoding.records import Snapshot, children_of
+from levelshift.encoding.records import Snapshot, children_of, per_record
 from levelshift.encoding.values import Envelope
 from levelshift.engine.nesting import EnvelopeDamageError
 from levelshift.engine.target import Target
@@ -81,6 +82,16 @@ def open_and_count(data: bytes, codec: Codec, domain: str, target: Target) -> tu
     except SYNTAX_ERRORS as error:
         taker.note(diagnose(data, error))
     return taker.census, root
+
+
+def current_census(snapshots: Iterable[type[Snapshot]]) -> Census:
+    """The census of a sound document whose envelopes have these shapes, which are all current."""
+    return Census(Counter(map(_current_kind, snapshots)))
+
+
+@per_record
+def _current_kind(snapshot: type[Snapshot]) -> EnvelopeKind:
+    return EnvelopeKind(snapshot.__name__, snapshot.__generation__, Outcome.CURRENT)
 
 
 def readable_shape(envelope: Envelope, target: Target, *, nested: bool) -> type[Snapshot]:

@@ -2,21 +2,24 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 from msgspec import Raw, Struct
 
 from levelshift.encoding import JSON, Codec
+from levelshift.encoding.json.at_once import Payload
 from levelshift.encoding.json.reader import JsonReader, text_of
 from levelshift.encoding.json.strict import JsonChecker
 from levelshift.encoding.json.text import check_text
-from levelshift.encoding.members import MemberRole
-from levelshift.encoding.records import Record, Snapshot, in_role, members_of, per_record
-from levelshift.encoding.values import Envelope, Item
+from levelshift.encoding.members import Member, MemberRole
+from levelshift.encoding.records import Record, in_role, members_of, per_record
+from levelshift.encoding.values import Envelope
 from levelshift.encoding.wire import ListOf, records_in
-from levelshift.engine.census import Census
+from levelshift.engine.census import Census, current_census
 from levelshift.engine.ids.flaws import Flaw, FlawFinder, FlawKind
 from levelshift.engine.ids.inventory import Inventory, as_id, envelopes_in, object_lists
 from levelshift.engine.ids.marks import SPACES, Id
+from levelshift.engine.ids.reading import unwrapped
 from levelshift.engine.target import Target
 from levelshift.problems import PackageError
 from levelshift.results import readable
@@ -50,6 +53,25 @@ class DeepFindings(Struct, frozen=True):
     """The first few of each kind."""
 
 
+def check_at_once(data: bytes, domain: str, target: Target) -> tuple[Census, DeepFindings] | None:
+    """The census and the findings of a JSON document, from one reading.
+
+    That needs a document that is sound, current and spelt as the game spells it. For any other it returns
+    None, and `open_and_count` and `check_members` decide.
+    """
+    payloads = target.current_reader.read(data, domain)
+    if payloads is None:
+        return None
+    whole = _WholeDocument(domain, target)
+    try:
+        for payload in payloads:
+            whole.add(payload)
+        findings = whole.findings()
+    except PackageError:
+        return None
+    return current_census(snapshot for _, snapshot, _ in payloads), findings
+
+
 def check_members(data: bytes, root: Envelope, codec: Codec, target: Target, census: Census) -> DeepFindings:
     """Check every member of a document, and then its ids and references.
 
@@ -57,34 +79,54 @@ def check_members(data: bytes, root: Envelope, codec: Codec, target: Target, cen
     """
     data = text_of(data, root)
     checker = JsonChecker(data) if codec is JSON else None
-    inventory = Inventory(target.registry, with_references=False)
-    media: list[MediaResource] = []
+    whole = _WholeDocument(root.domain, target)
     envelopes = {}
-    location = ""
     try:
         for location, envelope in envelopes_in(root, "", codec, target):
             envelopes[location] = envelope
+            whole.location = location
             snapshot = target.snapshot_for(envelope)
             if checker:
                 value = checker.snapshot(envelope, snapshot, postponed=object_lists(snapshot))
             else:
                 value = codec.decode(envelope, snapshot)
-            inventory.add(envelope, value, location, checker)
-            if inventory.damage:
-                raise inventory.damage[0].error()
-            media += _media(value)
-        finder = FlawFinder(inventory, is_whole=root.domain == "Level")
-        flaws = tuple(_first_few(finder.flaws()))
-        if finder.damage:
-            damage = next(iter(finder.damage.values()))[0]
-            location = damage.location
-            raise damage.error()
+            whole.add((location, snapshot, value), envelope, checker)
+        return whole.findings()
     except PackageError as problem:
         if codec is JSON:
             check_text(data)  # a fault of the text is the document's, wherever the check first met it
-        census.blame(envelopes[location], problem.in_envelope(location), target)
+        census.blame(envelopes[whole.location], problem.in_envelope(whole.location), target)
         return DeepFindings()
-    return DeepFindings(tuple(_within_the_limit(media)), flaws)
+
+
+class _WholeDocument:
+    """Gathers the media and the ids of one envelope after another. Damage is raised."""
+
+    def __init__(self, domain: str, target: Target) -> None:
+        self._domain = domain
+        self._inventory = Inventory(target.registry, with_references=False)
+        self._media: list[MediaResource] = []
+        self.location = ""
+        """Of the envelope that is to blame for any damage."""
+
+    def add(
+        self, payload: Payload, envelope: Envelope | None = None, checker: JsonChecker | None = None
+    ) -> None:
+        self._inventory.add(payload, envelope, checker)
+        if self._inventory.damage:
+            raise self._inventory.damage[0].error()
+        _, snapshot, value = payload
+        for member in _lists_of_media(snapshot):
+            self._media += _media(member, getattr(value, member.name))
+
+    def findings(self) -> DeepFindings:
+        finder = FlawFinder(self._inventory, is_whole=self._domain == "Level")
+        flaws = tuple(_first_few(finder.flaws()))
+        if finder.damage:
+            damage = next(iter(finder.damage.values()))[0]
+            self.location = damage.location
+            raise damage.error()
+        return DeepFindings(tuple(_within_the_limit(self._media)), flaws)
 
 
 def _first_few(flaws: Iterator[Flaw]) -> Iterator[Flaw]:
@@ -105,24 +147,19 @@ def _within_the_limit(media: list[MediaResource]) -> Iterator[MediaResource]:
             yield resource
 
 
-def _media(value: Snapshot) -> Iterator[MediaResource]:
-    """One envelope's textures, fonts and sounds, except those that can be had without the package."""
-    for name in _file_members(type(value)):
-        resources = getattr(value, name)
-        if isinstance(resources, Raw):
-            resources = JsonReader().value(members_of(type(value))[name].wire, resources, "", whole=True)
-        for item in resources or ():
-            resource = item.value if isinstance(item, Item) else item
-            if MemberRole.SOURCES in getattr(resource, "__roles__", ()) and (
-                found := _media_resource(resource)
-            ):
-                yield found
+def _media(member: Member, resources: Any) -> Iterator[MediaResource]:
+    """The textures, fonts or sounds in one list, except those that can be had without the package."""
+    if isinstance(resources, Raw):
+        resources = JsonReader().value(member.wire, resources, "", whole=True)
+    for _, resource in map(unwrapped, resources or ()):
+        if MemberRole.SOURCES in getattr(resource, "__roles__", ()) and (found := _media_resource(resource)):
+            yield found
 
 
 def _media_resource(resource: Record) -> MediaResource | None:
     paths: dict[str, None] = {}
     elsewhere = ""
-    for source in filter(None, in_role(resource, MemberRole.SOURCES) or ()):
+    for _, source in map(unwrapped, filter(None, in_role(resource, MemberRole.SOURCES) or ())):
         if not {MemberRole.SOURCE_KIND, MemberRole.SOURCE_PATH} <= source.__roles__.keys():
             return None  # a generation has dropped the roles, so nothing is known of this source
         kind = in_role(source, MemberRole.SOURCE_KIND)
@@ -142,11 +179,11 @@ def _media_resource(resource: Record) -> MediaResource | None:
 
 
 @per_record
-def _file_members(snapshot: type[Record]) -> list[str]:
+def _lists_of_media(snapshot: type[Record]) -> list[Member]:
     """The members that are lists of records with sources."""
     return [
-        name
-        for name, member in members_of(snapshot).items()
+        member
+        for member in members_of(snapshot).values()
         if isinstance(member.wire, ListOf)
         and any(MemberRole.SOURCES in model.__roles__ for model in records_in(member.wire))
     ]

@@ -19,7 +19,7 @@ from levelshift.engine.census import Census, open_and_count
 from levelshift.engine.changes import GenerationChanges
 from levelshift.engine.compiled.shortcuts import shortcuts_for
 from levelshift.engine.conforming import conformed, conformed_record
-from levelshift.engine.deep import DeepFindings, check_members
+from levelshift.engine.deep import DeepFindings, check_at_once, check_members
 from levelshift.engine.ids.preservation import DocumentVersions, check_ids, may_change_ids
 from levelshift.engine.losses import LossLedger, LossOrigin, record_loss
 from levelshift.engine.metadata import read_metadata
@@ -74,6 +74,9 @@ def upgrade_document(
 def _upgrade(
     data: bytes, codec: Codec, domain: str, target: Target, claim: int | None, deep: bool
 ) -> DocumentUpgrade:
+    if deep and codec is JSON and claim is None and (checked := check_at_once(data, domain, target)):
+        census, findings = checked
+        return DocumentUpgrade(census, findings=findings)
     census, root = open_and_count(data, codec, domain, target)
     if census.problem or root is None:
         return DocumentUpgrade(census)

@@ -10,7 +10,7 @@ from msgspec import Struct
 from levelshift.encoding import JSON, Codec
 from levelshift.encoding.json.reader import text_of
 from levelshift.encoding.json.scalars import canonical_guid
-from levelshift.encoding.json.strict import payload_decoder
+from levelshift.encoding.json.strict import strict_payload
 from levelshift.encoding.json.text import SYNTAX_ERRORS, check_text, diagnose
 from levelshift.encoding.members import MemberRole
 from levelshift.encoding.records import in_role
@@ -26,8 +26,6 @@ from levelshift.results import Card
 _LONGEST_TEXT = 1024
 _MOST_AUTHORS = 64
 
-_LONGEST_QUICK = 256 << 10
-"""The longest text for `quick_card`. No object in a shorter text has too many keys, even with repeats."""
 _USUAL_START = re.compile(
     rb'(?:\xef\xbb\xbf)?_\{_"g"_:_([1-9]\d{0,8})_,_"v"_:'.replace(b"_", rb"[ \t\r\n]*+")
 )
@@ -75,18 +73,15 @@ def quick_card(data: bytes, target: Target) -> tuple[int, Card] | None:
     For anything else it returns None, and `decode_card` decides.
     """
     start = _USUAL_START.match(data)
-    if not start or len(data) > _LONGEST_QUICK:
+    if not start:
         return None
     snapshot = target.metadata_shapes.get(int(start[1]))
     end = data.rfind(b"}")
     if snapshot is None or data[end + 1 :].strip(b" \t\r\n"):
         return None
     # The payload is decoded alone, up to the last brace, so that no second "g" or "v" can pass.
-    try:
-        members = payload_decoder(snapshot)(data[start.end() : end])
-    except SYNTAX_ERRORS:
-        return None
-    return snapshot.__generation__, _card(members)
+    members = strict_payload(snapshot, data[start.end() : end])
+    return None if members is None else (snapshot.__generation__, _card(members))
 
 
 def decode_card(data: bytes, envelope: Envelope, codec: Codec, target: Target) -> Card:

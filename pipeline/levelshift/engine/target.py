@@ -5,6 +5,7 @@ from functools import cached_property
 
 from msgspec import Struct
 
+from levelshift.encoding.json.at_once import DocumentReader
 from levelshift.encoding.records import Snapshot, children_of, models_in
 from levelshift.encoding.values import Envelope
 from levelshift.engine.changes import GenerationChanges, Hop
@@ -54,6 +55,7 @@ class Target:
         self.metadata_shapes = {g: s for g, s in self._chain("LevelMeta").items() if not children_of(s)}
         """By generation, the snapshots of the metadata that one strict decoder can read."""
         self.level_domains = self._inside("Level")
+        self.current_reader = DocumentReader(self.shapes)
         self._histories: dict[str, list[GenerationChanges]] = {}
         self.required = max(self.ceilings[domain] for domain in self.level_domains)
 

@@ -11,8 +11,9 @@ from msgspec.structs import replace
 from levelshift.encoding.json import scalars as json_scalars
 from levelshift.encoding.json import text as json_text
 from levelshift.encoding.json.repair import repair
+from levelshift.encoding.json.structs import UNUSUAL
 from levelshift.encoding.json.text import check_count, excerpt, pointer, split_array, split_object
-from levelshift.encoding.json.usual import UNUSUAL, usual_value
+from levelshift.encoding.json.usual import usual_value
 from levelshift.encoding.members import MemberRole
 from levelshift.encoding.records import Record, Snapshot, children_of, members_of
 from levelshift.encoding.values import ABSENT, Buffer, Envelope, Item, Opaque

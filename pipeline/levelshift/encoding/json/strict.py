@@ -5,7 +5,7 @@ They skip nothing, so what they accept is also UTF-8 and not nested too deeply.
 """
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cache
 from typing import Annotated, Any
 
@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Meta, Raw
 
 from levelshift.encoding.json.reader import JsonReader, ReadingLoss
-from levelshift.encoding.json.structs import NO_DATE, StructFields, StructTypes
+from levelshift.encoding.json.structs import NO_DATE, UNUSUAL, StructFields, StructTypes
 from levelshift.encoding.json.text import (
     LONGEST_TRIED_WHOLE,
     LONGEST_UNCOUNTED,
@@ -21,22 +21,23 @@ from levelshift.encoding.json.text import (
     check_text,
     is_compact,
 )
-from levelshift.encoding.records import Record, Snapshot, members_of, models_in, per_record
-from levelshift.encoding.source import LazyFunctions
-from levelshift.encoding.values import Envelope
+from levelshift.encoding.records import Record, Snapshot, children_of, members_of, models_in, per_record
+from levelshift.encoding.values import Buffer, Envelope
 from levelshift.encoding.wire import Family, Integer, ListOf, Model, Scalar, Wire
 from levelshift.results import LossKind
 
 _TIME_OF_DAY = re.compile(rb"T\d\d:\d\d:\d\d")
 _I32 = Annotated[int, Meta(ge=-(2**31), lt=2**31)]
 _PART = "(0|[1-9][0-9]{0,8})"
+_LONGEST_PAYLOAD = 256 << 10
+"""The longest payload that is decoded at once. No object in a shorter text has too many keys."""
 _DEEPEST_OVERRIDE = 5
 """The nesting up to which the strict types take an override. A deeper one goes to the general reader."""
 
 
 def _any_json(depth: int) -> Any:
     """The type of any JSON value that is nested at most so deeply."""
-    scalar: Any = None | bool | float | str
+    scalar: Any = None | bool | int | float | str
     if depth == 0:
         return scalar
     inner = _any_json(depth - 1)
@@ -57,7 +58,7 @@ _SCALARS: dict[Scalar, Any] = {
 }
 
 
-def _may_hold_a_date(data: bytes, time_of_day: re.Pattern[bytes]) -> bool:
+def may_hold_a_date(data: bytes, time_of_day: re.Pattern[bytes] = _TIME_OF_DAY) -> bool:
     """Whether any string might be just a date, which fails the game's read.
 
     This one scan spares most documents a test of each string.
@@ -67,16 +68,44 @@ def _may_hold_a_date(data: bytes, time_of_day: re.Pattern[bytes]) -> bool:
     return time_of_day.search(data) is not None or (b"(" in data and b"Date(" in data)
 
 
+def strict_payload(snapshot: type[Snapshot], payload: bytes) -> Any:
+    """Every member of a snapshot that holds no envelope, or None if the strict types reject any."""
+    return _decoded_payload(snapshot, payload, may_hold_a_date(payload, _time_outside_timestamps(snapshot)))
+
+
+def strict_value(wire: Wire, raw: Raw, dates: bool = False) -> Any:
+    """A member or an item with all that is in it, or `UNUSUAL` if the strict types reject it."""
+    if isinstance(wire, ListOf) and len(raw) > LONGEST_TRIED_WHOLE:
+        return UNUSUAL
+    if len(raw) > LONGEST_UNCOUNTED:  # the decoder builds a list before it looks at its length
+        return UNUSUAL
+    try:
+        return _decoder(wire, dates)(raw)
+    except SYNTAX_ERRORS:
+        return UNUSUAL
+
+
+def strict_items(wire: Wire, items: Iterable[Raw], dates: bool = False) -> Iterator[Any]:
+    """Each item with all that is in it, or its text if the strict types reject it."""
+    decode = _decoder(wire, dates)
+    for item in items:
+        try:
+            value = decode(item) if len(item) <= LONGEST_UNCOUNTED else item
+        except SYNTAX_ERRORS:
+            value = item
+        yield value
+
+
+def _decoded_payload(snapshot: type[Snapshot], payload: Buffer, dates: bool) -> Any:
+    if len(payload) > _LONGEST_PAYLOAD:
+        return None
+    try:
+        return _payload_decoder(snapshot, dates)(payload)
+    except SYNTAX_ERRORS:
+        return None
+
+
 @per_record
-def payload_decoder(snapshot: type[Snapshot]) -> Callable[[bytes], Any]:
-    """A decoder of every member of a snapshot that holds no envelope."""
-    time_of_day = _time_outside_timestamps(snapshot)
-    decoders: LazyFunctions[bool] = LazyFunctions(
-        lambda dates: msgspec.json.Decoder(_strict_types(dates).of_members(snapshot)).decode
-    )
-    return lambda payload: decoders[_may_hold_a_date(payload, time_of_day)](payload)
-
-
 def _time_outside_timestamps(snapshot: type[Snapshot]) -> re.Pattern[bytes]:
     """A pattern that finds a time of day, except behind a key that only timestamps have."""
     members = [member for model in models_in(snapshot).values() for member in members_of(model).values()]
@@ -87,7 +116,7 @@ def _time_outside_timestamps(snapshot: type[Snapshot]) -> re.Pattern[bytes]:
 
 
 @cache
-def _strict_types(dates: bool) -> StructTypes:
+def strict_types(dates: bool) -> StructTypes:
     """The types that decode every member. With `dates`, they test each string for being just a date."""
 
     def fields_of(record: type[Record]) -> StructFields:
@@ -100,12 +129,17 @@ def _strict_types(dates: bool) -> StructTypes:
 
 @cache
 def _decoder(wire: Wire, dates: bool) -> Callable[[Any], Any]:
-    return msgspec.json.Decoder(_strict_types(dates).of_value(wire)).decode
+    return msgspec.json.Decoder(strict_types(dates).of_value(wire)).decode
+
+
+@per_record
+def _payload_decoder(snapshot: type[Snapshot], dates: bool) -> Callable[[Buffer], Any]:
+    return msgspec.json.Decoder(strict_types(dates).of_members(snapshot)).decode
 
 
 def strict_model_of(struct: type) -> type[Record] | None:
     """The model that one of the strict types mirrors."""
-    return _strict_types(False).model_of(struct) or _strict_types(True).model_of(struct)
+    return strict_types(False).model_of(struct) or strict_types(True).model_of(struct)
 
 
 class JsonChecker:
@@ -116,27 +150,30 @@ class JsonChecker:
 
     def __init__(self, document: bytes) -> None:
         self._unchecked: bytes | None = document
-        self._dates = _may_hold_a_date(document, _TIME_OF_DAY)
+        self._dates = may_hold_a_date(document)
         self._reader = JsonReader(self._check_shadowed)
 
     def snapshot(self, envelope: Envelope, snapshot: type[Snapshot], postponed: Collection[str] = ()) -> Any:
-        """Check one envelope, without those in it. Its value is returned, with its members still text.
+        """Check one envelope, without those in it, and return its value.
 
-        The lists named in `postponed` are left for the caller to check with `items`.
+        Usually that is a strict struct. Otherwise it is a record whose members are still text, and the lists
+        named in `postponed` are left for the caller to check with `items`.
         """
+        if envelope.undeclared:
+            self._check_text()
+        if not children_of(snapshot):
+            value = _decoded_payload(snapshot, envelope.payload, self._dates)
+            if value is not None:
+                return value
         value = self._reader.snapshot(envelope, snapshot, whole=False)
-        if (
-            value.undeclared
-            or envelope.undeclared
-            or not is_compact(envelope.payload, envelope.members or {})
-        ):
+        if value.undeclared or not is_compact(envelope.payload, envelope.members or {}):
             self._check_text()
         self._members(value, "", postponed)
         return value
 
     def value(self, wire: Wire, raw: Raw, at: str) -> None:
         """Check one member or item."""
-        if self._is_strict(wire, raw):
+        if strict_value(wire, raw, self._dates) is not UNUSUAL:
             return
         if not isinstance(wire, ListOf):
             self._check_text()
@@ -147,8 +184,8 @@ class JsonChecker:
             for _ in self._items(wire.item, value, at):
                 pass
 
-    def items(self, wire: ListOf, raw: Raw, at: str) -> Iterator[tuple[Raw, Any]]:
-        """Check a list item by item, and give each one's text and strict struct, or None if it has none."""
+    def items(self, wire: ListOf, raw: Raw, at: str) -> Iterator[Any]:
+        """Check a list item by item, and give each one as `strict_items` does."""
         return self._items(wire.item, self._reader.value(wire, raw, at, whole=False) or (), at)
 
     def _check_text(self) -> None:
@@ -157,28 +194,11 @@ class JsonChecker:
             check_text(self._unchecked)
             self._unchecked = None
 
-    def _is_strict(self, wire: Wire, raw: Raw) -> bool:
-        """Whether the strict types accept a value. If they do not, it may still be sound."""
-        if isinstance(wire, ListOf) and not 2 < len(raw) <= LONGEST_TRIED_WHOLE:
-            return False
-        if len(raw) > LONGEST_UNCOUNTED:  # the decoder builds a list before it looks at its length
-            return False
-        try:
-            _decoder(wire, self._dates)(raw)
-        except SYNTAX_ERRORS:
-            return False
-        return True
-
-    def _items(self, wire: Wire, items: tuple[Raw, ...], at: str) -> Iterator[tuple[Raw, Any]]:
-        decode = _decoder(wire, self._dates)
-        for index, item in enumerate(items):
-            try:
-                decoded = decode(item) if len(item) <= LONGEST_UNCOUNTED else None
-            except SYNTAX_ERRORS:
-                decoded = None
-            if decoded is None:
+    def _items(self, wire: Wire, items: tuple[Raw, ...], at: str) -> Iterator[Any]:
+        for index, item in enumerate(strict_items(wire, items, self._dates)):
+            if type(item) is Raw:
                 self.value(wire, item, f"{at}/{index}")
-            yield item, decoded
+            yield item
 
     def _members(self, record: Record, at: str, postponed: Collection[str] = ()) -> None:
         for name, member in members_of(type(record)).items():

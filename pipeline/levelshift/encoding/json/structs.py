@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from functools import reduce
 from operator import or_
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, Final, TypeAlias
 
 import msgspec
 from msgspec import Meta, Raw
@@ -13,6 +13,9 @@ from levelshift.encoding.wire import Family, Integer, ListOf, Model, Scalar, Wir
 
 StructFields: TypeAlias = list[tuple[str, Any] | tuple[str, Any, Any]]
 """As `msgspec.defstruct` takes them: each a name, a type and perhaps a default."""
+
+UNUSUAL: Final = object()
+"""Stands for the value of a text that only the general reader can read."""
 
 NO_DATE = Annotated[str, Meta(pattern=r"^(?!\d{4}-\d\d-\d\dT|/Date\()")]
 """A string that does not start as a date does. One that is just a date fails the game's read."""

@@ -5,20 +5,17 @@ to the general reader.
 """
 
 from collections.abc import Callable
-from typing import Any, Final
+from typing import Any
 
 import msgspec
 from msgspec import Raw
 
 from levelshift.encoding.json import scalars as json_scalars
-from levelshift.encoding.json.structs import NO_DATE, StructFields, StructTypes
+from levelshift.encoding.json.structs import NO_DATE, UNUSUAL, StructFields, StructTypes
 from levelshift.encoding.json.text import LONGEST_TRIED_WHOLE, SYNTAX_ERRORS
 from levelshift.encoding.records import Record, members_of
 from levelshift.encoding.source import FunctionSource, LazyFunctions, attribute, listed, type_name
 from levelshift.encoding.wire import Integer, ListOf, Scalar, Wire
-
-UNUSUAL: Final = object()
-"""Stands for the value of a text that only the general reader can read."""
 
 _DECODED: dict[Scalar, Any] = {Scalar.BOOL: bool, Scalar.TEXT: NO_DATE | None}
 """The scalars that msgspec reads as the game does. The others keep their spelling, and so come as text."""

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+import msgspec
 from msgspec import Raw, Struct
 
 from levelshift.encoding import Codec
+from levelshift.encoding.json.at_once import Payload
 from levelshift.encoding.json.reader import NULL, JsonReader
 from levelshift.encoding.json.repair import strict_text
 from levelshift.encoding.json.scalars import canonical_guid
@@ -16,7 +18,6 @@ from levelshift.encoding.json.text import split_array
 from levelshift.encoding.members import Member, MemberRole
 from levelshift.encoding.records import (
     Record,
-    Snapshot,
     children_of,
     fields_in,
     in_role,
@@ -132,13 +133,16 @@ class Inventory:
         self.damage: list[FatalValue] = []
 
     def add(
-        self, envelope: Envelope, value: Snapshot, location: str, checker: JsonChecker | None = None
+        self, payload: Payload, envelope: Envelope | None = None, checker: JsonChecker | None = None
     ) -> None:
-        """Take in one envelope. Its value may be decoded, or have its members as text.
+        """Take in one envelope's value, which may be a record, and may have members as text.
 
-        A `checker` checks the lists that `object_lists` names, as they are read.
+        A document that was read at once has no `envelope`. A `checker` checks the lists that `object_lists`
+        names, as they are read.
         """
-        _EnvelopeReader(self, envelope, value, location).read(checker)
+        _, snapshot, _ = payload
+        if marked_members(snapshot) or _needed_members(snapshot):
+            _EnvelopeReader(self, payload, envelope).read(checker)
 
 
 def envelopes_in(
@@ -164,6 +168,13 @@ def never_null(model: type[Record]) -> tuple[str, ...]:
     """The members in which a null can be damage: an object's tracks, and those that are marked so."""
     marked = tuple(name for name, m in members_of(model).items() if m.role is MemberRole.NEVER_NULL)
     return marked + (_groups_of(model).tracks if MemberRole.OBJECT_ID in model.__roles__ else ())
+
+
+@per_record
+def _needed_members(snapshot: type[Record]) -> tuple[Member, ...]:
+    """The members of a snapshot that must be there."""
+    roles = (MemberRole.NEVER_NULL, MemberRole.ESSENTIAL, MemberRole.OBJECTS)
+    return tuple(member for member in members_of(snapshot).values() if member.role in roles)
 
 
 def as_id(value: Any) -> Id:
@@ -210,19 +221,20 @@ def _groups_of(model: type[Record]) -> _MemberGroups:
 class _EnvelopeReader:
     """Adds one envelope's ids and references to an inventory."""
 
-    def __init__(self, inventory: Inventory, envelope: Envelope, value: Snapshot, location: str) -> None:
+    def __init__(self, inventory: Inventory, payload: Payload, envelope: Envelope | None) -> None:
         self._inventory = inventory
-        self._envelope = envelope
-        self._value = value
-        self._location = location
-        self._built_in_ids = inventory.registry.built_in_ids_at(value.__generation__)
-        self._references: Counter[tuple[MemberRole, Any]] = Counter()
+        self._location, self._snapshot, self._value = payload
+        self._is_blob = envelope is not None and envelope.binary
+        self._keys = envelope.members or {} if envelope and not envelope.binary else None
+        """Those of its JSON, unless it is sure to have all that it needs."""
+        self._built_in_ids = inventory.registry.built_in_ids_at(self._snapshot.__generation__)
+        self._references: defaultdict[tuple[MemberRole, Any], int] = defaultdict(int)
         """By role and by the value as it was read."""
         self._counters = inventory.counters
 
     def read(self, checker: JsonChecker | None) -> None:
-        snapshot = type(self._value)
-        for member in members_of(snapshot).values():
+        snapshot = self._snapshot
+        for member in _needed_members(snapshot):
             self._check_presence(member)
         is_template = PREFABS.id in snapshot.__roles__
         if is_template:
@@ -235,6 +247,8 @@ class _EnvelopeReader:
                 self._inventory.scopes.append(scope)
                 items = marked_items(member.wire, value, f"/{name}", checker)
                 self._objects(scope, items, f"/{name}", is_template)
+                continue
+            if value == ():
                 continue
             value = marked_value(member.wire, value, f"/{name}")
             self._member(member, value, f"/{name}")
@@ -257,7 +271,7 @@ class _EnvelopeReader:
         if member.role is MemberRole.NEVER_NULL and is_null:
             self._damaged("is null, but the game's importer needs a list", f"/{member.name}")
         if member.role in (MemberRole.ESSENTIAL, MemberRole.OBJECTS):
-            is_missing = not self._envelope.binary and member.name not in (self._envelope.members or {})
+            is_missing = self._keys is not None and member.name not in self._keys
             if is_null or is_missing:
                 self._inventory.missing_sections.append(f"{self._location}/{member.name}")
 
@@ -387,14 +401,15 @@ class _EnvelopeReader:
             addresses.add((original, field, item_index))
             placement.overridden.append(original)
             text = self._override_text(getattr(override, name), f"{at}/{index}/{name}")
-            _, member = fields_in(type(self._value)).get(field, (None, None))
+            _, member = fields_in(self._snapshot).get(field, (None, None))
             if text is not None and member:
                 self._overriding_value(placement, original, member, item_index >= 0, text)
 
-    def _override_text(self, value: Opaque | Raw | None, at: str) -> Raw | None:
+    def _override_text(self, value: object, at: str) -> Raw | None:
         """An override's JSON, unless it is null. A blob has it as a string, which may hold anything."""
-        text = value.json if isinstance(value, Opaque) else bytes(value or b"")
-        if text and self._envelope.binary:
+        # The strict types have decoded it, and only its member says what it means.
+        text = value.json if isinstance(value, Opaque) else msgspec.json.encode(value)
+        if text and self._is_blob:
             try:
                 text = strict_text(text)
             except DamagedError:

@@ -177,7 +177,7 @@ def _inventory(documents: Iterable[tuple[DocumentVersions, bytes]], target: Targ
             snapshot = target.snapshot_for(envelope)
             try:
                 if marked_members(snapshot) or never_null(snapshot):
-                    inventory.add(envelope, _members(envelope, snapshot, codec), location)
+                    inventory.add((location, snapshot, _members(envelope, snapshot, codec)), envelope)
             except PackageError as problem:
                 raise problem.in_envelope(location) from None
     return inventory
