@@ -80,6 +80,15 @@ def small(folder, packages, authors=0):
         write_package(parent / str(index), Container.FOLDER, package_files(recipe, random))
 
 
+def uploads(folder, codec, generations):
+    """10,000 folders, whose documents take 13 kB each as JSON."""
+    for index in range(10_000):
+        random = Random(index)
+        generation = random.choice(generations)
+        recipe = Recipe(generation=generation, metadata=codec, level=codec, objects=12, every_model=False)
+        write_package(folder / str(index), Container.FOLDER, package_files(recipe, random))
+
+
 def folders(folder, packages):
     originals = folder.with_name(folder.name + "-originals")
     small(originals, 1000)
@@ -104,6 +113,10 @@ BUILDERS = {
     "small-3k-by-author": lambda folder: small(folder, 3000, authors=100),
     "small-10k": lambda folder: small(folder, 10_000),
     "small-20k": lambda folder: small(folder, 20_000),
+    "current-json": lambda folder: uploads(folder, JSON, [3]),
+    "current-blob": lambda folder: uploads(folder, BLOB, [3]),
+    "old-json": lambda folder: uploads(folder, JSON, [1, 2, 3]),
+    "old-blob": lambda folder: uploads(folder, BLOB, [1, 2, 3]),
     "folders-10k": lambda folder: folders(folder, 10_000),
     "folders-100k": lambda folder: folders(folder, 100_000),
     "first-night": lambda folder: mixed(folder, 500, current=False),

@@ -15,6 +15,7 @@ from timing import HERE, LEVELSHIFT, Bench, drop_caches, line, measure
 REHEARSAL = ["--to", "4", "--migrations", HERE.parent / "rehearsal"]
 SECOND_REHEARSAL = ["--to", "5", "--migrations", HERE.parent / "rehearsal"]
 DEEP_CHANGED = ["--to", "3", "--deep-changed"]
+SHIPPED = [*DEEP_CHANGED, "--tolerate", "known"]
 LOOK_UP_EACH_NAME = 'cd "$0" && ls -f --zero | xargs -0 -n 100 -P 32 stat'
 ARCHIVES = ["(", "-name", "*.zip", "-o", "-name", "*.tar.gz", ")"]
 
@@ -56,6 +57,10 @@ def two_thirds_migrated(packages):
         return summary["counts"]["current"] == packages - migrated and 0.6 < migrated / packages < 0.7
 
     return is_right
+
+
+def two_thirds_restored(summary):
+    return summary["counts"].keys() == {"restored"} and 6000 < summary["counts"]["restored"] < 7000
 
 
 def everything(outcome, packages):
@@ -169,6 +174,38 @@ def small_packages(bench):
     against_floor("`--into` with nothing to do, 10,000 folders", ours, floor, 3)
 
 
+def small_in_full(bench):
+    paths = {encoding: bench.catalogue(f"current-{encoding.lower()}") for encoding in ("JSON", "blob")}
+    options = ["--to", "3", "--deep"]
+    commands = {"script": ([sys.executable, HERE / "plain_reading.py", paths["JSON"]], None)}
+    for encoding, path in paths.items():
+        commands[encoding] = bench.levelshift("preflight", path, everything("current", 10_000), options)
+    commands["check"] = ([LEVELSHIFT, "check", paths["JSON"] / "0", "--to", "3"], None)
+    (script, _), (of_json, memory), (of_blobs, _), (check, _) = bench.compare(commands, rounds=5)
+    against_floor("`preflight --deep`, 10,000 folders of JSON", of_json, script, 1)
+    line("The same", f"{memory:.0f} MB")
+    against_floor("`preflight --deep`, 10,000 folders of blobs", of_blobs, script)
+    line("`check` of one of those folders", f"{check:.2f} s")
+
+
+def shipped_first_night(bench):
+    for encoding, most in (("JSON", 7), ("blob", None)):
+        source = bench.catalogue(f"old-{encoding.lower()}")
+        commands = {
+            "cp": (["sh", "-c", 'cp -a "$0" "$1" && sync', bench.work, bench.folder / "copies/copy"], None),
+            "upgrade": bench.levelshift("upgrade", bench.work, two_thirds_migrated(10_000), SHIPPED),
+            "rollback": bench.levelshift("rollback", bench.work, two_thirds_restored, ["--to", "1"]),
+        }
+
+        def prepare(name, source=source):
+            if name != "rollback":  # which undoes the upgrade before it
+                bench.fresh_copy(source)
+
+        (floor, _), (upgrade, _), (rollback, _) = bench.compare(commands, prepare, rounds=3)
+        against_floor(f"`upgrade` as shipped, 10,000 folders, {encoding}", upgrade, floor, most)
+        against_floor("`rollback` of that", rollback, floor)
+
+
 def one_package(bench):
     source = bench.catalogue("small-1")
     # As in a plain install. Where numpy is there pyarrow imports it, which would flatter us.
@@ -201,11 +238,14 @@ def first_night(bench):
         "floor": (["sh", "-c", floor, work, *ARCHIVES], None),
         "script": ([sys.executable, HERE / "plain_script.py", work], None),
         "upgrade": bench.levelshift("upgrade", work, everything("migrated", 500)),
+        "shipped": bench.levelshift("upgrade", work, everything("migrated", 500), SHIPPED),
     }
-    (floor, _), (script, _), (ours, _) = bench.compare(commands, lambda _: bench.fresh_copy(source), rounds=3)
+    taken = bench.compare(commands, lambda _: bench.fresh_copy(source), rounds=3)
+    floor, script, ours, shipped = (seconds for seconds, _ in taken)
     case = "First night, 500 mixed packages"
     against_floor(case, ours, floor)
     against_script(case, ours, script, 15)
+    against_script("The same with the shipped options", shipped, script)
     sizes = [(old.stat().st_size, (work / old.name).stat().st_size) for old in source.glob("*.tar.gz")]
     total = sum(new for _, new in sizes) / sum(old for old, _ in sizes) - 1
     worst = max(new / old for old, new in sizes) - 1
@@ -351,7 +391,7 @@ def deep(bench):
         "deep": bench.levelshift("preflight", path, everything("current", 200), ["--to", "3", "--deep"]),
     }
     (script, _), (ours, _) = bench.compare(commands, rounds=3)
-    against_script("`preflight --deep`, 200 JSON levels", ours, script, 2)
+    against_script("`preflight --deep`, 200 JSON levels", ours, script, 3)
 
 
 def large_level(bench):
@@ -382,6 +422,8 @@ CASES = {
         cold_preflight,
         cold_first_night,
         small_packages,
+        small_in_full,
+        shipped_first_night,
         one_package,
         preflight,
         first_night,

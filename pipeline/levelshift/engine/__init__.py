@@ -1,6 +1,6 @@
 """The engine reads and migrates documents. The rest of levelshift uses only the names here."""
 
-from levelshift.engine.census import Census, graver, take_census
+from levelshift.engine.census import Census, problem_to_report, take_census
 from levelshift.engine.comparing import Difference, differences
 from levelshift.engine.deep import DeepFindings, MediaResource
 from levelshift.engine.documents import DocumentUpgrade, upgrade_document
@@ -42,7 +42,7 @@ __all__ = [
     "differences",
     "entry_id",
     "exported_generation",
-    "graver",
+    "problem_to_report",
     "guess_domain",
     "label",
     "load_registry",

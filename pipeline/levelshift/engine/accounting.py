@@ -122,7 +122,7 @@ def _holds_a_list(value: object) -> bool:
 
 def account_for_retired(old: Record, new: Record | None, losses: Losses) -> None:
     """Record a retired value as one loss, unless its function has said what became of it."""
-    if losses.spoke_for(""):
+    if losses.accounts_for(""):
         pass
     elif new is None:
         losses.dropped("", old)
@@ -138,10 +138,10 @@ def account_for_member(member: Member, old: Any, new: Any, losses: Losses) -> No
     location = f"/{member.name}"
     if type(old) is tuple and type(new) in (tuple, list):
         account_for_items(location, old, tuple(new), losses)
-    elif isinstance(old, NestedDomain) and (_is_same_value(old, new) or losses.spoke_for(location)):
+    elif isinstance(old, NestedDomain) and (_is_same_value(old, new) or losses.accounts_for(location)):
         pass
     elif isinstance(old, NestedDomain) and losses.knows(location):
-        # The domain is gone, and the step has spoken for only some of its members.
+        # The domain is gone, and the step has accounted for only some of its members.
         node = old.domain_node
         inside = losses.at(location).about(node.shape)
         for name, each in members_of(node.shape).items():
@@ -162,8 +162,8 @@ def is_no_loss(member: Member, old: Any, new: Any = ABSENT) -> bool:
 
 
 def account_for_items(location: str, old: tuple[Any, ...], new: tuple[Any, ...], losses: Losses) -> None:
-    """Record the items of a list that are neither in the new one, nor carried, nor spoken for."""
-    if losses.spoke_for(location):
+    """Record the items of a list that are neither in the new one, nor carried, nor accounted for."""
+    if losses.accounts_for(location):
         return
     kept = Counter(map(_identity, new))
     for index, item in enumerate(old):
@@ -171,7 +171,7 @@ def account_for_items(location: str, old: tuple[Any, ...], new: tuple[Any, ...],
         identity = _identity(item)
         if kept[identity]:
             kept[identity] -= 1
-        elif identity not in losses.carried and not losses.spoke_for(place):
+        elif identity not in losses.carried and not losses.accounts_for(place):
             losses.dropped(place, item)
 
 
@@ -215,7 +215,7 @@ def _keys_at_risk(
         for name in members_of(old.domain_node.shape):
             if losses.knows(f"{location}/{name}") and name in vars(old):
                 member = getattr(old, name)
-                if isinstance(member, NestedDomain) or losses.spoke_for(f"{location}/{name}"):
+                if isinstance(member, NestedDomain) or losses.accounts_for(f"{location}/{name}"):
                     yield from _keys_at_risk(f"{location}/{name}", member, None, losses)
     else:
         location += "/1" if location and old.__tag__ is not None else ""

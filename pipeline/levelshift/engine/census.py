@@ -52,7 +52,7 @@ class Census(Struct):
             self.counts[replace(kind, outcome=Outcome.DAMAGED)] += 1
 
 
-def graver(first: PackageError | None, second: PackageError) -> PackageError:
+def problem_to_report(first: PackageError | None, second: PackageError) -> PackageError:
     """Choose the problem to report: the first, unless the second is a refusal and the first is not.
 
     A newer file may well look damaged.
@@ -129,7 +129,7 @@ class _CensusTaker:
         self.census = Census()
 
     def note(self, problem: PackageError, location: str = "") -> None:
-        self.census.problem = graver(self.census.problem, problem.in_envelope(location))
+        self.census.problem = problem_to_report(self.census.problem, problem.in_envelope(location))
 
     def visit(self, envelope: Envelope, location: str) -> None:
         children: list[tuple[str, Envelope | DamagedError]] = []

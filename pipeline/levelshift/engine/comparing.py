@@ -29,7 +29,7 @@ from levelshift.encoding.records import (
 from levelshift.encoding.values import ABSENT, Envelope, Item, Opaque, Span, Undeclared
 from levelshift.encoding.wire import Child, Children, Integer, ListOf, Scalar, Wire, canonical_version
 from levelshift.engine.census import readable_shape
-from levelshift.engine.losses import shortened
+from levelshift.engine.losses import cut_json
 from levelshift.engine.nesting import slots_of
 from levelshift.engine.printing import override_json, printable
 from levelshift.engine.registry import Registry
@@ -252,7 +252,7 @@ class _DocumentComparer:
             text = json.dumps(side.value, separators=(",", ":"), ensure_ascii=False).encode(errors="replace")
         else:
             text = json_writer.encode(printable(side.value, self._target))
-        return shortened(text, self._longest)
+        return cut_json(text, self._longest)
 
 
 def _reading_hides_something(wire: Wire | None, raw: Raw) -> bool:

@@ -19,7 +19,7 @@ from levelshift.engine.census import Census, current_census
 from levelshift.engine.ids.flaws import Flaw, FlawFinder, FlawKind
 from levelshift.engine.ids.inventory import Inventory, as_id, envelopes_in, object_lists
 from levelshift.engine.ids.marks import SPACES, Id
-from levelshift.engine.ids.reading import unwrapped
+from levelshift.engine.ids.reading import model_and_members
 from levelshift.engine.target import Target
 from levelshift.problems import PackageError
 from levelshift.results import readable
@@ -151,7 +151,7 @@ def _media(member: Member, resources: Any) -> Iterator[MediaResource]:
     """The textures, fonts or sounds in one list, except those that can be had without the package."""
     if isinstance(resources, Raw):
         resources = JsonReader().value(member.wire, resources, "", whole=True)
-    for _, resource in map(unwrapped, resources or ()):
+    for _, resource in map(model_and_members, resources or ()):
         if MemberRole.SOURCES in getattr(resource, "__roles__", ()) and (found := _media_resource(resource)):
             yield found
 
@@ -159,7 +159,7 @@ def _media(member: Member, resources: Any) -> Iterator[MediaResource]:
 def _media_resource(resource: Record) -> MediaResource | None:
     paths: dict[str, None] = {}
     elsewhere = ""
-    for _, source in map(unwrapped, filter(None, in_role(resource, MemberRole.SOURCES) or ())):
+    for _, source in map(model_and_members, filter(None, in_role(resource, MemberRole.SOURCES) or ())):
         if not {MemberRole.SOURCE_KIND, MemberRole.SOURCE_PATH} <= source.__roles__.keys():
             return None  # a generation has dropped the roles, so nothing is known of this source
         kind = in_role(source, MemberRole.SOURCE_KIND)

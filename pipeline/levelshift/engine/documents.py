@@ -157,7 +157,7 @@ class _GenerationPass:
         self._with_shortcuts = with_shortcuts
         self._ledger = ledger
         self._accounted: dict[DomainNode, set[str]] = {}
-        """The locations in each domain for which a function of an outer one has spoken."""
+        """The locations in each domain for which a function of an outer one has accounted."""
 
     def domain(
         self, enclosing: tuple[DomainNode, ...], location: str, given: Mapping[str, Any]
@@ -175,9 +175,9 @@ class _GenerationPass:
         value = node.value
         with node.blamed():
             if has_hop or given:
-                value, spoken = self._walk(enclosing, location).snapshot(value, given)
-                if spoken:
-                    self._pass_on(enclosing[-1], spoken)
+                value, accounted = self._walk(enclosing, location).snapshot(value, given)
+                if accounted:
+                    self._pass_on(enclosing[-1], accounted)
         return node.with_value(
             self._children(value, enclosing, location) if children_of(type(value)) else value
         )
@@ -192,9 +192,9 @@ class _GenerationPass:
         shortcuts = shortcuts_for(self._changes, binary=enclosing[-1].codec is not JSON)
         return Walk(self._ledger, origin, surroundings, shortcuts)
 
-    def _pass_on(self, node: DomainNode, spoken: set[str]) -> None:
-        """Tell the domains inside a node which of their values its functions have spoken for."""
-        for location in spoken if node.children else ():
+    def _pass_on(self, node: DomainNode, accounted: set[str]) -> None:
+        """Tell the domains inside a node which of their values its functions have accounted for."""
+        for location in accounted if node.children else ():
             holder = node
             place = ""
             for segment in location.split("/")[1:]:

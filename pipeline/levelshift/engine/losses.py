@@ -81,8 +81,8 @@ class LossOrigin(Struct, frozen=True):
     from_generation: int
     to_generation: int
     envelope: str = ""
-    accounted: Set[str] = frozenset()
-    """The locations in it for which a function of a domain around it has spoken."""
+    accounted_outside: Set[str] = frozenset()
+    """The locations in it for which a function of a domain around it has accounted."""
     relocated: tuple[str, str] = ("", "")
     """The start of a location as the walk has it, and as the file has it, if those differ."""
 
@@ -104,7 +104,7 @@ class Losses:
         self.model = model
         self.prefix = prefix
         """The location of this collector's record in its envelope."""
-        self.spoken: set[str] = set()
+        self.accounted: set[str] = set()
         """The locations that the step has accounted for."""
         self._known: set[str] = set()
         """The same, and every location above one of them."""
@@ -148,12 +148,12 @@ class Losses:
 
     def knows(self, location: str) -> bool:
         """Whether the step has said what became of this value, or of anything in it."""
-        return self.prefix + location in self._known or self.spoke_for(location)
+        return self.prefix + location in self._known or self.accounts_for(location)
 
-    def spoke_for(self, location: str) -> bool:
+    def accounts_for(self, location: str) -> bool:
         """Whether the step has said what became of this value as a whole."""
         place = self.prefix + location
-        return place in self.spoken or place in self._origin.accounted
+        return place in self.accounted or place in self._origin.accounted_outside
 
     def has_lost(self, location: str) -> bool:
         """Whether this value is recorded as a loss."""
@@ -163,7 +163,7 @@ class Losses:
     def moved(self, location: str) -> None:
         """Say that a value lives on whole, under another name or in another form."""
         place = self.prefix + location
-        self.spoken.add(place)
+        self.accounted.add(place)
         while place and place not in self._known:
             self._known.add(place)
             place = place.rpartition("/")[0]
@@ -225,7 +225,7 @@ def record_loss(
     ledger.add(loss)
 
 
-def shortened(text: bytes, limit: int) -> str:
+def cut_json(text: bytes, limit: int) -> str:
     """Other people's JSON in at most `limit` bytes, with dots where it was cut."""
     # Bytes that are not UTF-8 grow when they are spelt out, so that comes first.
     data = text[: limit + 4].decode(errors="backslashreplace").encode()
@@ -239,4 +239,4 @@ def _describe(value: object) -> str:
     if isinstance(value, Raw):  # it may be most of the document, so it is cut before it is copied
         value = Raw(memoryview(value)[: 2 * MAX_VALUE_BYTES])
     text = json_writer.encode(as_plain(value))
-    return shortened(text, MAX_VALUE_BYTES) or '""'
+    return cut_json(text, MAX_VALUE_BYTES) or '""'

@@ -136,7 +136,7 @@ class PlacementOverrides:
                 account_for_lists(
                     {override.location: override.value}, values[override.location], self._losses
                 )
-            elif not self._losses.spoke_for(override.location):
+            elif not self._losses.accounts_for(override.location):
                 self._lose(self._stored[override.location])
         olds = {override.location: override.value for override in given}
         account_for_inner_keys(olds, [each.override.value for each in made], self._losses)

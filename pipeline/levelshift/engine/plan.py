@@ -11,7 +11,7 @@ from levelshift.encoding.values import ABSENT
 from levelshift.engine.changes import GenerationChanges, ModelChange, domains_in
 from levelshift.engine.fields import FieldPlan, fields_of, kinds_among, override_plan
 from levelshift.engine.functions import Step
-from levelshift.engine.losses import shortened
+from levelshift.engine.losses import cut_json
 from levelshift.engine.target import Target
 
 _LONGEST_DEFAULT = 40
@@ -94,7 +94,7 @@ def _members(change: ModelChange, changes: GenerationChanges) -> Iterator[tuple[
         elif member.default is ABSENT:
             what = "left out"
         else:
-            what = f"defaulted to {shortened(JSON.encode(member.default), _LONGEST_DEFAULT)}"
+            what = f"defaulted to {cut_json(JSON.encode(member.default), _LONGEST_DEFAULT)}"
         yield (
             name,
             what + (f", unless {outer} sets it" if outer and not source else ""),

@@ -140,7 +140,7 @@ class Walk:
     def snapshot(self, old: Snapshot, given: Mapping[str, Any]) -> tuple[Any, set[str]]:
         """Migrate a domain's value, of which an outer function has set the members in `given`.
 
-        It also returns the locations that its functions have spoken for, since some are in nested domains.
+        It also returns the locations that its functions have accounted for, since some are in nested domains.
         """
         losses = self._losses_of(old, "")
         change = self._changes.of(type(old))
@@ -148,7 +148,7 @@ class Walk:
             read_member(old, change.sources[name], "", self._reader)  # for the losses of reading it
         made = {name: self._made(change, name, value, f"/{name}") for name, value in given.items()}
         new = replace(old, **made) if change.new is change.old else self._record(old, losses, made)
-        return new, losses.spoken
+        return new, losses.accounted
 
     def computed(self, change: ModelChange, name: str, old: Record, at: str) -> Any:
         """Compute one member alone. `old` needs only the members that its computation asks for."""

@@ -19,7 +19,7 @@ from levelshift.engine import (
     check_ids,
     entry_id,
     exported_generation,
-    graver,
+    problem_to_report,
     losses_of_package,
     may_change_ids,
     read_metadata,
@@ -317,7 +317,7 @@ class DocumentMigrator:
 
 
 def _joined(first: DocumentsResult, second: DocumentsResult) -> DocumentsResult:
-    problem = graver(first.problem, second.problem) if second.problem else first.problem
+    problem = problem_to_report(first.problem, second.problem) if second.problem else first.problem
     losses = first.losses
     if second.losses:
         losses = losses_of_package(losses + second.losses)

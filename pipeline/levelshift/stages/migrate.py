@@ -10,7 +10,7 @@ from levelshift.catalogue.opening import EVERY_DOCUMENT, OpenFailure, OpenPackag
 from levelshift.catalogue.store import Store, file_of
 from levelshift.catalogue.tar import Tar
 from levelshift.catalogue.zip import Zip
-from levelshift.engine import graver, read_metadata
+from levelshift.engine import problem_to_report, read_metadata
 from levelshift.problems import ChangedError, PackageError, Reason, RefusedError
 from levelshift.reasons import left_alone
 from levelshift.results import (
@@ -79,7 +79,7 @@ def _plan(job: Job, package: PreflightResult, opened: OpenPackage, findings: Fin
         store.check()
     except PackageError as of_archive:
         findings.note(of_archive)
-        problem = graver(problem, of_archive)
+        problem = problem_to_report(problem, of_archive)
     problem = problem or _lack_of_room(store, whole.edits)
     if problem:
         return Leave(package.path, left_alone(replace(result, losses=()), true_cause(problem, store.seen)))

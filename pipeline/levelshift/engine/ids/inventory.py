@@ -41,7 +41,7 @@ from levelshift.engine.ids.marks import (
     key_of,
     marked_members,
 )
-from levelshift.engine.ids.reading import marked_items, marked_value, unwrapped
+from levelshift.engine.ids.reading import marked_items, marked_value, model_and_members
 from levelshift.engine.registry import Registry
 from levelshift.engine.target import Target
 from levelshift.problems import DamagedError, Reason
@@ -255,7 +255,7 @@ class _EnvelopeReader:
             if member.role is PREFABS.id:
                 scope.prefab = as_id(value)
             elif member.role is MemberRole.TEMPLATE_ROOT:
-                scope.name = in_role(unwrapped(value)[1], MemberRole.OBJECT_NAME)
+                scope.name = in_role(model_and_members(value)[1], MemberRole.OBJECT_NAME)
         if is_template:
             scope.counter = self._counters.get(MemberRole.OBJECT_COUNTER)
         for (role, value), count in self._references.items() if self._inventory.with_references else ():
@@ -299,7 +299,7 @@ class _EnvelopeReader:
             for index, item in enumerate(value):
                 self._record(item, f"{at}/{index}")
             return
-        model, record = unwrapped(value)
+        model, record = model_and_members(value)
         if model:
             inside = at if model.__tag__ is None else at + "/1"
             for name, member in marked_members(model).items():
@@ -309,7 +309,7 @@ class _EnvelopeReader:
         """Note the repeated keys of a dictionary. Those that are ids are compared with their whole space."""
         name = key_of(member)
         seen = set()
-        for index, (model, record) in enumerate(map(unwrapped, items)):
+        for index, (model, record) in enumerate(map(model_and_members, items)):
             if model is None or name is None or members_of(model)[name].role in SPACE_OF_ID:
                 continue
             wire = members_of(model)[name].wire
@@ -333,7 +333,7 @@ class _EnvelopeReader:
         objects = scope.objects
         last_model = None
         for position, item in enumerate(items):
-            model, record = unwrapped(item)
+            model, record = model_and_members(item)
             if model is None:
                 continue
             if model is not last_model:
@@ -374,7 +374,7 @@ class _EnvelopeReader:
         placement = Placement(as_id(getattr(record, groups.roles[PREFABS.reference])), {}, [], {})
         pairs = groups.roles[MemberRole.COPIES]
         for index, item in enumerate(getattr(record, pairs) or ()):
-            model, pair = unwrapped(item)
+            model, pair = model_and_members(item)
             if model is None:
                 self._damaged("is null, but the game expects a pair of ids", f"{at}/{pairs}/{index}")
                 continue
@@ -389,10 +389,10 @@ class _EnvelopeReader:
     def _overrides(self, placement: Placement, items: tuple[Any, ...], at: str) -> None:
         addresses = set()
         for index, item in enumerate(items):
-            model, override = unwrapped(item)
+            model, override = model_and_members(item)
             if model is None or (name := override_member(model)) is None:
                 continue
-            key = unwrapped(in_role(override, MemberRole.OVERRIDE_KEY))[1]
+            key = model_and_members(in_role(override, MemberRole.OVERRIDE_KEY))[1]
             original = as_id(in_role(key, MemberRole.OVERRIDE_OBJECT))
             field = in_role(key, MemberRole.OVERRIDE_FIELD)
             item_index = in_role(key, MemberRole.OVERRIDE_INDEX) or 0

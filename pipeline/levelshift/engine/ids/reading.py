@@ -55,14 +55,14 @@ def marked_items(wire: ListOf, value: Any, at: str, checker: JsonChecker | None 
     )
 
 
-def unwrapped(value: Any) -> tuple[type[Record] | None, Any]:
+def model_and_members(value: Any) -> tuple[type[Record] | None, Any]:
     """The model of what `marked_value` gave, and the object that has its members. A null has no model."""
-    return _UNWRAPPERS[type(value)](value)  # type: ignore[no-any-return]
+    return _OPENERS[type(value)](value)  # type: ignore[no-any-return]
 
 
-def _unwrapper(held: type) -> Callable[[Any], tuple[type[Record] | None, Any]]:
+def _opener(held: type) -> Callable[[Any], tuple[type[Record] | None, Any]]:
     if held is Item:
-        return lambda item: unwrapped(item.value)
+        return lambda item: model_and_members(item.value)
     if issubclass(held, Record):
         return lambda record: (held, record)
     model = strict_model_of(held)
@@ -71,4 +71,4 @@ def _unwrapper(held: type) -> Callable[[Any], tuple[type[Record] | None, Any]]:
     return lambda struct: (model, struct)
 
 
-_UNWRAPPERS: LazyFunctions[type] = LazyFunctions(_unwrapper)
+_OPENERS: LazyFunctions[type] = LazyFunctions(_opener)
