@@ -146,7 +146,7 @@ def define(declaration: Declaration, module: str, docstring: str | None) -> type
     return cast(type[Record], StructMeta.__new__(_ModelMeta, declaration.name, (declaration.base,), body))
 
 
-def in_role(value: Any, role: MemberRole) -> Any:
+def in_role(value: object, role: MemberRole) -> Any:
     """The value of a record's member in this role. None if it has none, or if `value` is no record."""
     roles: Any = getattr(value, "__roles__", ())
     return getattr(value, roles[role]) if role in roles else None

@@ -19,7 +19,7 @@ _MARKERS = (After, Field, MemberRole, Was)
 class ClassBody(dict[str, Any]):
     """The names in a class statement. Python itself would let the second of two replace the first."""
 
-    def __setitem__(self, name: str, value: Any) -> None:
+    def __setitem__(self, name: str, value: object) -> None:
         if name in self and not name.startswith("__"):
             raise RegistryError(f"the class declares {name} twice; rename one, or delete it")
         super().__setitem__(name, value)
@@ -95,7 +95,7 @@ def _annotations(namespace: Mapping[str, Any]) -> dict[str, Any]:
     return inspect.get_annotations(type("Plain", (), dict(namespace)))
 
 
-def _read_member(name: str, annotation: Any, namespace: Mapping[str, Any]) -> StatedMember:
+def _read_member(name: str, annotation: object, namespace: Mapping[str, Any]) -> StatedMember:
     if name not in namespace:
         raise RegistryError("give it the default that the game uses for a missing key, or ABSENT")
     if not name.isidentifier() or name == "undeclared":

@@ -164,7 +164,7 @@ def wire_of(annotation: Any, markers: Sequence[Any] = ()) -> Wire:
     raise RegistryError(f"{annotation!r} is no wire type; a number needs its width, such as I32 or F32")
 
 
-def _marked(inner: Any, markers: Sequence[Any]) -> Wire:
+def _marked(inner: object, markers: Sequence[Any]) -> Wire:
     match markers:
         case [KeyedBy(member, null_in_blob)]:
             wire = wire_of(inner)

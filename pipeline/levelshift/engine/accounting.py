@@ -154,7 +154,7 @@ def account_for_member(member: Member, old: Any, new: Any, losses: Losses) -> No
         losses.substituted(location, old, new)
 
 
-def is_no_loss(member: Member, old: Any, new: Any = ABSENT) -> bool:
+def is_no_loss(member: Member, old: object, new: object = ABSENT) -> bool:
     """Whether `old` says nothing that `new` does not. A member that is gone said nothing by its default."""
     if old is None or old == () or old == new or (old != old and new != new):  # the last are NaNs
         return True
@@ -200,7 +200,7 @@ def account_for_inner_keys(
 
 
 def _keys_at_risk(
-    location: str, old: Any, successor: Record | None, losses: Losses
+    location: str, old: object, successor: Record | None, losses: Losses
 ) -> Iterator[tuple[str, tuple[str, bytes]]]:
     """The undeclared keys in a value that is not itself recorded as lost, each with its record's location."""
     if type(old) is Item:

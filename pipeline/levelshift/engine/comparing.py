@@ -324,7 +324,7 @@ def _same_form(old: Record, new: Record) -> bool:
     return old.__tag__ == new.__tag__
 
 
-def _same_scalar(old: Any, new: Any) -> bool:
+def _same_scalar(old: object, new: object) -> bool:
     if isinstance(old, float) and isinstance(new, float) and math.isnan(old):
         return math.isnan(new)
     if isinstance(old, str) and isinstance(new, str):

@@ -28,7 +28,7 @@ _CLASSES: dict[Scalar, Any] = {
 _PLAIN: dict[Wire, type] = {Scalar.BOOL: bool, Scalar.TEXT: str, Scalar.GUID: str}
 
 
-def conformed(wire: Wire, value: Any, name: str) -> Any:
+def conformed(wire: Wire, value: object, name: str) -> Any:
     """The value as the member `name`, of this type, holds it. If it cannot, the package fails."""
     if value is ABSENT or type(value) is Raw:
         return value
@@ -111,7 +111,7 @@ def _items(wire: ListOf, value: Any, name: str) -> tuple[Any, ...]:
     return tuple(items)
 
 
-def _scalar(wire: Scalar | Integer, value: Any) -> Any:
+def _scalar(wire: Scalar | Integer, value: object) -> Any:
     if isinstance(wire, Integer):
         if isinstance(value, (int, float)) and int(value) == value and int(value) in wire.bounds:
             return int(value)

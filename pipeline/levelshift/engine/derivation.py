@@ -269,7 +269,7 @@ class _Derivation:
                 f"{self._open[-1]}.{member.name} cannot have the default {member.default!r:.60}; {cause}"
             ) from None
 
-    def _in_new_classes(self, value: Any) -> Any:
+    def _in_new_classes(self, value: object) -> Any:
         if type(value) is tuple:
             return tuple(map(self._in_new_classes, value))
         if type(value) is Item:

@@ -225,7 +225,7 @@ class _GenerationPass:
             return Item(item.key, new)
         return Item(new.id, new)
 
-    def _slot(self, slot: Any, enclosing: tuple[DomainNode, ...], location: str) -> Any:
+    def _slot(self, slot: object, enclosing: tuple[DomainNode, ...], location: str) -> Any:
         if isinstance(slot, NestedDomain):
             return self.domain((*enclosing, slot.domain_node), location, slot.given_members)
         if isinstance(slot, DomainNode):

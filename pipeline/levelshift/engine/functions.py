@@ -201,7 +201,7 @@ def _check_numbers(name: str, fields: tuple[int, ...]) -> None:
         raise RegistryError(f"give it one or more field numbers, as in {name}(259, 262)")
 
 
-def is_model(annotation: Any) -> bool:
+def is_model(annotation: object) -> bool:
     """Whether it is a model's class."""
     return isinstance(annotation, type) and issubclass(annotation, Record)
 

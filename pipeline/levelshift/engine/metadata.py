@@ -92,7 +92,7 @@ def decode_card(data: bytes, envelope: Envelope, codec: Codec, target: Target) -
     return _card(codec.decode(envelope, snapshot))
 
 
-def _card(metadata: Any) -> Card:
+def _card(metadata: object) -> Card:
     """Make the card from a record, or from the struct that mirrors one."""
     level_id, title, authors, version, claim = _CARD_MEMBERS[type(metadata)](metadata)
     authors = authors[:_MOST_AUTHORS] if type(authors) is tuple else ()
@@ -107,7 +107,7 @@ def _level_id(value: object) -> str | None:
     return canonical_guid(str(value)) or ZERO_GUID  # as the game reads one that is no guid
 
 
-def _plain(text: Any) -> str | None:
+def _plain(text: object) -> str | None:
     """One string for a text: its English where it has several languages, or else its first."""
     form = getattr(text, "members", text)  # the struct of `[tag,{...}]` is around that of the members
     string = _STRING[type(form)](form)

@@ -78,7 +78,7 @@ class DomainNode:
             self.is_compact = json_text.is_compact(envelope.payload, envelope.members or {})
             return with_slots(value if self.is_compact else _compacted(value), self._node_of)
 
-    def _node_of(self, slot: Any, place: str) -> Any:
+    def _node_of(self, slot: object, place: str) -> Any:
         if not isinstance(slot, Envelope):
             return slot
         return DomainNode(self.codec, self.target, self.location + place, slot)
@@ -269,7 +269,7 @@ class NestedDomain:
         return NestedDomain(self.domain_node, self._changes, {**self.given_members, **members})
 
 
-def as_seen(value: Any, changes: GenerationChanges) -> Any:
+def as_seen(value: object, changes: GenerationChanges) -> Any:
     """A member's value for a function: each node is a `NestedDomain`, and each has its key, as in a blob."""
     if type(value) is DomainNode:
         return NestedDomain(value, changes)
@@ -280,7 +280,7 @@ def as_seen(value: Any, changes: GenerationChanges) -> Any:
     )
 
 
-def as_plain(value: Any) -> Any:
+def as_plain(value: object) -> Any:
     """A value with each domain in it decoded, so that it can be shown as JSON."""
     if type(value) is NestedDomain:
         value = value.domain_node

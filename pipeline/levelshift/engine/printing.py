@@ -71,7 +71,7 @@ def _fit(keys: set[str], snapshot: type[Snapshot]) -> int:
     return shared if 2 * shared > whole else 0
 
 
-def printable(value: Any, target: Target) -> Any:
+def printable(value: object, target: Target) -> Any:
     """A blob's value with every envelope decoded, and every override fit to stand inside JSON."""
     if isinstance(value, Envelope) and value.binary:
         return printable(BLOB.decode(value, target.snapshot_for(value)), target)

@@ -118,7 +118,7 @@ class _ReadBackComparer:
         self.envelope(written, read)
         return True
 
-    def _has_same_members(self, written: Record, read: Any) -> bool:
+    def _has_same_members(self, written: Record, read: object) -> bool:
         if type(written) is not type(read):
             return False
         for name, member in members_of(type(written)).items():

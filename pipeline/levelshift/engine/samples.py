@@ -130,7 +130,7 @@ class Samples:
             return self._value(member.wire, member.default, (model, member.name), is_seen=is_seen)
         return member.default
 
-    def _value(self, wire: Wire, default: Any, place: object, *, is_seen: bool) -> Any:
+    def _value(self, wire: Wire, default: object, place: object, *, is_seen: bool) -> Any:
         match wire:
             case Child(domain):
                 return self._record(self._changes.before[domain], is_seen=is_seen)
@@ -148,7 +148,7 @@ class Samples:
                 return self._next(place, _INTEGERS)
         return self._next(place, _SCALARS[wire]) if wire in _SCALARS else default
 
-    def _form(self, forms: Sequence[type[Record]], default: Any, place: object, *, is_seen: bool) -> Any:
+    def _form(self, forms: Sequence[type[Record]], default: object, place: object, *, is_seen: bool) -> Any:
         options: list[type[Record] | None] = [*forms]
         if default is None and is_seen:
             self.could_have_nulls = True

@@ -94,7 +94,7 @@ class _ModuleSource:
                             named, f"no old value equals a new one; compare with {self._old(model)}"
                         )
 
-    def _check_old_classes(self, code: Any) -> None:
+    def _check_old_classes(self, code: object) -> None:
         """Refuse a class that no old value has any more. A snapshot of any generation is migrated."""
         for named, model in self._classes_named_in(code):
             is_stale = (
@@ -118,7 +118,7 @@ class _ModuleSource:
                 if isinstance(node, ast.FunctionDef) and node.name == helper.__name__:
                     source._check_old_classes(node.body)
 
-    def _classes_named_in(self, code: Any) -> Iterator[tuple[ast.expr, type[Record]]]:
+    def _classes_named_in(self, code: object) -> Iterator[tuple[ast.expr, type[Record]]]:
         return ((name, model) for name in _names_in(code) for model in _classes_in(self._meaning(name)))
 
     def _meaning(self, node: ast.expr) -> object:
@@ -142,7 +142,7 @@ def _parsed(module: ModuleType) -> ast.Module:
     return ast.parse(Path(str(module.__file__)).read_bytes())
 
 
-def _names_in(node: Any) -> Iterator[ast.expr]:
+def _names_in(node: object) -> Iterator[ast.expr]:
     """The names in some code, except where any class of a model will do: in `isinstance` and annotations."""
     match node:
         case (

@@ -298,7 +298,7 @@ class Walk:
 
     # What a function has made.
 
-    def _made(self, change: ModelChange, name: str, value: Any, at: str) -> Any:
+    def _made(self, change: ModelChange, name: str, value: object, at: str) -> Any:
         """Finish what a function gave for a new member: migrate the old values in it, and conform it."""
         member = members_of(change.new)[name]
         is_of_a_prefab = MemberRole.TEMPLATE_ROOT in change.new.__roles__
@@ -383,7 +383,7 @@ class Walk:
         return None if value is None or value is ABSENT else read_back_value(pending.wire, value)
 
     def _computed_override(
-        self, change: ModelChange, computation: Computation, value: Any, is_item: bool, at: str
+        self, change: ModelChange, computation: Computation, value: object, is_item: bool, at: str
     ) -> Any:
         """Compute an override's value as its member is. One item is computed as a list that has only that."""
         (source,) = change.arguments_of(computation)

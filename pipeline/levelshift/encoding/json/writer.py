@@ -51,7 +51,7 @@ def float_text(number: float) -> bytes:
     return text + b".0"
 
 
-def _write(value: Any, out: bytearray) -> None:
+def _write(value: object, out: bytearray) -> None:
     _WRITERS[type(value)](value, out)
 
 

@@ -177,14 +177,14 @@ def _needed_members(snapshot: type[Record]) -> tuple[Member, ...]:
     return tuple(member for member in members_of(snapshot).values() if member.role in roles)
 
 
-def as_id(value: Any) -> Id:
+def as_id(value: object) -> Id:
     """An id as the game reads it. The quick decoder leaves a guid as it was spelt."""
     if isinstance(value, str):
         return canonical_guid(str(value)) or ZERO_GUID
     return value if isinstance(value, int) else 0
 
 
-def as_name(value: Any) -> str:
+def as_name(value: object) -> str:
     """The text of a name that may still be JSON. Empty if it is no text."""
     if type(value) is Raw:
         with suppress(DamagedError):
@@ -279,7 +279,7 @@ class _EnvelopeReader:
         if self._inventory.with_references or not self._inventory.damage:
             self._inventory.damage.append(FatalValue(detail, self._location, pointer))
 
-    def _member(self, member: Member, value: Any, at: str) -> None:
+    def _member(self, member: Member, value: object, at: str) -> None:
         """Take in one marked member."""
         role = member.role
         if role and holds_ids(member):
@@ -294,7 +294,7 @@ class _EnvelopeReader:
             if key_of(member) and type(value) is tuple:
                 self._check_keys(member, value, at)
 
-    def _record(self, value: Any, at: str) -> None:
+    def _record(self, value: object, at: str) -> None:
         if type(value) is tuple:
             for index, item in enumerate(value):
                 self._record(item, f"{at}/{index}")
@@ -370,7 +370,7 @@ class _EnvelopeReader:
                 damage = FatalValue(_NULL_TRACK, self._location, f"{at}/{position}/1{pointer}")
                 scope.null_tracks.setdefault(own, []).append(damage)
 
-    def _placement(self, record: Any, groups: _MemberGroups, at: str) -> Placement:
+    def _placement(self, record: object, groups: _MemberGroups, at: str) -> Placement:
         placement = Placement(as_id(getattr(record, groups.roles[PREFABS.reference])), {}, [], {})
         pairs = groups.roles[MemberRole.COPIES]
         for index, item in enumerate(getattr(record, pairs) or ()):
@@ -436,7 +436,7 @@ class _EnvelopeReader:
             self._member(member, (value,) if is_item else value, "")
 
 
-def _null_tracks(record: Any, tracks: tuple[str, ...]) -> Iterator[str]:
+def _null_tracks(record: object, tracks: tuple[str, ...]) -> Iterator[str]:
     """The pointer of the first null in each of an object's tracks that is null or has a null keyframe."""
     for name in tracks:
         track = getattr(record, name)

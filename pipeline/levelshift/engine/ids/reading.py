@@ -18,7 +18,7 @@ from levelshift.engine.ids.marks import marked_members
 _READER = JsonReader()
 
 
-def marked_value(wire: Wire, value: Any, at: str) -> Any:
+def marked_value(wire: Wire, value: object, at: str) -> Any:
     """A value with its marked members read, at any depth. One that is not text is returned as it is."""
     if type(value) is not Raw:
         return value
@@ -55,7 +55,7 @@ def marked_items(wire: ListOf, value: Any, at: str, checker: JsonChecker | None 
     )
 
 
-def model_and_members(value: Any) -> tuple[type[Record] | None, Any]:
+def model_and_members(value: object) -> tuple[type[Record] | None, Any]:
     """The model of what `marked_value` gave, and the object that has its members. A null has no model."""
     return _OPENERS[type(value)](value)  # type: ignore[no-any-return]
 
