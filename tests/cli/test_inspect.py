@@ -32,22 +32,32 @@ def test_many_changes_are_shortened(catalogue):
 
 
 @pytest.mark.parametrize("name", ["a", "a.zip"])
-def test_the_past_is_what_was_foretold_also_after_a_rollback(catalogue, cli, name):
+def test_the_past_has_the_foretold_losses_also_after_a_rollback(catalogue, cli, name):
     path = catalogue.add(name, scaffold_files("blob"))
     foretold = levelshift.inspect(path, to=2)
     first = catalogue.upgrade(to=2).run_id
     catalogue.upgrade(to=3)
     assert standings(path) == ["stands", "stands"]
     standing = levelshift.inspect(path).past
-    assert standing[0].differences == foretold.differences
+    assert standing[0].documents == [document.old for document in foretold.differences]
     assert [loss.location for loss in standing[0].losses] == ["/test_audio", "/test_resources/0"]
     catalogue.rollback(since=first)
     assert standings(path) == ["rolled_back", "rolled_back"]
-    assert [each.differences for each in levelshift.inspect(path).past] == [s.differences for s in standing]
+    assert [each.losses for each in levelshift.inspect(path).past] == [each.losses for each in standing]
     assert (
         f"Run {first} upgraded it to gv 1.2.0, sv 1.2.0, mg 2; this was rolled back"
         in cli("inspect", path).out
     )
+
+
+def test_cat_before_and_diff_show_what_a_past_run_changed(catalogue):
+    path = catalogue.add("a.zip", level_files("minimal.g1.json"))
+    (foretold,) = levelshift.inspect(path).differences
+    run_id = catalogue.upgrade().run_id
+    original = catalogue.base / "original"
+    original.write_bytes(levelshift.cat(path, "metadata", before=run_id, raw=True))
+    (changed,) = levelshift.diff(original, path).documents
+    assert changed.differences == foretold.differences
 
 
 def test_each_package_has_its_own_standing(catalogue):
@@ -67,10 +77,9 @@ def test_the_past_of_a_run_with_other_migrations_keeps_its_losses(catalogue, cli
     path = catalogue.add("a", level_files(level="../content/full.g1.json"))
     catalogue.rollback(run=catalogue.upgrade(to=4, migrations=REHEARSAL).run_id)
     (change,) = levelshift.inspect(path).past
-    assert change.uncompared == ["metadata.json", "level.json"]
+    assert change.documents == ["metadata.json", "level.json"]
     assert change.losses[0].location.endswith("/desc")
-    assert "level.json: not compared" in cli("inspect", path).out
-    assert levelshift.inspect(path, migrations=REHEARSAL).past[0].uncompared == []
+    assert "replaced metadata.json, level.json; 'cat --before'" in cli("inspect", path).out
 
 
 def test_the_past_of_a_library_file_and_of_a_players_file(catalogue):
@@ -84,7 +93,7 @@ def test_the_past_of_a_library_file_and_of_a_players_file(catalogue):
     catalogue.upgrade(to=4, migrations=REHEARSAL, player_data=True)
     for path, names in [(collection, list(files)), (settings, ["settings.json"])]:
         (change,) = levelshift.inspect(path, migrations=REHEARSAL).past
-        assert [document.old for document in change.differences] == names
+        assert change.documents == names
 
 
 def test_config_finds_a_path_of_the_report_and_gives_the_target(catalogue, cli, config):

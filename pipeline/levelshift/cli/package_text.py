@@ -173,9 +173,10 @@ def _upgrade(inspection: Inspection) -> Iterator[str]:
 def _past(change: PastChange) -> Iterator[str]:
     for row in change.domains:
         yield f"{row.domain} {row.from_generation} -> {row.to_generation}"
-    yield from _differences(change.differences, "'cat --before' prints the original")
-    for name in change.uncompared:
-        yield f"{name}: not compared without the run's own steps; 'cat --before' prints the original"
+    replaced = ", ".join(change.documents[:_MOST_DOCUMENTS])
+    if len(change.documents) > _MOST_DOCUMENTS:
+        replaced += f" and {len(change.documents) - _MOST_DOCUMENTS:,} more"
+    yield f"replaced {replaced}; 'cat --before' prints an original, and 'diff' compares it"
     yield from _losses(change.losses)
 
 

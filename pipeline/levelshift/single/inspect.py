@@ -1,7 +1,6 @@
 """`inspect`: one package's documents, its verdict, what an upgrade would do to it, and what past runs did."""
 
 import os
-import posixpath
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from enum import StrEnum
@@ -12,26 +11,18 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from levelshift.catalogue.archives import named_like_archive
-from levelshift.catalogue.layout import (
-    DOCUMENT_NAMES,
-    LIBRARY,
-    PROFILE_MANIFEST,
-    ROOT_DOMAINS,
-    Document,
-    document_named,
-    player_domain,
-)
+from levelshift.catalogue.layout import DOCUMENT_NAMES, Document
 from levelshift.catalogue.roots import STATE, catalogue_around
 from levelshift.catalogue.store import encrypted
-from levelshift.engine import Registry, StepInfo, Target, take_census, upgrade_document
+from levelshift.engine import StepInfo, Target, take_census
 from levelshift.errors import RunError, UsageError
 from levelshift.problems import PackageError, Problem, Reason
 from levelshift.report.writing.oldest import GameVersions
-from levelshift.results import Basis, Container, DomainRow, Kind, Loss, Outcome, PackageRow, Result, readable
+from levelshift.results import Basis, Container, DomainRow, Loss, Outcome, PackageRow, Result, readable
 from levelshift.run.options import Options
 from levelshift.single.confinement import call_in_worker
 from levelshift.single.diff import DocumentDifferences, first_differences
-from levelshift.single.opening import UNNAMED_DOMAIN, existing_place, job_beside, stem_of, target_at
+from levelshift.single.opening import existing_place, job_beside, target_at
 from levelshift.single.originals import KeptOriginal, originals_in_run, read_original
 from levelshift.stages.documents import Findings
 from levelshift.stages.job import Job
@@ -83,9 +74,8 @@ class PastChange(Struct, frozen=True):
     standing: ChangeStanding
     domains: list[DomainRow]
     """The envelopes that it moved."""
-    differences: list[DocumentDifferences]
-    uncompared: list[str]
-    """The documents whose new content cannot be read or made again without the run's own steps."""
+    documents: list[str]
+    """The documents that it replaced. `cat --before` prints their originals."""
     losses: list[Loss]
 
 
@@ -147,7 +137,7 @@ def _inspect(job: Job, path: str, place: str) -> Inspection:
         raise MemoryError  # half of its documents would be a misleading answer
     documents = _contents_in_order(findings)
     current = {document.name: data for document, data in documents.items() if isinstance(data, bytes)}
-    past = _history_of(place, current, target.registry)
+    past = _history_of(place, current)
     # What a run without --deep would say, which reads only the metadata.
     shallow = preflight_named(replace(job, deep=False), package.path).result
     return Inspection(
@@ -218,15 +208,13 @@ def _pending_differences(
     return found
 
 
-def _history_of(place: str, current: Mapping[str, bytes], registry: Registry) -> _History:
+def _history_of(place: str, current: Mapping[str, bytes]) -> _History:
     """Look a package up in its catalogue's journal. `current` has its documents as they are now, by name."""
     past = _History()
     root = catalogue_around(place)
     if root is None:
         return past
     hashes = {name: digest(data) for name, data in current.items()}
-    # The journal has only a hash of what a run wrote. The bytes are in the package, or a later original.
-    contents = {hashes[name]: data for name, data in current.items()}
     try:
         for folder in reversed(upgrade_folders(root)):
             kept, damage = originals_in_run(folder, place)
@@ -234,14 +222,15 @@ def _history_of(place: str, current: Mapping[str, bytes], registry: Registry) ->
                 past.problem = readable(f"the journal is damaged: {damage[0]}")
             if not kept:
                 continue
-            contents |= {each.original.old_sha256: read_original(each) for each in kept}
+            for each in kept:
+                read_original(each)  # raises if it is damaged, so that we do not say that it is kept
             run = describe_run(folder)
             standing = _standing(folder, kept, hashes)
             if standing is ChangeStanding.STANDS:
                 # So that an earlier run is judged by the package as this one found it.
                 hashes |= {each.original.name: each.original.old_sha256 for each in kept}
             past.runs.insert(0, run)
-            past.changes.insert(0, _past_change(folder, run, standing, kept, contents, registry))
+            past.changes.insert(0, _past_change(run, standing, kept))
     except PermissionError:
         past.problem = f"this user may not read the catalogue's {STATE}/"
     except RunError as error:
@@ -261,67 +250,13 @@ def _standing(folder: RunFolder, kept: Sequence[KeptOriginal], hashes: Mapping[s
     return ChangeStanding.CHANGED_SINCE
 
 
-def _past_change(
-    folder: RunFolder,
-    run: UndoableRun,
-    standing: ChangeStanding,
-    kept: Sequence[KeptOriginal],
-    contents: Mapping[str, bytes],
-    registry: Registry,
-) -> PastChange:
-    compared = []
-    uncompared = []
-    for each in reversed(kept):  # the metadata is written last, and shown first
-        document = _document_of(each)
-        old = contents[each.original.old_sha256]
-        new = contents.get(each.original.new_sha256) or _written_again(folder, each, document, old, registry)
-        found = None
-        if new is not None:
-            with suppress(PackageError):  # such as a generation that only its --migrations know
-                found = first_differences(document, old, new, registry)
-        if found:
-            compared.append(found)
-        else:
-            uncompared.append(readable(document.name))
+def _past_change(run: UndoableRun, standing: ChangeStanding, kept: Sequence[KeptOriginal]) -> PastChange:
     rows = [row for each in kept for row in each.entry.result.domains]
     moved = [row for row in dict.fromkeys(rows) if row.domain_outcome is Outcome.MIGRATED]
-    losses = [
-        loss
-        for each in reversed(kept)
-        for loss in each.entry.result.losses
-        if loss.document == readable(each.original.name)
-    ]
-    return PastChange(run.run_id, run.target, standing, moved, compared, uncompared, losses)
-
-
-def _written_again(
-    folder: RunFolder, kept: KeptOriginal, document: Document, old: bytes, registry: Registry
-) -> bytes | None:
-    """Make again what a run wrote, by the same steps. None unless the journal's hash confirms the bytes."""
-    try:
-        target = Target(registry, folder.info().target_gv)
-    except UsageError:
-        return None
-    claim = None
-    if document.domain == "LevelMeta":
-        journalled = kept.entry.result.claim_after
-        claim = target.required if journalled is None else journalled
-    elif document.domain == "ProfileManifest":
-        claim = target.release.mg
-    new = upgrade_document(old, document.codec, document.domain, target, claim=claim).data
-    if new is None or digest(new) != kept.original.new_sha256:
-        return None
-    return new
-
-
-def _document_of(kept: KeptOriginal) -> Document:
-    """The document that an original is, by its name. The journal has no domain, and the file may be gone."""
-    name = kept.original.name
-    result = kept.entry.result
-    folder, base = posixpath.split(name.lower())
-    if result.kind is Kind.DOCUMENT:
-        return document_named(name, result.domains[0].domain)
-    if name == PROFILE_MANIFEST:
-        return document_named(name, "ProfileManifest")
-    domain = player_domain(name) or ROOT_DOMAINS.get(stem_of(base)) or LIBRARY.get(posixpath.basename(folder))
-    return document_named(name, domain or UNNAMED_DOMAIN)
+    documents = []
+    losses: list[Loss] = []
+    for each in reversed(kept):  # the metadata is written last, and shown first
+        name = readable(each.original.name)
+        documents.append(name)
+        losses += (loss for loss in each.entry.result.losses if loss.document == name)
+    return PastChange(run.run_id, run.target, standing, moved, documents, losses)
