@@ -8,7 +8,7 @@ from levelshift.cli.problem_text import needing_a_person, open_problems, trouble
 from levelshift.cli.summary_text import count_lines, is_plain_preflight
 from levelshift.cli.tables import count_of, counts_line, paragraphs, table
 from levelshift.report.reading.overview import Overview
-from levelshift.report.reading.problems import ProblemGroup, most_recent_first
+from levelshift.report.reading.problems import ProblemGroup, open_examples
 from levelshift.report.reading.sentences import other_run_sentence, unpublished_sentence
 from levelshift.results import WRITTEN, Basis, Outcome, printable
 from levelshift.summary import DomainCount, RunStatus, Standing, Summary
@@ -40,14 +40,13 @@ def overview_lines(overview: Overview) -> Iterator[str]:
 
 
 def _of_catalogue(overview: Overview, standing: Standing, summary: Summary) -> list[Iterable[str]]:
-    problems = [problem for group in overview.problems for problem in group.examples if problem.problem_since]
     last = (
         f"Last full run: {summary.mode}, {overview.started_at:%Y-%m-%d %H:%M} UTC, exit {summary.exit_code}"
     )
     return [
         [
             f"How {summary.catalogue} stands",
-            *open_problems(standing, summary, sorted(problems, key=most_recent_first)),
+            *open_problems(standing, summary, open_examples(overview.problems)),
         ],
         _groups("By reason", overview.problems),
         [f"{last} (run {summary.run_id})", *_errors(summary), *troubles_of(summary), *_partitions(summary)],

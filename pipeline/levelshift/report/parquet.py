@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,6 +15,9 @@ from levelshift.disk import operations
 from levelshift.errors import RunError
 from levelshift.report.schemas import FREE_TEXT, RUN_COLUMNS, SCHEMAS
 from levelshift.results import NO_GENERATION, WRITTEN
+
+Row: TypeAlias = tuple[Any, ...]
+"""The values of some columns. Their types depend on which columns were asked for."""
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _GROUP_ROWS = 32_768
@@ -136,7 +139,7 @@ def read_whole_groups(path: str, table: str) -> Iterator[pa.Table]:
 
 def read_rows(
     path: str, columns: Sequence[str], *, longest: Mapping[str, int] | None = None
-) -> Iterator[tuple[Any, ...]]:
+) -> Iterator[Row]:
     """A file's rows, as tuples of these columns. `longest` gives the characters to keep of some."""
     for group in read_groups(path, columns):
         yield from rows_of(group, columns, longest)
@@ -144,7 +147,7 @@ def read_rows(
 
 def rows_of(
     rows: pa.Table, columns: Sequence[str], longest: Mapping[str, int] | None = None
-) -> Iterator[tuple[Any, ...]]:
+) -> Iterator[Row]:
     return zip(*(_as_list(rows[name], (longest or {}).get(name)) for name in columns), strict=True)
 
 

@@ -14,7 +14,7 @@ from levelshift.report.catalogues import CatalogueEntry, entries_in
 from levelshift.report.current import standing_in
 from levelshift.report.files import UnpublishedRun, current_file, unpublished_runs
 from levelshift.report.reading.past import PastRun, RunLine, past_runs
-from levelshift.report.reading.problems import most_recent_first, packages_in
+from levelshift.report.reading.problems import open_examples, problems_in
 from levelshift.report.writing.tally import SHOWN_PROBLEMS
 from levelshift.results import path_text
 from levelshift.run.reports_folder import entry_of, reports_folder
@@ -90,9 +90,7 @@ def status_of_catalogue(root: str, given: str | None) -> CatalogueStatus:
         own = [run for run in runs if entry and run.summary.catalogue_id == entry.id]
         full_run = next((run for run in own if entry and run.summary.run_id == entry.full_run), None)
         standing = _standing_of(reports, entry) if entry else None
-        groups = (
-            packages_in(current_file(reports, "packages", entry.id)).problems if entry and standing else ()
-        )
+        groups = problems_in(current_file(reports, "packages", entry.id)) if entry and standing else ()
         of_trees = {path_text(local(tree.path)): _standing_of(reports, tree) for tree in trees}
         try:
             source = source_of(root)
@@ -102,7 +100,6 @@ def status_of_catalogue(root: str, given: str | None) -> CatalogueStatus:
             ]
         except PermissionError:
             log.warning("this user may not read %s/%s, so releases and undo data are left out", root, STATE)
-    problems = [problem for group in groups for problem in group.examples if problem.problem_since]
     return CatalogueStatus(
         catalogue=path_text(root),
         source=source and path_text(source),
@@ -112,7 +109,7 @@ def status_of_catalogue(root: str, given: str | None) -> CatalogueStatus:
         last_run_age_seconds=(datetime.now(UTC) - own[0].started_at).total_seconds() if own else None,
         unfinished=[run for run in unpublished_runs(reports) if is_about(run.info, ids, path_text(root))],
         standing=standing,
-        problems=sorted(problems, key=most_recent_first)[:SHOWN_PROBLEMS],
+        problems=open_examples(groups)[:SHOWN_PROBLEMS],
         needs_a_person=sum(group.packages for group in groups if group.needs_a_person) if standing else None,
         trees={path: each for path, each in sorted(of_trees.items()) if each},
         full_run=full_run.summary if full_run else None,

@@ -19,7 +19,7 @@ from levelshift.report.files import (
 )
 from levelshift.report.reading.losses import LossGroup, frequent_losses
 from levelshift.report.reading.past import PastRun, RunLine, past_runs, read_run
-from levelshift.report.reading.problems import NoteGroup, ProblemGroup, packages_in
+from levelshift.report.reading.problems import NoteGroup, ProblemGroup, notes_in, problems_in, written_in
 from levelshift.report.writing.tally import in_domain_order
 from levelshift.results import Basis, Outcome
 from levelshift.summary import DomainCount, Mode, Standing, Summary
@@ -106,14 +106,13 @@ def _of_catalogue(reports: str, entry: CatalogueEntry | None, latest_id: str) ->
     if not (entry and entry.full_run):
         return _of_run(reports, run)
     packages = current_file(reports, "packages", entry.id)
-    groups = packages_in(packages)
     return Overview(
         summary=run.summary,
         started_at=run.started_at,
         standing=standing_in(packages, list(run.summary.opened_by)),
-        problems=groups.problems,
-        notes=groups.notes,
-        written=groups.written,
+        problems=problems_in(packages),
+        notes=notes_in(packages),
+        written=written_in(packages),
         domains=_domains_in(current_file(reports, "outcomes", entry.id)),
         losses=frequent_losses(table_file(reports, "losses", run.summary.run_id)),
         trend=_trend(past_runs(reports), entry.id),
@@ -124,13 +123,13 @@ def _of_catalogue(reports: str, entry: CatalogueEntry | None, latest_id: str) ->
 
 def _of_run(reports: str, run: PastRun) -> Overview:
     summary = run.summary
-    groups = packages_in(table_file(reports, "packages", summary.run_id))
+    packages = table_file(reports, "packages", summary.run_id)
     return Overview(
         summary=summary,
         started_at=run.started_at,
-        problems=groups.problems,
-        notes=groups.notes,
-        written=groups.written,
+        problems=problems_in(packages),
+        notes=notes_in(packages),
+        written=written_in(packages),
         domains=summary.domains,
         losses=frequent_losses(table_file(reports, "losses", summary.run_id)),
         trend=_trend(past_runs(reports, lambda run_id: run_id <= summary.run_id), summary.catalogue_id),

@@ -2,13 +2,17 @@
 
 from bisect import insort
 from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from enum import StrEnum
+from heapq import nsmallest
 from itertools import starmap
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from msgspec import Struct
 
-from levelshift.report.parquet import read_rows
+from levelshift.report.parquet import Row, read_groups, rows_of
 from levelshift.results import NEEDS_A_PERSON, WRITTEN, Note, Outcome
 from levelshift.summary import ProblemPackage
 
@@ -50,16 +54,8 @@ class NoteGroup(Struct, frozen=True):
     examples: tuple[str, ...]
 
 
-class PackageGroups(Struct, frozen=True):
-    """What the rows come to."""
-
-    problems: tuple[ProblemGroup, ...]
-    notes: tuple[NoteGroup, ...]
-    written: tuple[str, ...]
-
-
 class _Row(Struct, frozen=True, gc=False):
-    """The columns of `packages` that are needed here."""
+    """The columns of `packages` that describe a problem."""
 
     path: str
     outcome: str
@@ -80,86 +76,89 @@ class _Row(Struct, frozen=True, gc=False):
         return Age.NEW if self.is_new else Age.KNOWN
 
 
-def packages_in(file: str) -> PackageGroups:
-    """Go through the rows once. Raises RunError if they cannot be read."""
-    problems = _ProblemGrouper()
-    notes = _NoteGrouper()
-    written: list[str] = []
-    for row in starmap(_Row, read_rows(file, _Row.__struct_fields__, longest=_LONGEST)):
-        notes.add(row)
-        if row.outcome in WRITTEN:
-            _keep_first(written, row.path, EXAMPLES)
-        # Under --check, even a pending package needs a person.
-        if row.outcome in _LEFT_ALONE or row.needs_a_person:
-            problems.add(row)
-    return PackageGroups(problems.most_urgent_first(), notes.largest_first(), tuple(written))
-
-
-def most_recent_first(problem: ProblemPackage) -> tuple[float, str]:
-    return -problem.problem_since.timestamp() if problem.problem_since else 0, problem.path
-
-
 class _GroupKey(Struct, frozen=True):
+    """What the problems of one group have in common."""
+
     needs_a_person: bool
     age: Age | None
     outcome: Outcome
     reason: str | None
 
 
-class _ProblemGrouper:
-    """Counts problems by their kind, and keeps a few of each."""
-
-    def __init__(self) -> None:
-        self._counts: Counter[_GroupKey] = Counter()
-        self._examples: defaultdict[_GroupKey, list[ProblemPackage]] = defaultdict(list)
-
-    def add(self, row: _Row) -> None:
+def problems_in(file: str) -> tuple[ProblemGroup, ...]:
+    """The problems in a file of `packages`, with the most urgent group first."""
+    counts: Counter[_GroupKey] = Counter()
+    examples: defaultdict[_GroupKey, list[ProblemPackage]] = defaultdict(list)
+    for row in starmap(_Row, _rows_where(file, _Row.__struct_fields__, _has_a_problem)):
         key = _GroupKey(row.needs_a_person, row.age, Outcome(row.outcome), row.reason)
-        self._counts[key] += 1
+        counts[key] += 1
         problem = ProblemPackage(
             row.path, key.outcome, row.reason, row.message, row.saved_by, row.problem_since
         )
-        insort(self._examples[key], problem, key=most_recent_first)
-        del self._examples[key][EXAMPLES:]
+        insort(examples[key], problem, key=_most_recent_first)
+        del examples[key][EXAMPLES:]
+    groups = [
+        ProblemGroup(key.needs_a_person, key.age, key.outcome, key.reason, count, tuple(examples[key]))
+        for key, count in counts.items()
+    ]
+    return tuple(sorted(groups, key=_urgency))
 
-    def most_urgent_first(self) -> tuple[ProblemGroup, ...]:
-        groups = [
-            ProblemGroup(
-                key.needs_a_person, key.age, key.outcome, key.reason, count, tuple(self._examples[key])
-            )
-            for key, count in self._counts.items()
-        ]
-        return tuple(sorted(groups, key=_urgency))
+
+def open_examples(groups: Iterable[ProblemGroup]) -> list[ProblemPackage]:
+    """Those of the groups' examples that are open problems, with the most recent first."""
+    problems = (problem for group in groups for problem in group.examples if problem.problem_since)
+    return sorted(problems, key=_most_recent_first)
+
+
+def notes_in(file: str) -> tuple[NoteGroup, ...]:
+    """The notes in a file of `packages`, with the most frequent first."""
+    counts: Counter[str] = Counter()
+    examples: defaultdict[str, list[str]] = defaultdict(list)
+    for path, notes in _rows_where(file, ["path", "notes"], _has_a_note):
+        for note in notes:
+            counts[note] += 1
+            insort(examples[note], path)
+            del examples[note][_NOTE_EXAMPLES:]
+    in_order = sorted(counts, key=lambda note: (-counts[note], note))
+    return tuple(NoteGroup(note, counts[note], tuple(examples[note])) for note in in_order)
+
+
+def written_in(file: str) -> tuple[str, ...]:
+    """The first few paths, in alphabetical order, of the packages that were written."""
+    paths = (path for path, _ in _rows_where(file, ["path", "outcome"], _was_written))
+    return tuple(nsmallest(EXAMPLES, paths))
+
+
+def _rows_where(
+    file: str, columns: Sequence[str], test: Callable[[pa.Table], pa.ChunkedArray]
+) -> Iterator[Row]:
+    """The rows that pass a test. Arrow picks them, so the many others never become Python objects."""
+    for rows in read_groups(file, columns):
+        yield from rows_of(rows.filter(test(rows)), columns, _LONGEST)
+
+
+def _has_a_problem(rows: pa.Table) -> pa.ChunkedArray:
+    # Under --check, even a pending package needs a person.
+    return pc.or_kleene(pc.is_in(rows["outcome"], pa.array(_LEFT_ALONE)), rows["needs_a_person"])
+
+
+def _has_a_note(rows: pa.Table) -> pa.ChunkedArray:
+    return pc.greater(pc.list_value_length(rows["notes"]), 0)
+
+
+def _was_written(rows: pa.Table) -> pa.ChunkedArray:
+    return pc.is_in(rows["outcome"], pa.array(WRITTEN))
+
+
+def _most_recent_first(problem: ProblemPackage) -> tuple[float, str]:
+    return -problem.problem_since.timestamp() if problem.problem_since else 0, problem.path
 
 
 def _urgency(group: ProblemGroup) -> tuple[object, ...]:
     return (
         not group.needs_a_person,
         group.age is not Age.NEW,
-        group.outcome is not Outcome.FAILED,  # ours to fix
+        group.outcome is not Outcome.FAILED,  # a failure is levelshift's own fault, so it comes first
         -group.packages,
         group.examples[0].path,
     )
-
-
-class _NoteGrouper:
-    """Counts packages by note, and keeps the first few paths of each."""
-
-    def __init__(self) -> None:
-        self._counts: Counter[str] = Counter()
-        self._examples: defaultdict[str, list[str]] = defaultdict(list)
-
-    def add(self, row: _Row) -> None:
-        for note in row.notes:
-            self._counts[note] += 1
-            _keep_first(self._examples[note], row.path, _NOTE_EXAMPLES)
-
-    def largest_first(self) -> tuple[NoteGroup, ...]:
-        notes = sorted(self._counts, key=lambda note: (-self._counts[note], note))
-        return tuple(NoteGroup(note, self._counts[note], tuple(self._examples[note])) for note in notes)
-
-
-def _keep_first(paths: list[str], path: str, most: int) -> None:
-    if len(paths) < most or path < paths[-1]:
-        insort(paths, path)
-        del paths[most:]
