@@ -14,7 +14,7 @@ from levelshift.encoding import BLOB, JSON
 from levelshift.encoding.records import Record, lineage, members_of, models_in
 from levelshift.encoding.values import Item
 from levelshift.results import Container
-from levelshift.sample.catalogue import Recipe, SpecialCase, package_files, write
+from levelshift.sample.catalogue import Recipe, SpecialCase, package_files, write_recipe
 from tests.engine.engine import compare, decoded, migrate, target
 from tests.support.catalogue import REPOSITORY
 from tests.support.files import generation_and_claim, unpacked
@@ -91,7 +91,7 @@ def every_recipe(tmp_path_factory):
         recipe = Recipe(
             container, generation, claim, metadata, level, special_case, every_model=number % 7 == 0
         )
-        write(root / "combinations" / str(number), recipe, Random(number))
+        write_recipe(root / "combinations" / str(number), recipe, Random(number))
     return root
 
 

@@ -20,7 +20,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # titles come in every script
     gc.set_threshold(100_000)  # imports and rows make many objects and next to no cycles
-    atexit.register(gc.freeze)  # nor are they worth collecting on the way out
+    atexit.register(gc.freeze)  # skips the last collection, which only delays the exit
     # Arrow's own allocator keeps what it has freed, which makes a large run's memory grow by a third.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     try:

@@ -1,7 +1,7 @@
 """The commands for a whole catalogue. Each calls the API and prints what it returns."""
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
@@ -10,7 +10,7 @@ from click.core import ParameterSource
 
 import levelshift
 from levelshift.cli import parameters as shared
-from levelshift.cli.output import print_message, show
+from levelshift.cli.output import print_message, print_warnings, show
 
 _WHAT_A_WORKER_LOADS = (
     "import levelshift.destinations.in_place.destination, levelshift.destinations.in_place.writing; "
@@ -124,10 +124,11 @@ def status(catalogue: str, reports: str | None, as_json: bool) -> None:
 
     context = click.get_current_context()
     if context.get_parameter_source("catalogue") is ParameterSource.DEFAULT_MAP:
-        catalogue = (context.default_map or {}).get("into", catalogue)  # a tree's config is about the tree
+        # The catalogue came from a config file. If that file builds a tree, the tree is what is meant.
+        catalogue = (context.default_map or {}).get("into", catalogue)
     found = levelshift.status(catalogue, reports=reports)
     show(found, status_lines, as_json)
-    _print_warnings(found.warnings)
+    print_warnings(found.warnings)
 
 
 @click.command(epilog=shared.examples("history /srv/workshop"))
@@ -162,7 +163,8 @@ def prune(as_json: bool, **options: Any) -> None:
         "report /srv/workshop", "report --reports /var/lib/levelshift/reports --html night.html"
     )
 )
-# Not named `catalogue`, which a config file would fill in: a site with trees would be shown their source.
+# A config file would fill in an argument named `catalogue`. A site with trees would then always be shown
+# their source, so this one has another name.
 @click.argument("path", metavar="[CATALOGUE]", type=shared.PATH, required=False)
 @shared.reports
 @click.option("--run", metavar="ID", help="Show this run instead.")
@@ -228,7 +230,7 @@ def sample(folder: str, packages: int, seed: int) -> None:
 def _run(name: str, **options: Any) -> int | None:
     from levelshift.workers.launching import launching_ahead
 
-    # Loading takes most of a small run, so the first worker does it while this process does.
+    # Importing takes most of a small run's time, so the first worker starts now and imports alongside us.
     loads = (
         _WHAT_A_TREES_WORKER_LOADS if options.get("into") or options.get("trees") else _WHAT_A_WORKER_LOADS
     )
@@ -251,24 +253,20 @@ def _run_and_print(command: Callable[..., "levelshift.Summary"], as_json: bool, 
         for name in ("numpy", "pandas"):
             sys.modules.setdefault(name, None)  # type: ignore[arg-type]
     if _is_part_of_a_job():
-        options.pop("metrics", None)  # or its numbers would stand for the job's, and clear its alerts
+        # In the job's textfile, this run's numbers would be taken for the whole job's, and clear its alerts.
+        options.pop("metrics", None)
     with showing_progress() as progress:
         summary = command(progress=progress, **shared.given(options))
     if summary.error:  # first, since it is what most needs a person
         print_message(f"levelshift: {printable(summary.error)}")
     arguments = click.get_current_context().meta["arguments"]
     show(summary, lambda _: summary_lines(summary, arguments), as_json)
-    _print_warnings(summary.warnings)
+    print_warnings(summary.warnings)
     return summary.exit_code
 
 
-def _print_warnings(warnings: Iterable[str]) -> None:
-    for warning in warnings:
-        print_message(f"levelshift: warning: {warning}")
-
-
 def _is_part_of_a_job() -> bool:
-    """Whether flags narrow or divert the job of a config file, which names that job's textfile."""
+    """Whether `--metrics` comes from a config file, while flags make this run differ from that file's job."""
     source = click.get_current_context().get_parameter_source
     flags = (source(name) for name in ("only", "exclude", "limit", "into"))
     return source("metrics") is ParameterSource.DEFAULT_MAP and ParameterSource.COMMANDLINE in flags

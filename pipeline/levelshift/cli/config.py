@@ -1,13 +1,13 @@
 """`--config FILE`: TOML with the options' names, as defaults that flags override."""
 
 import os
-from typing import Any
 
 import click
 
 from levelshift.errors import UsageError
 
 _ONE_OFF = ("config", "run", "since", "help", "path", "paths", "document", "before", "raw")
+"""The parameters that belong to a single call, and so cannot be keys of a config file."""
 
 
 def load_config(context: click.Context, _: click.Parameter, path: str | None) -> None:
@@ -56,7 +56,7 @@ def _parameters(context: click.Context) -> dict[str, click.Parameter]:
     return {key: parameter for key, parameter in named if key not in _ONE_OFF}
 
 
-def _convert(parameter: click.Parameter, value: Any, path: str, key: str) -> Any:
+def _convert(parameter: click.Parameter, value: object, path: str, key: str) -> object:
     """Check and convert one value.
 
     It is made text first, so that click treats it exactly as it treats a flag's.
@@ -64,14 +64,7 @@ def _convert(parameter: click.Parameter, value: Any, path: str, key: str) -> Any
     values = value if isinstance(value, list) and parameter.multiple else [value]
     is_flag = isinstance(parameter, click.Option) and parameter.is_flag
     if any(isinstance(item, list | dict) or isinstance(item, bool) != is_flag for item in values):
-        expected = (
-            "true or false"
-            if is_flag
-            else "a string or a list of strings"
-            if parameter.multiple
-            else "one string or number"
-        )
-        raise UsageError(f"{path}: '{key}' takes {expected}")
+        raise UsageError(f"{path}: '{key}' takes {_expected(parameter, is_flag=is_flag)}")
     texts = [str(item) for item in values]
     if isinstance(parameter.type, click.Path):
         texts = [text and os.path.join(os.path.dirname(path), os.path.expanduser(text)) for text in texts]
@@ -80,3 +73,9 @@ def _convert(parameter: click.Parameter, value: Any, path: str, key: str) -> Any
     except click.BadParameter as error:
         raise UsageError(f"{path}: '{key}': {error.message}") from None
     return converted if parameter.multiple else converted[0]
+
+
+def _expected(parameter: click.Parameter, *, is_flag: bool) -> str:
+    if is_flag:
+        return "true or false"
+    return "a string or a list of strings" if parameter.multiple else "one string or number"

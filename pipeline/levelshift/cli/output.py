@@ -9,17 +9,19 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TypeVar
 
 import click
 
 from levelshift.errors import RunError, UsageError
 
+_Value = TypeVar("_Value")
+
 _NOBODY_IS_READING = (errno.EPIPE, errno.EBADF, errno.EIO)
 """A closed pipe, a closed descriptor, and a terminal that has hung up."""
 
 
-def show(value: Any, lines: Callable[[Any], Iterable[str]], as_json: bool) -> None:
+def show(value: _Value, lines: Callable[[_Value], Iterable[str]], as_json: bool) -> None:
     """Print a result, as its lines or as one JSON object."""
     import msgspec
     import orjson
@@ -55,8 +57,12 @@ def showing_warnings() -> Iterator[None]:
         try:
             yield
         finally:
-            for warning in warnings:
-                print_message(f"levelshift: warning: {warning}")
+            print_warnings(warnings)
+
+
+def print_warnings(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        print_message(f"levelshift: warning: {warning}")
 
 
 def occupy_closed_streams() -> None:

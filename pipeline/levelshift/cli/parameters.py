@@ -32,7 +32,9 @@ class GroupedCommand(click.Command):
             formatter.write_dl(list(records.values()))
 
 
-def together(*decorators: Callable[[F], F]) -> Callable[[F], F]:
+def _stacked(*decorators: Callable[[F], F]) -> Callable[[F], F]:
+    """One decorator that has the effect of these, written one above the other."""
+
     def decorate(function: F) -> F:
         for decorator in reversed(decorators):
             function = decorator(function)
@@ -42,7 +44,7 @@ def together(*decorators: Callable[[F], F]) -> Callable[[F], F]:
 
 
 def flag(name: str, meaning: str) -> Callable[[F], F]:
-    """A switch with a `--no-` form, by which a flag can override a config file."""
+    """A switch that also has a `--no-` form, so that a flag can turn off what a config file sets."""
     return click.option(f"--{name}/--no-{name}", default=False, help=meaning)
 
 
@@ -99,7 +101,7 @@ def catalogue_option(meaning: str) -> Callable[[F], F]:
 
 def running(function: F) -> F:
     """Add the options of every command that runs workers and writes a report."""
-    return together(
+    return _stacked(
         reports,
         click.option("--only", multiple=True, metavar="GLOB", help="Only these packages, by relative path."),
         click.option("--exclude", multiple=True, metavar="GLOB", help="Not these. Both may be repeated."),
@@ -123,7 +125,7 @@ def running(function: F) -> F:
 
 def scanning(function: F) -> F:
     """Add the options that preflight and upgrade share."""
-    return together(
+    return _stacked(
         to,
         flag("deep", "Open every level and check every archive, whatever the metadata claims."),
         flag("deep-changed", "--deep for what is new or changed since it was last checked in full."),

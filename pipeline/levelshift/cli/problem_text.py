@@ -11,7 +11,7 @@ from levelshift.summary import Mode, ProblemPackage, Standing, Summary
 
 FROM_A_NEWER_GAME = (Reason.NEWER_GENERATION, Reason.NEWER_DOMAIN)
 _EXPLAINED = 3
-"""At three lines each, so many leave room on a screen of 24 lines for the rest of a summary."""
+"""How many problems are explained. Each takes three lines, and a summary should fit on a screen of 24."""
 _NAMED = 6
 _LONGEST_CAUSE = 300
 

@@ -4,10 +4,13 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, NoReturn
 
 from levelshift.cli.output import print_message
 from levelshift.summary import Progress
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 _LOG_SECONDS = 10.0
 
@@ -39,10 +42,10 @@ class _Log:
 class _Bar:
     def __init__(self) -> None:
         self._stage = ""
-        self._bar: Any = None
+        self._bar: tqdm[NoReturn] | None = None
 
     def show(self, progress: Progress) -> None:
-        if progress.stage != self._stage:
+        if self._bar is None or progress.stage != self._stage:
             from tqdm import tqdm
 
             self.close()

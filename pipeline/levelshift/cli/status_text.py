@@ -74,7 +74,8 @@ def _release(status: CatalogueStatus) -> Iterator[str]:
 
 
 def _undoable(status: CatalogueStatus) -> Iterator[str]:
-    if status.source or status.undoable is None or (status.trees and not status.undoable):  # trees need none
+    # A tree is never rolled back, and neither is a source that only trees are built from.
+    if status.source or status.undoable is None or (status.trees and not status.undoable):
         return
     if not status.undoable:
         yield "No run can be undone."
@@ -85,7 +86,7 @@ def _undoable(status: CatalogueStatus) -> Iterator[str]:
         yield f"  {run.run_id}: {count_of(run.standing, 'package')} to {run.target}{raised}"
     if len(status.undoable) > _SHOWN_RUNS:
         yield f"  and {len(status.undoable) - _SHOWN_RUNS:,} more, which 'levelshift history' lists"
-    # While a release is half done, the way back is that release's, and a second one would mislead.
+    # While a release is half done, `_release` says how to go back, and a second command would mislead.
     target = status.target
     can_go_back = target and target.run_id in [run.run_id for run in status.undoable]
     if status.earlier_target and can_go_back and not status.half_done:

@@ -163,4 +163,4 @@ def _quoted(argument: str) -> str:
     text = printable(argument)
     if text == argument and not _ESCAPED_BYTE.search(text):
         return shlex.quote(text)
-    return "$'" + text.replace("'", "\\'") + "'"  # in which the shell reads an escape as its byte
+    return "$'" + text.replace("'", "\\'") + "'"  # inside $'...', the shell turns an escape into its byte

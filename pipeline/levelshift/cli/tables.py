@@ -1,9 +1,11 @@
 """Laying out tables, paragraphs, sizes and counts for a terminal."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import TypeVar
 
 from levelshift.results import printable
+
+_Name = TypeVar("_Name", bound=str)
 
 
 def table(header: Sequence[str] | None, rows: Sequence[Sequence[object]]) -> Iterator[str]:
@@ -27,14 +29,16 @@ def size(count: float) -> str:
 
 
 def _cell(value: object) -> str:
-    return "-" if value is None else f"{value:,}" if isinstance(value, int) else printable(str(value))
+    if value is None:
+        return "-"
+    return f"{value:,}" if isinstance(value, int) else printable(str(value))
 
 
 def count_of(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def counts_line(packages: int, counts: Mapping[Any, int], by: str = "") -> str:
+def counts_line(packages: int, counts: Mapping[_Name, int], by: str = "") -> str:
     """Such as "3 packages: 1 current, 2 migrated"."""
     listed = ", ".join(f"{count:,} {name}" for name, count in counts.items())
     return count_of(packages, "package") + (f"{by}: {listed}" if listed else "")

@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from levelshift.catalogue.selection import with_raw_bytes
@@ -34,7 +35,22 @@ from levelshift.state.folder import local
 from levelshift.summary import Mode
 
 _Dates: TypeAlias = dict[tuple[str, str], datetime]
-"""By a problem's path and reason."""
+"""When each problem began, by its `key`."""
+
+
+class _EarlierProblem(Struct, frozen=True):
+    """A row of `packages` in which an earlier release reported a problem."""
+
+    outcome: str
+    path: str
+    reason: str
+    stamp: str | None
+    preflight: str | None
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """What stays the same for as long as it is the same problem."""
+        return self.path, self.reason
 
 
 def convert_reports(reports: str) -> None:
@@ -56,9 +72,9 @@ def convert_reports(reports: str) -> None:
         entry = _entry_for(reports, own)
         for run in own:
             convert_run(reports, run, entry.id)
-        # Runs that had their id already need this only if their conversion was killed.
+        # If all runs have a catalogue's id already, this is needed only after a conversion was killed.
         if entry.full_run is None or not all(run.summary.catalogue_id for run in own):
-            with suppress(UnreadableReportError):  # which has had its warning
+            with suppress(UnreadableReportError):  # `convert_run` has already warned of that file
                 _take_over(
                     reports, entry, own, is_retired=own[-1].started_at < runs[-1].started_at - RETIRED_AFTER
                 )
@@ -82,7 +98,11 @@ def _entry_for(reports: str, runs: Sequence[PastRun]) -> CatalogueEntry:
 
 
 def _take_over(reports: str, entry: CatalogueEntry, runs: Sequence[PastRun], *, is_retired: bool) -> None:
-    """Work out, for the last time, what the runs of an earlier release come to."""
+    """Work out a catalogue's known problems and its rows of `current/` from the runs of an earlier release.
+
+    `is_retired` says that nothing has run on it for a long time. It is then left out of `current/` if it is
+    a tree, or if its folder has gone.
+    """
     full = list(filter(is_full_run, runs))
     jobs = [run for run in full if KNOWN in run.options.tolerate and not run.options.check]
     standing = _runs_that_count(runs)
@@ -91,8 +111,9 @@ def _take_over(reports: str, entry: CatalogueEntry, runs: Sequence[PastRun], *, 
         dates = _dates_of_problems(reports, run, full) | dates
     for run in (*standing, *{run.summary.mode: run for run in jobs}.values()):
         known = KnownProblems(reports, entry.known_id)
-        for path, reason, stamp, *_ in _problems_of(reports, run):
-            known.see(path, reason, Stamps(None, content=stamp), dates.get((path, reason), run.started_at))
+        for problem in _problems_of(reports, run):
+            since = dates.get(problem.key, run.started_at)
+            known.see(problem.path, problem.reason, Stamps(None, content=problem.stamp), since)
         known.save(are_reported=run in jobs)
     if standing and not (is_retired and (entry.source_id or not os.path.isdir(local(entry.path)))):
         _fill_current(reports, entry, standing, dates)
@@ -104,12 +125,16 @@ def _take_over(reports: str, entry: CatalogueEntry, runs: Sequence[PastRun], *, 
 
 
 def _runs_that_count(runs: Sequence[PastRun]) -> list[PastRun]:
-    """The last check in full and the last full run at the target since it moved, and what wrote later."""
+    """The runs that say how a catalogue stands, oldest first.
+
+    Of the full runs at its present target, they are the last one that checked in full and the very last.
+    After those come all later runs that wrote files.
+    """
     moved = max((index for index, run in enumerate(runs) if run.summary.moved_target), default=0)
     target = runs[-1].summary.catalogue_target
     full = [run for run in runs[moved:] if is_full_run(run) and target in (None, run.summary.target)]
-    # A preflight by hand may have left some out, or have asked about another version.
-    full = [run for run in full if not _is_for_a_question(run, has_target=target is not None)] or full
+    # A preflight by hand may have left packages out, or have asked about another version.
+    full = [run for run in full if not _is_one_off_preflight(run, has_target=target is not None)] or full
     if not full:
         return []
     deep = [run for run in full if run.summary.deep][-1:]
@@ -117,7 +142,7 @@ def _runs_that_count(runs: Sequence[PastRun]) -> list[PastRun]:
     return [*(run for run in deep if run is not full[-1]), full[-1], *later]
 
 
-def _is_for_a_question(run: PastRun, *, has_target: bool) -> bool:
+def _is_one_off_preflight(run: PastRun, *, has_target: bool) -> bool:
     options = run.options
     is_by_hand = run.summary.mode is Mode.PREFLIGHT and KNOWN not in options.tolerate
     return is_by_hand and bool(options.exclude or (options.to and not has_target))
@@ -133,13 +158,13 @@ def _fill_current(reports: str, entry: CatalogueEntry, runs: Sequence[PastRun], 
         revision = Revision(local(entry.path), Sight(is_deep=True, player_data=True), takes)
         if run is not runs[0]:
             revision.kept = hidden
-        for path, reason, stamp, outcome, preflight in _problems_of(reports, run):
-            values = revision.amendments[path]
-            values["problem_since"] = dates.get((path, reason), run.started_at)
-            if run.summary.deep and is_hidden_problem(outcome, preflight):
-                values["stamp"] = _stamp_if_unchanged(job, with_raw_bytes(path), stamp)
+        for problem in _problems_of(reports, run):
+            values = revision.amendments[problem.path]
+            values["problem_since"] = dates.get(problem.key, run.started_at)
+            if run.summary.deep and is_hidden_problem(problem.outcome, problem.preflight):
+                values["stamp"] = _stamp_if_unchanged(job, with_raw_bytes(problem.path), problem.stamp)
                 if values["stamp"]:
-                    hidden.add(path)
+                    hidden.add(problem.path)
         files = {table: table_file(reports, table, run.summary.run_id) for table in CURRENT_TABLES}
         revise(reports, entry.id, files, revision, has_earlier=run is not runs[0])
 
@@ -152,19 +177,22 @@ def _stamp_if_unchanged(job: Job, path: str, digest: str | None) -> str | None:
 
 
 def _dates_of_problems(reports: str, last: PastRun, full: Sequence[PastRun]) -> _Dates:
-    """For each problem of a run, the start of the first since which all as deep as it have had it."""
+    """When each problem of the run `last` began, which is the start of an unbroken series of runs with it.
+
+    If `last` checked in full, the runs that did not are passed over, since they could not see all problems.
+    """
     dates: _Dates = {}
-    problems = {row[:2] for row in _problems_of(reports, last)}
+    problems = {problem.key for problem in _problems_of(reports, last)}
     with suppress(UnreadableReportError):
         for run in reversed(full[: full.index(last) + 1]):
             if problems and (run.summary.deep or not last.summary.deep):
-                problems &= {row[:2] for row in _problems_of(reports, run)}
+                problems &= {problem.key for problem in _problems_of(reports, run)}
                 dates |= dict.fromkeys(problems, run.started_at)
     return dates
 
 
-def _problems_of(reports: str, run: PastRun) -> Iterator[tuple[Any, ...]]:
-    """Each problem's path, reason, stamp, outcome and partition."""
-    columns = ["path", "reason", "stamp", "outcome", "preflight", "notes"]
-    rows = read_rows(table_file(reports, "packages", run.summary.run_id), columns)
-    return (row[:-1] for row in rows if row[3] in NEEDS_A_PERSON and Note.AWAITING_RELEASE not in row[-1])
+def _problems_of(reports: str, run: PastRun) -> Iterator[_EarlierProblem]:
+    file = table_file(reports, "packages", run.summary.run_id)
+    for notes, outcome, *values in read_rows(file, ["notes", *_EarlierProblem.__struct_fields__]):
+        if outcome in NEEDS_A_PERSON and Note.AWAITING_RELEASE not in notes:
+            yield _EarlierProblem(outcome, *values)

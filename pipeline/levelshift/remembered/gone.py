@@ -1,4 +1,4 @@
-"""Noticing that many packages have gone since the last run that `--tolerate known` had count them."""
+"""Noticing that many packages have gone since the last full run with `--tolerate known`."""
 
 from collections.abc import Iterable
 
@@ -14,7 +14,10 @@ _EXAMPLES = 3
 
 
 class RollCall:
-    """Compares a run's packages with that run's. Not with `current/`, which any run by hand renews."""
+    """Compares this run's packages with those of `counted_run`, the last full run with `--tolerate known`.
+
+    `current/` would not do for this. Any run by hand renews it, and the night would then miss the loss.
+    """
 
     def __init__(self, reports: str, counted_run: str, sight: Sight) -> None:
         self._file = table_file(reports, "packages", counted_run)

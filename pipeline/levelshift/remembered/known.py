@@ -1,7 +1,8 @@
 """Known problems: those that a run with `--tolerate known` has reported, for that upload of the package.
 
 Only this module decides whether a problem is new. A catalogue and its trees share one file, which has an
-entry for each problem that was ever seen. So a refusal is still known when a slip brings it back.
+entry for each problem that was ever seen. So a refusal is still known if it comes back because a release
+slipped and was rolled back.
 """
 
 from datetime import datetime
@@ -16,14 +17,14 @@ from levelshift.state.folder import read_state, replace_state
 
 
 class Sighting(Struct, frozen=True, array_like=True, gc=False):
-    """One problem of one upload."""
+    """When one problem of one upload was first seen, and whether it is known."""
 
     since: datetime
     is_known: bool
 
 
 class KnownProblems:
-    """The problems as they were known when the run first asked. If the file is lost, each pages once more."""
+    """The file as it was when the run first read it. If it is lost, every problem is new once more."""
 
     def __init__(self, reports: str, catalogue_id: str) -> None:
         self._path = own_file(reports, f"{catalogue_id}.known")
@@ -44,7 +45,10 @@ class KnownProblems:
         return earlier.since if earlier and earlier.is_known else None
 
     def save(self, *, are_reported: bool) -> None:
-        """Add this run's problems to the file. The caller holds the reports."""
+        """Add this run's problems to the file. Those that `are_reported` become known.
+
+        The caller holds the reports.
+        """
         stored = self._read() if self._seen else {}  # again, since another run may have added to it
         merged = dict(stored)
         for key, since in self._seen.items():

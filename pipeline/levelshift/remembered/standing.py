@@ -23,8 +23,8 @@ from levelshift.results import PACKAGE_AT_FAULT, WRITTEN, Note, Outcome, Package
 from levelshift.summary import Mode, RunInfo
 
 _SAMPLE_OF_A_GROUP = 50
-_CARD = ("level_id", "title", "authors")
-_PROBLEM = (
+_NAMING_COLUMNS = ("level_id", "title", "authors")
+_PROBLEM_COLUMNS = (
     *("outcome", "reason", "message", "for_author", "problem_since", "is_new", "needs_a_person"),
     *("oldest_gv", "saved_by", "checked_in_full"),
 )
@@ -42,11 +42,12 @@ class OpenProblem(Struct, frozen=True, gc=False):
 
     @property
     def is_hidden(self) -> bool:
-        """Whether it is the package's own, and its metadata does not show it."""
+        """Whether the package is at fault in a way that only a check in full finds."""
         return self.checked_in_full and is_hidden_problem(self.outcome, self.preflight)
 
 
 def is_hidden_problem(outcome: str, preflight: str | None) -> bool:
+    """Whether the package is at fault, although its metadata shows nothing wrong."""
     return outcome in PACKAGE_AT_FAULT and preflight not in (Partition.REFUSE, Partition.UNREADABLE)
 
 
@@ -71,7 +72,7 @@ class CurrentRows:
         self._info = info
         self._has_same_target = entry.generation == info.target_generation
         self._may_know_more = entry.has_checked_rows and not revision.sight.is_deep
-        self._nameless = DigestSet()
+        self._without_authors = DigestSet()
         self._still_faulty = DigestSet()
         self._runs_before = set(published_run_ids(reports))
 
@@ -94,7 +95,7 @@ class CurrentRows:
         """Take in the run's rows, once they are judged."""
         for row in rows:
             if row.reason and not row.authors:
-                self._nameless.add(row.path)
+                self._without_authors.add(row.path)
             if Note.TAKEN_DOWN in row.notes:
                 self.revision.taken_down.add(row.path)
             if self._may_know_more:
@@ -105,10 +106,10 @@ class CurrentRows:
         with holding_reports(self._reports):
             entry = read_entry(self._reports, self._entry.id) or self._entry
             if self._info.mode is Mode.PREFLIGHT:
-                self._keep_what_overtook_it()
-            # Where the metadata cannot be read, the last upload that could says whom to write to.
-            self._carry_over(_CARD, self._nameless)
-            self._carry_over(_PROBLEM, self._still_faulty)
+                self._keep_rows_of_later_runs()
+            # If the metadata cannot be read now, the row keeps the earlier authors, who can then be told.
+            self._carry_over(_NAMING_COLUMNS, self._without_authors)
+            self._carry_over(_PROBLEM_COLUMNS, self._still_faulty)
             if not self._revised(run_files):
                 if entry.full_run and not is_full:
                     log.warning("%s/current has lost rows, which the next full run gives back", self._reports)
@@ -124,7 +125,7 @@ class CurrentRows:
             write_entry(self._reports, entry)
 
     def _revised(self, run_files: dict[str, str]) -> bool:
-        """False if there are no earlier rows, or if they cannot be read."""
+        """Revise the earlier rows. Returns False if there are none, or if they cannot be read."""
         if os.path.exists(current_file(self._reports, "outcomes", self._entry.id)):
             with suppress(UnreadableReportError):
                 revise(self._reports, self._entry.id, run_files, self.revision, has_earlier=True)
@@ -156,8 +157,8 @@ class CurrentRows:
             else:
                 self.revision.kept.add(row.path)
 
-    def _keep_what_overtook_it(self) -> None:
-        """A preflight takes no lock, so an upgrade or a rollback may have ended while it looked."""
+    def _keep_rows_of_later_runs(self) -> None:
+        """Keep the rows of any upgrade or rollback that ended during this preflight, which takes no lock."""
         meanwhile = set(published_run_ids(self._reports)) - self._runs_before
         columns = ["path", "run_id", "mode", "outcome"]
         for rows in self._groups(columns) if meanwhile else ():
@@ -167,7 +168,10 @@ class CurrentRows:
                     self.revision.kept.add(path)
 
     def _carry_over(self, columns: Sequence[str], paths: DigestSet) -> None:
-        """Give these packages' new rows some columns of their earlier ones, if those had the last of them."""
+        """Copy some columns from these packages' earlier rows into their new ones.
+
+        An earlier row is passed over if the last of the `columns` is empty or false in it.
+        """
         for rows in self._groups(["path", *columns]) if paths else ():
             for path, *values in rows_of(where(rows, paths.__contains__), ["path", *columns]):
                 if values[-1]:
@@ -189,6 +193,6 @@ class CurrentRows:
         return checked
 
     def _groups(self, columns: Sequence[str]) -> Iterator[pa.Table]:
-        with suppress(UnreadableReportError):  # which `renew` meets too
+        with suppress(UnreadableReportError):  # `renew` meets the same error, and deals with it
             for rows in read_groups(current_file(self._reports, "packages", self._entry.id), columns):
                 yield where(rows, self.revision.sight.may_want)

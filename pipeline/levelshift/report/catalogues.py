@@ -38,7 +38,7 @@ class CatalogueEntry(Struct, frozen=True):
     id: CatalogueId
     path: str
     reports: str
-    """Where this folder was then."""
+    """The path that the reports folder had when the catalogue was last seen at `path`."""
     source_id: CatalogueId | None = None
     """Set for a tree."""
     full_run: str | None = None
@@ -48,11 +48,11 @@ class CatalogueEntry(Struct, frozen=True):
     has_checked_rows: bool = False
     """Whether any of them comes from a check in full."""
     counted_run: str | None = None
-    """Its last full run that made problems known. What a later one misses has gone."""
+    """Its last full run with `--tolerate known`. The next compares with it, to notice packages that go."""
 
     @property
     def known_id(self) -> str:
-        """Whose known problems it has. A tree shares its source's."""
+        """The id under which its known problems are filed. A tree shares those of its source."""
         return self.source_id or self.id
 
 
@@ -94,10 +94,8 @@ def find_entry(reports: str, root: str, *, is_tree: bool) -> CatalogueEntry | No
     """The entry of the catalogue that is now at this path. Writes nothing."""
     entries = entries_in(reports)
     for entry in entries:
-        if came_along(local(entry.path), local(entry.reports), reports) == root and id_in(root) in (
-            None,
-            entry.id,
-        ):
+        moved_with_reports = came_along(local(entry.path), local(entry.reports), reports) == root
+        if moved_with_reports and id_in(root) in (None, entry.id):
             return entry
     if identity := identity_of(root):
         entry = read_entry(reports, identity.id) or CatalogueEntry(
@@ -125,7 +123,8 @@ def register(reports: str, root: str, source: str | None, *, is_tree: bool) -> C
     if source:
         source_id = register(reports, source, None, is_tree=False).id
     entry = replace(entry, path=portable(root), reports=portable(reports), source_id=source_id)
-    # Another that was last seen here is here no longer, and two sets of rows would have one `catalogue`.
+    # Any other catalogue that was last seen at this path has gone from it. Its rows must leave `current/`,
+    # or two catalogues would have the same value in the column `catalogue`.
     for other in entries_in(reports):
         if other.id != entry.id and other.path == entry.path:
             forget_standing(reports, other)
@@ -143,7 +142,7 @@ def forget_standing(reports: str, entry: CatalogueEntry) -> CatalogueEntry:
 
 
 def _packages(reports: str, entry: CatalogueEntry, entries: list[CatalogueEntry]) -> Iterator[str]:
-    """The paths of a catalogue's packages, and then those of its trees'. It may have had no run itself."""
+    """The paths of a catalogue's packages, and then of its trees', since a source may have no rows itself."""
     from levelshift.report.parquet import read_rows
 
     for each in (entry, *(tree for tree in entries if tree.source_id == entry.id)):

@@ -7,10 +7,9 @@ simply goes on.
 import fcntl
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from glob import escape, glob
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -129,7 +128,7 @@ def _new_table(reports: str, table: str, run: PastRun) -> list[pa.Table]:
     return [pa.Table.from_pylist([asdict(count) for count in counts])] if counts else []
 
 
-def _replace(reports: str, table: str, batches: Iterable[pa.Table], values: dict[str, Any]) -> None:
+def _replace(reports: str, table: str, batches: Iterable[pa.Table], values: Mapping[str, object]) -> None:
     temporary = own_file(reports, "converting")
     operations.remove(temporary)
     with closing(TableFile(temporary, table)) as file:
@@ -138,4 +137,4 @@ def _replace(reports: str, table: str, batches: Iterable[pa.Table], values: dict
         file.finish()
         operations.sync(file.fd)
     operations.ensure_folder(f"{reports}/{table}")
-    operations.rename(temporary, table_file(reports, table, values["run_id"]))
+    operations.rename(temporary, table_file(reports, table, str(values["run_id"])))

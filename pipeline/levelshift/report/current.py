@@ -18,7 +18,15 @@ from msgspec import Struct
 from levelshift.disk import operations
 from levelshift.report.digests import DigestSet
 from levelshift.report.files import CURRENT_TABLES, current_file, own_file
-from levelshift.report.parquet import TableFile, is_whole, read_groups, read_whole_groups, where, without
+from levelshift.report.parquet import (
+    Row,
+    TableFile,
+    is_finished_table,
+    read_groups,
+    read_whole_groups,
+    where,
+    without,
+)
 from levelshift.report.revision import Revision, Takes
 from levelshift.report.writing.tally import opened_by
 from levelshift.results import Outcome
@@ -45,7 +53,7 @@ def revise(
     for folder in folders:
         operations.ensure_folder(folder)
     _finish_replacing(reports, catalogue_id)
-    takes, stays = _choice(run_files["packages"], earlier["packages"] if has_earlier else None, revision)
+    takes, stays = _filters(run_files["packages"], earlier["packages"] if has_earlier else None, revision)
 
     def rows_for(table: str) -> Iterator[pa.Table]:
         for rows in read_whole_groups(run_files[table], table):
@@ -90,10 +98,10 @@ def standing_in(path: str, versions: Sequence[str]) -> Standing:
     return Standing(counts.total(), by_outcome, opened_by(oldest, versions), open_problems, new)
 
 
-def sum_outcomes(path: str, keys: Sequence[str]) -> Iterator[tuple[Any, ...]]:
+def sum_outcomes(path: str, keys: Sequence[str]) -> Iterator[Row]:
     """Group a file of `outcomes`. Gives each group's keys, its packages and its envelopes."""
-    packages: Counter[tuple[Any, ...]] = Counter()
-    envelopes: Counter[tuple[Any, ...]] = Counter()
+    packages: Counter[Row] = Counter()
+    envelopes: Counter[Row] = Counter()
     for rows in _whole_packages(read_groups(path, [*keys, "path", "envelopes"])):
         groups = rows.group_by(keys, use_threads=False)
         for group in groups.aggregate([("path", "count_distinct"), ("envelopes", "sum")]).to_pylist():
@@ -108,8 +116,11 @@ def generations_in(path: str) -> list[GenerationCount]:
     return [GenerationCount(*group) for group in sum_outcomes(path, ["domain", "generation"])]
 
 
-def _choice(run_file: str, earlier: str | None, revision: Revision) -> tuple[_Filter, _Filter]:
-    """Which of the run's packages are taken (None for all), and which earlier ones stay (None for none)."""
+def _filters(run_file: str, earlier: str | None, revision: Revision) -> tuple[_Filter, _Filter]:
+    """Two filters of rows: for the run's rows that are taken, and for the earlier rows that stay.
+
+    The first is None if all are taken, and the second is None if none stays.
+    """
     files = filter(None, (run_file, earlier))
     if (
         revision.takes is Takes.ALL
@@ -128,13 +139,14 @@ def _choice(run_file: str, earlier: str | None, revision: Revision) -> tuple[_Fi
 
 
 def _staying(path: str, revision: Revision, taken: DigestSet) -> _Filter:
+    """The filter for the earlier rows that stay, or None if none does."""
     selection = revision.sight.selection
     staying = DigestSet()
     leaving: set[str] = set()
     for rows in read_groups(path, ["path", "path_bytes", "kind", "notes"]):
         rows = where(rows, revision.sight.may_want)
         staying.update(revision.staying(where(rows, lambda path: path not in taken)))
-        if selection.has_only:  # nearly all stay then, and it must be quick
+        if selection.has_only:  # nearly all rows stay then, so it is quicker to list those that leave
             leaving.update(path for path in rows["path"].to_pylist() if path not in staying)
     if selection.has_only:
         return partial(without, paths=pa.array(leaving, pa.string()))
@@ -161,9 +173,9 @@ def _new_file(reports: str, table: str, catalogue_id: str) -> str:
 
 
 def _finish_replacing(reports: str, catalogue_id: str) -> None:
-    """Make the second rename of a run that was killed after the first. Anything else that it left goes."""
+    """If a run was killed between renaming the two tables, rename the second. Remove any other leftover."""
     first, second = (_new_file(reports, table, catalogue_id) for table in CURRENT_TABLES)
-    if not os.path.exists(first) and is_whole(second):
+    if not os.path.exists(first) and is_finished_table(second):
         operations.rename(second, current_file(reports, CURRENT_TABLES[1], catalogue_id))
     operations.remove(second)
     operations.remove(first)

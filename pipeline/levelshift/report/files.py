@@ -62,7 +62,7 @@ def current_file(reports: str, table: str, catalogue_id: str) -> str:
 
 
 def own_file(reports: str, name: str) -> str:
-    """A file that is for levelshift alone."""
+    """Where a file is that only levelshift reads, such as a catalogue's entry or the lock."""
     return f"{reports}/.catalogues/{name}"
 
 
@@ -183,7 +183,8 @@ class ReportStaging:
         except FileNotFoundError:
             return False  # another run took the folder, still empty, for a leftover
         try:
-            with suppress(BlockingIOError, PermissionError, FileNotFoundError):  # SMB gives the second
+            # SMB reports a lock that someone else holds as a PermissionError.
+            with suppress(BlockingIOError, PermissionError, FileNotFoundError):
                 fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 # The last holder may have removed the file between our opening and our locking it.
                 if os.path.samestat(os.fstat(fd), os.stat(self._info_file)):
@@ -198,7 +199,7 @@ class ReportStaging:
         if self._lock is not None:
             self._remove_tables()
             operations.remove(self._info_file)
-        # Before the folder goes: NFS keeps a removed file in it for as long as the file is open.
+        # Close the file first. NFS keeps a removed file in its folder for as long as the file is open.
         self.release()
         try:
             operations.remove_folder(self.folder)

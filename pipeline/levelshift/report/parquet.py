@@ -106,9 +106,10 @@ class TableFile:
 
 @contextmanager
 def open_table(path: str, held_once: Sequence[str] = ()) -> Iterator[pq.ParquetFile]:
-    """Raises UnreadableReportError, which names the file."""
+    """Open a file for reading. Any failure to read it is an UnreadableReportError, which names the file."""
     try:
-        # Not a Python file: Arrow's I/O threads would need the interpreter, and abort one that is exiting.
+        # Arrow opens the file itself. With a Python file, its I/O threads would need the interpreter, and
+        # would abort the process if that is exiting.
         with pa.OSFile(os.fsencode(path)) as file:
             yield pq.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20, read_dictionary=held_once)
     except (OSError, ValueError, KeyError, pa.ArrowException) as error:
@@ -116,7 +117,7 @@ def open_table(path: str, held_once: Sequence[str] = ()) -> Iterator[pq.ParquetF
         raise UnreadableReportError(f"cannot read {path}: {os.strerror(code) if code else error}") from None
 
 
-def is_whole(path: str) -> bool:
+def is_finished_table(path: str) -> bool:
     """Whether a file is there, and was written to its end."""
     with suppress(UnreadableReportError), open_table(path):
         return True
@@ -176,7 +177,7 @@ def repeated(value: object, kind: pa.DataType, rows: int) -> pa.Array:
     return pa.nulls(rows, kind) if value is None else pa.repeat(pa.scalar(value, kind), rows)
 
 
-def completed(table: str, rows: pa.Table, values: Mapping[str, Any]) -> pa.Table:
+def completed(table: str, rows: pa.Table, values: Mapping[str, object]) -> pa.Table:
     """The rows with all of the table's columns. One that they lack gets its value from `values`, or null."""
     columns = dict(zip(rows.column_names, rows.columns, strict=True))
     if table == "outcomes":

@@ -20,7 +20,7 @@ RETIRED_AFTER = timedelta(days=30)
 
 
 def old_reports(runs: Iterable[PastRun], before: datetime) -> list[str]:
-    """Those of these runs that are from before that time."""
+    """The ids of the runs that started before that time."""
     in_order = sorted(runs, key=lambda run: run.summary.run_id)
     # A run that came after a recent one is recent too, whatever its clock said.
     return [run.summary.run_id for run in takewhile(lambda run: run.started_at < before, in_order)]
@@ -59,14 +59,14 @@ def clear_killed_runs(reports: str, info: RunInfo, *, dry_run: bool) -> None:
     for staging in stagings(reports):
         if staging.run_id == info.run_id or staging.is_foreign(info):
             continue
-        if _awaits_its_next_run(staging, info):
+        if _awaits_next_check(staging, info):
             continue
         if has_recovered or not _awaits_recovery(staging):
             with suppress(PermissionError):  # another user's
                 _clear(staging)
 
 
-def _awaits_its_next_run(staging: ReportStaging, ending: RunInfo) -> bool:
+def _awaits_next_check(staging: ReportStaging, ending: RunInfo) -> bool:
     """Whether it is a killed scheduled check that no later one has made up for.
 
     Such a check has no journal to be reported from, so it stays listed until then.

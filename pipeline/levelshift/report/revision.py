@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from enum import Enum, auto
 from itertools import chain
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -28,11 +27,11 @@ class Takes(Enum):
     """Which of a run's rows say how the catalogue stands."""
 
     WRITTEN = auto()
-    """It judged by another target, or by none, so only what it changed counts."""
+    """Only the packages that it changed count, since it did not judge by the catalogue's own target."""
     PROBLEMS = auto()
     """It was stopped, so its problems count too, but not the packages that it had not finished with."""
     ALL = auto()
-    """Then a package that it would have seen, and did not, has gone."""
+    """All its rows count. A package that it would have seen, and has no row for, has gone."""
 
 
 class Sight(Struct, frozen=True):
@@ -49,13 +48,18 @@ class Sight(Struct, frozen=True):
         return self.selection.wants(with_raw_bytes(path))
 
     def takes_in(self, path: str, kind: str, notes: list[str]) -> bool:
+        """Whether the run would have given a row to the package that has these values in an earlier row."""
         is_hidden = Note.NESTED in notes and not self.is_deep
         is_left_out = kind in _PLAYER_DATA and not self.player_data
         return self.wants(path) and not (is_hidden or is_left_out)
 
 
 class Slip(Struct, frozen=True):
-    """A rollback judges nothing, but what is too new for the catalogue's target is refused from now on."""
+    """What `current/` must know of a rollback, as after a release has slipped.
+
+    A rollback does not judge packages. But from now on, those that are too new for the catalogue's target
+    count as refused.
+    """
 
     target: Target
     has_lowered: bool
@@ -66,14 +70,14 @@ class Slip(Struct, frozen=True):
 
 
 class Revision:
-    """Its methods get the rows a row group at a time."""
+    """One run's changes to `current/`. The run fills it in, and `revise` then gives it each row group."""
 
     def __init__(self, root: str, sight: Sight, takes: Takes = Takes.WRITTEN) -> None:
         self.sight = sight
         self.takes = takes
         self.kept = DigestSet()
         """The packages whose earlier rows say more than the run's, or are more recent."""
-        self.amendments: defaultdict[str, dict[str, Any]] = defaultdict(dict)
+        self.amendments: defaultdict[str, dict[str, object]] = defaultdict(dict)
         """By path, new values for some columns of the package's row."""
         self.slip: Slip | None = None
         self.has_held_back = False
@@ -110,9 +114,7 @@ class Revision:
                     yield path
             else:
                 is_overlooked = self.has_held_back or not self.sight.takes_in(path, kind, notes)
-                if is_overlooked and os.path.lexists(
-                    f"{self._root}/{os.fsdecode(raw_path(path, path_bytes))}"
-                ):
+                if is_overlooked and self._exists(path, path_bytes):
                     yield path
 
     def amended(self, table: str, rows: pa.Table, *, are_earlier: bool) -> pa.Table:
@@ -127,6 +129,9 @@ class Revision:
         rows = _with_values(rows, self.amendments)
         return _with_values(rows, dict(_refusals(rows, slip))) if slip else rows
 
+    def _exists(self, path: str, path_bytes: bytes | None) -> bool:
+        return os.path.lexists(f"{self._root}/{os.fsdecode(raw_path(path, path_bytes))}")
+
     def _counts(self, outcome: str, reason: str | None) -> bool:
         if self.takes is Takes.ALL:
             return reason != Reason.REMOVED
@@ -135,7 +140,7 @@ class Revision:
         return outcome in WRITTEN or reason == Reason.PARTLY_WRITTEN
 
 
-def _refusals(rows: pa.Table, slip: Slip) -> Iterator[tuple[str, dict[str, Any]]]:
+def _refusals(rows: pa.Table, slip: Slip) -> Iterator[tuple[str, dict[str, object]]]:
     """What the next run will say of each package that the lower target does not open."""
     release = slip.target.release
     opened = [None, *(each.gv for each in slip.target.registry.releases if each.mg <= release.mg)]
@@ -179,7 +184,7 @@ def _under_lower_ceilings(rows: pa.Table, target: Target) -> pa.Table:
     return rows
 
 
-def _with_values(rows: pa.Table, by_path: Mapping[str, Mapping[str, Any]]) -> pa.Table:
+def _with_values(rows: pa.Table, by_path: Mapping[str, Mapping[str, object]]) -> pa.Table:
     """Rows of `packages`, with these values in place of their own."""
     paths = rows["path"].to_pylist() if by_path else []
     amended = {index: by_path[path] for index, path in enumerate(paths) if path in by_path}

@@ -34,7 +34,7 @@ class HalfDoneRelease(Struct, frozen=True):
 
     gv: str
     since: str
-    """The first of those runs. In a tree, the last."""
+    """The id of the first of those upgrades, or for a tree that of the last."""
     packages: int | None
     """How many they have upgraded. A tree does not count them."""
 
@@ -56,7 +56,7 @@ class CatalogueStatus(Struct, frozen=True, kw_only=True):
     problems: list[ProblemPackage]
     """The most recent of the open problems."""
     needs_a_person: int | None
-    """How many packages did when a run last looked at them."""
+    """How many packages needed a person when a run last looked at them."""
     trees: dict[str, Standing]
     """How each of its trees stands, by path."""
     full_run: Summary | None

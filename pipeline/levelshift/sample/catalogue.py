@@ -102,11 +102,11 @@ def write_catalogue(folder: str, packages: int, seed: int) -> int:
         else:
             name = f"workshop/{3_400_000_000 + index}"
             recipe = _random_recipe(random)
-        written += write(Path(folder, name), recipe, random)
+        written += write_recipe(Path(folder, name), recipe, random)
     return written
 
 
-def write(path: Path, recipe: Recipe, random: Random) -> int:
+def write_recipe(path: Path, recipe: Recipe, random: Random) -> int:
     """Write one package, and return the bytes written. `path` has no extension yet."""
     files = package_files(recipe, random)
     if recipe.special_case is SpecialCase.ENCRYPTED:

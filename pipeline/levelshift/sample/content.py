@@ -3,7 +3,6 @@
 import math
 from functools import cache
 from random import Random
-from typing import Any
 from uuid import UUID
 
 from msgspec import Struct
@@ -162,8 +161,9 @@ def _every_resource(
 
 
 def _every_event_and_object(
-    events: v1.GameEvents, resources: Any, specimens: SpecimenFactory
+    events: v1.GameEvents, resources: v1.LevelResources, specimens: SpecimenFactory
 ) -> v1.GameLevel:
+    assert resources.themes and resources.eff and resources.prefabs
     events = specimens.make(
         v1.GameEvents,
         markers=events.markers,

@@ -1,12 +1,15 @@
 """Synthetic level metadata of 1 to 6 kB, and a collection's manifest. Every name in them is made up."""
 
+from collections.abc import Callable
 from random import Random
-from typing import Any
+from typing import Any, TypeVar
 
-from levelshift.encoding.records import Snapshot
+from levelshift.encoding.records import Record, Snapshot
 from levelshift.encoding.values import Timestamp
 from levelshift.sample.content import guid, texture
 from levelshift.versions import v1, v2, v3
+
+_Resource = TypeVar("_Resource")
 
 _FIRST = ("Amber", "Brittle", "Cobalt", "Hollow", "Iron", "Lunar", "Quiet", "Scarlet", "Tidal", "Wild")
 _SECOND = ("Cascade", "Circuit", "Furnace", "Garden", "Harbour", "Lattice", "Parade", "Signal", "Spiral")
@@ -29,9 +32,9 @@ def metadata(
     random: Random, generation: int, claim: int, *, title: str | None = None, null_record: bool = False
 ) -> Snapshot:
     """A level's metadata, of about 3 kB as JSON. One in twenty has no version."""
-    record = v1.ResourceMeta if generation == 1 else v2.ResourceMeta
+    record: type[Record] = v1.ResourceMeta if generation == 1 else v2.ResourceMeta
     kinds = [_AUDIO, *random.choices((_TEXTURE, _FONT), (4, 1), k=random.randrange(1, 9))]
-    records: list[Any] = [_resource(random, record, kind, -1 - n) for n, kind in enumerate(kinds)]
+    records: list[Record | None] = [_resource(random, record, kind, -1 - n) for n, kind in enumerate(kinds)]
     if null_record:
         records.append(None)
     version = f"{random.randrange(1, 3)}.{random.randrange(10)}"
@@ -67,7 +70,7 @@ def manifest(random: Random) -> v2.ResourceCollection:
     )
 
 
-def _resource(random: Random, record: Any, kind: int, number: int) -> Any:
+def _resource(random: Random, record: Callable[..., _Resource], kind: int, number: int) -> _Resource:
     url = f"https://example.org/works/{random.randrange(10**6)}"
     return record(
         resource_type=kind,

@@ -1,8 +1,9 @@
 """The objects of a synthetic level. Most are shapes with some ten keyframes, as in a real one."""
 
+from collections.abc import Callable
 from functools import cache
 from random import Random
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec import Raw
 from msgspec.structs import replace
@@ -14,6 +15,8 @@ from levelshift.encoding.wire import to_f32
 from levelshift.sample.specimens import SpecimenFactory
 from levelshift.versions import v1
 
+_Key = TypeVar("_Key")
+
 _SHAPES = (v1.SQUARE, "00000000-0000-0000-0000-000000002000")
 _NAMES = ("bullet", "laser", "ring", "spark", "wall", "пуля", "弾幕")
 _EASINGS = (0, 0, 1, 3, 6, 18)
@@ -22,7 +25,10 @@ _ROOT_ID = -3
 
 
 def shapes(random: Random, ids: range, codec: Codec) -> tuple[Any, ...]:
-    """A shape for each id, drawn from a stock, since making each afresh would take most of the time."""
+    """A shape for each id, drawn from a stock, since making each afresh would take most of the time.
+
+    For JSON they are encoded already, and stand in for the objects that a level declares.
+    """
     chosen = zip(ids, random.choices(range(_STOCK), k=len(ids)), strict=True)
     if codec is JSON:
         return tuple(Raw(_shape_json(index) % number) for number, index in chosen)
@@ -90,7 +96,9 @@ def _shape(index: int) -> v1.ShapeObject:
     shape = random.choice(_SHAPES)
     length = random.randrange(30, 300)
 
-    def track(key: Any, count: int, make_value: Any) -> tuple[Any, ...]:
+    def track(
+        key: Callable[..., _Key], count: int, make_value: Callable[[Random], object]
+    ) -> tuple[_Key, ...]:
         frames = sorted(random.sample(range(1, length), count))
         return tuple(key(f=frame, e=random.choice(_EASINGS), v=make_value(random)) for frame in frames)
 

@@ -97,7 +97,7 @@ def _as_json(content: DocumentContent, migrations: str | None) -> bytes:
         if document.codec is JSON and domain != UNNAMED_DOMAIN and document.limit == METADATA_LIMIT:
             check_size(data)
         if document.codec is BLOB and domain == UNNAMED_DOMAIN:
-            # If it names no domain that we know, opening it as any says why.
+            # If its domain cannot be guessed, any will do: opening the blob then raises the reason.
             domain = guess_domain(data, BLOB, registry) or "Level"
         text = to_json(data, document.codec, domain, registry)
         indent = 2 if len(text) <= _LARGEST_INDENTED else -1

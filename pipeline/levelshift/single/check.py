@@ -33,7 +33,7 @@ from levelshift.stages.job import Job
 from levelshift.stages.migrate import migrate
 from levelshift.stages.preflight import preflight_named
 
-_PERHAPS_OURS = (*STEP_REASONS, Reason.OVER_LIMIT)
+_PERHAPS_FROM_MIGRATING = (*STEP_REASONS, Reason.OVER_LIMIT)
 """The reasons that may come of our migration alone, which can also push a package over a limit."""
 _PASSWORD_PACKET_STARTS = b"\x8c\x8d\x8e\x8f\xc3"
 """The first bytes that OpenPGP's packet 3 can have. A message for a public key starts with packet 1."""
@@ -81,7 +81,7 @@ def check_packages(paths: Sequence[str], catalogue: str | None, options: Options
         by_version[targets[os.path.dirname(place)].release.gv].append(place)
     found = {}
     for gv, group in by_version.items():
-        for examination in map_in_workers(_examine_safely, group, replace(options, to=gv), _lost):
+        for examination in map_in_workers(_examine_safely, group, replace(options, to=gv), _when_lost):
             found[examination.path] = examination
     versions = GameVersions(next(iter(targets.values())).registry)
     packages = [
@@ -91,7 +91,7 @@ def check_packages(paths: Sequence[str], catalogue: str | None, options: Options
     return CheckResults(_exit_code(packages), packages)
 
 
-def _lost(place: str, cause: FailedError) -> Examination:
+def _when_lost(place: str, cause: FailedError) -> Examination:
     """The examination of a package whose worker died or hung."""
     return Examination(place, left_alone(blank_result(os.path.basename(place)), cause))
 
@@ -129,7 +129,7 @@ def _examine_safely(job: Job, path: str) -> Examination:
     """Examine the package at this absolute path. This runs in a worker."""
     folder, name = os.path.split(path)
     beside = replace(job, root=folder)
-    vars(beside)["target"] = job.target  # with the codecs that it has compiled
+    vars(beside)["target"] = job.target  # shared, so that its codecs are not compiled again
     try:
         return _examine(beside, name, path)
     except Exception as error:
@@ -137,7 +137,7 @@ def _examine_safely(job: Job, path: str) -> Examination:
 
 
 def _examine(job: Job, name: str, path: str) -> Examination:
-    os.stat(path)  # or a package that we may not see would count as no package
+    os.stat(path)  # raises if we may not see it, which would otherwise be taken for no package
     package = preflight_named(job, name)
     result = package.result
     if not package.must_open:
@@ -147,7 +147,7 @@ def _examine(job: Job, name: str, path: str) -> Examination:
     findings = Findings()
     with closing(migrate(job, package, findings)) as plan:
         result = replace(plan.result, losses=())
-    if result.reason in _PERHAPS_OURS:
+    if result.reason in _PERHAPS_FROM_MIGRATING:
         outcome, problem = findings.game_problem or (Outcome.PENDING, None)
         result = result.unwritten(outcome, problem)
     if result.reason:

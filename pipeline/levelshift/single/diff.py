@@ -111,9 +111,10 @@ def _compare_places(
     with ExitStack() as stores:
         old, new = _aligned(*(_open(path, place, registry, stores) for path, place in named))
         old_edits = _migrated(old, target, migrations) if target else {}
-        # The second is the witness for a generation on trial, which must not get to change it.
-        is_on_trial = target and any(each.number <= target.release.mg for each in registry.extra_history)
-        new_edits = _migrated(new, target, migrations) if target and not is_on_trial else {}
+        # If --migrations brings the target, the second package is what the game itself saved. It is there
+        # to test the new steps, so they must not run on it.
+        tests_new_steps = target and any(each.number <= target.release.mg for each in registry.extra_history)
+        new_edits = _migrated(new, target, migrations) if target and not tests_new_steps else {}
         keys = {**old.documents, **new.documents}
         differing = []
         for key in keys:
@@ -218,7 +219,8 @@ def _migrated_document(document: Document, data: bytes, target: Target) -> dict[
     claim = None
     if document.domain == "LevelMeta":
         card = read_metadata(data, document.codec, target).card
-        if card and card.claim < target.required:  # as its package's upgrade would, and the game's editor
+        # The upgrade of a whole package raises the claim like this, and so does the game's editor.
+        if card and card.claim < target.required:
             claim = target.required
     upgraded = upgrade_document(data, document.codec, document.domain, target, claim=claim, deep=True)
     if upgraded.census.problem and not _is_a_misfit(upgraded.census.problem.problem):

@@ -59,7 +59,7 @@ class ChangeStanding(StrEnum):
     """What has become of a run's change to a package."""
 
     STANDS = "stands"
-    """Also if later runs built on it."""
+    """The package is as the run left it, or later runs have upgraded it further."""
     ROLLED_BACK = "rolled_back"
     NOT_APPLIED = "not_applied"
     """The originals are in place, though no rollback put them there."""
@@ -113,7 +113,7 @@ def inspect_package(path: str, catalogue: str | None, options: Options) -> Inspe
     place = existing_place(path, catalogue)
     if os.path.basename(place).lower() in DOCUMENT_NAMES and not os.path.isdir(place):
         place = os.path.dirname(place)
-    os.stat(place)  # or what we may not see would count as no package
+    os.stat(place)  # raises if we may not see it, which would otherwise be taken for no package
     target = target_at(place, catalogue, options.to, options.migrations)
     job = job_beside(place, target.release.gv, options.migrations)
     return call_in_worker(partial(_inspect, job, path, place), options, f"cannot inspect {path}")
@@ -227,7 +227,7 @@ def _history_of(place: str, current: Mapping[str, bytes]) -> _History:
             run = describe_run(folder)
             standing = _standing(folder, kept, hashes)
             if standing is ChangeStanding.STANDS:
-                # So that an earlier run is judged by the package as this one found it.
+                # The loop goes on to earlier runs, which are judged by the package as this one found it.
                 hashes |= {each.original.name: each.original.old_sha256 for each in kept}
             past.runs.insert(0, run)
             past.changes.insert(0, _past_change(run, standing, kept))

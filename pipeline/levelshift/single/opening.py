@@ -75,7 +75,7 @@ def job_beside(place: str, to: int | str | None = None, migrations: str | None =
 def open_named(place: str) -> OpenPackage:
     """Open a package, or a bare file as a package of the kind `document`. The caller closes its store."""
     job = job_beside(place)
-    os.stat(place)  # or what we may not see would count as no package
+    os.stat(place)  # raises if we may not see it, which would otherwise be taken for no package
     found = found_named(job, os.path.basename(place))
     package = discover_package(job, found)
     if found.file_type is FileType.IRREGULAR or (package.listing and not package.listing.documents):

@@ -45,7 +45,7 @@ class Site(Struct, frozen=True, kw_only=True):
 
 
 def site_settings(folder: str, given: Mapping[str, str], user: str | None, *, in_place: bool) -> Site:
-    """`given` has the paths that are options, by their keys in the config."""
+    """Work out a site's settings. `given` has the paths that are options, by their keys in the config."""
     if in_place and "trees" in given:
         raise UsageError("give either --trees or --in-place")
     config = f"{folder}/{CONFIG}"

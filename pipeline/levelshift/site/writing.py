@@ -24,7 +24,9 @@ _NEW = ".new"
 _USER = re.compile(r"^(User=|(?:# )?\d+ \d+ \* \* \S )levelshift\b", re.MULTILINE)
 """In a unit, and in a line of the crontab."""
 _ONLY_IN_PLACE = re.compile(r"^(?=30 4 )", re.MULTILINE)
+"""The start of each line that is commented out for a site with trees."""
 _ONLY_WITH_TREES = re.compile(r"^(?=30 5 |trees = )", re.MULTILINE)
+"""The start of each line that is commented out for a site that upgrades in place."""
 
 
 class Installation(Struct, frozen=True):
@@ -53,22 +55,23 @@ def write_jobs(site: Site) -> Installation:
             done.written.append(name)
         else:
             done.edited.append(name)
-            # The config's own paths are no news to whoever typed them.
+            # Offer a new version only if it differs from the last. The config never needs one, since its
+            # paths are where the site's settings came from.
             if hashes[name] == earlier.get(name) or name == CONFIG:
                 continue
             path = Path(site.folder, name + _NEW)
-            if _hash_of(path) not in (None, earlier.get(name)):  # the operator is at work on that too
+            if _hash_of(path) not in (None, earlier.get(name)):  # the operator has edited the offer too
                 hashes[name] = earlier.get(name, "")
                 continue
             done.offered.append(name + _NEW)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
     replace_state(f"{site.folder}/{RECORD}", WrittenJobs(site.user, hashes))
-    # A unit cannot start without these.
+    # A systemd unit cannot start unless these folders exist.
     for folder in filter(None, (site.reports, site.trees)):
         if not os.path.isdir(folder):
             os.makedirs(folder)
-            with suppress(PermissionError):  # only root can
+            with suppress(PermissionError):  # only root may give a folder to another user
                 shutil.chown(folder, site.user)
     return done
 

@@ -104,7 +104,7 @@ def _heat_map(domains: Sequence[DomainCount]) -> tuple[list[str], list[HeatRow]]
         standing = "unknown"
         if count.from_generation is not None and count.from_generation in shown:
             column = shown.index(count.from_generation)
-            standing = _standing(count.from_generation, count.to_generation)
+            standing = _against_ceiling(count.from_generation, count.to_generation)
         total = _weight(count)
         if earlier := row.cells[column]:
             total += earlier.envelopes
@@ -117,7 +117,7 @@ def _weight(count: DomainCount) -> int:
     return count.envelopes or count.packages
 
 
-def _standing(generation: int, ceiling: int | None) -> str:
+def _against_ceiling(generation: int, ceiling: int | None) -> str:
     if ceiling is None or generation > ceiling:
         return "newer"
     if generation < ceiling:

@@ -65,9 +65,10 @@ class Overview(Struct, frozen=True):
 
 
 def overview_of(reports: str, run_id: str | None, entry: CatalogueEntry | None) -> Overview:
-    """This run, or else how this catalogue stands, or else how the one with the latest full run does.
+    """Describe the run with this id, or else how the catalogue of this entry stands.
 
-    Raises RunError if the rows to be shown cannot be read.
+    With neither, describe the catalogue that had the latest full run. Raises RunError if the rows to be
+    shown cannot be read.
     """
     unpublished = tuple(unpublished_runs(reports))
     published = published_run_ids(reports)
@@ -92,18 +93,19 @@ def _check_is_unpublished(reports: str, run_id: str | None, unpublished: Sequenc
 
 
 def _of_catalogue(reports: str, entry: CatalogueEntry | None, latest_id: str) -> Overview:
-    """How it stands. If no run has seen all of it, as after only dry runs, its latest run."""
-    runs = []
+    """How a catalogue stands. If no run has seen all of it, as after only dry runs, show its latest run."""
+    full_run = entry.full_run if entry else None
+    runs = []  # newest first, back to its last full run
     for run in past_runs(reports):
         if entry is None or run.summary.catalogue_id == entry.id:
             runs.append(run)
-            if run.summary.run_id <= ((entry and entry.full_run) or run.summary.run_id):
+            if full_run is None or run.summary.run_id <= full_run:
                 break
     if entry and not runs:
         raise UsageError(f"{reports} has no report of a run on {entry.path}")
     # If no run can be read, reading the latest once more raises the reason.
     run = runs.pop() if runs else read_run(reports, latest_id)
-    if not (entry and entry.full_run):
+    if not (entry and full_run):
         return _of_run(reports, run)
     packages = current_file(reports, "packages", entry.id)
     return Overview(

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Iterator
 from datetime import datetime
-from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -12,7 +11,7 @@ from msgspec.structs import replace
 from levelshift.errors import RunError
 from levelshift.log import log
 from levelshift.report.files import published_run_ids, table_file
-from levelshift.report.parquet import read_rows
+from levelshift.report.parquet import Row, read_rows
 from levelshift.results import Outcome
 from levelshift.summary import Mode, RunStatus, Summary
 
@@ -67,8 +66,19 @@ class PastRun(Struct, frozen=True):
     summary: Summary
 
     def line(self) -> RunLine:
-        fields = {name: getattr(self.summary, name) for name in RunLine.__struct_fields__[2:]}
-        return RunLine(self.summary.run_id, self.started_at, **fields)
+        summary = self.summary
+        return RunLine(
+            run_id=summary.run_id,
+            started_at=self.started_at,
+            mode=summary.mode,
+            dry_run=summary.dry_run,
+            catalogue=summary.catalogue,
+            status=summary.status,
+            exit_code=summary.exit_code,
+            error=summary.error,
+            counts=summary.counts,
+            needs_a_person=summary.needs_a_person,
+        )
 
 
 def read_run(reports: str, run_id: str) -> PastRun:
@@ -77,16 +87,16 @@ def read_run(reports: str, run_id: str) -> PastRun:
     return run_in(path, next(read_rows(path, RUN_FIELDS), ()))
 
 
-def run_in(path: str, row: tuple[Any, ...]) -> PastRun:
+def run_in(path: str, row: Row) -> PastRun:
     """Make a run of the values of `RUN_FIELDS` that this file has."""
     try:
         started_at, full_scan, generation, options, summary, catalogue_id, target_gv, *depths = row
         summary = msgspec.json.decode(summary, type=Summary)
-        # Not by msgspec's own parser, which rejects the lone surrogates of a path that is not UTF-8.
+        # A path that is not UTF-8 has lone surrogates, which `json` reads and msgspec's parser rejects.
         options = msgspec.convert(json.loads(options), PastOptions)
     except (ValueError, TypeError, msgspec.DecodeError) as error:
         raise RunError(f"cannot read {path}: it does not hold one run ({error})") from None
-    # The summary is as the run printed it, and may be older than these columns.
+    # A summary that an earlier release wrote lacks these fields, so they are taken from the columns.
     summary = replace(summary, catalogue_id=catalogue_id, target_gv=target_gv, deep=any(depths))
     return PastRun(started_at, full_scan, generation, options, summary)
 

@@ -5,7 +5,6 @@ keeps two of them from sharing a series. A run replaces only the series of its o
 or a dry run by hand leaves those of the nightly upgrade as they are.
 """
 
-import fcntl
 import os
 import time
 from collections.abc import Iterator, Mapping
@@ -19,6 +18,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from levelshift.disk import operations
 from levelshift.errors import BusyError
 from levelshift.results import Outcome, printable
+from levelshift.state.lock import lock_within
 from levelshift.summary import Mode
 
 _PACKAGES = "levelshift_packages"
@@ -150,14 +150,9 @@ def _replace(path: str, text: bytes) -> None:
 def _taking_turns(folder: str) -> Iterator[None]:
     """Keep two runs that end together from undoing each other's update. Without the lock, go on anyway."""
     fd = None
-    deadline = time.monotonic() + _LOCK_WAIT
     with suppress(OSError):  # NFS cannot lock a folder
         fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-        while time.monotonic() < deadline:
-            with suppress(BlockingIOError):
-                fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            time.sleep(0.01)
+        lock_within(fd, _LOCK_WAIT)
     try:
         yield
     finally:

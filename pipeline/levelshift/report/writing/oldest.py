@@ -60,7 +60,7 @@ class GameVersions:
     def _saved_by(self, result: Result) -> str | None:
         """The oldest release that writes all that was refused. None if levelshift knows of none."""
         refused = tuple(row for row in result.domains if row.domain_outcome is Outcome.REFUSED)
-        # A row within its ceiling was refused for something that it does not show, such as its codec.
+        # If a refused row is within its ceiling, the cause is not its generation but, for example, its codec.
         if any(row.to_generation and (row.from_generation or 0) <= row.to_generation for row in refused):
             return None
         return self._oldest(refused, result.claim)

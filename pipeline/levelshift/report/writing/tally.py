@@ -27,7 +27,7 @@ SHOWN_PROBLEMS = 10
 
 _SHOWN_PASSED_OVER = 5
 _MOST_DOMAIN_LINES = 1000
-"""Uploaders choose the generations in their files. Past this many lines, the rest have none."""
+"""Uploaders choose the generations in their files. Past this many lines, further ones are counted as None."""
 
 
 class Tally:
@@ -70,7 +70,9 @@ class Tally:
         self._files.update([file.action for file in files])
         self._oldest.update([package.oldest_gv for package in packages])
         # Most packages are alike, so each kind is looked at once.
-        kinds = Counter([(p.outcome, p.preflight, p.min_generation, p.domains, _opened(p)) for p in packages])
+        kinds = Counter(
+            [(p.outcome, p.preflight, p.min_generation, p.domains, _was_openable(p)) for p in packages]
+        )
         for (outcome, partition, claim, rows, opened), count in kinds.items():
             self.counts[outcome] += count
             self._partitions[partition] += count
@@ -212,8 +214,11 @@ def opened_by(oldest: Counter[str | None], versions: Sequence[str]) -> dict[str,
     return dict(zip(versions, accumulate(oldest[gv] for gv in versions), strict=True))
 
 
-def _opened(package: PackageRow) -> bool:
-    """Whether any game version opened it before the run. A gzip of several members has one only since."""
+def _was_openable(package: PackageRow) -> bool:
+    """Whether any game version opened it before the run.
+
+    None opens a gzip of several members, which has an `oldest_gv` only because the run rewrote it.
+    """
     return package.oldest_gv is not None and Note.SEVERAL_MEMBERS not in package.notes
 
 

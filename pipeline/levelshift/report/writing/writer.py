@@ -21,7 +21,7 @@ from levelshift.report.schemas import FREE_TEXT, RUN_COLUMNS, SCHEMA_VERSION, SC
 from levelshift.results import DomainRow, FileRow, PackageRow
 from levelshift.summary import RunInfo, RunStatus, Summary
 
-_Columns: TypeAlias = Mapping[str, Sequence[Any]]
+_Columns: TypeAlias = Mapping[str, Sequence[object]]
 
 _DOMAIN_ROWS = pa.list_(
     pa.struct([column for column in SCHEMAS["outcomes"] if column.name in DomainRow.__struct_fields__])
@@ -141,14 +141,14 @@ class _Table:
         self.file = TableFile(path, name)
         self._name = name
         self._info = info
-        self._waiting: dict[str, list[Any]] = {
+        self._waiting: dict[str, list[object]] = {
             column: [] for column in self.file.schema.names if column not in RUN_COLUMNS
         }
         self._rows = 0
         self._characters = 0
         self._is_finished = False
 
-    def add(self, rows: Sequence[msgspec.Struct], **given: Sequence[Any]) -> None:
+    def add(self, rows: Sequence[msgspec.Struct], **given: Sequence[object]) -> None:
         """Add rows. Each column is their attribute of that name, unless its values are given."""
         if not rows:
             return
@@ -203,7 +203,7 @@ def _outcomes_of(packages: Sequence[PackageRow]) -> pa.Table:
     return pa.Table.from_struct_array(lists.flatten()).append_column("path", paths)
 
 
-def _characters(columns: _Columns) -> int:
+def _characters(columns: Mapping[str, Sequence[Any]]) -> int:
     """The length of all the free text in these rows."""
     total = 0
     for name in FREE_TEXT & columns.keys():
