@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import levelshift
-from levelshift.cli.status_text import status_lines
+from levelshift.cli.report_text import status_lines
 from levelshift.report.writing.writer import ReportWriter
 from levelshift.state.runs import RunFolder
 from tests.report.support import describe, publish

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import levelshift
-from levelshift.cli.overview_text import overview_lines
+from levelshift.cli.report_text import overview_lines
 from levelshift.state.lock import CatalogueLock
 from tests.jobs.support import Prometheus, by_hand, job, needs, night, tree_night, week
 from tests.support.files import BROKEN, level_files

@@ -5,7 +5,7 @@ import pytest
 
 import levelshift
 from levelshift import RunError
-from levelshift.cli.overview_text import overview_lines
+from levelshift.cli.report_text import overview_lines
 from tests.report.support import loss, package, publish
 from tests.support.files import BROKEN, level_files, metadata_with, scaffold_files
 

@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 import levelshift
-from levelshift.cli.overview_text import overview_lines
+from levelshift.cli.report_text import overview_lines
 from levelshift.disk import operations
 from levelshift.report.files import ReportInUseError, run_ids, unpublished_runs
 from levelshift.report.writing.writer import ReportWriter

@@ -120,7 +120,7 @@ def status(catalogue: str, reports: str | None, as_json: bool) -> None:
     Shows its target, its last run, its open problems, a release that is half done, and what can be undone.
     CATALOGUE may be any folder in it, and is the current folder if it is left out.
     """
-    from levelshift.cli.status_text import status_lines
+    from levelshift.cli.report_text import status_lines
 
     context = click.get_current_context()
     if context.get_parameter_source("catalogue") is ParameterSource.DEFAULT_MAP:
@@ -176,7 +176,7 @@ def report(path: str | None, as_json: bool, **options: Any) -> None:
 
     It has the problems by reason, the losses, and the packages by domain and generation.
     """
-    from levelshift.cli.overview_text import overview_lines
+    from levelshift.cli.report_text import overview_lines
 
     written = [f"Wrote {options['html']}"]
     show(

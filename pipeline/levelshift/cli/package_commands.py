@@ -137,7 +137,7 @@ def inspect(as_json: bool, **options: Any) -> None:
 def domains(as_json: bool, **options: Any) -> None:
     """List the domains, their ceilings and steps, and a generation's plan."""
     from levelshift.api import target
-    from levelshift.cli.domain_text import domain_lines
+    from levelshift.cli.package_text import domain_lines
     from levelshift.engine import plan_of
 
     with showing_warnings():

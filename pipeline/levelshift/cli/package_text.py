@@ -1,18 +1,21 @@
-"""What `check`, `diff` and `inspect` print. The caller makes other people's text safe to print."""
+"""What `check`, `diff`, `inspect` and `domains` print. The caller makes other people's text safe to print."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from operator import attrgetter
 
 from levelshift.cli.history_text import history_lines
 from levelshift.cli.problem_text import FROM_A_NEWER_GAME
 from levelshift.cli.summary_text import REJECTIONS
 from levelshift.cli.tables import count_of, size, table
-from levelshift.engine import Difference
+from levelshift.engine import Difference, DomainInfo, Target, plan_of
 from levelshift.report.writing.oldest import rejected_on_import
 from levelshift.results import Loss, Outcome, PackageRow, printable
 from levelshift.single.check import CheckResults
 from levelshift.single.diff import Comparison, DocumentDifferences
 from levelshift.single.for_authors import Verdict
-from levelshift.single.inspect import ChangeStanding, DocumentInfo, Inspection, PastChange
+from levelshift.single.history import ChangeStanding, PastChange
+from levelshift.single.inspect import DocumentInfo, Inspection
 
 _MOST_DOCUMENTS = 20
 _MOST_LOSSES = 50
@@ -194,3 +197,28 @@ def _losses(losses: Sequence[Loss]) -> Iterator[str]:
 
 def _indented(lines: Iterable[str]) -> Iterator[str]:
     return (f"  {line}" for line in lines)
+
+
+def domain_lines(target: Target) -> Iterator[str]:
+    """A table of the domains, one of their steps, and the plan of a generation."""
+    domains = target.domains()
+    yield f"At {target.release}, the required generation is {target.required}."
+    yield ""
+    header = ("Domain", "born", "ceiling", "in a level", "chain")
+    yield from table(header, [_domain_row(each) for each in domains])
+    yield ""
+    steps = [
+        (step.domain, f"{step.from_generation} -> {step.to_generation}", step.step, ", ".join(step.models))
+        for domain in domains
+        for step in target.steps(domain.name, 0)
+    ]
+    yield from table(("Domain", "step", "functions", "models that it changes"), steps)
+    for generation, plans in groupby(plan_of(target), attrgetter("generation")):
+        yield ""
+        rows = [(each.model, each.member or "", each.change, each.overrides or "") for each in plans]
+        yield from table(("Model", "member", f"in generation {generation}", "its overrides"), rows)
+
+
+def _domain_row(domain: DomainInfo) -> tuple[object, ...]:
+    chain = " -> ".join(map(str, domain.chain)) or "refused: not born yet"
+    return domain.name, domain.born, domain.ceiling, "yes" if domain.in_level else "", chain

@@ -13,8 +13,8 @@ from levelshift.log import collecting_warnings, log
 from levelshift.report.catalogues import CatalogueEntry, entries_in
 from levelshift.report.current import standing_in
 from levelshift.report.files import UnpublishedRun, current_file, unpublished_runs
+from levelshift.report.reading.groups import open_examples, problems_in
 from levelshift.report.reading.past import PastRun, RunLine, past_runs
-from levelshift.report.reading.problems import open_examples, problems_in
 from levelshift.report.writing.tally import SHOWN_PROBLEMS
 from levelshift.results import path_text
 from levelshift.run.reports_folder import entry_of, reports_folder

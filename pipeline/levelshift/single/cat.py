@@ -17,6 +17,7 @@ from levelshift.errors import RunError, UsageError
 from levelshift.results import Kind
 from levelshift.run.options import Options
 from levelshift.single.confinement import call_in_worker
+from levelshift.single.history import KeptOriginal, originals_in_run, read_original
 from levelshift.single.opening import (
     UNNAMED_DOMAIN,
     existing_place,
@@ -25,7 +26,6 @@ from levelshift.single.opening import (
     stem_of,
     stopping_on_problem,
 )
-from levelshift.single.originals import KeptOriginal, originals_in_run, read_original
 from levelshift.state.runs import upgrade_folders
 
 _LARGEST_INDENTED = 16 << 20

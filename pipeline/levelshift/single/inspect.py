@@ -1,9 +1,8 @@
 """`inspect`: one package's documents, its verdict, what an upgrade would do to it, and what past runs did."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from contextlib import closing, suppress
-from enum import StrEnum
 from functools import partial
 from itertools import chain
 
@@ -12,26 +11,23 @@ from msgspec.structs import replace
 
 from levelshift.catalogue.archives import named_like_archive
 from levelshift.catalogue.layout import DOCUMENT_NAMES, Document
-from levelshift.catalogue.roots import STATE, catalogue_around
 from levelshift.catalogue.store import encrypted
 from levelshift.engine import StepInfo, Target, take_census
-from levelshift.errors import RunError, UsageError
+from levelshift.errors import UsageError
 from levelshift.problems import PackageError, Problem, Reason
 from levelshift.report.writing.oldest import GameVersions
-from levelshift.results import Basis, Container, DomainRow, Loss, Outcome, PackageRow, Result, readable
+from levelshift.results import Basis, Container, Outcome, PackageRow, Result, readable
 from levelshift.run.options import Options
 from levelshift.single.confinement import call_in_worker
 from levelshift.single.diff import DocumentDifferences, first_differences
+from levelshift.single.history import PastChange, history_of
 from levelshift.single.opening import existing_place, job_beside, target_at
-from levelshift.single.originals import KeptOriginal, originals_in_run, read_original
 from levelshift.stages.documents import Findings
 from levelshift.stages.job import Job
 from levelshift.stages.migrate import migrate
 from levelshift.stages.plan import Rewrite
 from levelshift.stages.preflight import PreflightResult, preflight_named
-from levelshift.state.journal import digest
-from levelshift.state.recovery import Effect, effect_on
-from levelshift.state.runs import RunFolder, UndoableRun, describe_run, upgrade_folders
+from levelshift.state.runs import UndoableRun
 
 
 class EnvelopeGroup(Struct, frozen=True):
@@ -55,30 +51,6 @@ class DocumentInfo(Struct, frozen=True):
     tree: list[EnvelopeGroup]
 
 
-class ChangeStanding(StrEnum):
-    """What has become of a run's change to a package."""
-
-    STANDS = "stands"
-    """The package is as the run left it, or later runs have upgraded it further."""
-    ROLLED_BACK = "rolled_back"
-    NOT_APPLIED = "not_applied"
-    """The originals are in place, though no rollback put them there."""
-    CHANGED_SINCE = "changed_since"
-
-
-class PastChange(Struct, frozen=True):
-    """What one run did to the package."""
-
-    run_id: str
-    target: str | None
-    standing: ChangeStanding
-    domains: list[DomainRow]
-    """The envelopes that it moved."""
-    documents: list[str]
-    """The documents that it replaced. `cat --before` prints their originals."""
-    losses: list[Loss]
-
-
 class Inspection(Struct, frozen=True):
     """One package explained. `inspect --json` prints exactly this."""
 
@@ -97,15 +69,6 @@ class Inspection(Struct, frozen=True):
     """What each run of `history` did to it."""
     history_problem: str | None
     """Why `history` may lack runs."""
-
-
-class _History(Struct):
-    """The runs that journalled a change to the package, oldest first."""
-
-    runs: list[UndoableRun] = []
-    changes: list[PastChange] = []
-    problem: str | None = None
-    """Why there may be more."""
 
 
 def inspect_package(path: str, catalogue: str | None, options: Options) -> Inspection:
@@ -137,7 +100,7 @@ def _inspect(job: Job, path: str, place: str) -> Inspection:
         raise MemoryError  # half of its documents would be a misleading answer
     documents = _contents_in_order(findings)
     current = {document.name: data for document, data in documents.items() if isinstance(data, bytes)}
-    past = _history_of(place, current)
+    past = history_of(place, current)
     # What a run without --deep would say, which reads only the metadata.
     shallow = preflight_named(replace(job, deep=False), package.path).result
     return Inspection(
@@ -206,57 +169,3 @@ def _pending_differences(
             with suppress(PackageError):  # the verdict and the steps stand without them
                 found.append(first_differences(document, edit.old, edit.new, target.registry))
     return found
-
-
-def _history_of(place: str, current: Mapping[str, bytes]) -> _History:
-    """Look a package up in its catalogue's journal. `current` has its documents as they are now, by name."""
-    past = _History()
-    root = catalogue_around(place)
-    if root is None:
-        return past
-    hashes = {name: digest(data) for name, data in current.items()}
-    try:
-        for folder in reversed(upgrade_folders(root)):
-            kept, damage = originals_in_run(folder, place)
-            if damage:
-                past.problem = readable(f"the journal is damaged: {damage[0]}")
-            if not kept:
-                continue
-            for each in kept:
-                read_original(each)  # raises if it is damaged, so that we do not say that it is kept
-            run = describe_run(folder)
-            standing = _standing(folder, kept, hashes)
-            if standing is ChangeStanding.STANDS:
-                # The loop goes on to earlier runs, which are judged by the package as this one found it.
-                hashes |= {each.original.name: each.original.old_sha256 for each in kept}
-            past.runs.insert(0, run)
-            past.changes.insert(0, _past_change(run, standing, kept))
-    except PermissionError:
-        past.problem = f"this user may not read the catalogue's {STATE}/"
-    except RunError as error:
-        past.problem = readable(str(error))
-    return past
-
-
-def _standing(folder: RunFolder, kept: Sequence[KeptOriginal], hashes: Mapping[str, str]) -> ChangeStanding:
-    was_restored = folder.was_restored()
-    if was_restored(kept[0].entry.result.path):
-        return ChangeStanding.ROLLED_BACK
-    effects = {effect_on(each.original, hashes.get(each.original.name)) for each in kept}
-    if effects == {Effect.APPLIED}:
-        return ChangeStanding.STANDS
-    if effects == {Effect.NOT_APPLIED}:
-        return ChangeStanding.NOT_APPLIED
-    return ChangeStanding.CHANGED_SINCE
-
-
-def _past_change(run: UndoableRun, standing: ChangeStanding, kept: Sequence[KeptOriginal]) -> PastChange:
-    rows = [row for each in kept for row in each.entry.result.domains]
-    moved = [row for row in dict.fromkeys(rows) if row.domain_outcome is Outcome.MIGRATED]
-    documents = []
-    losses: list[Loss] = []
-    for each in reversed(kept):  # the metadata is written last, and shown first
-        name = readable(each.original.name)
-        documents.append(name)
-        losses += (loss for loss in each.entry.result.losses if loss.document == name)
-    return PastChange(run.run_id, run.target, standing, moved, documents, losses)

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from levelshift.report.reading.overview import Overview, TrendPoint
-from levelshift.report.reading.sentences import other_run_sentence, unpublished_sentence
+from levelshift.report.reading.past import other_run_sentence, unpublished_sentence
 from levelshift.results import Basis, Outcome, printable
 from levelshift.summary import DomainCount
 

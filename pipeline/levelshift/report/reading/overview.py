@@ -17,9 +17,16 @@ from levelshift.report.files import (
     table_file,
     unpublished_runs,
 )
-from levelshift.report.reading.losses import LossGroup, frequent_losses
+from levelshift.report.reading.groups import (
+    LossGroup,
+    NoteGroup,
+    ProblemGroup,
+    frequent_losses,
+    notes_in,
+    problems_in,
+    written_in,
+)
 from levelshift.report.reading.past import PastRun, RunLine, past_runs, read_run
-from levelshift.report.reading.problems import NoteGroup, ProblemGroup, notes_in, problems_in, written_in
 from levelshift.report.writing.tally import in_domain_order
 from levelshift.results import Basis, Outcome
 from levelshift.summary import DomainCount, Mode, Standing, Summary

@@ -1,4 +1,4 @@
-"""Earlier runs, as their rows of `runs` describe them."""
+"""Earlier runs: reading their rows of `runs`, and describing each in a line for `report` and `status`."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from levelshift.errors import RunError
 from levelshift.log import log
-from levelshift.report.files import published_run_ids, table_file
+from levelshift.report.files import UnpublishedRun, published_run_ids, table_file
 from levelshift.report.parquet import Row, read_rows
 from levelshift.results import Outcome
 from levelshift.summary import Mode, RunStatus, Summary
@@ -108,3 +108,39 @@ def past_runs(reports: str, wants: Callable[[str], bool] = lambda run_id: True) 
             yield read_run(reports, run_id)
         except RunError as error:
             log.warning("passing over the report of run %s: %s", run_id, error)
+
+
+def unpublished_sentence(run: UnpublishedRun) -> str:
+    """A run that has no report."""
+    info = run.info
+    state = "is still running" if run.running else "was killed and has no report"
+    started = f"{info.started_at:%Y-%m-%d %H:%M} UTC"
+    mode = _name_of_mode(info.mode).capitalize()
+    return f"{mode} of {info.catalogue}, started {started}, {state} (run {info.run_id})"
+
+
+def other_run_sentence(run: RunLine, catalogue: str) -> str:
+    """A run in one line. Its catalogue is named unless it is this one."""
+    what = name_of_run(run)
+    if run.catalogue != catalogue:
+        what += f" of {run.catalogue}"
+    facts = [ending_of(run)]
+    if run.needs_a_person:
+        facts.append(f"{run.needs_a_person:,} needing a person")
+    if run.counts:
+        facts.append(", ".join(f"{count:,} {outcome}" for outcome, count in run.counts.items()))
+    if run.error:
+        facts.append(run.error)
+    return f"{run.started_at:%Y-%m-%d %H:%M} UTC, {what}: {'; '.join(facts)} (run {run.run_id})"
+
+
+def name_of_run(run: RunLine) -> str:
+    return "dry run of a rollback" if run.mode is Mode.ROLLBACK and run.dry_run else _name_of_mode(run.mode)
+
+
+def ending_of(run: RunLine) -> str:
+    return "killed" if run.status is RunStatus.INTERRUPTED else f"exit {run.exit_code}"
+
+
+def _name_of_mode(mode: Mode) -> str:
+    return mode.replace("_", " ")
