@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,6 +15,9 @@ from levelshift.disk import operations
 from levelshift.errors import RunError
 from levelshift.report.schemas import FREE_TEXT, RUN_COLUMNS, SCHEMAS
 from levelshift.results import NO_GENERATION, WRITTEN
+
+Row: TypeAlias = tuple[Any, ...]
+"""The values of some columns. Their types depend on which columns were asked for."""
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _GROUP_ROWS = 32_768
@@ -103,9 +106,10 @@ class TableFile:
 
 @contextmanager
 def open_table(path: str, held_once: Sequence[str] = ()) -> Iterator[pq.ParquetFile]:
-    """Raises UnreadableReportError, which names the file."""
+    """Open a file for reading. Any failure to read it is an UnreadableReportError, which names the file."""
     try:
-        # Not a Python file: Arrow's I/O threads would need the interpreter, and abort one that is exiting.
+        # Arrow opens the file itself. With a Python file, its I/O threads would need the interpreter, and
+        # would abort the process if that is exiting.
         with pa.OSFile(os.fsencode(path)) as file:
             yield pq.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20, read_dictionary=held_once)
     except (OSError, ValueError, KeyError, pa.ArrowException) as error:
@@ -113,7 +117,7 @@ def open_table(path: str, held_once: Sequence[str] = ()) -> Iterator[pq.ParquetF
         raise UnreadableReportError(f"cannot read {path}: {os.strerror(code) if code else error}") from None
 
 
-def is_whole(path: str) -> bool:
+def is_finished_table(path: str) -> bool:
     """Whether a file is there, and was written to its end."""
     with suppress(UnreadableReportError), open_table(path):
         return True
@@ -136,7 +140,7 @@ def read_whole_groups(path: str, table: str) -> Iterator[pa.Table]:
 
 def read_rows(
     path: str, columns: Sequence[str], *, longest: Mapping[str, int] | None = None
-) -> Iterator[tuple[Any, ...]]:
+) -> Iterator[Row]:
     """A file's rows, as tuples of these columns. `longest` gives the characters to keep of some."""
     for group in read_groups(path, columns):
         yield from rows_of(group, columns, longest)
@@ -144,7 +148,7 @@ def read_rows(
 
 def rows_of(
     rows: pa.Table, columns: Sequence[str], longest: Mapping[str, int] | None = None
-) -> Iterator[tuple[Any, ...]]:
+) -> Iterator[Row]:
     return zip(*(_as_list(rows[name], (longest or {}).get(name)) for name in columns), strict=True)
 
 
@@ -173,7 +177,7 @@ def repeated(value: object, kind: pa.DataType, rows: int) -> pa.Array:
     return pa.nulls(rows, kind) if value is None else pa.repeat(pa.scalar(value, kind), rows)
 
 
-def completed(table: str, rows: pa.Table, values: Mapping[str, Any]) -> pa.Table:
+def completed(table: str, rows: pa.Table, values: Mapping[str, object]) -> pa.Table:
     """The rows with all of the table's columns. One that they lack gets its value from `values`, or null."""
     columns = dict(zip(rows.column_names, rows.columns, strict=True))
     if table == "outcomes":

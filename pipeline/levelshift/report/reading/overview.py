@@ -17,9 +17,16 @@ from levelshift.report.files import (
     table_file,
     unpublished_runs,
 )
-from levelshift.report.reading.losses import LossGroup, frequent_losses
+from levelshift.report.reading.groups import (
+    LossGroup,
+    NoteGroup,
+    ProblemGroup,
+    frequent_losses,
+    notes_in,
+    problems_in,
+    written_in,
+)
 from levelshift.report.reading.past import PastRun, RunLine, past_runs, read_run
-from levelshift.report.reading.problems import NoteGroup, ProblemGroup, packages_in
 from levelshift.report.writing.tally import in_domain_order
 from levelshift.results import Basis, Outcome
 from levelshift.summary import DomainCount, Mode, Standing, Summary
@@ -65,9 +72,10 @@ class Overview(Struct, frozen=True):
 
 
 def overview_of(reports: str, run_id: str | None, entry: CatalogueEntry | None) -> Overview:
-    """This run, or else how this catalogue stands, or else how the one with the latest full run does.
+    """Describe the run with this id, or else how the catalogue of this entry stands.
 
-    Raises RunError if the rows to be shown cannot be read.
+    With neither, describe the catalogue that had the latest full run. Raises RunError if the rows to be
+    shown cannot be read.
     """
     unpublished = tuple(unpublished_runs(reports))
     published = published_run_ids(reports)
@@ -92,28 +100,28 @@ def _check_is_unpublished(reports: str, run_id: str | None, unpublished: Sequenc
 
 
 def _of_catalogue(reports: str, entry: CatalogueEntry | None, latest_id: str) -> Overview:
-    """How it stands. If no run has seen all of it, as after only dry runs, its latest run."""
-    runs = []
+    """How a catalogue stands. If no run has seen all of it, as after only dry runs, show its latest run."""
+    full_run = entry.full_run if entry else None
+    runs = []  # newest first, back to its last full run
     for run in past_runs(reports):
         if entry is None or run.summary.catalogue_id == entry.id:
             runs.append(run)
-            if run.summary.run_id <= ((entry and entry.full_run) or run.summary.run_id):
+            if full_run is None or run.summary.run_id <= full_run:
                 break
     if entry and not runs:
         raise UsageError(f"{reports} has no report of a run on {entry.path}")
     # If no run can be read, reading the latest once more raises the reason.
     run = runs.pop() if runs else read_run(reports, latest_id)
-    if not (entry and entry.full_run):
+    if not (entry and full_run):
         return _of_run(reports, run)
     packages = current_file(reports, "packages", entry.id)
-    groups = packages_in(packages)
     return Overview(
         summary=run.summary,
         started_at=run.started_at,
         standing=standing_in(packages, list(run.summary.opened_by)),
-        problems=groups.problems,
-        notes=groups.notes,
-        written=groups.written,
+        problems=problems_in(packages),
+        notes=notes_in(packages),
+        written=written_in(packages),
         domains=_domains_in(current_file(reports, "outcomes", entry.id)),
         losses=frequent_losses(table_file(reports, "losses", run.summary.run_id)),
         trend=_trend(past_runs(reports), entry.id),
@@ -124,13 +132,13 @@ def _of_catalogue(reports: str, entry: CatalogueEntry | None, latest_id: str) ->
 
 def _of_run(reports: str, run: PastRun) -> Overview:
     summary = run.summary
-    groups = packages_in(table_file(reports, "packages", summary.run_id))
+    packages = table_file(reports, "packages", summary.run_id)
     return Overview(
         summary=summary,
         started_at=run.started_at,
-        problems=groups.problems,
-        notes=groups.notes,
-        written=groups.written,
+        problems=problems_in(packages),
+        notes=notes_in(packages),
+        written=written_in(packages),
         domains=summary.domains,
         losses=frequent_losses(table_file(reports, "losses", summary.run_id)),
         trend=_trend(past_runs(reports, lambda run_id: run_id <= summary.run_id), summary.catalogue_id),
