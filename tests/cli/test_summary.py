@@ -135,3 +135,10 @@ def test_the_commands_can_be_pasted_whatever_the_catalogue_is_called(real):
         (line,) = (line.removeprefix(label) for line in screen.splitlines() if line.startswith(label))
         screen = subprocess.check_output(["bash", "-c", line], cwd=real.base, env=ENVIRONMENT, text=True)
     assert "1 restored" in screen
+
+
+def test_a_dry_run_below_the_target_points_to_a_rollback_and_not_past_the_gate(catalogue, cli):
+    catalogue.add("a", level_files("minimal.g1.json"))
+    assert cli("upgrade", catalogue.root, "--to", "1.2.0").code == 0
+    done = cli("upgrade", catalogue.root, "--to", "1.0.0", "--dry-run")
+    assert (done.code, "Next: levelshift rollback" in done.out, "regardless" in done.out) == (3, True, False)

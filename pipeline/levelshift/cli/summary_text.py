@@ -109,7 +109,8 @@ def _consequences(summary: Summary) -> Iterator[str]:
 
 def _next_commands(summary: Summary, arguments: Sequence[str]) -> Iterator[str]:
     if following := _following_run(summary, arguments):
-        label = "To go ahead regardless" if summary.safe_to_release is False and summary.dry_run else "Next"
+        overrules_a_gate = summary.safe_to_release is False and summary.dry_run and not summary.is_behind
+        label = "To go ahead regardless" if overrules_a_gate else "Next"
         yield f"{label}: {command_line(following)}"
     if summary.reports:
         details = ["report", "--reports", summary.reports, "--run", summary.run_id]
