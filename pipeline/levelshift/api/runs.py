@@ -19,6 +19,7 @@ from levelshift.run.folders import (
 from levelshift.run.measuring import measured
 from levelshift.run.options import DEFAULT_MAX_FAILURES, DEFAULT_TIMEOUT, Options
 from levelshift.run.reports_folder import reports_folder
+from levelshift.run.upgrade_tree import upgrade_tree
 from levelshift.state.record import is_tree
 from levelshift.summary import Mode, Summary
 
@@ -189,9 +190,10 @@ def _scan(catalogue: Path, mode: Mode, options: Options, progress: OnProgress) -
             check = partial(check_into_for_package, path, options.into, options)
             return drive(path, mode, options, progress, check, upgrading.upgrade)
         root = root_of(catalogue)
-        check = partial(check_not_beneath_a_catalogue, root)
         if options.into:
             check = partial(check_into_for_catalogue, root, options.into, options)
+            return drive(root, mode, options.relative_to(root), progress, check, upgrade_tree)
+        check = partial(check_not_beneath_a_catalogue, root)
         return drive(root, mode, options.relative_to(root), progress, check, upgrading.upgrade)
 
     if options.metrics:

@@ -13,16 +13,14 @@ from typing import Any, ClassVar, Generic, Protocol, Self, TypeAlias, TypeVar
 
 from msgspec import Struct
 
-from levelshift.errors import RunError
 from levelshift.reasons import spends_budget
-from levelshift.results import PackageRow, Result
+from levelshift.results import Result
 from levelshift.stages.discover import Candidate, FirstPass, PassedOverName, Search, found_root, search_folder
 from levelshift.stages.job import Job
 from levelshift.stages.plan import Permit, Plan
 from levelshift.state.record import RecordUpdate
 from levelshift.state.runs import RunFolder
 from levelshift.workers.batches import Batch, BatchFeed
-from levelshift.workers.stop import StopRequest
 
 _SECONDS_PER_BATCH = 5.0
 """After this long a batch begins no other package, so that progress shows and a stop loses little."""
@@ -77,23 +75,6 @@ class CommitResult(Struct, frozen=True):
     """What a tree's record must say once the results are reported."""
 
 
-class Removals(Struct, Generic[AnyTask], frozen=True):
-    """The tasks that take something out of a destination. They come before all others."""
-
-    rounds: list[list[AnyTask]] = []
-    """Each ends before the next begins, since a task may be inside the folder of another round's."""
-    held: list[AnyTask] = []
-    """Those that `--max-removals` holds back."""
-    count: int = 0
-    """If any are held back, the `--max-removals` that would let them through."""
-    problems: list[Result] = []
-    """What needs a person, and has no task."""
-    error: RunError | None = None
-    """Why the run cannot go on after them."""
-    foreign: int = 0
-    """In a dry run, how many files of someone else's would be kept."""
-
-
 class Group(Protocol):
     """The packages of one batch, on their way to a destination. They share their syncs."""
 
@@ -127,19 +108,11 @@ class Writer(Protocol):
 class Destination(ABC, Generic[AnyTask]):
     """Where a run's packages go. The methods are in the order in which a run calls them.
 
-    The static ones run in a worker, or after a run has died. Most of the others do nothing, unless a
-    destination needs them to.
+    The static ones run in a worker, or after a run has died. What only a tree needs is in `IntoTree`.
     """
 
     def __init__(self, writer: Writer) -> None:
         self.writer = writer
-
-    @property
-    def needs_lock(self) -> bool:
-        return self.writer.needs_lock
-
-    def prepare(self, job: Job) -> None:
-        """Get ready for a run that holds the lock."""
 
     def first_name(self, job: Job) -> Candidate:
         """Where discovery begins."""
@@ -148,51 +121,31 @@ class Destination(ABC, Generic[AnyTask]):
     def search(
         self, job: Job, folder: Search, has_enough: Callable[[], bool]
     ) -> Generator[Candidate | PassedOverName, None, None]:
-        """List the names in a folder that the first pass must look at."""
+        """List the names in a folder that preflight must look at."""
         return search_folder(job, folder, has_enough)
 
     @staticmethod
     @abstractmethod
-    def survey(job: Job, names: BatchFeed[Any]) -> FirstPass[AnyTask]:
-        """The first pass: give each name its result or a task for the second pass. It changes nothing."""
+    def preflight_batch(job: Job, names: BatchFeed[Any]) -> FirstPass[AnyTask]:
+        """Give each name its result, or a task for `planner`. It changes nothing.
 
-    def note_survey(self, survey: Any) -> None:
-        """Keep whatever else `survey` found."""
-
-    def note_for_record(self, updates: Sequence[RecordUpdate]) -> None:
-        """Keep what `conclude` must record."""
-
-    def note_rows(self, rows: Sequence[PackageRow]) -> None:
-        """Hear of packages as they are reported."""
-
-    def removals(self, job: Job, stop: StopRequest) -> Removals[AnyTask]:
-        """Get ready for the second pass, unless the run is stopping, and say what must leave first."""
-        return Removals()
+        The names are of whichever kind of `Candidate` this destination's `first_name` and `search` give.
+        """
 
     @staticmethod
     @abstractmethod
     def planner(
         job: Job, attempt: Attempt, *, permit: Permit
     ) -> AbstractContextManager[Callable[[AnyTask], Plan]]:
-        """The second pass: give the function that plans a task."""
+        """Give the function that migrates a task's package in memory, and returns the plan for it."""
 
     def is_due_past_limit(self, task: AnyTask) -> bool:
         """Whether a task needs a worker even if it is not to be migrated."""
         return True
 
-    def after_writing(self, job: Job, stop: StopRequest) -> list[Result]:
-        """Finish the second pass, also in a run that is stopping. Returns what else needs a person."""
-        return []
-
     def move_target(self, job: Job) -> bool:
         """Give the destination the run's target, now that all of it is upgraded. False if nothing moves."""
         return False
-
-    def conclude(self, job: Job) -> None:
-        """Do what must wait until the report is out, in a run that holds the lock."""
-
-    def close(self) -> None:
-        """Release what it holds, however the run ended."""
 
     @staticmethod
     def tidy(runs: Sequence[RunFolder]) -> Sequence[RunFolder]:

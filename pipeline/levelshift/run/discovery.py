@@ -1,10 +1,9 @@
-"""The driver's share of the first pass: searching folders, repeating what is remembered, and counting."""
+"""The driver's share of discovery: searching folders, repeating what is remembered, and counting."""
 
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, suppress
 from itertools import islice
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -53,7 +52,7 @@ class Discovery:
         """Whether `--min-packages` is met."""
         return max(self._selected + self._unselected, self._estimated) >= self._driver.options.min_packages
 
-    def next_batch(self) -> list[Any]:
+    def next_batch(self) -> list[Candidate]:
         """The next names to look at: few at first, so that a small catalogue uses every worker."""
         if self._forgotten:
             return [self._forgotten.pop() for _ in range(min(self._size, len(self._forgotten)))]

@@ -6,15 +6,18 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
 from itertools import count
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from msgspec.structs import replace
 
 from levelshift.catalogue.roots import STATE, WatchedRoot
+from levelshift.destinations.into.destination import IntoTree
 from levelshift.destinations.protocol import AnyTask, Attempt, CommitResult, Planner, commit
+from levelshift.engine import Registry
 from levelshift.errors import RunError
 from levelshift.log import collecting_warnings
 from levelshift.reasons import left_alone, stopping_on_io_error
+from levelshift.report.catalogues import CatalogueEntry
 from levelshift.results import Result, readable
 from levelshift.run.gates import verdict_of
 from levelshift.run.measuring import note_start
@@ -33,6 +36,9 @@ from levelshift.summary import Mode, Progress, RunStatus, Summary
 from levelshift.workers.batches import LostBatch
 from levelshift.workers.pool import LocalPool, Pool, Workers
 from levelshift.workers.stop import RunEnding, StopRequest
+
+if TYPE_CHECKING:
+    from levelshift.run.reporting import Report
 
 OnProgress: TypeAlias = Callable[[Progress], None] | None
 
@@ -73,6 +79,9 @@ class Driver:
     ) -> None:
         self._started = time.monotonic()
         self._progress = progress
+        self._resources = resources
+        self._home = options.into or path
+        self._cannot_use_state = f"cannot use {self._home}/{STATE}"
         self._warnings = resources.enter_context(collecting_warnings())
         self._incomplete: str | None = None
         self._unwritten: list[str] = []
@@ -85,48 +94,69 @@ class Driver:
         self.stop = StopRequest()
         resources.enter_context(self.stop.on_signals())
 
-        # First, so that a mistake leaves no state behind.
+        # The command is checked first, so that a mistake leaves no state behind.
         check()
         target = target_of(path, mode, options)
-        self.destination = resources.enter_context(closing(prepare_destination(path, mode, options)))
-        home = options.into or path
-        self._cannot_use_state = f"cannot use {home}/{STATE}"
-        self._lock = None
-        if self.destination.needs_lock:
-            with stopping_on_io_error(self._cannot_use_state):
-                lock = CatalogueLock(home, f"a starting {mode}", options.wait, self.stop.raise_if_requested)
-                self._lock = resources.enter_context(lock)
-            # Again, since the run that held the lock may have changed what these go by.
+        self.destination = prepare_destination(path, mode, options)
+        self.tree = self.destination if isinstance(self.destination, IntoTree) else None
+        """The destination again, if it is a tree."""
+        if self.tree:
+            resources.callback(self.tree.close)
+        self._lock = self._take_lock(mode) if self.destination.writer.needs_lock else None
+        if self._lock:
+            # The run that held the lock before may have changed the catalogue or its target.
             check()
             target = target_of(path, mode, options)
+
+        # The run gets its id under the lock, so that no run which held that before can have a later id.
         entry = enter_run(path, options, holds_lock=self.holds_lock)
-        # Only now, so that no run which held the lock before this one can have a later id.
         self.info = describe_new_run(path, mode, options, target, entry, holds_lock=self.holds_lock)
         self.job = describe_job(path, self.info, options, target, entry, holds_lock=self.holds_lock)
-        self._folder = RunFolder(home, self.info.run_id)
-        roots = {self.job.root, home} if self._lock else {self.job.root}
-        self._roots = [resources.enter_context(closing(WatchedRoot(root))) for root in roots]
+        self._folder = RunFolder(self._home, self.info.run_id)
+        self._roots = self._watch_roots()
+        self._open_fence()
+        self.workers = self._start_workers()
+        if options.metrics:  # before recovery, which can take so long that the run is killed meanwhile
+            note_start(options.metrics, self._home, mode)
+        self._recover_dead_runs(entry, target.registry)
+        self.report = self._open_report(entry)
+
+    def _take_lock(self, mode: Mode) -> CatalogueLock:
+        wait = self.options.wait
+        with stopping_on_io_error(self._cannot_use_state):
+            lock = CatalogueLock(self._home, f"a starting {mode}", wait, self.stop.raise_if_requested)
+            return self._resources.enter_context(lock)
+
+    def _watch_roots(self) -> list[WatchedRoot]:
+        """The folders that the run reads and writes, for `check_catalogue`."""
+        roots = {self.job.root, self._home} if self._lock else {self.job.root}
+        return [self._resources.enter_context(closing(WatchedRoot(root))) for root in roots]
+
+    def _open_fence(self) -> None:
+        """Put the run's id on the lock, and let its workers commit."""
         if self._lock:
             self._lock.name_holder(f"run {self.info.run_id}")
             with stopping_on_io_error(self._cannot_use_state):
                 self._lock.admit(self.info.run_id)
 
-        pool = open_pool(self.job, options, self.stop)
-        resources.callback(pool.close)
-        self.workers = Workers(pool, self.stop, before_stopping=self._close_fence)
-        if options.metrics:  # before recovery, which can take long enough to be killed in
-            note_start(options.metrics, home, mode)
+    def _start_workers(self) -> Workers:
+        pool = open_pool(self.job, self.options, self.stop)
+        self._resources.callback(pool.close)
+        return Workers(pool, self.stop, before_stopping=self._close_fence)
 
-        # Imported only now, while the workers start: pyarrow is slow to load.
+    def _recover_dead_runs(self, entry: CatalogueEntry | None, registry: Registry) -> None:
+        # This and the report need pyarrow, which is slow to load. So it loads now, while the workers start.
         from levelshift.run.dead_runs import recover_dead_runs
-        from levelshift.run.reporting import Report
 
         if self._lock and entry:
             with stopping_on_io_error("cannot recover from an earlier run"):
-                recover_dead_runs(home, options.reports, entry, target.registry)
-        self.report = Report(
-            self.job, self.info, entry, options, self.stop, resources, self.destination.note_rows
-        )
+                recover_dead_runs(self._home, self.options.reports, entry, registry)
+
+    def _open_report(self, entry: CatalogueEntry | None) -> "Report":
+        from levelshift.run.reporting import Report
+
+        on_rows = self.tree.note_rows if self.tree else None
+        return Report(self.job, self.info, entry, self.options, self.stop, self._resources, on_rows)
 
     @property
     def holds_lock(self) -> bool:
@@ -160,7 +190,7 @@ class Driver:
                     self.options.reports,
                     is_whole_upgrade=self._is_whole_upgrade,
                 )
-                if not self.options.only:  # which must be quick
+                if not self.options.only:  # a run with --only must be quick
                     compare_displaced(self.job.home)
 
     def commit(
@@ -180,7 +210,8 @@ class Driver:
                 self.stop.fail(RunError(committed.fatal))
             queue.note(committed.results)
             self.report.add(committed.results, committed.to_remember)
-            self.destination.note_for_record(committed.for_record)
+            if self.tree:
+                self.tree.note_for_record(committed.for_record)
             on_results(committed.results)
             self.check_catalogue()
             self._stage = replace(self._stage, done=self._stage.done + len(committed.results))
@@ -231,7 +262,8 @@ class Driver:
         summary = self.report.publish(self._summary(status), advice)
         with stopping_on_io_error(f"run {self.info.run_id} is reported, but its journal cannot be closed"):
             if is_tidy:
-                self.destination.conclude(self.job)
+                if self.tree:
+                    self.tree.finish_record(self.job)
                 self._folder.close(status, self.report.tally.written, self._unwritten)
         if self.report.memory:
             with stopping_on_io_error(f"run {self.info.run_id} is reported, but its problems stay new"):

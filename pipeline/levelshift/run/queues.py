@@ -1,16 +1,39 @@
 """What waits for a worker, and how it is cut into batches. No queue's memory grows with the catalogue."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Generic
 
-from levelshift.destinations.protocol import AnyTask
+from levelshift.destinations.protocol import AnyTask, Task
+from levelshift.disk.spool import Spool
 from levelshift.reasons import took_effect
-from levelshift.results import Result
+from levelshift.results import Partition, Result
+from levelshift.stages.job import Job
 from levelshift.workers.pool import Pool
 
 _LARGEST_BATCH = 256
 _BATCHES_PER_WORKER = 3
+
+
+class WaitingTasks:
+    """The packages that preflight has left for a worker to open. They wait on disk."""
+
+    def __init__(self, job: Job) -> None:
+        self._is_deep = job.deep
+        self.to_check = Spool[Task]()
+        """Those whose metadata is current, so that they are opened only to be checked in full."""
+        self.to_migrate = Spool[Task]()
+
+    def add(self, tasks: Sequence[Task]) -> None:
+        self.to_check.add([task for task in tasks if self._is_only_checked(task)])
+        self.to_migrate.add([task for task in tasks if not self._is_only_checked(task)])
+
+    def close(self) -> None:
+        self.to_check.close()
+        self.to_migrate.close()
+
+    def _is_only_checked(self, task: Task) -> bool:
+        return self._is_deep and task.result.partition is Partition.CURRENT
 
 
 class CommitQueue(Generic[AnyTask]):

@@ -39,7 +39,7 @@ class Report:
         options: Options,
         stop: StopRequest,
         resources: ExitStack,
-        on_rows: Callable[[Sequence[PackageRow]], None],
+        on_rows: Callable[[Sequence[PackageRow]], None] | None,
     ) -> None:
         self._on_rows = on_rows
         self._job = job
@@ -105,7 +105,8 @@ class Report:
         if self.memory:
             self.memory.see(rows)
         self.tally.add(rows, files)
-        self._on_rows(rows)
+        if self._on_rows:
+            self._on_rows(rows)
         self._removed_meanwhile += sum(1 for row in rows if row.reason is Reason.REMOVED)
         self._check_budget()
         try:

@@ -49,10 +49,14 @@ class Job(Struct, frozen=True, kw_only=True, dict=True):
     """For other machines: whether they can know the catalogue by the run's id in its fence."""
     landmarks: tuple[tuple[str, int], ...] = ()
     """And a few names in the catalogue that is read, with their ctimes, unless that has the fence."""
+    in_source: "Job | None" = None
+    """Set by `in_copy`: the job that it was made from."""
 
     @cached_property
     def target(self) -> Target:
         """The model as `to` sees it."""
+        if self.in_source:  # its target has compiled the codecs already
+            return self.in_source.target
         return Target(load_registry(self.migrations), self.to)
 
     @cached_property
@@ -81,9 +85,7 @@ class Job(Struct, frozen=True, kw_only=True, dict=True):
     @cached_property
     def in_copy(self) -> "Job":
         """The same job, looking at what `--into` has built."""
-        job = replace(self, root=self.home)
-        vars(job)["target"] = self.target  # with the codecs that it has compiled
-        return job
+        return replace(self, root=self.home, in_source=self)
 
     def check(self) -> None:
         """Raise unless this process has the driver's code and the driver's catalogue."""

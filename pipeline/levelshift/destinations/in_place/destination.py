@@ -1,11 +1,11 @@
-"""An upgrade in place: its two passes, its target and its recovery."""
+"""An upgrade in place: its preflight, its plans, its target and its recovery."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
-from levelshift.destinations.protocol import Attempt, Destination, Removals
+from levelshift.destinations.protocol import Attempt, Destination
 from levelshift.log import log
 from levelshift.results import Outcome, Result
 from levelshift.stages.discover import Candidate, FirstPass, discover
@@ -20,14 +20,13 @@ from levelshift.state.runs import RunFolder, runs_ahead
 from levelshift.state.target import raise_target
 from levelshift.summary import Mode
 from levelshift.workers.batches import BatchFeed
-from levelshift.workers.stop import StopRequest
 
 
 class InPlace(Destination[PreflightResult]):
     """The catalogue itself. Only the packages that need migrating are written."""
 
     @staticmethod
-    def survey(job: Job, names: BatchFeed[Candidate]) -> FirstPass[PreflightResult]:
+    def preflight_batch(job: Job, names: BatchFeed[Candidate]) -> FirstPass[PreflightResult]:
         """Discover and preflight each name."""
         batch = FirstPass[PreflightResult]()
 
@@ -38,7 +37,8 @@ class InPlace(Destination[PreflightResult]):
                 batch.remembered.append(name)  # --deep-changed has checked it before
             elif discovered.package:
                 package = preflight(job, discovered.package)
-            # Last, since a preflight that is broken off for its memory is begun again.
+            # This comes last, or it would be added twice when a preflight that needs too much memory
+            # is broken off and begun again.
             if discovered.concerns_driver:  # such as a folder that is still to be searched
                 batch.others.append(discovered.without_package())
             return package
@@ -51,13 +51,6 @@ class InPlace(Destination[PreflightResult]):
             else:
                 batch.results.append(package.result)
         return batch
-
-    def removals(self, job: Job, stop: StopRequest) -> Removals[PreflightResult]:
-        """Make a tree a catalogue of its own, if that is what the run was given."""
-        if self.needs_lock and not stop.requested and (source := source_of(job.root)):
-            unmark(job.root)
-            log.warning("%s is now a catalogue of its own, and follows %s no more", job.root, source)
-        return Removals()
 
     @staticmethod
     @contextmanager
@@ -89,6 +82,13 @@ class InPlace(Destination[PreflightResult]):
                 positions[item.entry.path].append(item.position)
         for attempts in positions.values():
             yield recovery.recover_package(run.root, [journal.read_entry(position) for position in attempts])
+
+
+def detach_from_source(root: str) -> None:
+    """If a tree is about to be upgraded in place, make it a catalogue of its own."""
+    if source := source_of(root):
+        unmark(root)
+        log.warning("%s is now a catalogue of its own, and follows %s no more", root, source)
 
 
 def _size_of(package: PreflightResult | None) -> int:

@@ -1,8 +1,8 @@
-"""A run on a tree: its two passes, its takedowns, its folders, its target and its record.
+"""A run on a tree: its preflight, its plans, its takedowns, its folders, its target and its record.
 
-The first pass finds the items in which the tree may differ from its source. The second closes what has too
-many readers, removes what has gone, and then puts in place what is new. The folders between the items are
-looked after here, in the driver.
+Preflight finds the items in which the tree may differ from its source. The run then closes what has too many
+readers, removes what has gone, and puts in place what is new. The folders between the items are looked after
+here, in the driver. `run/upgrade_tree.py` has the order of these steps.
 """
 
 import os
@@ -26,10 +26,10 @@ from levelshift.destinations.into.access import (
 )
 from levelshift.destinations.into.items import TreeItem
 from levelshift.destinations.into.planning import ItemTask, plan_item
-from levelshift.destinations.into.removals import guard_removals
+from levelshift.destinations.into.removals import Removals, guard_removals
 from levelshift.destinations.into.survey import Survey, TreeCandidate, TreeSearch, search_both, survey_name
 from levelshift.destinations.into.tree import Tree, not_followed
-from levelshift.destinations.protocol import Attempt, Destination, Removals, Writer
+from levelshift.destinations.protocol import Attempt, Destination, Writer
 from levelshift.disk import operations
 from levelshift.disk.access import Access
 from levelshift.disk.paths import parents_of
@@ -38,7 +38,7 @@ from levelshift.errors import RunError
 from levelshift.log import log
 from levelshift.problems import FailedError, Problem, Reason
 from levelshift.results import Container, Outcome, PackageRow, Result, blank_result, raw_path
-from levelshift.stages.discover import PassedOverName, Search, found_root
+from levelshift.stages.discover import FirstPass, PassedOverName, Search, found_root
 from levelshift.stages.job import Job
 from levelshift.stages.plan import Permit, Plan
 from levelshift.state import journal
@@ -74,8 +74,10 @@ class IntoTree(Destination[ItemTask]):
         self._still_open: list[str] = []
         self._is_holding_back = False
 
-    def prepare(self, job: Job) -> None:
-        if not self._only:  # which must be quick, and reads whatever it can of a damaged record
+    def prepare_record(self, job: Job) -> None:
+        """Bring the record to this release's version, and have it name the source. This needs the lock."""
+        # A run with --only must be quick, so it does not test the record, and reads whatever it can of it.
+        if not self._only:
             drop_if_damaged(job.home)
         convert_record(job.home)
         if source_of(job.home) != job.root:
@@ -87,17 +89,19 @@ class IntoTree(Destination[ItemTask]):
     def search(
         self, job: Job, folder: Search, has_enough: Callable[[], bool]
     ) -> Generator[TreeCandidate | PassedOverName, None, None]:
-        assert isinstance(folder, TreeSearch)  # since `survey` made it
+        assert isinstance(folder, TreeSearch)  # since `preflight_batch` made it
         with closing(Tree(job)) as tree:
             yield from search_both(tree, has_enough, folder)
 
     @staticmethod
-    def survey(job: Job, names: BatchFeed[TreeCandidate]) -> Survey:
+    def preflight_batch(job: Job, names: BatchFeed[TreeCandidate]) -> Survey:
         with closing(Tree(job)) as tree:
             tree.read_rows_ahead([name.path for name in names.batch.items])
             return Survey.joined(names.map(partial(survey_name, tree), attrgetter("size")))
 
-    def note_survey(self, survey: Survey) -> None:
+    def note_findings(self, survey: FirstPass[ItemTask]) -> None:
+        """Keep what a batch's preflight found for the later steps: removals, folders and record updates."""
+        assert isinstance(survey, Survey)  # since `preflight_batch` made it
         self._surveyed.removals += survey.removals
         self._surveyed.folders += survey.folders
         self._surveyed.gone_folders += survey.gone_folders
@@ -105,15 +109,20 @@ class IntoTree(Destination[ItemTask]):
         self.note_for_record(survey.for_record)
 
     def note_for_record(self, updates: Sequence[RecordUpdate]) -> None:
+        """Keep these until `finish_record` stores them."""
         self._updates.add(updates)
 
     def note_rows(self, rows: Sequence[PackageRow]) -> None:
+        """Hear of packages as they are reported, to know which of them the tree could not follow."""
         for row in rows:
             if row.outcome in (Outcome.CHANGED, Outcome.FAILED):
                 self._not_followed.append(os.fsdecode(raw_path(row.path, row.path_bytes)))
 
-    def removals(self, job: Job, stop: StopRequest) -> Removals[ItemTask]:
-        """Close the tree to the readers that it must lose. What cannot be closed is among the removals."""
+    def begin_removals(self, job: Job, stop: StopRequest) -> Removals:
+        """Close the tree to the readers that it must lose, and say what must be taken out of it.
+
+        That is what has gone from the source, what is someone else's, and what could not be closed.
+        """
         tasks = sorted(self._surveyed.removals, key=attrgetter("path"))
         if stop.requested:  # the source may not be there
             self._is_holding_back = True
@@ -127,10 +136,10 @@ class IntoTree(Destination[ItemTask]):
         rounds = [[task for task in allowed if task.is_gone], [task for task in allowed if not task.is_gone]]
         mounts = filter(job.selection.may_want, job.selection.mounts)
         removals = Removals(rounds, held, count, [_mounted(path) for path in mounts])
-        if not self.needs_lock:
+        if not self.writer.needs_lock:
             _tell_of_removals(allowed)
             return replace(removals, foreign=len({path for task in allowed for path in task.foreign}))
-        self._still_open = self._close_doors(job)
+        self._still_open = self._close_to_lost_readers(job)
         if ROOT in self._still_open:
             cause = f"user {os.geteuid()} cannot close it to those who may not read {job.root}"
             removals = replace(removals, error=RunError(f"cannot write to {job.home}: {cause}"))
@@ -148,8 +157,11 @@ class IntoTree(Destination[ItemTask]):
         with closing(Tree(job, notes)) as tree:
             yield partial(plan_item, tree, permit)
 
-    def after_writing(self, job: Job, stop: StopRequest) -> list[Result]:
-        """Remove and make the empty folders, and give a folder new readers once all in it has followed."""
+    def finish_folders(self, job: Job, stop: StopRequest) -> list[Result]:
+        """Remove and make the empty folders, and give a folder new readers once all in it has followed.
+
+        Returns the results of the folders that need a person.
+        """
         if not self._is_holding_back:
             for folder in sorted(self._surveyed.gone_folders, reverse=True):
                 with suppress(PermissionError):  # it is empty, so the next run may try again
@@ -179,7 +191,8 @@ class IntoTree(Destination[ItemTask]):
 
         overlap.together(follow, sorted(filter(job.selection.wants, self._surveyed.folders)))
         if ROOT in self._surveyed.folders:
-            prepare_state(job.home)  # which is open to those who may write to the root
+            # The root's access has changed, and `.levelshift/` is open to those who may write to the root.
+            prepare_state(job.home)
         return problems
 
     def move_target(self, job: Job) -> bool:
@@ -189,7 +202,7 @@ class IntoTree(Destination[ItemTask]):
             return False
         return set_target(job.home, job.run_id, job.target.release)
 
-    def conclude(self, job: Job) -> None:
+    def finish_record(self, job: Job) -> None:
         """Record what the report now has, and try again to remove what readers have held so far."""
         update_record(job.home, self._updates)
         clear_staging(job.home, ())
@@ -208,8 +221,8 @@ class IntoTree(Destination[ItemTask]):
             update_record(root, (RecordUpdate([], note) for note in notes_of(runs)))
         return runs
 
-    def _close_doors(self, job: Job) -> list[str]:
-        """Returns the paths that could not be closed."""
+    def _close_to_lost_readers(self, job: Job) -> list[str]:
+        """Close the tree to whoever may not read the source. Returns the paths that could not be closed."""
         still_open = []
 
         def close(path: str, *, with_contents: bool) -> None:

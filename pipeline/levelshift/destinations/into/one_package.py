@@ -67,7 +67,7 @@ class OnePackage(Destination[NamedPackage]):
         return found_named(job, self._name)
 
     @staticmethod
-    def survey(job: Job, names: BatchFeed[Candidate]) -> FirstPass[NamedPackage]:
+    def preflight_batch(job: Job, names: BatchFeed[Candidate]) -> FirstPass[NamedPackage]:
         """Pass the package on unread, since it is migrated whatever its metadata claims."""
         return FirstPass(second_pass=names.map(lambda name: NamedPackage(name.path)))
 

@@ -1,15 +1,36 @@
-"""`--max-removals`: which of the items that take something out of the tree may do so."""
+"""What a run takes out of a tree, and how much of that `--max-removals` holds back."""
 
 import os
 from collections.abc import Sequence
 from itertools import islice
 
+from msgspec import Struct
+
 from levelshift.catalogue.archives import named_like_archive
 from levelshift.destinations.into.items import is_named_like_a_document
 from levelshift.destinations.into.planning import ItemTask
 from levelshift.destinations.into.tree import Tree
+from levelshift.errors import RunError
 from levelshift.log import log
+from levelshift.results import Result
 from levelshift.summary import is_alarming_share
+
+
+class Removals(Struct, frozen=True):
+    """The tasks that take something out of the tree. They come before all others."""
+
+    rounds: list[list[ItemTask]] = []
+    """Each ends before the next begins, since a task may be inside the folder of another round's."""
+    held: list[ItemTask] = []
+    """Those that `--max-removals` holds back."""
+    count: int = 0
+    """If any are held back, the `--max-removals` that would let them through."""
+    problems: list[Result] = []
+    """What needs a person, and has no task."""
+    error: RunError | None = None
+    """Why the run cannot go on after them."""
+    foreign: int = 0
+    """In a dry run, how many files of someone else's would be kept."""
 
 
 def guard_removals(
