@@ -1,4 +1,11 @@
-"""A package as it was read, by which to tell whether someone has changed it since."""
+"""Whether someone has changed a file during this run, since we looked at it.
+
+The status that the file had then is still in memory, so these functions compare two statuses. `is_unchanged`
+is the test, and the others are its weaker forms. `PackageBaseline` applies it to a whole package.
+
+`stamps.py` tells whether something has changed since an earlier run. `FileVersion`, in `disk/swap.py`, knows
+a file again after it has been renamed.
+"""
 
 import os
 from collections.abc import Collection, Mapping
@@ -16,7 +23,7 @@ from levelshift.problems import ChangedError, Reason
 
 
 class PackageBaseline(Struct, frozen=True):
-    """The files that were read and, for a folder, which documents it had."""
+    """A package as it was read: the status of its files and, for a folder, which documents it had."""
 
     files: Mapping[str, os.stat_result]
     digests: dict[str, str] = {}
@@ -79,21 +86,33 @@ def true_cause(problem: Exception, files: Mapping[str, os.stat_result]) -> Excep
     return problem
 
 
-def has_same_size_and_rights(then: os.stat_result, now: os.stat_result) -> bool:
-    return now.st_size == then.st_size and ownership_of(now) == ownership_of(then)
-
-
-def has_same_content(path: str, then: os.stat_result, now: os.stat_result, digest: str | None) -> bool:
-    """Whether only a file's times differ, as they can on SMB with nobody's doing."""
-    return digest is not None and has_same_size_and_rights(then, now) and digest_at(path) == digest
-
-
 def is_unchanged(then: os.stat_result, now: os.stat_result) -> bool:
-    """Whether a file's numbers show that nobody has written to it, replaced it or changed its rights."""
+    """Whether a file's status shows that nobody has written to it, replaced it or changed its rights.
+
+    It reads nothing. It can say no of a file that nobody has touched, which `has_same_content` then decides.
+    """
     if now.st_mtime_ns != then.st_mtime_ns or not has_same_size_and_rights(then, now):
         return False
     if now.st_ctime_ns == then.st_ctime_ns:
-        return True  # whatever its inode number, which some file systems make up anew at any time
+        return True  # the inode numbers may differ, since some file systems make them up anew at any time
     # Making or replacing one hard link changes the ctime of the file's other names, but not its bytes.
     is_hard_linked = then.st_nlink > 1 or now.st_nlink > 1
     return is_hard_linked and now.st_ino == then.st_ino
+
+
+def has_same_content(path: str, then: os.stat_result, now: os.stat_result, digest: str | None) -> bool:
+    """Whether a file still has the bytes and the rights that it had. This one reads it.
+
+    It is for a file that has failed `is_unchanged`, since on SMB the times can move with nobody's doing.
+    """
+    return digest is not None and has_same_size_and_rights(then, now) and digest_at(path) == digest
+
+
+def has_same_size_and_rights(then: os.stat_result, now: os.stat_result) -> bool:
+    """The part of `is_unchanged` that leaves out the times. A file that fails it has certainly changed."""
+    return now.st_size == then.st_size and ownership_of(now) == ownership_of(then)
+
+
+def has_same_size_and_mtime(then: os.stat_result, now: os.stat_result) -> bool:
+    """The part of `is_unchanged` that still holds after we ourselves renamed a file or changed its rights."""
+    return now.st_size == then.st_size and now.st_mtime_ns == then.st_mtime_ns

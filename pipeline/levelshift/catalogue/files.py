@@ -2,11 +2,9 @@
 
 import os
 import stat
-import struct
 from collections.abc import Callable, Iterable
 
 from msgspec import Struct
-from xxhash import xxh3_64_hexdigest
 
 from levelshift.allowance import reserve_memory
 from levelshift.catalogue.listing import ROOT
@@ -47,12 +45,6 @@ class ListedFile(Struct, frozen=True, gc=False):
     def can_be_copied(self) -> bool:
         """Pipes, sockets and devices cannot."""
         return stat.S_IFMT(self.status.st_mode) in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
-
-    @property
-    def identity(self) -> str:
-        """What the record has in place of a digest for a file of 0.2.0, which kept only numbers."""
-        status = self.status
-        return xxh3_64_hexdigest(struct.pack("<2Qq", status.st_ino, status.st_size, status.st_mtime_ns))
 
     def digest(self, root: str) -> str:
         """A hash of its content. That of a link is its text."""

@@ -1,11 +1,27 @@
-"""Telling one upload of a package from the next.
+"""Whether something has changed since an earlier run. That run stored a hash, which is taken again.
 
-Its stamp is taken without opening a file, and can only show that nothing has changed: a restore, a remount
-or a hard link changes it too. The digest of its upload is read from its content, and outlasts all of those.
+There is one hash for each question. They are all stored, so what goes into one must never change.
+
+- May `--deep-changed` skip this package? `PackageStamp.text` covers the status of its documents, and the
+  names of its media. No file is opened. A restore, a remount or a hard link changes it too, which only costs
+  another check.
+- Is this the upload whose problem was reported? `PackageStamp.extent` leaves out inode numbers and ctimes, so
+  that it outlasts those events. `digest_of_upload` asks the same of the content, which it has to read.
+- May an item of a tree differ from what the record says? `stamp_item` covers every file, media included,
+  with its mode and owner, since a tree must follow those too. Where it has changed, `ListedFile.digest`
+  decides by the content.
+- May `--deep-changed` skip an item of a tree? `content_stamp`, in `state/record.py`, covers the digests that
+  the record has of it.
+- Did levelshift 0.2.0 put this file in a tree? That release kept no digests, so `stamp_of_early_copy` stands
+  in for one.
+
+`baseline.py` tells whether a file has changed during one run.
 """
 
+import marshal
 import os
 import stat
+import struct
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
@@ -14,6 +30,7 @@ from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest, xxh3_128_hexdigest
 
 from levelshift.catalogue.archives import named_like_archive
+from levelshift.catalogue.files import ListedFile
 from levelshift.catalogue.layout import DOCUMENT_NAMES, document_stems, is_whole
 from levelshift.catalogue.listing import DEEPEST, Listing, list_library
 from levelshift.catalogue.store import PACKAGE_LIMITS
@@ -70,6 +87,26 @@ def digest_of_upload(path: str, listing: Listing | None) -> str | None:
     except OSError:
         return None
     return xxh3_128_hexdigest(ascii(parts).encode())
+
+
+def stamp_item(files: Iterable[ListedFile], *, with_folders: bool) -> str:
+    """A hash of the names and status of a tree's item. While that stays, so do its content and its access."""
+    numbers: list[tuple[object, ...]] = []
+    for file in files:
+        status = file.status
+        access = (status.st_ctime_ns, status.st_mode, status.st_uid, status.st_gid)
+        if not stat.S_ISDIR(status.st_mode):
+            numbers.append((file.path, access, status.st_ino, status.st_size, status.st_mtime_ns))
+        elif with_folders:
+            numbers.append((file.path, access))
+    # Marshal's version 2 gives equal values equal bytes, and is several times as quick as `repr`.
+    return xxh3_128_hexdigest(marshal.dumps(sorted(numbers), 2))
+
+
+def stamp_of_early_copy(file: ListedFile) -> str:
+    """What a tree's record has in place of a digest, for a file that levelshift 0.2.0 put there."""
+    status = file.status
+    return xxh3_64_hexdigest(struct.pack("<2Qq", status.st_ino, status.st_size, status.st_mtime_ns))
 
 
 def file_in_upload(path: str, listing: Listing | None) -> str | None:

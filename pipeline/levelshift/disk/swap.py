@@ -29,7 +29,11 @@ _TEMPORARY = re.compile(r"\.lvs-[0-9a-f]{16}\.(?:tmp|old)")
 
 
 class FileVersion(Struct, frozen=True):
-    """One version of a file, wherever it is renamed to."""
+    """One version of a file, wherever it is renamed to.
+
+    A rename changes a file's ctime, so the tests of `catalogue/baseline.py` cannot follow it through a swap.
+    The journal stores this, and recovery may read it on a restored copy, where only the content is the same.
+    """
 
     inode: int
     size: int
@@ -43,7 +47,7 @@ class FileVersion(Struct, frozen=True):
         return cls(status.st_ino, status.st_size, status.st_mtime_ns)
 
     def is_at(self, name: str, folder: int) -> bool:
-        """Whether the file of this name has this content."""
+        """Whether the file of this name has this content. It may be a copy."""
         status = status_of(name, folder)
         if status is None or not stat.S_ISREG(status.st_mode) or status.st_size != self.size:
             return False
@@ -55,7 +59,10 @@ class FileVersion(Struct, frozen=True):
             return False
 
     def has_numbers_of(self, status: os.stat_result | None) -> bool:
-        """Whether that looks like this very file. After a restore, or on some file systems, it never does."""
+        """Whether that status is of this very file and not of a copy, by its inode number, size and mtime.
+
+        After a restore, and on some file systems, the answer is always no.
+        """
         return status is not None and FileVersion.of(status) == replace(self, digest=None)
 
 

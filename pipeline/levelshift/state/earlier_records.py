@@ -1,7 +1,7 @@
 """Reading the records of trees that 0.2.0 and 0.3.0 built, and the journals of their killed runs.
 
-Neither has stamps that we can use, so the next run reads both sides once. 0.2.0 kept one digest for each
-item, of its files' names, inodes, sizes and mtimes. Where that still holds, the files are ours.
+Neither has stamps that we can use, so the next run reads the source and the tree once. 0.2.0 kept one digest
+for each item, of its files' names, inodes, sizes and mtimes. Where that still holds, the files are ours.
 """
 
 import os
@@ -13,6 +13,7 @@ from msgspec import Struct, convert
 from xxhash import xxh3_128_hexdigest
 
 from levelshift.catalogue.files import FOLDER, ListedFile, file_at, list_files, moved
+from levelshift.catalogue.stamps import stamp_of_early_copy
 from levelshift.results import Result
 from levelshift.state import journal, record
 from levelshift.state.folder import local
@@ -20,7 +21,8 @@ from levelshift.state.record import Content, ItemRecord, RecordUpdate, TreeMarke
 from levelshift.state.runs import RunFolder
 from levelshift.state.tree_staging import ASIDE, staging_folder
 
-# A file that 0.3.0 took over from 0.2.0, and never read, has its identity at the start of its hint.
+# A file that 0.3.0 took over from 0.2.0, and never read, has no content in its row. The column `tree_hint`
+# then begins with its `stamp_of_early_copy`.
 _FILES_OF_VERSION_2 = """
 SELECT coalesce(package, path), package NOT NULL, path, coalesce(content, substr(tree_hint, 1, 16)), original
 FROM copies WHERE content IS NOT 'folder' ORDER BY 1, 2"""
@@ -79,7 +81,8 @@ def notes_of_earlier_run(run: RunFolder) -> Iterator[ItemRecord]:
                 files = _files_at(staging_folder(run.root), name)
                 if _digest(files, name) in (first.old, first.copy and first.copy.placed):
                     contents += [
-                        Content(os.fsencode(moved(f.path, name, first.path)), f.identity) for f in files
+                        Content(os.fsencode(moved(f.path, name, first.path)), stamp_of_early_copy(f))
+                        for f in files
                     ]
             yield ItemRecord(os.fsencode(first.path), first.result.is_package, contents, staged=first.staged)
         for second in journal.entries_in(segment, _IntentOfVersion2):
@@ -105,7 +108,7 @@ def _contents_of_version_1(root: str, source: str, path: str, item: _ItemOfVersi
     files = _files_at(root, path)
     linked = {file.path for file in files if item and item.unlinked and _is_in_source(source, file)}
     if item and (item.placed == _digest(files, path) or item.unlinked == _digest(files, path, linked)):
-        return [Content(os.fsencode(file.path), file.identity) for file in files]
+        return [Content(os.fsencode(file.path), stamp_of_early_copy(file)) for file in files]
     return []
 
 

@@ -17,6 +17,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from xxhash import xxh3_128_hexdigest
 
 from levelshift.catalogue.roots import STATE
 from levelshift.disk import operations
@@ -241,3 +242,11 @@ def _marker_path(root: str) -> str:
 
 def _rows_path(root: str) -> str:
     return f"{root}/{STATE}/copies.sqlite"
+
+
+def content_stamp(contents: Iterable[Content]) -> str:
+    """What `--deep-changed` knows an item by: its content in the source and in the tree."""
+    compared = sorted(
+        (content.path, content.original, content.digest) for content in contents if content.original
+    )
+    return xxh3_128_hexdigest(ascii(compared).encode())

@@ -12,6 +12,7 @@ from contextlib import suppress
 from levelshift.catalogue.files import ListedFile, list_files, moved
 from levelshift.catalogue.roots import STATE
 from levelshift.catalogue.selection import belongs_to_storage
+from levelshift.catalogue.stamps import stamp_of_early_copy
 from levelshift.disk import operations
 from levelshift.disk.file_systems import mounts_beneath
 from levelshift.disk.reading import is_open_for_writing
@@ -93,7 +94,7 @@ def _is_ours(staging: str, file: ListedFile, was: str, ours: set[tuple[str, str]
     if file.is_regular and not file.has_other_link and is_open_for_writing(f"{staging}/{file.path}"):
         return False
     try:
-        return (was, file.identity) in ours or (was, file.digest(staging)) in ours
+        return (was, stamp_of_early_copy(file)) in ours or (was, file.digest(staging)) in ours
     except FileNotFoundError:  # SMB lists a removed file until its last reader has let go
         return True
     except PermissionError:  # we can read all that we put there

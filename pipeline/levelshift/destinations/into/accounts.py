@@ -4,14 +4,13 @@ import os
 from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
-from xxhash import xxh3_128_hexdigest
 
 from levelshift.catalogue.files import FOLDER, ListedFile
 from levelshift.destinations.into.copying import StagedFile, placed_row, written_result
 from levelshift.destinations.into.planning import Place, unchanged_result
 from levelshift.destinations.into.tree import Tree
 from levelshift.results import Action, FileRow, Result, file_row, path_text
-from levelshift.state.record import Content, ItemRecord, RecordUpdate
+from levelshift.state.record import Content, ItemRecord, RecordUpdate, content_stamp
 
 
 def result_of(tree: Tree, place: Place, files: list[StagedFile]) -> Result:
@@ -57,14 +56,6 @@ def contents_of(files: Iterable[StagedFile]) -> list[Content]:
     return [
         Content(os.fsencode(f.source.path), f.content, f.original) for f in files if not f.source.is_folder
     ]
-
-
-def content_stamp(contents: Iterable[Content]) -> str:
-    """What `--deep-changed` knows an item by: its content in the source and in the tree."""
-    compared = sorted(
-        (content.path, content.original, content.digest) for content in contents if content.original
-    )
-    return xxh3_128_hexdigest(ascii(compared).encode())
 
 
 def _beside(tree: Tree, place: Place) -> list[Content]:

@@ -1,15 +1,13 @@
 """An item of a tree: which files belong to it, and its stamp."""
 
-import marshal
 import os
-import stat
 from collections.abc import Iterable
 
 from msgspec import Struct
-from xxhash import xxh3_128_hexdigest
 
 from levelshift.catalogue.files import ListedFile
 from levelshift.catalogue.layout import DOCUMENT_NAMES, LIBRARY, is_library_entry
+from levelshift.catalogue.stamps import stamp_item
 
 
 class TreeItem(Struct, frozen=True, gc=False):
@@ -31,17 +29,9 @@ class TreeItem(Struct, frozen=True, gc=False):
         return name in DOCUMENT_NAMES or (self.with_library and is_library_entry(name))
 
     def stamp(self, files: Iterable[ListedFile]) -> str:
-        """A hash of its files' names and numbers. While that stays, so do their content and their access."""
-        numbers: list[tuple[object, ...]] = []
-        for file in files:
-            status = file.status
-            access = (status.st_ctime_ns, status.st_mode, status.st_uid, status.st_gid)
-            if not stat.S_ISDIR(status.st_mode):
-                numbers.append((file.path, access, status.st_ino, status.st_size, status.st_mtime_ns))
-            elif not self.only_documents:  # or the items inside it would change its numbers
-                numbers.append((file.path, access))
-        # Version 2 gives equal values equal bytes, and is several times as quick as `repr`.
-        return xxh3_128_hexdigest(marshal.dumps(sorted(numbers), 2))
+        """Its stamp, in the source or in the tree, where it has these files."""
+        # A folder that has other items inside is left out, since its ctime changes with them.
+        return stamp_item(files, with_folders=not self.only_documents)
 
 
 def is_named_like_a_document(path: str) -> bool:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from levelshift import overlap
-from levelshift.catalogue.baseline import true_cause
+from levelshift.catalogue.baseline import has_same_size_and_mtime, true_cause
 from levelshift.catalogue.files import file_at
 from levelshift.catalogue.listing import ROOT
 from levelshift.destinations.into.access import access_of, lacks_readers, set_access
@@ -229,10 +229,7 @@ class _TreeGroup:
             if ownership_of(now) != ownership_of(file.status):
                 return file
         # If someone has changed it since, the old numbers make the next run look.
-        is_same = is_folder or (now.st_size, now.st_mtime_ns) == (
-            file.status.st_size,
-            file.status.st_mtime_ns,
-        )
+        is_same = is_folder or has_same_size_and_mtime(file.status, now)
         return replace(file, status=now) if is_same else file
 
     def _fail(self, place: Place, error: Exception) -> None:

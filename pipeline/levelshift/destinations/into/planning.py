@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from levelshift.catalogue.files import ListedFile, file_at
+from levelshift.catalogue.stamps import stamp_of_early_copy
 from levelshift.catalogue.store import is_loose
 from levelshift.destinations.into.access import access_of
 from levelshift.destinations.into.copying import StagedFile, edits_by_path
@@ -92,7 +93,9 @@ class Place(Plan, frozen=True):
     def is_ours(self, key: str) -> bool:
         file = self.tree[key]
         return (
-            file.is_folder or (key, self.digests.get(key)) in self.ours or (key, file.identity) in self.ours
+            file.is_folder
+            or (key, self.digests.get(key)) in self.ours
+            or (key, stamp_of_early_copy(file)) in self.ours
         )
 
     def close(self) -> None:

@@ -19,7 +19,7 @@ from levelshift.catalogue.files import BYTES_PER_FILE, file_at
 from levelshift.catalogue.layout import document_stems
 from levelshift.catalogue.listing import ROOT
 from levelshift.destinations.into.access import access_of, accesses_at
-from levelshift.destinations.into.accounts import content_stamp, result_of, update_of
+from levelshift.destinations.into.accounts import result_of, update_of
 from levelshift.destinations.into.items import TreeItem, is_named_like_a_document
 from levelshift.destinations.into.planning import DEEP_ONLY, ItemTask, Place, compared, plan_item
 from levelshift.destinations.into.tree import Files, Tree, name_clash, not_followed
@@ -43,7 +43,7 @@ from levelshift.stages.discover import (
 from levelshift.stages.job import Job
 from levelshift.stages.plan import Permit
 from levelshift.stages.preflight import finds_a_package, preflight, with_stamps
-from levelshift.state.record import ItemRecord, RecordUpdate
+from levelshift.state.record import ItemRecord, RecordUpdate, content_stamp
 
 
 class NameRole(Enum):
