@@ -159,7 +159,7 @@ def check_name(name: str, earlier: set[str]) -> None:
     earlier.add(name)
 
 
-def shortened(name: str) -> str:
+def short_entry_name(name: str) -> str:
     """Cut an entry's name to fit a message. An archive can give an entry a name of a megabyte."""
     if len(name) <= _LONGEST_NAME:
         return name

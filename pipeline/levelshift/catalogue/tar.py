@@ -15,7 +15,7 @@ from levelshift.catalogue.store import (
     EntryFingerprint,
     bad_archive,
     check_name,
-    shortened,
+    short_entry_name,
     too_large,
 )
 from levelshift.catalogue.tar_format import (
@@ -193,7 +193,7 @@ class Tar:
             entries += 1
             total += header.size
             overhead += len(header.blocks)
-            self.limits.check(shortened(header.name), header.size, entries, total)
+            self.limits.check(short_entry_name(header.name), header.size, entries, total)
             if overhead > _MAX_OVERHEAD:
                 raise DamagedError(Reason.OVER_LIMIT, f"its tar headers are over {_MAX_OVERHEAD // MIB} MiB")
             yield header

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from levelshift.catalogue.store import bad_archive, entry_name, shortened, unsafe_entry
+from levelshift.catalogue.store import bad_archive, entry_name, short_entry_name, unsafe_entry
 from levelshift.problems import DamagedError, Reason
 
 BLOCK = 512
@@ -87,7 +87,7 @@ def read_header(block: bytes, read: Callable[[int], bytes]) -> TarHeader | None:
         raise unsafe_entry(name, "is a link or a special file")
     has_pax_size = b"size" in overrides
     if has_pax_size and overrides[b"size"] != b"%d" % size:
-        raise bad_archive(f"the headers of '{shortened(name)}' disagree on its size")
+        raise bad_archive(f"the headers of '{short_entry_name(name)}' disagree on its size")
     if kind == _DIRECTORY:
         size = 0  # no content follows, whatever the header says
     is_file = kind != _DIRECTORY and not raw_name.endswith(b"/")
@@ -99,7 +99,7 @@ def check_extensions(header: TarHeader) -> None:
     if _PAX_GLOBAL + _PAX in header.extensions:
         raise DamagedError(
             Reason.UNSUPPORTED_ARCHIVE,
-            f"a PAX global header stands before the PAX header of '{shortened(header.name)}', "
+            f"a PAX global header stands before the PAX header of '{short_entry_name(header.name)}', "
             "which the game refuses",
         )
 
@@ -107,7 +107,7 @@ def check_extensions(header: TarHeader) -> None:
 def resize(header: TarHeader, size: int) -> bytes:
     """The same blocks, for content of another size."""
     if header.has_pax_size:
-        message = f"'{shortened(header.name)}' has its size in a PAX header, which the game ignores"
+        message = f"'{short_entry_name(header.name)}' has its size in a PAX header, which the game ignores"
         raise DamagedError(Reason.UNSUPPORTED_ARCHIVE, message)
     block = bytearray(header.blocks[-BLOCK:])
     terminator = b" " if block[_SIZE].endswith(b" ") else b"\0"
@@ -121,7 +121,7 @@ def _sparse(name: str) -> DamagedError:
 
     The game refuses GNU's form. Of PAX's it would unpack the stored pieces as if they were the file.
     """
-    message = f"'{shortened(name)}' is stored as a sparse file, which the game cannot unpack"
+    message = f"'{short_entry_name(name)}' is stored as a sparse file, which the game cannot unpack"
     return DamagedError(Reason.UNSUPPORTED_ARCHIVE, message)
 
 

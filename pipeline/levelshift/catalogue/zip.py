@@ -17,7 +17,7 @@ from levelshift.catalogue.store import (
     EntryFingerprint,
     bad_archive,
     check_name,
-    shortened,
+    short_entry_name,
     too_large,
     unsafe_entry,
 )
@@ -59,11 +59,13 @@ class Zip:
             raise LockedError(Reason.ENCRYPTED, "the zip is encrypted with a password")
         for count, entry in enumerate(self._directory.entries, 1):
             total += entry.size
-            limits.check(shortened(entry.name), entry.size, count, total)
+            limits.check(short_entry_name(entry.name), entry.size, count, total)
             if entry.offset + entry.packed > self._directory.start:
-                raise bad_archive(f"'{shortened(entry.name)}' reaches past the end of the data")
+                raise bad_archive(f"'{short_entry_name(entry.name)}' reaches past the end of the data")
             if entry.method not in (STORED, DEFLATED) or entry.needs > _NEWEST_VERSION:
-                message = f"'{shortened(entry.name)}' needs zip method {entry.method}, version {entry.needs}"
+                message = (
+                    f"'{short_entry_name(entry.name)}' needs zip method {entry.method}, version {entry.needs}"
+                )
                 raise DamagedError(
                     Reason.UNSUPPORTED_ARCHIVE, f"{message}; the game reads stored and deflate"
                 )
@@ -163,7 +165,7 @@ class Zip:
         """The bytes after an entry's data, as far as a descriptor could reach."""
         start = entry.offset + len(header) + entry.packed
         if start > end:
-            raise bad_archive(f"'{shortened(entry.name)}' overlaps the next entry")
+            raise bad_archive(f"'{short_entry_name(entry.name)}' overlaps the next entry")
         return read_at(self._fd, start, min(end - start, _DESCRIPTOR_BYTES))
 
     def _unpack(self, entry: ZipEntry, header_length: int) -> Iterator[bytes]:
@@ -181,11 +183,11 @@ class Zip:
                 size += len(piece)
                 if size > entry.size:
                     raise bad_archive(
-                        f"'{shortened(entry.name)}' unpacks to more than the size that it declares"
+                        f"'{short_entry_name(entry.name)}' unpacks to more than the size that it declares"
                     )
                 yield piece
         if (crc, size) != (entry.crc, entry.size) or (inflater and not inflater.eof):
-            raise bad_archive(f"'{shortened(entry.name)}' does not match its checksum")
+            raise bad_archive(f"'{short_entry_name(entry.name)}' does not match its checksum")
         self._verified[entry.offset] = digest.intdigest()
 
     def _chunks(self, start: int, end: int) -> Iterator[bytes]:
@@ -202,7 +204,7 @@ def _inflate(inflater: "zlib_ng._Decompress", packed: bytes, name: str) -> Itera
             yield piece
             packed = inflater.unconsumed_tail
     except zlib_ng.error:  # type: ignore[misc]
-        raise bad_archive(f"'{shortened(name)}' cannot be inflated") from None
+        raise bad_archive(f"'{short_entry_name(name)}' cannot be inflated") from None
 
 
 def _repack(entry: ZipEntry, content: bytes) -> tuple[ZipEntry, bytes]:

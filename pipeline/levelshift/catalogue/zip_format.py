@@ -5,7 +5,7 @@ import struct
 from msgspec import Struct
 
 from levelshift.allowance import reserve_memory
-from levelshift.catalogue.store import MIB, PROFILE_LIMITS, bad_archive, entry_name, shortened
+from levelshift.catalogue.store import MIB, PROFILE_LIMITS, bad_archive, entry_name, short_entry_name
 from levelshift.disk.reading import read_at
 from levelshift.problems import DamagedError, Reason
 
@@ -122,7 +122,7 @@ def read_local_header(fd: int, entry: ZipEntry) -> bytes:
         rest = read_at(fd, entry.offset + _LOCAL.size, name_length + extra_length)
         size, packed = _widen(rest[name_length:], [size, packed])
     except struct.error:
-        raise bad_archive(f"the header of '{shortened(entry.name)}' is cut short") from None
+        raise bad_archive(f"the header of '{short_entry_name(entry.name)}' is cut short") from None
     # A header that is followed by a descriptor may leave these at 0.
     pairs = ((crc, entry.crc), (packed, entry.packed), (size, entry.size))
     if (
@@ -130,7 +130,7 @@ def read_local_header(fd: int, entry: ZipEntry) -> bytes:
         or (flags ^ entry.flags) & (ENCRYPTED | HAS_DESCRIPTOR)
         or not all(local == central or (flags & HAS_DESCRIPTOR and not local) for local, central in pairs)
     ):
-        raise bad_archive(f"the header of '{shortened(entry.name)}' disagrees with the directory")
+        raise bad_archive(f"the header of '{short_entry_name(entry.name)}' disagrees with the directory")
     return fixed + rest
 
 
@@ -144,7 +144,7 @@ def patch_descriptor(trailer: bytes, old: ZipEntry, new: ZipEntry) -> bytes:
             continue
         if layout.unpack_from(trailer, len(mark)) == (old.crc, old.packed, old.size):
             return mark + layout.pack(new.crc, new.packed, new.size) + trailer[end:]
-    raise bad_archive(f"the descriptor of '{shortened(old.name)}' disagrees with the directory")
+    raise bad_archive(f"the descriptor of '{short_entry_name(old.name)}' disagrees with the directory")
 
 
 def patch_local_header(header: bytes, new: ZipEntry) -> bytes:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import PureWindowsPath
 
-from levelshift.catalogue.store import shortened
+from levelshift.catalogue.store import short_entry_name
 from levelshift.engine import Flaw, FlawKind, MediaResource
 from levelshift.results import Kind
 from levelshift.stages.content import ContentGaps, MisnamedEntry
@@ -56,7 +56,7 @@ def gap_sentences(gaps: ContentGaps, kind: Kind) -> Iterator[str]:
 
 
 def _media_sentences(media: tuple[MediaResource, ...], package: str) -> Iterator[str]:
-    if names := [f'"{shortened(each.paths[0])}"' for each in media if each.paths]:
+    if names := [f'"{short_entry_name(each.paths[0])}"' for each in media if each.paths]:
         listed = ", ".join(dict.fromkeys(names))
         advice = "Add them, and export it again."
         yield f"The {package} uses files that are not included, such as {listed}. {advice}"
@@ -65,7 +65,7 @@ def _media_sentences(media: tuple[MediaResource, ...], package: str) -> Iterator
             continue
         if each.path_elsewhere:
             # Windows' rules split at either kind of slash. The folders are nobody else's business.
-            name = shortened(PureWindowsPath(each.path_elsewhere).name)
+            name = short_entry_name(PureWindowsPath(each.path_elsewhere).name)
             yield (
                 f'The {each.noun} "{name}" is a file on your computer, so other players will not have it. '
                 f"Export the {package} from the game's editor with that file included."
@@ -75,7 +75,7 @@ def _media_sentences(media: tuple[MediaResource, ...], package: str) -> Iterator
 
 
 def _flaw_sentence(document: str, flaw: Flaw) -> str:
-    where = shortened(document)
+    where = short_entry_name(document)
     if flaw.prefab_id is not None:
         where = f"the {_named('prefab', flaw.prefab_id, flaw.prefab_name)} of {where}"
     subject = _named("object", flaw.object_id, flaw.object_name)
@@ -96,7 +96,7 @@ def _named(noun: str, number: object, name: str) -> str:
 
 
 def _entry_sentence(entry: MisnamedEntry) -> str:
-    skipped = f"The game skips {shortened(entry.name)}, because its name is not the id inside it."
+    skipped = f"The game skips {short_entry_name(entry.name)}, because its name is not the id inside it."
     if entry.id is None:
         return f"{skipped} Name it after that id, or remove it."
     return f"{skipped} Rename it to {entry.id}{PureWindowsPath(entry.name).suffix}."
