@@ -4,14 +4,14 @@ from itertools import count
 
 import pytest
 
-from levelshift.overlap import MOST_THREADS, company, together
+from levelshift.overlap import MOST_THREADS, for_each, this_thread
 
 SLOW_CALL = 0.02
 
 
 def threads_of(action, items):
     done = []
-    together(lambda item: (action(item), done.append((item, threading.get_ident()))), items)
+    for_each(lambda item: (action(item), done.append((item, threading.get_ident()))), items)
     assert sorted(item for item, _ in done) == list(items)
     return {thread for _, thread in done}
 
@@ -32,9 +32,9 @@ def test_nested_calls_start_no_more_threads():
         time.sleep(SLOW_CALL)
         counts.append(threading.active_count())
 
-    together(lambda _: together(wait, range(3)), range(30))
+    for_each(lambda _: for_each(wait, range(3)), range(30))
     assert MOST_THREADS // 2 < max(counts) - before < MOST_THREADS
-    assert (len(counts), threading.active_count(), company.is_present) == (90, before, False)
+    assert (len(counts), threading.active_count(), this_thread.is_one_of_several) == (90, before, False)
 
 
 def test_an_error_is_raised_only_once_nothing_is_running_and_nothing_begins_after_it():
@@ -48,7 +48,7 @@ def test_an_error_is_raised_only_once_nothing_is_running_and_nothing_begins_afte
         ended.append(item)
 
     with pytest.raises(KeyError):
-        together(action, range(1000))
+        for_each(action, range(1000))
     assert set(begun) - set(ended) == {5} and len(begun) < 100
 
 

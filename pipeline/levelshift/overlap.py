@@ -15,7 +15,7 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 
 MOST_THREADS = 16
-"""For one call of `together`. A call from among those threads gets no more."""
+"""The limit for one call of `for_each`. If one of its threads calls it again, that call adds none."""
 
 _SECONDS_PER_LOOK = 0.01
 _ITEMS_PER_WAIT = 4
@@ -23,24 +23,24 @@ _BUSY_SHARE = 0.75
 """How much of one core the threads should use. The last quarter would take many more of them."""
 
 
-class _Company(threading.local):
-    is_present = False
+class _ThisThread(threading.local):
+    is_one_of_several = False
     """Whether other threads are working on the same items as this one."""
 
 
-company = _Company()
+this_thread = _ThisThread()
 
 
-def together(action: Callable[[T], object], items: Iterable[T]) -> None:
-    """Apply an action to each item, on this thread and as many others as pay.
+def for_each(action: Callable[[T], object], items: Iterable[T]) -> None:
+    """Apply an action to each item, on this thread and as many others as make it quicker.
 
     It returns only once no action is running. After an error no other begins, and the first is raised.
     """
-    _Crew(action, items).run()
+    _Threads(action, items).run()
 
 
-class _Crew(Generic[T]):
-    """The threads of one call of `together`. The caller's own decides when there are to be more."""
+class _Threads(Generic[T]):
+    """The threads of one call of `for_each`. The calling thread decides when there are to be more."""
 
     def __init__(self, action: Callable[[T], object], items: Iterable[T]) -> None:
         self._action = action
@@ -49,15 +49,15 @@ class _Crew(Generic[T]):
         self._others: list[threading.Thread] = []
 
     def run(self) -> None:
-        was_in_company = company.is_present
-        self._work(None if was_in_company else _Gauge())
-        company.is_present = was_in_company
+        was_one_of_several = this_thread.is_one_of_several
+        self._work(None if was_one_of_several else _TimeSpent())
+        this_thread.is_one_of_several = was_one_of_several
         for thread in self._others:
             thread.join()
         if self._errors:
             raise self._errors[0]
 
-    def _work(self, gauge: "_Gauge | None") -> None:
+    def _work(self, spent: "_TimeSpent | None") -> None:
         while True:
             try:
                 item = self._waiting.popleft()
@@ -68,28 +68,28 @@ class _Crew(Generic[T]):
             except BaseException as error:
                 self._errors.append(error)
                 self._waiting.clear()
-            if gauge:
-                gauge.items += 1
-                if time.monotonic() > gauge.until:
-                    self._grow(gauge.threads_wanted(1 + len(self._others)))
-                    gauge = _Gauge()
+            if spent:
+                spent.items += 1
+                if time.monotonic() > spent.until:
+                    self._grow(spent.threads_wanted(1 + len(self._others)))
+                    spent = _TimeSpent()
 
     def _grow(self, threads: int) -> None:
         for _ in range(min(threads - 1 - len(self._others), len(self._waiting) - 1)):
-            thread = threading.Thread(target=self._help)
+            thread = threading.Thread(target=self._work_on_new_thread)
             try:
                 thread.start()
             except RuntimeError:  # the container's limit on tasks is reached
                 return
             self._others.append(thread)
-            company.is_present = True
+            this_thread.is_one_of_several = True
 
-    def _help(self) -> None:
-        company.is_present = True
+    def _work_on_new_thread(self) -> None:
+        this_thread.is_one_of_several = True
         self._work(None)
 
 
-class _Gauge:
+class _TimeSpent:
     """How the time has been spent since this was made."""
 
     def __init__(self) -> None:

@@ -87,10 +87,10 @@ class FaultyDisk:
             if not self.exchanges:
                 patch.setattr(disk, "exchange", lambda *_: False)
                 patch.setattr(disk, "rename_without_replacing", lambda *_: False)
-            patch.setattr(overlap, "together", one_by_one)
+            patch.setattr(overlap, "for_each", one_by_one)
             if self.seed is not None:
                 self.threads = Interleaving(self.seed)
-                patch.setattr(overlap, "together", self.threads.together)
+                patch.setattr(overlap, "for_each", self.threads.for_each)
                 patch.setattr(lots, "ThreadPoolExecutor", self.threads.executor)
                 patch.setattr(lots, "threading", SimpleNamespace(Lock=self.threads.lock))
                 patch.setattr(lots, "_PACKAGES_PER_LOT", 2)

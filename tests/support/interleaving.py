@@ -17,7 +17,7 @@ class Interleaving:
         self._hand_over()
         own.acquire()
 
-    def together(self, action, items):
+    def for_each(self, action, items):
         futures = [self.submit(action, item) for item in items]
         self.wait_for(futures)
         for future in futures:

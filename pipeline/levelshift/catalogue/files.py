@@ -88,7 +88,7 @@ def list_files(
     files = [top]
     folders = [path] if top.is_folder else []
     characters = 0
-    for folder in folders:  # which grows meanwhile
+    for folder in folders:  # the loop adds each folder that it finds to this list
         prefix = "" if folder == ROOT else f"{folder}/"
         for entry in listed if listed and folder is path else entries_of(root, folder):
             child = prefix + entry.name

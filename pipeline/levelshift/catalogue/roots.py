@@ -44,7 +44,8 @@ class WatchedRoot:
     def has_gone(self) -> bool:
         """Whether its path now leads to another folder, or to none."""
         try:
-            os.statvfs(self.path)  # which asks a share's server, where a status may come from the cache
+            # This call asks a share's server, whereas a status may come from the client's cache.
+            os.statvfs(self.path)
             return not os.path.samestat(os.fstat(self._fd), os.stat(self.path))
         except OSError:
             return True

@@ -16,7 +16,7 @@ from typing import Protocol
 
 from levelshift import overlap
 from levelshift.disk import nfs4_acl
-from levelshift.disk.paths import at_path, children_of
+from levelshift.disk.paths import at_path, paths_in
 from levelshift.log import log
 
 _COPY_BYTES = 1 << 20
@@ -219,18 +219,18 @@ def start_writeback(fd: int) -> None:
 
 def sync_files(fds: Collection[int]) -> None:
     """Make the content of these files durable. Syncs that wait together share a commit of the disk."""
-    overlap.together(start_writeback, fds)  # so that no sync waits for its data alone
-    overlap.together(sync, fds)
+    overlap.for_each(start_writeback, fds)  # so that no sync waits for its data alone
+    overlap.for_each(sync, fds)
 
 
 def sync_folders(paths: Collection[str]) -> None:
     """Make the names in these folders durable."""
-    overlap.together(_sync_folder, sorted(set(paths)))
+    overlap.for_each(_sync_folder, sorted(set(paths)))
 
 
 def sync_open_folders(fds: Collection[int]) -> None:
     """Make the names in these open folders durable, wherever they have been moved since."""
-    overlap.together(_sync_open_folder, sorted(set(fds)))
+    overlap.for_each(_sync_open_folder, sorted(set(fds)))
 
 
 def ensure_folder(path: str, *, private: bool = False) -> None:
@@ -347,7 +347,7 @@ def remove_or_leave(path: str) -> None:
                 continue
             folders.append(each)
             unlock_folder(f"{root}/{each}", mode)
-            waiting += [child for child, _ in children_of(root, each)]
+            waiting += [child for child, _ in paths_in(root, each)]
     for folder in reversed(folders):
         with suppress(OSError):
             at_path(root, folder, lambda name, dir_fd: remove_folder(name, dir_fd))

@@ -13,8 +13,8 @@ class PathCall(Protocol[T]):
     def __call__(self, name: str, /, *, dir_fd: int | None) -> T: ...
 
 
-def open_folder(path: str, dir_fd: int | None = None) -> int:
-    """Open a folder, and never a link to one."""
+def open_folder_fd(path: str, dir_fd: int | None = None) -> int:
+    """Open a folder, and never a link to one. Returns its descriptor."""
     return os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=dir_fd)
 
 
@@ -37,7 +37,7 @@ def at_path(root: str, path: str, call: PathCall[T]) -> T:
         return call(names[-1], dir_fd=folder)
     except OSError as error:
         if error.filename in names:
-            error.filename = f"{root}/{path}"  # which says whether the source is at fault, or the tree
+            error.filename = f"{root}/{path}"  # the full path shows if the source or the tree is at fault
         raise
     finally:
         if folder is not None:
@@ -46,7 +46,7 @@ def at_path(root: str, path: str, call: PathCall[T]) -> T:
 
 def entries_of(root: str, path: str) -> Iterator[os.DirEntry[str]]:
     """The names in a folder."""
-    folder = at_path(root, path, open_folder)
+    folder = at_path(root, path, open_folder_fd)
     try:
         with os.scandir(folder) as entries:
             yield from entries
@@ -54,8 +54,8 @@ def entries_of(root: str, path: str) -> Iterator[os.DirEntry[str]]:
         os.close(folder)
 
 
-def children_of(root: str, path: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
-    """The same, each with its path."""
+def paths_in(root: str, path: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """The names in a folder, each with its path relative to the root."""
     prefix = "" if path == "." else f"{path}/"
     return ((prefix + entry.name, entry) for entry in entries_of(root, path))
 

@@ -71,7 +71,7 @@ class Discovery:
         return self._with_stamps(names)
 
     def note(self, batch: FirstPass[Task]) -> None:
-        """Take in all but a batch's results and its packages for the second pass."""
+        """Count a batch's packages, repeat those that are remembered, and queue its folders to search."""
         for discovered in batch.others:
             if discovered.search:
                 self._unlisted.append(discovered.search)
@@ -135,7 +135,7 @@ class Discovery:
                     listed[folder] = names
 
         if len(folders) > 1:
-            overlap.together(list_if_small, folders)
+            overlap.for_each(list_if_small, folders)
         for folder in folders:
             if folder in listed:
                 self._listed += self._search(folder, listed[folder])

@@ -23,10 +23,10 @@ _IN_AN_EMPTY_FOLDER = {"lost+found", STATE}
 def catalogue_root(path: str) -> str:
     """The real path of a catalogue's root."""
     if not os.path.isdir(path):
-        hint = "give the catalogue's folder"
+        advice = "give the catalogue's folder"
         if os.path.exists(path):
-            hint = "for one package, use 'levelshift inspect', 'levelshift check' or --into"
-        raise UsageError(f"{path!r} is not a folder; {hint}")
+            advice = "for one package, use 'levelshift inspect', 'levelshift check' or --into"
+        raise UsageError(f"{path!r} is not a folder; {advice}")
     root = os.path.realpath(path)
     check_not_beneath_a_catalogue(root)
     return root

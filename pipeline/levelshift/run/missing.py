@@ -32,7 +32,7 @@ def split_off_missing(root: str, tasks: list[RollbackTask]) -> tuple[list[Rollba
             except (FileNotFoundError, NotADirectoryError):
                 missing.add(task.path)
 
-    overlap.together(look_for, tasks)
+    overlap.for_each(look_for, tasks)
     return [t for t in tasks if t.path not in missing], [t for t in tasks if t.path in missing]
 
 

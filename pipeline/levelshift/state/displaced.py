@@ -51,7 +51,7 @@ def discard(root: str, swap: Swap, name: str, folder: int, digest: str | None) -
 def compare_displaced(root: str) -> None:
     """Keep each file that was written to, and remove the others once they have waited long enough."""
     with suppress(FileNotFoundError):
-        overlap.together(partial(_compare, root), os.listdir(_folder(root)))
+        overlap.for_each(partial(_compare, root), os.listdir(_folder(root)))
 
 
 def _compare(root: str, name: str) -> None:

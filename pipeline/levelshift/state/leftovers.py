@@ -9,7 +9,7 @@ import os
 from contextlib import ExitStack, suppress
 
 from levelshift.disk import operations
-from levelshift.disk.paths import open_folder
+from levelshift.disk.paths import open_folder_fd
 from levelshift.disk.reading import CHUNK, digest_at, is_open_for_writing, open_to_read, read_at
 from levelshift.disk.swap import Swap, aside_of, is_aside, status_of
 from levelshift.log import log
@@ -20,7 +20,7 @@ from levelshift.state.kept import keep
 def clear_swap(root: str, swap: Swap, folder_path: str) -> None:
     """Deal with what is left of a journalled swap, in the folder where its package now is."""
     try:
-        folder = open_folder(folder_path)
+        folder = open_folder_fd(folder_path)
     except (FileNotFoundError, NotADirectoryError):
         return
     try:

@@ -67,7 +67,7 @@ class CatalogueLock:
             fcntl.flock(fd, fcntl.LOCK_UN)
             os.ftruncate(fd, 0)
             os.pwrite(fd, line.encode(), 0)
-            fcntl.flock(fd, fcntl.LOCK_SH | fcntl.LOCK_NB)  # which shows that the one who is named lives
+            fcntl.flock(fd, fcntl.LOCK_SH | fcntl.LOCK_NB)  # while this is held, the named run is alive
 
     def admit(self, run_id: str | None) -> None:
         """Let only the workers of this run begin a commit from now on. None closes the fence."""

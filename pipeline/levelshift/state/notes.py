@@ -22,7 +22,7 @@ class NotesOfLot(Struct, frozen=True):
     notes: list[ItemRecord]
 
 
-def notes_of(runs: Iterable[RunFolder]) -> Iterator[ItemRecord]:
+def journalled_notes(runs: Iterable[RunFolder]) -> Iterator[ItemRecord]:
     for run in runs:
         yield from notes_of_earlier_run(run)
         for segment in run.segments():
@@ -39,7 +39,7 @@ def foreseen_record(root: str, run_id: str) -> TreeRecord | None:
         return None
     notes = []
     with suppress(PermissionError):  # on SMB, the journal of a run that is still alive
-        notes += [RecordUpdate([], note) for note in notes_of(dead)]
+        notes += [RecordUpdate([], note) for note in journalled_notes(dead)]
     with closing(record.open_record(root)) as stored:
         rows = (RecordUpdate([], row) for row in stored.every_row())
         return record.temporary_record(chain(rows, converted_rows(root, marker), notes))

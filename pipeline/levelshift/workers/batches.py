@@ -1,7 +1,7 @@
 """A batch, the function that a worker applies to it, and what can come of that."""
 
 from collections.abc import Callable, Collection
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 from msgspec import Struct
 
@@ -15,7 +15,7 @@ Item = TypeVar("Item")
 Value = TypeVar("Value")
 
 _MOST_BROKEN_OFF = 8
-"""Then a batch begins no other item. If it ends early, those that it broke off were begun in vain."""
+"""Once so many items are broken off for their memory, a batch begins no other until it has done those."""
 
 
 class WorkerContext(Protocol):
@@ -62,7 +62,7 @@ class BatchFeed(Generic[Item]):
             nonlocal size
             if self._is_stopped or size > MOST_RESULT_BYTES or len(too_large) >= _MOST_BROKEN_OFF:
                 return
-            account.left = ALLOWANCE if overlap.company.is_present else None
+            account.left = ALLOWANCE if overlap.this_thread.is_one_of_several else None
             try:
                 value = values[index] = action(items[index])
                 added = size_of(value)  # first, since another thread may add its own meanwhile
@@ -73,7 +73,7 @@ class BatchFeed(Generic[Item]):
                 account.left = None
             self._heartbeat()
 
-        overlap.together(take, range(len(items)))
+        overlap.for_each(take, range(len(items)))
         # Each of these now has the worker to itself.
         broken_off, too_large = sorted(too_large), []
         for index in broken_off:
@@ -84,6 +84,10 @@ class BatchFeed(Generic[Item]):
     def stop(self) -> None:
         """Begin no other item. Those that are in hand are finished."""
         self._is_stopped = True
+
+
+BatchFunction: TypeAlias = Callable[[Any, BatchFeed[Item]], Value]
+"""What a worker applies to a batch. It is also given the run's `WorkerContext`, whose type only it knows."""
 
 
 class BatchReply(Struct, Generic[Value], frozen=True):
@@ -104,7 +108,7 @@ class LostBatch(Struct, Generic[Item], frozen=True):
 
 
 def run_batch(
-    function: Callable[[Any, BatchFeed[Item]], Value],
+    function: BatchFunction[Item, Value],
     context: WorkerContext,
     batch: Batch[Item],
     heartbeat: Callable[[], None],

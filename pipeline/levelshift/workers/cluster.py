@@ -9,14 +9,13 @@ import pkgutil
 import platform
 import threading
 import time
-from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
 
 from levelshift.about import __version__
 from levelshift.errors import LevelshiftError, RunError, UsageError
-from levelshift.workers.batches import Batch, BatchFeed, BatchReply, Item, Value, WorkerContext
+from levelshift.workers.batches import Batch, BatchFunction, BatchReply, Item, Value, WorkerContext
 from levelshift.workers.limits import memory_per_worker
 from levelshift.workers.stop import StopRequest
 from levelshift.workers.supervisor import Supervisor
@@ -74,9 +73,7 @@ class ClusterPool:
             raise self._error
         self._check_deadline()
 
-    def submit(
-        self, function: Callable[[Any, BatchFeed[Item]], Value], batch: Batch[Item]
-    ) -> Future[BatchReply[Value]]:
+    def submit(self, function: BatchFunction[Item, Value], batch: Batch[Item]) -> Future[BatchReply[Value]]:
         """Hand a batch to the scheduler, which this does not wait for."""
         reply: Future[BatchReply[Value]] = Future()
         # It may be running anywhere from now on, so it cannot be cancelled.
@@ -211,7 +208,7 @@ def levelshift_batch(
     key: str,
     context: WorkerContext,
     timeout: float,
-    function: Callable[[Any, BatchFeed[Item]], Value],
+    function: BatchFunction[Item, Value],
     batch: Batch[Item],
 ) -> BatchReply[Value] | LevelshiftError:
     """Run a batch on a Dask worker. Dask's dashboard shows this name.

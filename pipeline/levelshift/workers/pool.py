@@ -11,12 +11,12 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 from itertools import count
 from queue import SimpleQueue
-from typing import Any, Generic, Protocol
+from typing import Generic, Protocol
 
 from levelshift.errors import LevelshiftError, RunError, UsageError
 from levelshift.log import log
 from levelshift.problems import FailedError, Reason
-from levelshift.workers.batches import Batch, BatchFeed, BatchReply, Item, LostBatch, Value, WorkerContext
+from levelshift.workers.batches import Batch, BatchFunction, BatchReply, Item, LostBatch, Value, WorkerContext
 from levelshift.workers.limits import memory_per_worker, task_limit_reached, usable_workers
 from levelshift.workers.stop import StopRequest
 from levelshift.workers.supervisor import Supervisor
@@ -39,9 +39,7 @@ class Pool(Protocol):
     def check(self) -> None:
         """Raise RunError if the pool cannot do this job, or no longer can."""
 
-    def submit(
-        self, function: Callable[[Any, BatchFeed[Item]], Value], batch: Batch[Item]
-    ) -> Future[BatchReply[Value]]:
+    def submit(self, function: BatchFunction[Item, Value], batch: Batch[Item]) -> Future[BatchReply[Value]]:
         """Queue a batch. The future raises FailedError if the batch's worker dies or hangs."""
 
     def close(self) -> None:
@@ -74,9 +72,7 @@ class LocalPool:
     def check(self) -> None:
         """Do nothing, since each worker checks itself as it starts."""
 
-    def submit(
-        self, function: Callable[[Any, BatchFeed[Item]], Value], batch: Batch[Item]
-    ) -> Future[BatchReply[Value]]:
+    def submit(self, function: BatchFunction[Item, Value], batch: Batch[Item]) -> Future[BatchReply[Value]]:
         """Queue a batch for the next free worker."""
         future: Future[BatchReply[Value]] = Future()
 
@@ -113,7 +109,7 @@ class Workers:
 
     def map(
         self,
-        function: Callable[[Any, BatchFeed[Item]], Value],
+        function: BatchFunction[Item, Value],
         next_items: Callable[[], Sequence[Item]],
         numbers: Iterator[int] | None = None,
     ) -> Iterator[Value | LostBatch[Item]]:
@@ -132,7 +128,7 @@ class _Dispatcher(Generic[Item, Value]):
     def __init__(
         self,
         workers: Workers,
-        function: Callable[[Any, BatchFeed[Item]], Value],
+        function: BatchFunction[Item, Value],
         next_items: Callable[[], Sequence[Item]],
         numbers: Iterator[int],
     ) -> None:

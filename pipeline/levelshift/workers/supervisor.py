@@ -4,14 +4,13 @@ import signal
 import socket
 import subprocess
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from levelshift.errors import RunError
 from levelshift.problems import FailedError, Reason
 from levelshift.reasons import stopping_on_io_error
-from levelshift.workers.batches import Batch, BatchFeed, BatchReply, Item, Value, WorkerContext
+from levelshift.workers.batches import Batch, BatchFunction, BatchReply, Item, Value, WorkerContext
 from levelshift.workers.channel import HEARTBEAT, READY, Channel
 from levelshift.workers.launching import launch
 from levelshift.workers.limits import task_limit_reached
@@ -102,7 +101,7 @@ class Supervisor:
         with suppress(RunError):  # the first batch that needs it tries again
             self._idle.insert(0, self._new_worker())  # the last is taken first, and has had most time
 
-    def run(self, function: Callable[[Any, BatchFeed[Item]], Value], batch: Batch[Item]) -> BatchReply[Value]:
+    def run(self, function: BatchFunction[Item, Value], batch: Batch[Item]) -> BatchReply[Value]:
         """Run a batch in a worker. Raises FailedError if that dies or hangs, and what the function raises."""
         worker = self._borrow()
         try:

@@ -332,7 +332,7 @@ class History:
         with self.monkeypatch.context() as patch, suppress(Killed):
             for name in OPERATIONS:
                 patch.setattr(operations, name, mortal(name, getattr(operations, name)))
-            patch.setattr(overlap, "together", one_by_one)
+            patch.setattr(overlap, "for_each", one_by_one)
             self.has_dead_run = True
             self.run(deep_changed=self.random.random() < 0.5)
 

@@ -11,7 +11,7 @@ from levelshift.catalogue.baseline import PackageBaseline
 from levelshift.catalogue.stamps import PackageStamp
 from levelshift.destinations.staging import Staging, is_fatal
 from levelshift.disk import operations
-from levelshift.disk.paths import open_folder
+from levelshift.disk.paths import open_folder_fd
 from levelshift.disk.swap import Swap
 from levelshift.problems import PackageError, Reason
 from levelshift.reasons import problem_of
@@ -50,7 +50,8 @@ class DiskErrors(Struct):
     """False once a swap has met such an error. One in staging must not leave a lot half swapped."""
 
     def note(self, error: Exception) -> None:
-        if isinstance(error, MemoryError):  # first, since explaining one can break the package off
+        # This is noted first, because `problem_of` breaks a package off if it ran out of memory among others.
+        if isinstance(error, MemoryError):
             self.is_untidy = True
         problem = problem_of(error)
         # A package that was moved took its temporary files along.
@@ -160,7 +161,7 @@ class Swapper:
     def _folder_of(self, swap: Swap) -> int:
         path = swap.folder_path(self._root)
         if path not in self._folders:
-            self._folders[path] = open_folder(path)
+            self._folders[path] = open_folder_fd(path)
         return self._folders[path]
 
     @contextmanager
@@ -180,15 +181,15 @@ def swap_all(swappers: Sequence[Swapper]) -> None:
     Each package's calls keep their order, and no guarantee depends on the order between packages.
     """
     # Two rounds with a sync between, so that a package's last file is never ahead of the others.
-    overlap.together(Swapper.swap_all_but_the_last, swappers)
+    overlap.for_each(Swapper.swap_all_but_the_last, swappers)
     _sync(swappers)
-    overlap.together(Swapper.swap_the_last, swappers)
+    overlap.for_each(Swapper.swap_the_last, swappers)
     _sync(swappers)
 
 
 def clear_all(swappers: Sequence[Swapper]) -> None:
     """Remove the staged files of packages that are not to be swapped after all."""
-    overlap.together(Swapper.clear, swappers)
+    overlap.for_each(Swapper.clear, swappers)
 
 
 def _sync(swappers: Sequence[Swapper]) -> None:

@@ -221,9 +221,8 @@ class _InPlaceGroup:
             return result
         if result.outcome is not self._outcome:
             return earlier
-        completed = recover_packages(self._job.root, [e for e in self._earlier_entries if e.path == path])[
-            path
-        ]
+        entries = [entry for entry in self._earlier_entries if entry.path == path]
+        completed = recover_packages(self._job.root, entries)[path]
         if completed.outcome is self._outcome:
             return completed
         # An upload came between the attempts, so neither entry tells all.

@@ -7,7 +7,7 @@ from contextlib import suppress
 from levelshift.catalogue.files import ListedFile, file_at
 from levelshift.disk import operations
 from levelshift.disk.access import Access, give_access
-from levelshift.disk.paths import at_path, children_of, parents_of
+from levelshift.disk.paths import at_path, parents_of, paths_in
 from levelshift.disk.reading import open_to_read
 from levelshift.problems import FailedError, Problem, Reason
 from levelshift.results import readable
@@ -19,7 +19,7 @@ def access_of(root: str, file: ListedFile) -> Access:
 
 
 def accesses_at(job: Job, path: str) -> tuple[Access, Access] | None:
-    """The tree's and the source's, if both have a folder there, or both a regular file."""
+    """The access of a path in the tree and in the source, if it is a folder in both or a file in both."""
     copy = file_at(job.home, path)
     source = file_at(job.root, path)
     if copy and source and ((copy.is_folder and source.is_folder) or (copy.is_regular and source.is_regular)):
@@ -39,7 +39,7 @@ def set_access(root: str, path: str, original: Access) -> tuple[os.stat_result, 
 def close_to_readers(job: Job, path: str, *, with_contents: bool) -> bool:
     """Close a path in the tree to whoever may not read it in the source. False if that cannot be done."""
     waiting = [] if path in job.selection.mounts else [path]
-    for each in waiting:  # which grows meanwhile
+    for each in waiting:  # the loop adds each folder's contents to this list
         with suppress(OSError):  # it has gone, or lies in a folder of the source that is closed to us
             file = file_at(job.home, each)
             if file is None:
@@ -54,7 +54,7 @@ def close_to_readers(job: Job, path: str, *, with_contents: bool) -> bool:
                 return False
             if file.is_folder and with_contents:
                 waiting += [
-                    child for child, _ in children_of(job.home, each) if not job.selection.excludes(child)
+                    child for child, _ in paths_in(job.home, each) if not job.selection.excludes(child)
                 ]
     return True
 
@@ -65,7 +65,7 @@ def lacks_readers(path: str) -> Problem:
     return Problem(Reason.ATTRIBUTES_NOT_KEPT, detail, readable(path))
 
 
-def make_folder(job: Job, path: str) -> None:
+def make_tree_folder(job: Job, path: str) -> None:
     """Make a folder of the source in the tree, and those above it. A link or file is a FileExistsError."""
     for folder in filter(None, [*parents_of(path), path]):
         target = f"{job.home}/{folder}"

@@ -14,7 +14,7 @@ from levelshift.destinations.staging import Staging, edits_by_file, original_dig
 from levelshift.disk import operations
 from levelshift.disk.access import Access, give_access
 from levelshift.disk.operations import ownership_of
-from levelshift.disk.paths import at_path, open_folder
+from levelshift.disk.paths import at_path, open_folder_fd
 from levelshift.disk.reading import digest_of_bytes, digest_of_file, extents, open_to_read, read_at
 from levelshift.disk.swap import modified
 from levelshift.problems import FailedError, Reason
@@ -98,7 +98,7 @@ class Copier:
     def _make_folder(self, root: str, file: ListedFile) -> StagedFile:
         """It gets its access at once, since nobody else can reach it yet."""
         self._staging.make_folder(self._place_of(file))
-        fd = open_folder(self._place_of(file))
+        fd = open_folder_fd(self._place_of(file))
         try:
             return with_access(fd, access_of(root, file), file, FOLDER, FOLDER)
         finally:

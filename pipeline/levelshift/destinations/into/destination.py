@@ -20,8 +20,8 @@ from levelshift.destinations.into.access import (
     accesses_at,
     close_to_readers,
     lacks_readers,
-    make_folder,
     make_folder_like,
+    make_tree_folder,
     set_access,
 )
 from levelshift.destinations.into.items import TreeItem
@@ -44,7 +44,7 @@ from levelshift.stages.plan import Permit, Plan
 from levelshift.state import journal
 from levelshift.state.earlier_records import convert_record
 from levelshift.state.folder import prepare_state
-from levelshift.state.notes import NotesOfLot, notes_of
+from levelshift.state.notes import NotesOfLot, journalled_notes
 from levelshift.state.record import (
     RecordUpdate,
     drop_if_damaged,
@@ -178,7 +178,7 @@ class IntoTree(Destination[ItemTask]):
                 if folder in self._still_open:  # so it was removed, with items that had needed nothing
                     message = "it could not be closed, so it was removed; the next run builds it again"
                     raise FailedError(Reason.ATTRIBUTES_NOT_KEPT, message)
-                make_folder(job, folder)
+                make_tree_folder(job, folder)
                 accesses = accesses_at(job, folder)
                 if accesses and folder not in held and not self._is_holding_back:
                     _, access = set_access(job.home, folder, accesses[1])
@@ -189,7 +189,7 @@ class IntoTree(Destination[ItemTask]):
             except (FailedError, PermissionError) as error:
                 problems.append(not_followed(job, result, error))
 
-        overlap.together(follow, sorted(filter(job.selection.wants, self._surveyed.folders)))
+        overlap.for_each(follow, sorted(filter(job.selection.wants, self._surveyed.folders)))
         if ROOT in self._surveyed.folders:
             # The root's access has changed, and `.levelshift/` is open to those who may write to the root.
             prepare_state(job.home)
@@ -215,10 +215,12 @@ class IntoTree(Destination[ItemTask]):
         """Record what these runs were about to change, so that the next look at it reports what it finds."""
         if runs:
             root = runs[0].root
-            clear_staging(root, notes_of(runs))  # first, since on a full disk the record needs the room
+            clear_staging(
+                root, journalled_notes(runs)
+            )  # first, since on a full disk the record needs the room
             drop_if_damaged(root)
             convert_record(root)
-            update_record(root, (RecordUpdate([], note) for note in notes_of(runs)))
+            update_record(root, (RecordUpdate([], note) for note in journalled_notes(runs)))
         return runs
 
     def _close_to_lost_readers(self, job: Job) -> list[str]:
@@ -230,8 +232,8 @@ class IntoTree(Destination[ItemTask]):
                 still_open.append(path)
 
         folders = [*self._surveyed.folders, *self._surveyed.gone_folders]
-        overlap.together(partial(close, with_contents=False), folders)
-        overlap.together(partial(close, with_contents=True), {*self._surveyed.to_close, *self._not_followed})
+        overlap.for_each(partial(close, with_contents=False), folders)
+        overlap.for_each(partial(close, with_contents=True), {*self._surveyed.to_close, *self._not_followed})
         return sorted(set(still_open))
 
 

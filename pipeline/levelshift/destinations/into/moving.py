@@ -9,7 +9,7 @@ import os
 from contextlib import suppress
 
 from levelshift.catalogue.files import ListedFile, moved
-from levelshift.destinations.into.access import make_folder
+from levelshift.destinations.into.access import make_tree_folder
 from levelshift.destinations.into.planning import Place, is_respelt
 from levelshift.destinations.into.tree import Tree
 from levelshift.disk import operations
@@ -23,7 +23,7 @@ _FOLDER_MUST_STAY = (errno.EXDEV, errno.EACCES, errno.EBUSY)
 def move(tree: Tree, place: Place, staged: str) -> bool:
     """Move an item that is staged at this path. Returns whether one rename did it."""
     if place.source:
-        make_folder(tree.job, os.path.dirname(place.path))
+        make_tree_folder(tree.job, os.path.dirname(place.path))
         if place.tree:
             operations.rename(staged, staged + MOVING)
     if not place.has_others:
@@ -55,7 +55,7 @@ def _move_file_by_file(tree: Tree, place: Place, staged: str) -> None:
         if _is_metadata(file):
             operations.sync_folders([os.path.dirname(f"{home}/{file.path}")])
         if file.is_folder:
-            make_folder(tree.job, file.path)
+            make_tree_folder(tree.job, file.path)
         else:
             _replace(tree, place, staged, file.path)
 

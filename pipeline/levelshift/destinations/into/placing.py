@@ -23,7 +23,7 @@ from levelshift.destinations.protocol import Attempt, CommitResult
 from levelshift.destinations.staging import Staging, SyncError, is_fatal, sync_staged
 from levelshift.disk import operations
 from levelshift.disk.operations import ownership_of
-from levelshift.disk.paths import at_path, open_folder, parents_of
+from levelshift.disk.paths import at_path, open_folder_fd, parents_of
 from levelshift.problems import PackageError
 from levelshift.reasons import problem_of, stopping_on_io_error
 from levelshift.results import Outcome, Result
@@ -86,7 +86,7 @@ class _TreeGroup:
         operations.ensure_folder(self._folder, private=True)
         run = RunFolder(job.home, job.run_id)
         with ExitStack() as resources:
-            self._open_folder = open_folder(self._folder)
+            self._open_folder = open_folder_fd(self._folder)
             resources.callback(os.close, self._open_folder)
             self._tree = resources.enter_context(closing(Tree(job)))
             self._segment = resources.enter_context(closing(journal.Segment(run.segment(attempt.number))))
@@ -114,7 +114,7 @@ class _TreeGroup:
             seen = plan.rewrite.store.seen if plan.rewrite and not is_fatal(error) else {}
             self._fail(plan, true_cause(error, seen))
             return self._results[plan.path]
-        # Only now, since an item that is broken off for its memory must have no result.
+        # This comes after staging, since an item that is broken off for its memory must leave no result.
         self._results[plan.path] = until_placed(plan.result)
         if plan.right and not staged.result.files:
             self._conclude(staged)
@@ -167,15 +167,16 @@ class _TreeGroup:
                 with past_the_fence(job.home, job.run_id):
                     self._segment.append([journal.encode_frame(NotesOfLot([staged.note for staged in lot]))])
                     is_noted = True
-                    overlap.together(self._move, lot)
-                    # Before anything that was displaced goes, or anything is called done.
+                    overlap.for_each(self._move, lot)
+                    # The moves must be durable before what they displaced goes, or any is reported.
                     operations.sync_folders(list(_changed_folders(job.home, lot)))
-                    overlap.together(self._conclude, [staged for staged in lot if staged.is_placed])
+                    overlap.for_each(self._conclude, [staged for staged in lot if staged.is_placed])
         except FencedError:
             pass  # the run is stopping, and these items stay pending
         except OSError as error:
             self._fail(lot[0].place, SyncError(error.errno, error.strerror, error.filename))
-        # At once, since on a full disk the driver needs their room before it can tidy up.
+        # Items that were never journalled are removed at once. On a full disk, the driver needs their room
+        # before it can tidy up.
         for staged in lot if not is_noted else ():
             staged.staging.close()
             operations.remove_or_leave(f"{self._folder}/{staged.note.staged}")

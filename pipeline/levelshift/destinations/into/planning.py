@@ -1,4 +1,4 @@
-"""The second pass: what one item needs, by its content in the source, in the tree and in the record."""
+"""Planning: what one item needs, by its content in the source, in the tree and in the record."""
 
 import errno
 import os
@@ -37,7 +37,7 @@ _COARSE_TICK = 2.0
 
 
 class ItemTask(Struct, frozen=True):
-    """An item that waits for the second pass."""
+    """An item that waits for a worker to plan and commit it."""
 
     item: TreeItem
     found: Candidate | None = None
@@ -53,7 +53,7 @@ class ItemTask(Struct, frozen=True):
 
     @property
     def path(self) -> str:
-        """Relative to both."""
+        """Where it is, relative to the source and to the tree."""
         return self.item.path
 
     @property
@@ -76,7 +76,7 @@ class Place(Plan, frozen=True):
     ours: set[tuple[str, str]]
     """The digests that show a file in the tree to be ours, each with its key."""
     digests: dict[str, str]
-    """Of what the tree has."""
+    """The digest of each file that the tree has."""
     rewrite: Rewrite | None = None
     """Set if the package is migrated on its way."""
     made_for: str | None = None
@@ -133,13 +133,14 @@ def plan_item(tree: Tree, permit: Permit, task: ItemTask) -> Plan:
 
 
 def compared(tree: Tree, place: Place) -> Place:
-    """Read as much of both sides as shows whether the item is right, and which files in it are ours."""
+    """Read enough of the source and the tree to know if the item is right, and which files are ours."""
     if not place.tree:
         return place
     job = tree.job
     row = tree.row_of(place.item)
     last = dict(tree.contents_of(place.item, row)) if row and not row.staged else {}
-    # While one side has the numbers that it had, it has the digests that it had. `--deep` reads anyway.
+    # Where the source or the tree still has the stamp that the record has, the record's digests still hold
+    # for it. `--deep` trusts no stamp, and reads the files anyway.
     stamps = (row.source_stamp, row.tree_stamp) if row and job.goes_by_numbers else ()
     of_source = last if place.item.stamp(place.source.values()) in stamps[:1] else {}
     of_tree = last if tree.tree_stamp(place.item, place.tree) in stamps[1:] else {}
@@ -234,10 +235,11 @@ def _let_the_clock_tick(files: Iterable[ListedFile]) -> None:
 
 
 def _plan_package(tree: Tree, task: ItemTask) -> tuple[Plan, Partition | None]:
-    """Judge it afresh, so that the record never has numbers newer than its verdict."""
+    """Judge the package again, or an upload since its preflight would be recorded with the old verdict."""
     first = task.preflighted
     if task.found and first and first.outcome is Outcome.PENDING and not tree.job.deep:
-        return migrate(tree.job, PreflightResult(task.found, first, must_open=False)), None  # which reads all
+        # It needs no second preflight, since `migrate` reads all of the package again, metadata included.
+        return migrate(tree.job, PreflightResult(task.found, first, must_open=False)), None
     package = preflight(tree.job, discover_package(tree.job, task.found)) if task.found else None
     if package is None:
         return Leave(task.path, replace(blank_result(task.path), is_package=False)), None
@@ -249,7 +251,7 @@ def _plan_package(tree: Tree, task: ItemTask) -> tuple[Plan, Partition | None]:
 def _digest_in_tree(root: str, file: ListedFile) -> str:
     try:
         return file.digest(root)
-    except PermissionError:  # we can read all that we put there
+    except PermissionError:  # so it is not ours, since we can read all that we put there
         return "unreadable"
 
 

@@ -24,7 +24,7 @@ from levelshift.destinations.into.items import TreeItem, is_named_like_a_documen
 from levelshift.destinations.into.planning import DEEP_ONLY, ItemTask, Place, compared, plan_item
 from levelshift.destinations.into.tree import Files, Tree, name_clash, not_followed
 from levelshift.disk.access import follows
-from levelshift.disk.paths import children_of, parents_of
+from levelshift.disk.paths import parents_of, paths_in
 from levelshift.problems import PackageError
 from levelshift.results import Action, Container, Outcome, Result, blank_result, file_row
 from levelshift.stages.discover import (
@@ -59,7 +59,7 @@ class NameRole(Enum):
 
 
 class TreeCandidate(Candidate, frozen=True, gc=False):
-    """A name in either."""
+    """A name in the source, or in the tree."""
 
     role: NameRole = NameRole.DISCOVERED
     above: TreeItem | None = None
@@ -67,24 +67,24 @@ class TreeCandidate(Candidate, frozen=True, gc=False):
 
 
 class TreeSearch(Search, frozen=True, gc=False):
-    """A folder to search in both."""
+    """A folder to search in the source and in the tree."""
 
     role: NameRole = NameRole.DISCOVERED
     above: TreeItem | None = None
 
 
 class Survey(FirstPass[ItemTask]):
-    """What the first pass finds in one name, or in a batch of them."""
+    """What preflight finds in one name, or in a batch of them."""
 
     removals: list[ItemTask] = field(default_factory=list)
     """The items that take something out of the tree."""
     folders: list[str] = field(default_factory=list)
-    """Those between the items that the tree lacks, or has with another access."""
+    """The folders between the items which the tree lacks, or has with another access."""
     gone_folders: list[str] = field(default_factory=list)
     to_close: list[str] = field(default_factory=list)
     """The items that may have readers in the tree who may not read them in the source."""
     for_record: list[RecordUpdate] = field(default_factory=list)
-    """Of the items that are right, and have other numbers than the record says."""
+    """New rows for the items that have the right content, but other stamps than the record says."""
     size: int = 0
     """Roughly the bytes of its results."""
 
@@ -135,7 +135,7 @@ def search_both(
 
     def children(root: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
         # A tree that ignores letter case may list a name that is due under one that is not.
-        every = children_of(root, folder.path)
+        every = paths_in(root, folder.path)
         return every if tree.ignores_case else job.selection.due(every, has_enough)
 
     for path, entry in children(job.root) if folder.role is not NameRole.GONE else ():
@@ -166,7 +166,7 @@ def _clashing_names(tree: Tree, folder: str) -> set[str]:
     Of each such group, the one that the tree has already stays.
     """
     spellings = defaultdict(list)
-    for path, _ in children_of(tree.job.root, folder):
+    for path, _ in paths_in(tree.job.root, folder):
         spellings[tree.key(path)].append(path)
 
     def is_new(path: str) -> bool:
@@ -185,7 +185,7 @@ def survey_name(tree: Tree, name: TreeCandidate) -> Survey:
         if name.role is NameRole.CLASH and is_wanted:
             raise name_clash(name.path)
         discovered = _discover(job, name)
-        is_repository = discovered.passed_over is not None  # which a tree leaves out
+        is_repository = discovered.passed_over is not None  # a tree leaves out a repository, such as Git's
         if name.role is NameRole.GONE or is_repository:
             discovered = replace(discovered, search=_survey_gone(tree, name, survey))
         elif discovered.package and discovered.package.problem:
@@ -330,7 +330,7 @@ def _survey_item(
                 documents = (file.path for file in in_tree.values() if not file.is_folder)
                 survey.to_close += documents if item.only_documents else [item.path]
             task = replace(task, gone_packages=_gone_packages(tree, item, in_tree, source) - {item.path})
-    except (OSError, PackageError):  # the second pass meets the same, and gives it its row
+    except (OSError, PackageError):  # planning meets the same error, and gives the item its row
         survey.to_close.append(item.path)
     if preflighted := preflight(job, package) if package else None:
         task = replace(task, preflighted=preflighted.result)

@@ -28,7 +28,7 @@ Files: TypeAlias = dict[str, ListedFile]
 
 
 class Tree:
-    """What a run sees of both, for the length of one batch.
+    """What a run sees of the tree and its source, for the length of one batch.
 
     `notes` are those of a worker that died in this run, which the record does not have yet.
     """
@@ -49,7 +49,7 @@ class Tree:
         return xxh3_64_hexdigest(f"{self.job.target.release.mg} {self.job.build}".encode())
 
     def close(self) -> None:
-        if not self._foreseen:  # which the next batch needs too
+        if not self._foreseen:  # a foreseen record stays open, since the next batch needs it too
             self.record.close()
 
     def follows(self, path: str) -> bool:
@@ -96,7 +96,7 @@ class Tree:
         return files, item.only_documents or bool(others)
 
     def tree_stamp(self, item: TreeItem, files: Files) -> str:
-        """The stamp of what the tree has. A tree that ignores letter case may list its names in any."""
+        """The stamp of what the tree has. A tree that ignores letter case may list a name in any case."""
         named: Iterable[ListedFile] = files.values()
         if self.ignores_case:
             named = (ListedFile(key, file.status) for key, file in files.items())
