@@ -3,19 +3,26 @@
 It has the shape of an upgrade. The journal stands in for discovery, and `restore` for `migrate`.
 """
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
+from levelshift import overlap
+from levelshift.catalogue.listing import walk
+from levelshift.catalogue.selection import Selection
 from levelshift.destinations.protocol import Attempt
+from levelshift.disk.reading import sha256_at
 from levelshift.engine import Release, load_registry
 from levelshift.errors import RunError, UsageError
 from levelshift.log import log
-from levelshift.results import Outcome, Result
+from levelshift.problems import Problem, Reason
+from levelshift.results import Note, Outcome, Result, path_text
 from levelshift.run.driver import Driver
-from levelshift.run.missing import report_missing, split_off_missing
 from levelshift.run.options import Options
 from levelshift.run.queues import CommitQueue
 from levelshift.run.reports_folder import entry_of
@@ -23,14 +30,17 @@ from levelshift.run.targets import own_target
 from levelshift.stages.job import Job
 from levelshift.stages.plan import Plan
 from levelshift.stages.restore import RollbackTask, restore
+from levelshift.state import journal
 from levelshift.state.journal import Damage, Entry, Position
 from levelshift.state.record import is_tree
 from levelshift.state.runs import RunFolder, describe_run, record_restored, runs_to_undo, upgrade_folders
 from levelshift.state.target import lower_target, raises_of, return_to
-from levelshift.summary import Mode
+from levelshift.summary import Mode, is_alarming_share
 
 if TYPE_CHECKING:
     from levelshift.report.reading.past import PastRun
+
+_FEW_MISSING = 10
 
 
 def rollback(driver: Driver) -> None:
@@ -41,7 +51,7 @@ def rollback(driver: Driver) -> None:
         driver.note_incomplete(
             f"the undo data of run {min(pruned)} is gone, as after a prune, so what that run did stays"
         )
-    packages, missing = split_off_missing(driver.job.root, _read_journal(driver, runs))
+    packages, missing = _split_off_missing(driver.job.root, _read_journal(driver, runs))
     queue = CommitQueue(packages, len(packages), driver.workers.pool)
     restored: set[str] = set()
 
@@ -51,7 +61,7 @@ def rollback(driver: Driver) -> None:
     driver.begin_stage("rollback", len(packages))
     driver.commit(_planner, queue, note_restored)
     driver.report_unreached(queue)
-    report_missing(driver, missing, len(packages))
+    _report_missing(driver, missing, len(packages))
     driver.check_catalogue()
     if driver.holds_lock:
         wants = driver.job.selection.wants
@@ -255,3 +265,59 @@ def _later_hashes(
                 if entry.path in paths:
                     hashes[entry.path] += [(document.new_sha256, run.run_id) for document in entry.documents]
     return hashes
+
+
+def _split_off_missing(root: str, tasks: list[RollbackTask]) -> tuple[list[RollbackTask], list[RollbackTask]]:
+    """The packages that are at their paths, and those that are not."""
+    missing = set()
+
+    def look_for(task: RollbackTask) -> None:
+        with suppress(OSError):  # any other error is for the worker to report
+            try:
+                os.lstat(f"{root}/{task.path}")
+            except (FileNotFoundError, NotADirectoryError):
+                missing.add(task.path)
+
+    overlap.for_each(look_for, tasks)
+    return [t for t in tasks if t.path not in missing], [t for t in tasks if t.path in missing]
+
+
+def _report_missing(driver: Driver, missing: Sequence[RollbackTask], others: int) -> None:
+    """Give a row to each package that is not at its path.
+
+    A takedown is no problem, but a move is, since the package stays too new. A package was moved if a file
+    that its upgrade wrote is elsewhere in the catalogue.
+    """
+    written = {task.path: journal.read_entry(task.positions[0]).result.files for task in missing}
+    sizes = {file.size for files in written.values() for file in files}
+    places = (
+        dict(_files_elsewhere(driver.job.root, Selection(exclude=driver.options.exclude), sizes))
+        if sizes
+        else {}
+    )
+    taken_down = 0
+    for task in missing:
+        files = written[task.path]
+        place = next((places[file.sha256] for file in files if file.sha256 in places), None)
+        result = task.result
+        if place or not files:  # 0.1.0 did not journal its files' hashes
+            where = f"is now at {path_text(place)}" if place else "may be elsewhere"
+            message = f"it was moved after the upgrade, and {where}; move it back and run the rollback again"
+        else:
+            message = "it was taken down after the upgrade"
+            result = replace(result, notes=(*result.notes, Note.TAKEN_DOWN))
+            taken_down += not (task.was_restored or task.was_left)
+        driver.report.add([result.unwritten(Outcome.CHANGED, Problem(Reason.REMOVED, message))])
+    # So many are more likely a part of the catalogue that is not mounted.
+    if is_alarming_share(taken_down, others + len(missing), _FEW_MISSING):
+        driver.report.gone = taken_down
+
+
+def _files_elsewhere(root: str, selection: Selection, sizes: set[int]) -> Iterator[tuple[str | None, str]]:
+    """The hash and the path of each file of those sizes, unless an upgrade wrote it where it is."""
+    ours = {swap.target for run in upgrade_folders(root) for entry in run.entries() for swap in entry.files}
+    for path, entry in walk(root, selection):
+        with suppress(OSError):
+            is_candidate = entry.is_file(follow_symlinks=False) and entry.stat().st_size in sizes
+            if is_candidate and path not in ours and (sha256 := sha256_at(entry.path)):
+                yield sha256, path

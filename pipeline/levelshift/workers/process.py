@@ -1,22 +1,28 @@
-"""A worker process: it loads one context, then runs the batches that it is sent."""
+"""A worker process, and its channel. It loads one context, then runs the batches that it is sent."""
 
 import ctypes
 import gc
 import os
+import pickle
 import resource
+import select
 import signal
 import socket
+import struct
 import threading
 import time
+from typing import Any
 
 from levelshift.errors import LevelshiftError, RunError, UsageError
 from levelshift.problems import FailedError, Reason
 from levelshift.reasons import problem_of
 from levelshift.workers.batches import run_batch
-from levelshift.workers.channel import HEARTBEAT, READY, Channel
 
+HEARTBEAT = None
+READY = True
 HEARTBEATS_PER_TIMEOUT = 20
 
+_LENGTH = struct.Struct("<Q")
 _PR_SET_PDEATHSIG = 1
 _STACK_BYTES = 2 << 20
 """For each thread. A stack counts in full against the worker's memory, however little of it is used."""
@@ -24,6 +30,53 @@ _IDLE_SECONDS = 120
 """After this long without a batch a worker ends. On a cluster, nobody tells it that its driver was killed."""
 _SEND_SECONDS = 86_400
 """How long to wait until an answer is taken. A driver that was suspended with Ctrl-Z may yet come back."""
+
+
+class Channel:
+    """One end of the socket between a worker and its supervisor, which carries pickled messages.
+
+    It raises TimeoutError when the peer is silent for too long, and EOFError or OSError when it is gone.
+    Sending has a deadline too, since a frozen peer reads nothing.
+    """
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection = connection
+
+    def send(self, message: object, timeout: float) -> None:
+        """Send one message. The timeout is for each piece of it, as it is when receiving."""
+        data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+        rest = memoryview(_LENGTH.pack(len(data)) + data)
+        self._connection.setblocking(False)
+        writable = select.poll()
+        writable.register(self._connection, select.POLLOUT)
+        while rest:
+            if not writable.poll(timeout * 1000):
+                raise TimeoutError
+            rest = rest[os.write(self._connection.fileno(), rest) :]
+
+    def receive(self, timeout: float) -> Any:
+        """Wait for the next message."""
+        self._connection.settimeout(timeout)
+        (length,) = _LENGTH.unpack(self._read(_LENGTH.size))
+        return pickle.loads(self._read(length))
+
+    def interrupt(self) -> None:
+        """Wake a thread that waits here, even if the peer is stuck in the kernel and cannot die."""
+        self._connection.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        """Close our end."""
+        self._connection.close()
+
+    def _read(self, size: int) -> bytearray:
+        data = bytearray(size)
+        rest = memoryview(data)
+        while rest:
+            count = self._connection.recv_into(rest)
+            if not count:
+                raise EOFError
+            rest = rest[count:]
+        return data
 
 
 def main() -> None:

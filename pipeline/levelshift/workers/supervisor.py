@@ -11,10 +11,9 @@ from levelshift.errors import RunError
 from levelshift.problems import FailedError, Reason
 from levelshift.reasons import stopping_on_io_error
 from levelshift.workers.batches import Batch, BatchFunction, BatchReply, Item, Value, WorkerContext
-from levelshift.workers.channel import HEARTBEAT, READY, Channel
 from levelshift.workers.launching import launch
 from levelshift.workers.limits import task_limit_reached
-from levelshift.workers.process import HEARTBEATS_PER_TIMEOUT
+from levelshift.workers.process import HEARTBEAT, HEARTBEATS_PER_TIMEOUT, READY, Channel
 
 _LEAST_START_SECONDS = 10.0
 _START_ATTEMPTS = 5

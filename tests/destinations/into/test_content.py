@@ -12,8 +12,9 @@ import pytest
 
 import levelshift
 from levelshift.catalogue import files
-from levelshift.destinations.into import destination, items, planning
+from levelshift.destinations.into import destination, planning
 from levelshift.destinations.into.copying import Copier
+from levelshift.destinations.into.tree import TreeItem
 from levelshift.disk import operations
 from tests.support.catalogue import BIN
 from tests.support.files import BROKEN, CONTAINERS, level_files, metadata_with, packed
@@ -80,7 +81,7 @@ def test_a_night_with_nothing_new_reads_no_content(catalogue, build, monkeypatch
 
 @pytest.mark.parametrize("side", ["source", "tree"])
 def test_deep_finds_a_change_that_no_number_shows(catalogue, new, monkeypatch, side):
-    monkeypatch.setattr(items.TreeItem, "stamp", lambda *_: "the same for good")
+    monkeypatch.setattr(TreeItem, "stamp", lambda *_: "the same for good")
     catalogue.add("a")
     catalogue.upgrade(into=new.root)
     overwrite((catalogue if side == "source" else new).root / "a/audio.ogg", b"other")

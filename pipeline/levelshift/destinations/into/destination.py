@@ -24,11 +24,11 @@ from levelshift.destinations.into.access import (
     make_tree_folder,
     set_access,
 )
-from levelshift.destinations.into.items import TreeItem
+from levelshift.destinations.into.discovery import TreeCandidate, TreeSearch, search_both
 from levelshift.destinations.into.planning import ItemTask, plan_item
+from levelshift.destinations.into.preflight import TreeFindings, preflight_name
 from levelshift.destinations.into.removals import Removals, guard_removals
-from levelshift.destinations.into.survey import Survey, TreeCandidate, TreeSearch, search_both, survey_name
-from levelshift.destinations.into.tree import Tree, not_followed
+from levelshift.destinations.into.tree import Tree, TreeItem, not_followed
 from levelshift.destinations.protocol import Attempt, Destination, Writer
 from levelshift.disk import operations
 from levelshift.disk.access import Access
@@ -68,7 +68,7 @@ class IntoTree(Destination[ItemTask]):
         super().__init__(writer)
         self._only = only
         self._max_removals = max_removals
-        self._surveyed = Survey()
+        self._findings = TreeFindings()
         self._updates = Spool[RecordUpdate]()
         self._not_followed: list[str] = []
         self._still_open: list[str] = []
@@ -94,19 +94,19 @@ class IntoTree(Destination[ItemTask]):
             yield from search_both(tree, has_enough, folder)
 
     @staticmethod
-    def preflight_batch(job: Job, names: BatchFeed[TreeCandidate]) -> Survey:
+    def preflight_batch(job: Job, names: BatchFeed[TreeCandidate]) -> TreeFindings:
         with closing(Tree(job)) as tree:
             tree.read_rows_ahead([name.path for name in names.batch.items])
-            return Survey.joined(names.map(partial(survey_name, tree), attrgetter("size")))
+            return TreeFindings.joined(names.map(partial(preflight_name, tree), attrgetter("size")))
 
-    def note_findings(self, survey: FirstPass[ItemTask]) -> None:
+    def note_findings(self, findings: FirstPass[ItemTask]) -> None:
         """Keep what a batch's preflight found for the later steps: removals, folders and record updates."""
-        assert isinstance(survey, Survey)  # since `preflight_batch` made it
-        self._surveyed.removals += survey.removals
-        self._surveyed.folders += survey.folders
-        self._surveyed.gone_folders += survey.gone_folders
-        self._surveyed.to_close += survey.to_close
-        self.note_for_record(survey.for_record)
+        assert isinstance(findings, TreeFindings)  # since `preflight_batch` made it
+        self._findings.removals += findings.removals
+        self._findings.folders += findings.folders
+        self._findings.gone_folders += findings.gone_folders
+        self._findings.to_close += findings.to_close
+        self.note_for_record(findings.for_record)
 
     def note_for_record(self, updates: Sequence[RecordUpdate]) -> None:
         """Keep these until `finish_record` stores them."""
@@ -123,7 +123,7 @@ class IntoTree(Destination[ItemTask]):
 
         That is what has gone from the source, what is someone else's, and what could not be closed.
         """
-        tasks = sorted(self._surveyed.removals, key=attrgetter("path"))
+        tasks = sorted(self._findings.removals, key=attrgetter("path"))
         if stop.requested:  # the source may not be there
             self._is_holding_back = True
             return Removals(held=tasks)
@@ -163,7 +163,7 @@ class IntoTree(Destination[ItemTask]):
         Returns the results of the folders that need a person.
         """
         if not self._is_holding_back:
-            for folder in sorted(self._surveyed.gone_folders, reverse=True):
+            for folder in sorted(self._findings.gone_folders, reverse=True):
                 with suppress(PermissionError):  # it is empty, so the next run may try again
                     operations.remove_if_empty(f"{job.home}/{folder}")
         if stop.requested:
@@ -189,8 +189,8 @@ class IntoTree(Destination[ItemTask]):
             except (FailedError, PermissionError) as error:
                 problems.append(not_followed(job, result, error))
 
-        overlap.for_each(follow, sorted(filter(job.selection.wants, self._surveyed.folders)))
-        if ROOT in self._surveyed.folders:
+        overlap.for_each(follow, sorted(filter(job.selection.wants, self._findings.folders)))
+        if ROOT in self._findings.folders:
             # The root's access has changed, and `.levelshift/` is open to those who may write to the root.
             prepare_state(job.home)
         return problems
@@ -231,9 +231,9 @@ class IntoTree(Destination[ItemTask]):
             if not close_to_readers(job, path, with_contents=with_contents):
                 still_open.append(path)
 
-        folders = [*self._surveyed.folders, *self._surveyed.gone_folders]
+        folders = [*self._findings.folders, *self._findings.gone_folders]
         overlap.for_each(partial(close, with_contents=False), folders)
-        overlap.for_each(partial(close, with_contents=True), {*self._surveyed.to_close, *self._not_followed})
+        overlap.for_each(partial(close, with_contents=True), {*self._findings.to_close, *self._not_followed})
         return sorted(set(still_open))
 
 

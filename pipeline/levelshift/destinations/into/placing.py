@@ -13,10 +13,10 @@ from levelshift.catalogue.baseline import has_same_size_and_mtime, true_cause
 from levelshift.catalogue.files import file_at
 from levelshift.catalogue.listing import ROOT
 from levelshift.destinations.into.access import access_of, lacks_readers, set_access
-from levelshift.destinations.into.accounts import note_of, result_of, update_of
 from levelshift.destinations.into.copying import Copier, StagedFile, check_unchanged
 from levelshift.destinations.into.moving import move
 from levelshift.destinations.into.planning import Place, until_placed
+from levelshift.destinations.into.rows import note_of, result_of, update_of
 from levelshift.destinations.into.tree import Tree, not_followed
 from levelshift.destinations.lots import Lots
 from levelshift.destinations.protocol import Attempt, CommitResult

@@ -13,8 +13,7 @@ from levelshift.catalogue.stamps import stamp_of_early_copy
 from levelshift.catalogue.store import is_loose
 from levelshift.destinations.into.access import access_of
 from levelshift.destinations.into.copying import StagedFile, edits_by_path
-from levelshift.destinations.into.items import TreeItem
-from levelshift.destinations.into.tree import Files, Tree, not_followed
+from levelshift.destinations.into.tree import Files, Tree, TreeItem, not_followed
 from levelshift.destinations.staging import write_edits
 from levelshift.disk.access import follows
 from levelshift.disk.reading import digest_of_bytes

@@ -7,9 +7,8 @@ from itertools import islice
 from msgspec import Struct
 
 from levelshift.catalogue.archives import named_like_archive
-from levelshift.destinations.into.items import is_named_like_a_document
 from levelshift.destinations.into.planning import ItemTask
-from levelshift.destinations.into.tree import Tree
+from levelshift.destinations.into.tree import Tree, is_named_like_a_document
 from levelshift.errors import RunError
 from levelshift.log import log
 from levelshift.results import Result

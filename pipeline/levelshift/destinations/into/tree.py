@@ -1,4 +1,4 @@
-"""A tree beside its source: which names each has of one item, and what the record says of it."""
+"""A tree and its items: which files of an item it and its source each have, and what its record says."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -6,14 +6,16 @@ from functools import cached_property
 from itertools import chain
 from typing import TypeAlias
 
+from msgspec import Struct
 from xxhash import xxh3_64_hexdigest
 
 from levelshift.allowance import reserve_memory
 from levelshift.catalogue.files import BYTES_PER_FILE, ListedFile, file_at, list_files
+from levelshift.catalogue.layout import DOCUMENT_NAMES, LIBRARY, is_library_entry
 from levelshift.catalogue.listing import ROOT
 from levelshift.catalogue.roots import STATE
 from levelshift.catalogue.selection import belongs_to_storage, is_left_out
-from levelshift.destinations.into.items import TreeItem, is_named_like_a_document
+from levelshift.catalogue.stamps import stamp_item
 from levelshift.disk.paths import parents_of
 from levelshift.problems import FailedError, Reason
 from levelshift.reasons import explain, problem_of
@@ -25,6 +27,34 @@ from levelshift.summary import Mode
 
 Files: TypeAlias = dict[str, ListedFile]
 """The files of one item, by `Tree.key`."""
+
+
+class TreeItem(Struct, frozen=True, gc=False):
+    """What is put in place, or removed, as one. It is a file, or a folder with all that is in it."""
+
+    path: str
+    only_documents: bool = False
+    """Set for a package with other packages inside. The rest of its folder are items of their own."""
+    with_library: bool = False
+    """Whether those documents are a collection's."""
+
+    def has(self, path: str, is_folder: bool) -> bool:
+        """Whether a path at or beneath its own belongs to it."""
+        if not self.only_documents or path == self.path:
+            return True
+        name = os.path.relpath(path, self.path).lower()
+        if is_folder:
+            return self.with_library and name in LIBRARY
+        return name in DOCUMENT_NAMES or (self.with_library and is_library_entry(name))
+
+    def stamp(self, files: Iterable[ListedFile]) -> str:
+        """Its stamp, in the source or in the tree, where it has these files."""
+        # A folder that has other items inside is left out, since its ctime changes with them.
+        return stamp_item(files, with_folders=not self.only_documents)
+
+
+def is_named_like_a_document(path: str) -> bool:
+    return os.path.basename(path).lower() in DOCUMENT_NAMES
 
 
 class Tree:

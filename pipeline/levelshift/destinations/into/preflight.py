@@ -1,15 +1,13 @@
-"""The first pass: going through the source and the tree together, for the items that may differ.
+"""Preflight for a tree: finding the items in which it may differ from its source.
 
-It discovers packages as an upgrade in place does. It reads their metadata, and of all else only the numbers.
-But where the numbers in the tree have moved it reads the item, since the run must know how much there is
+It reads each package's metadata, as an upgrade in place does. Of all other files it takes only the status.
+But where an item's stamp in the tree has changed it reads the item, since the run must know how much there is
 someone else's before it moves any of that.
 """
 
 import os
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import closing, suppress
-from enum import Enum, auto
 from typing import Self
 
 from msgspec import field
@@ -19,26 +17,29 @@ from levelshift.catalogue.files import BYTES_PER_FILE, file_at
 from levelshift.catalogue.layout import document_stems
 from levelshift.catalogue.listing import ROOT
 from levelshift.destinations.into.access import access_of, accesses_at
-from levelshift.destinations.into.accounts import result_of, update_of
-from levelshift.destinations.into.items import TreeItem, is_named_like_a_document
+from levelshift.destinations.into.discovery import NameRole, TreeCandidate, TreeSearch
 from levelshift.destinations.into.planning import DEEP_ONLY, ItemTask, Place, compared, plan_item
-from levelshift.destinations.into.tree import Files, Tree, name_clash, not_followed
+from levelshift.destinations.into.rows import result_of, update_of
+from levelshift.destinations.into.tree import (
+    Files,
+    Tree,
+    TreeItem,
+    is_named_like_a_document,
+    name_clash,
+    not_followed,
+)
 from levelshift.disk.access import follows
-from levelshift.disk.paths import parents_of, paths_in
+from levelshift.disk.paths import parents_of
 from levelshift.problems import PackageError
 from levelshift.results import Action, Container, Outcome, Result, blank_result, file_row
 from levelshift.stages.discover import (
-    Candidate,
     FileType,
     FirstPass,
     Identification,
     Package,
-    PassedOverName,
     Search,
     discover,
     discover_unopened,
-    file_type_of,
-    found_in,
 )
 from levelshift.stages.job import Job
 from levelshift.stages.plan import Permit
@@ -46,34 +47,7 @@ from levelshift.stages.preflight import finds_a_package, preflight, with_stamps
 from levelshift.state.record import ItemRecord, RecordUpdate, content_stamp
 
 
-class NameRole(Enum):
-    """Why a name is looked at."""
-
-    DISCOVERED = auto()
-    UNOPENED = auto()
-    """Discovery passes over it, and the tree has it all the same."""
-    GONE = auto()
-    """Only the tree has it."""
-    CLASH = auto()
-    """The tree cannot tell it from another."""
-
-
-class TreeCandidate(Candidate, frozen=True, gc=False):
-    """A name in the source, or in the tree."""
-
-    role: NameRole = NameRole.DISCOVERED
-    above: TreeItem | None = None
-    """The package in whose folder it lies, if that is searched."""
-
-
-class TreeSearch(Search, frozen=True, gc=False):
-    """A folder to search in the source and in the tree."""
-
-    role: NameRole = NameRole.DISCOVERED
-    above: TreeItem | None = None
-
-
-class Survey(FirstPass[ItemTask]):
+class TreeFindings(FirstPass[ItemTask]):
     """What preflight finds in one name, or in a batch of them."""
 
     removals: list[ItemTask] = field(default_factory=list)
@@ -89,7 +63,7 @@ class Survey(FirstPass[ItemTask]):
     """Roughly the bytes of its results."""
 
     @classmethod
-    def joined(cls, parts: Iterable["Survey"]) -> Self:
+    def joined(cls, parts: Iterable["TreeFindings"]) -> Self:
         """All that these found."""
         whole = cls()
         for part in parts:
@@ -119,87 +93,30 @@ class Survey(FirstPass[ItemTask]):
         self.size += task.result.size() + BYTES_PER_FILE * len(task.foreign)
 
 
-def search_both(
-    tree: Tree, has_enough: Callable[[], bool], folder: TreeSearch
-) -> Iterator[TreeCandidate | PassedOverName]:
-    """The names in a folder of the source, and then those that only the tree has."""
-    job = tree.job
-    in_source = set()
-    clashing = (
-        _clashing_names(tree, folder.path) if tree.ignores_case and folder.role is not NameRole.GONE else ()
-    )
-
-    def is_due(path: str, is_folder: bool) -> bool:
-        is_document = not is_folder and folder.above is not None and folder.above.has(path, is_folder)
-        return not is_document and (job.selection.may_want(path) or not has_enough())
-
-    def children(root: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
-        # A tree that ignores letter case may list a name that is due under one that is not.
-        every = paths_in(root, folder.path)
-        return every if tree.ignores_case else job.selection.due(every, has_enough)
-
-    for path, entry in children(job.root) if folder.role is not NameRole.GONE else ():
-        found = found_in(job, folder, entry) if folder.role is NameRole.DISCOVERED else None
-        if isinstance(found, PassedOverName):
-            yield found
-        if not tree.follows(path):
-            continue
-        if isinstance(found, Candidate) and path not in clashing:
-            name = TreeCandidate(**asdict(found), above=folder.above)
-        else:
-            role = NameRole.CLASH if path in clashing else NameRole.UNOPENED
-            name = TreeCandidate(path, file_type_of(entry), role=role, above=folder.above)
-        if name.file_type is not FileType.IRREGULAR or entry.is_symlink():
-            in_source.add(tree.key(path))
-        if is_due(path, name.file_type is FileType.FOLDER):
-            yield name
-    with suppress(FileNotFoundError, NotADirectoryError):
-        for path, entry in children(job.home):
-            is_gone = tree.key(path) not in in_source and not tree.leaves_alone(path)
-            if is_gone and is_due(path, entry.is_dir(follow_symlinks=False)):
-                yield TreeCandidate(path, file_type_of(entry), role=NameRole.GONE)
-
-
-def _clashing_names(tree: Tree, folder: str) -> set[str]:
-    """The names that are left out because the tree cannot tell them from another.
-
-    Of each such group, the one that the tree has already stays.
-    """
-    spellings = defaultdict(list)
-    for path, _ in paths_in(tree.job.root, folder):
-        spellings[tree.key(path)].append(path)
-
-    def is_new(path: str) -> bool:
-        return not any(row.path.startswith(os.fsencode(path)) for row in tree.rows_within(TreeItem(path)))
-
-    alike = (sorted(sorted(paths), key=is_new) for paths in spellings.values() if len(paths) > 1)
-    return {path for paths in alike for path in paths[1:]}
-
-
-def survey_name(tree: Tree, name: TreeCandidate) -> Survey:
+def preflight_name(tree: Tree, name: TreeCandidate) -> TreeFindings:
     """Look at one name, for what it needs."""
     job = tree.job
     is_wanted = job.selection.wants(name.path)
-    survey = Survey(has_selected=is_wanted and name.path != ROOT)
+    findings = TreeFindings(has_selected=is_wanted and name.path != ROOT)
     try:
         if name.role is NameRole.CLASH and is_wanted:
             raise name_clash(name.path)
         discovered = _discover(job, name)
         is_repository = discovered.passed_over is not None  # a tree leaves out a repository, such as Git's
         if name.role is NameRole.GONE or is_repository:
-            discovered = replace(discovered, search=_survey_gone(tree, name, survey))
+            discovered = replace(discovered, search=_preflight_gone(tree, name, findings))
         elif discovered.package and discovered.package.problem:
             raise discovered.package.problem
         elif name.file_type is FileType.FOLDER:
-            discovered = replace(discovered, search=_survey_folder(tree, name, discovered, survey))
+            discovered = replace(discovered, search=_preflight_folder(tree, name, discovered, findings))
         elif is_wanted:
-            _survey_item(tree, TreeItem(name.path), name, discovered.package, survey)
+            _preflight_item(tree, TreeItem(name.path), name, discovered.package, findings)
         if discovered.concerns_driver and not name.is_searched:
-            survey.others.append(discovered.without_package())
+            findings.others.append(discovered.without_package())
     except (OSError, PackageError) as error:
         container = Container.FOLDER if name.file_type is FileType.FOLDER else Container.OTHER
-        survey.add_result(not_followed(job, blank_result(name.path, container=container), error))
-    return survey
+        findings.add_result(not_followed(job, blank_result(name.path, container=container), error))
+    return findings
 
 
 def _discover(job: Job, name: TreeCandidate) -> Identification:
@@ -214,10 +131,10 @@ def _discover(job: Job, name: TreeCandidate) -> Identification:
     return discover_unopened(job, name)
 
 
-def _survey_folder(
-    tree: Tree, name: TreeCandidate, discovered: Identification, survey: Survey
+def _preflight_folder(
+    tree: Tree, name: TreeCandidate, discovered: Identification, findings: TreeFindings
 ) -> TreeSearch | None:
-    """Survey a folder of the source, and return it if it is to be searched."""
+    """Look at a folder of the source, and return it if it is to be searched."""
     package = discovered.package
     search = discovered.search
     if discovered.is_unselected and _has_several_items(tree, name.path):
@@ -225,10 +142,10 @@ def _survey_folder(
         search = search or Search(name.path, name.ancestry, frozenset(), has_row=True)
     elif search is None or (search.has_row and name.path != ROOT and not finds_a_package(tree.job, search)):
         if package:
-            _survey_item(tree, TreeItem(name.path), name, package, survey)
+            _preflight_item(tree, TreeItem(name.path), name, package, findings)
         # A takedown inside it must not wait until the package around it can be built.
-        for path in _taken_down_inside(tree, name.path) if survey.second_pass or survey.removals else ():
-            survey.add_task(_removal(tree, path))
+        for path in _taken_down_inside(tree, name.path) if findings.second_pass or findings.removals else ():
+            findings.add_task(_removal(tree, path))
         return None
     above = name.above
     if search.has_row:
@@ -236,19 +153,21 @@ def _survey_folder(
         is_collection = listing is not None and "collection" in document_stems(listing.documents)
         above = TreeItem(name.path, only_documents=True, with_library=is_collection)
         if package:
-            _survey_item(tree, above, name, package, survey)
+            _preflight_item(tree, above, name, package, findings)
     if tree.job.selection.wants(name.path):
-        _survey_note(tree, name.path, above if search.has_row else None, survey)
+        _report_noted_removals(tree, name.path, above if search.has_row else None, findings)
     in_the_way = file_at(tree.job.home, name.path)
     if in_the_way and not in_the_way.is_folder:  # which must go before the packages inside need the folder
-        survey.add_task(_removal(tree, name.path))
+        findings.add_task(_removal(tree, name.path))
     accesses = accesses_at(tree.job, name.path)
     if accesses is None or not follows(*accesses):
-        survey.folders.append(name.path)
+        findings.folders.append(name.path)
     return TreeSearch(**asdict(search), role=name.role, above=above)
 
 
-def _survey_note(tree: Tree, folder: str, documents: TreeItem | None, survey: Survey) -> None:
+def _report_noted_removals(
+    tree: Tree, folder: str, documents: TreeItem | None, findings: TreeFindings
+) -> None:
     """Report what a killed run removed from a folder that was one item then. No listing has those files."""
 
     def is_gone(path: str) -> bool:
@@ -260,8 +179,8 @@ def _survey_note(tree: Tree, folder: str, documents: TreeItem | None, survey: Su
     if note and note.staged:
         paths = sorted({os.fsdecode(content.path) for content in note.contents})
         rows = tuple(file_row(None, path, Action.REMOVED, 0) for path in filter(is_gone, paths))
-        survey.add_result(replace(blank_result(folder), is_package=False, files=rows))
-        survey.for_record.append(RecordUpdate([], replace(note, staged=None)))
+        findings.add_result(replace(blank_result(folder), is_package=False, files=rows))
+        findings.for_record.append(RecordUpdate([], replace(note, staged=None)))
 
 
 def _taken_down_inside(tree: Tree, folder: str) -> list[str]:
@@ -281,16 +200,16 @@ def _has_several_items(tree: Tree, folder: str) -> bool:
     return any(tree.key(item) != tree.key(folder) for item in items)
 
 
-def _survey_gone(tree: Tree, name: TreeCandidate, survey: Survey) -> TreeSearch | None:
-    """Survey a name that only the tree has.
+def _preflight_gone(tree: Tree, name: TreeCandidate, findings: TreeFindings) -> TreeSearch | None:
+    """Look at a name that only the tree has.
 
     A folder that held several items is returned to be searched, so that each goes or stands alone.
     """
     if name.file_type is FileType.FOLDER and _has_several_items(tree, name.path):
-        survey.gone_folders.append(name.path)
+        findings.gone_folders.append(name.path)
         return TreeSearch(name.path, name.ancestry, frozenset(), has_row=False, role=NameRole.GONE)
     if tree.job.selection.wants(name.path) and file_at(tree.job.home, name.path):
-        survey.add_task(_removal(tree, name.path))
+        findings.add_task(_removal(tree, name.path))
     return None
 
 
@@ -305,8 +224,8 @@ def _removal(tree: Tree, path: str) -> ItemTask:
     return replace(task, gone_packages=gone_packages, foreign=plan.foreign)
 
 
-def _survey_item(
-    tree: Tree, item: TreeItem, name: TreeCandidate, package: Package | None, survey: Survey
+def _preflight_item(
+    tree: Tree, item: TreeItem, name: TreeCandidate, package: Package | None, findings: TreeFindings
 ) -> None:
     """Give an item its row, or a task if it may differ. `package` is None for what is never opened."""
     job = tree.job
@@ -323,51 +242,51 @@ def _survey_item(
             is_as_we_left_it = record is not None and record.tree_stamp == tree.tree_stamp(item, in_tree)
             source = tree.source_files(item, package.listing.entries if package and package.listing else None)
             is_same = record and is_as_we_left_it and record.source_stamp == item.stamp(source.values())
-            if record and is_same and _survey_copy(tree, name, package, record, in_tree, survey):
+            if record and is_same and _preflight_copy(tree, name, package, record, in_tree, findings):
                 return
             if not is_same and _has_more_readers(job, in_tree, source):
                 # What cannot be closed is removed, which must not take the items inside this one along.
                 documents = (file.path for file in in_tree.values() if not file.is_folder)
-                survey.to_close += documents if item.only_documents else [item.path]
+                findings.to_close += documents if item.only_documents else [item.path]
             task = replace(task, gone_packages=_gone_packages(tree, item, in_tree, source) - {item.path})
     except (OSError, PackageError):  # planning meets the same error, and gives the item its row
-        survey.to_close.append(item.path)
+        findings.to_close.append(item.path)
     if preflighted := preflight(job, package) if package else None:
         task = replace(task, preflighted=preflighted.result)
     if is_as_we_left_it:
-        survey.add_task(task)
+        findings.add_task(task)
     else:
-        _survey_content(tree, task, survey)
+        _preflight_content(tree, task, findings)
 
 
-def _survey_content(tree: Tree, task: ItemTask, survey: Survey) -> None:
+def _preflight_content(tree: Tree, task: ItemTask, findings: TreeFindings) -> None:
     """Read an item whose numbers in the tree have moved, as after an edit, a restore or a remount."""
     with closing(plan_item(tree, Permit(), task)) as plan:
         if not isinstance(plan, Place):
-            survey.add_task(task)
+            findings.add_task(task)
         elif plan.right and not plan.to_follow and not (result := result_of(tree, plan, plan.right)).files:
-            survey.for_record.append(update_of(tree, plan, plan.right))
-            survey.size += BYTES_PER_FILE * len(plan.right)
+            findings.for_record.append(update_of(tree, plan, plan.right))
+            findings.size += BYTES_PER_FILE * len(plan.right)
             if result.is_package:
-                survey.add_result(result)
+                findings.add_result(result)
         else:
-            survey.add_task(replace(task, foreign=plan.foreign))
+            findings.add_task(replace(task, foreign=plan.foreign))
 
 
-def _survey_copy(
+def _preflight_copy(
     tree: Tree,
     name: TreeCandidate,
     package: Package | None,
     record: ItemRecord,
     in_tree: Files,
-    survey: Survey,
+    findings: TreeFindings,
 ) -> bool:
     """Give an item that has not changed its row. False if this run would make something else of it."""
     job = tree.job
     if record.made_for not in (None, tree.made_for, tree.made_for + DEEP_ONLY if job.deep else None):
         return False
     if package and name.remembered and name.remembered == content_stamp(record.contents):
-        survey.remembered.append(name)
+        findings.remembered.append(name)
         return True
     if package and record.made_for:
         # Its row is that of the copy, as a second night's row is that of the upgraded package.
@@ -384,7 +303,7 @@ def _survey_copy(
     result = replace(result, package_size=size)
     if preflighted.must_open or result.outcome is Outcome.PENDING or not record.is_package:
         return False
-    survey.add_result(result.with_stamp(content_stamp(record.contents)) if job.deep else result)
+    findings.add_result(result.with_stamp(content_stamp(record.contents)) if job.deep else result)
     return True
 
 
