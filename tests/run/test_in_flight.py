@@ -40,7 +40,7 @@ def one_batch(monkeypatch):
 def always_on_threads(catalogue, monkeypatch, one_batch):
     """But for each batch's first item."""
     monkeypatch.setattr(overlap, "_SECONDS_PER_LOOK", 0)
-    monkeypatch.setattr(overlap._Gauge, "threads_wanted", lambda *_: overlap.MOST_THREADS)
+    monkeypatch.setattr(overlap._TimeSpent, "threads_wanted", lambda *_: overlap.MOST_THREADS)
 
 
 def large_files(size=2 * ALLOWANCE):
