@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from levelshift.results import printable
+from levelshift.spelling import printable
 
 log = logging.getLogger("levelshift")
 

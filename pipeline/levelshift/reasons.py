@@ -18,7 +18,8 @@ from levelshift.problems import (
     Reason,
     RefusedError,
 )
-from levelshift.results import WRITTEN, Container, Outcome, PackageRow, Result, readable
+from levelshift.results import WRITTEN, Container, Outcome, PackageRow, Result
+from levelshift.spelling import readable
 
 _LONGEST_PART = 1000
 """The most characters that are kept of each part of a problem."""

@@ -15,10 +15,10 @@ import pytest
 from levelshift.destinations.staging import Staging, stage_beside
 from levelshift.problems import Reason
 from levelshift.stages.discover import Candidate, FileType, discover
-from levelshift.stages.job import Job
 from levelshift.stages.migrate import migrate
 from levelshift.stages.plan import Rewrite
 from levelshift.stages.preflight import preflight
+from levelshift.stages.run_setup import RunSetup
 from levelshift.state import journal
 from tests.support.files import Unseekable, blob, level_files, packed, scaffold_files, tarred, vector, zipped
 
@@ -117,7 +117,7 @@ def examine(job, name):
 @pytest.mark.parametrize("file", READERS)
 def test_any_input_ends_in_an_outcome(real, generation4, file):
     name, outcomes = file.partition("/")[0], set()
-    jobs = [Job(root=str(real.root), to=to, migrations=generation4, deep=True) for to in (3, 4)]
+    jobs = [RunSetup(root=str(real.root), to=to, migrations=generation4, deep=True) for to in (3, 4)]
     if name == "a":
         real.add("a", {n: d for n, d in FILES.items() if n.split(".")[0] not in file})
     for number in range(ROUNDS):

@@ -114,7 +114,7 @@ def test_it_holds_for_one_target_and_one_build(catalogue, monkeypatch):
     night(catalogue)
     assert catalogue.preflight(to=2, deep_changed=True).counts == {"refused": 1}
     assert bases(catalogue, night(catalogue)) == {"a": "remembered"}
-    monkeypatch.setattr("levelshift.stages.job.__version__", "99")
+    monkeypatch.setattr("levelshift.stages.run_setup.__version__", "99")
     assert bases(catalogue, night(catalogue)) == {"a": "read"}
 
 

@@ -16,8 +16,8 @@ from tests.support.inline import InlinePool
 def writing_batches_through(monkeypatch, attempt):
     class Pool(InlinePool):
         def submit(self, function, batch):
-            if isinstance(function, partial):  # the second pass
-                attempt(lambda: run_batch(function, self.job, batch, lambda: None))
+            if isinstance(function, partial):  # a commit, and no preflight
+                attempt(lambda: run_batch(function, self.setup, batch, lambda: None))
             return super().submit(function, batch)
 
     monkeypatch.setattr(levelshift.run.driver, "open_pool", Pool)

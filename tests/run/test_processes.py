@@ -16,7 +16,7 @@ import pytest
 import levelshift
 from levelshift.api import target
 from levelshift.problems import FailedError
-from levelshift.stages.job import Job, build_of
+from levelshift.stages.run_setup import RunSetup, build_of
 from levelshift.workers.batches import Batch
 from levelshift.workers.supervisor import Supervisor
 from tests.support.catalogue import children_of, command_line, is_alive, wait_until
@@ -205,7 +205,7 @@ def test_the_budget_is_checked_at_each_timeout(real):
 
 def test_a_worker_that_is_frozen_between_batches_is_timed_out(real):
     """The next batch is more than its socket holds, so even sending must have a deadline."""
-    job = Job(root=str(real.root), build=build_of(target().registry))
+    job = RunSetup(root=str(real.root), build=build_of(target().registry))
     earlier = set(children_of(os.getpid()))
     supervisor = Supervisor(job, timeout=0.3, memory=4 << 30)
     try:

@@ -9,8 +9,8 @@ class InlinePool:
     name = "this process"
     width = 1
 
-    def __init__(self, job, options, stop):
-        self.job = job
+    def __init__(self, setup, options, stop):
+        self.setup = setup
 
     def check(self):
         pass
@@ -18,7 +18,7 @@ class InlinePool:
     def submit(self, function, batch):
         future = Future()
         try:
-            future.set_result(run_batch(function, self.job, batch, lambda: None))
+            future.set_result(run_batch(function, self.setup, batch, lambda: None))
         except Exception as error:
             future.set_exception(error)
         return future

@@ -81,7 +81,7 @@ def open_folder(path: str, listing: Listing, *, with_library: bool) -> OpenPacka
     return OpenPackage(FolderStore(path, names), layout)
 
 
-def open_document(path: str, domain: str) -> OpenPackage:
+def open_bare_document(path: str, domain: str) -> OpenPackage:
     """Open a file of a game data folder as a package of its own."""
     folder, name = os.path.split(path)
     layout = PackageLayout(Kind.DOCUMENT, documents=(document_named(name, domain),))

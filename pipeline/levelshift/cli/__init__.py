@@ -41,7 +41,7 @@ def main() -> None:
 
 
 def _die(message: str, exit_code: int) -> None:
-    from levelshift.results import printable
+    from levelshift.spelling import printable
 
     print_message(f"levelshift: {printable(message)}")
     sys.exit(exit_code)

@@ -241,7 +241,7 @@ def _run(name: str, **options: Any) -> int | None:
 def _run_and_print(command: Callable[..., "levelshift.Summary"], as_json: bool, **options: Any) -> int | None:
     from levelshift.cli.progress import showing_progress
     from levelshift.cli.summary_text import summary_lines
-    from levelshift.results import printable
+    from levelshift.spelling import printable
 
     if options["scheduler"]:
         import logging

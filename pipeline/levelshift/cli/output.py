@@ -26,7 +26,7 @@ def show(value: _Value, lines: Callable[[_Value], Iterable[str]], as_json: bool)
     import msgspec
     import orjson
 
-    from levelshift.results import printable
+    from levelshift.spelling import printable
 
     if as_json:
         from levelshift.engine import with_controls_escaped
@@ -38,7 +38,7 @@ def show(value: _Value, lines: Callable[[_Value], Iterable[str]], as_json: bool)
 
 def show_bytes(data: bytes) -> None:
     """Print exactly these bytes. A terminal gets them only if they are plain text."""
-    from levelshift.results import printable
+    from levelshift.spelling import printable
 
     if sys.stdout and sys.stdout.isatty():
         text = data.replace(b"\r\n", b"\n").decode(errors="surrogateescape")

@@ -10,12 +10,13 @@ from levelshift.cli.summary_text import REJECTIONS
 from levelshift.cli.tables import count_of, size, table
 from levelshift.engine import Difference, DomainInfo, Target, plan_of
 from levelshift.report.writing.oldest import rejected_on_import
-from levelshift.results import Loss, Outcome, PackageRow, printable
+from levelshift.results import Loss, Outcome, PackageRow
 from levelshift.single.check import CheckResults
 from levelshift.single.diff import Comparison, DocumentDifferences
 from levelshift.single.for_authors import Verdict
 from levelshift.single.history import ChangeStanding, PastChange
 from levelshift.single.inspect import DocumentInfo, Inspection
+from levelshift.spelling import printable
 
 _MOST_DOCUMENTS = 20
 _MOST_LOSSES = 50

@@ -15,8 +15,9 @@ from levelshift.report.reading.past import (
     other_run_sentence,
     unpublished_sentence,
 )
-from levelshift.results import WRITTEN, Basis, Outcome, printable
+from levelshift.results import WRITTEN, Basis, Outcome
 from levelshift.run.status import CatalogueStatus
+from levelshift.spelling import printable
 from levelshift.summary import DomainCount, RunStatus, Standing, Summary
 
 _SHOWN_RUNS = 3

@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 
 from levelshift.cli.problem_text import needing_a_person
 from levelshift.cli.tables import count_of, counts_line, paragraphs
-from levelshift.results import Container, Note, Outcome, printable
+from levelshift.results import Container, Note, Outcome
+from levelshift.spelling import printable
 from levelshift.summary import Mode, RunStatus, Summary
 
 REJECTIONS: dict[Note | Container, str] = {

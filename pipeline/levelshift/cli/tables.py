@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
-from levelshift.results import printable
+from levelshift.spelling import printable
 
 _Name = TypeVar("_Name", bound=str)
 

@@ -16,8 +16,8 @@ from levelshift.disk import operations
 from levelshift.problems import PackageError
 from levelshift.reasons import left_alone
 from levelshift.results import Result
-from levelshift.stages.job import Job
 from levelshift.stages.plan import Plan, Rewrite
+from levelshift.stages.run_setup import RunSetup
 
 _ATTRIBUTES_ANYONE_SETS = ("user.", "system.", "security.selinux")
 
@@ -29,11 +29,11 @@ class DryRun(Struct, frozen=True):
     predicts_permissions: bool = False
     records_losses: bool = True
 
-    def open(self, job: Job, attempt: Attempt) -> "_DryGroup":
+    def open(self, setup: RunSetup, attempt: Attempt) -> "_DryGroup":
         """Begin a batch."""
         return _DryGroup(self)
 
-    def salvage(self, job: Job, attempt: Attempt, unreached: Mapping[str, Result]) -> CommitResult:
+    def salvage(self, setup: RunSetup, attempt: Attempt, unreached: Mapping[str, Result]) -> CommitResult:
         """Give a lost batch the results that it had, since nothing was written."""
         return CommitResult(list(unreached.values()))
 

@@ -15,9 +15,16 @@ from msgspec import Struct
 
 from levelshift.reasons import spends_budget
 from levelshift.results import Result
-from levelshift.stages.discover import Candidate, FirstPass, PassedOverName, Search, found_root, search_folder
-from levelshift.stages.job import Job
+from levelshift.stages.discover import (
+    Candidate,
+    PassedOverName,
+    PreflightBatch,
+    Search,
+    found_root,
+    search_folder,
+)
 from levelshift.stages.plan import Permit, Plan
+from levelshift.stages.run_setup import RunSetup
 from levelshift.state.record import RecordUpdate
 from levelshift.state.runs import RunFolder
 from levelshift.workers.batches import Batch, BatchFeed
@@ -39,7 +46,7 @@ class Task(Protocol):
 
 
 AnyTask = TypeVar("AnyTask", bound=Task)
-Planner: TypeAlias = Callable[[Job, "Attempt"], AbstractContextManager[Callable[[AnyTask], Plan]]]
+Planner: TypeAlias = Callable[[RunSetup, "Attempt"], AbstractContextManager[Callable[[AnyTask], Plan]]]
 """Gives a function that makes a plan of a task, for the length of one batch."""
 
 
@@ -98,10 +105,10 @@ class Writer(Protocol):
     needs_lock: ClassVar[bool]
     """Whether it changes a folder that has a lock and a journal."""
 
-    def open(self, job: Job, attempt: Attempt) -> Group:
+    def open(self, setup: RunSetup, attempt: Attempt) -> Group:
         """Begin a batch, in a worker."""
 
-    def salvage(self, job: Job, attempt: Attempt, unreached: Mapping[str, Result]) -> CommitResult:
+    def salvage(self, setup: RunSetup, attempt: Attempt, unreached: Mapping[str, Result]) -> CommitResult:
         """The results of a batch whose worker is gone. `unreached` stands for what it had not written."""
 
 
@@ -114,19 +121,19 @@ class Destination(ABC, Generic[AnyTask]):
     def __init__(self, writer: Writer) -> None:
         self.writer = writer
 
-    def first_name(self, job: Job) -> Candidate:
+    def first_name(self, setup: RunSetup) -> Candidate:
         """Where discovery begins."""
-        return found_root(job.root)
+        return found_root(setup.root)
 
     def search(
-        self, job: Job, folder: Search, has_enough: Callable[[], bool]
+        self, setup: RunSetup, folder: Search, has_enough: Callable[[], bool]
     ) -> Generator[Candidate | PassedOverName, None, None]:
         """List the names in a folder that preflight must look at."""
-        return search_folder(job, folder, has_enough)
+        return search_folder(setup, folder, has_enough)
 
     @staticmethod
     @abstractmethod
-    def preflight_batch(job: Job, names: BatchFeed[Any]) -> FirstPass[AnyTask]:
+    def preflight_batch(setup: RunSetup, names: BatchFeed[Any]) -> PreflightBatch[AnyTask]:
         """Give each name its result, or a task for `planner`. It changes nothing.
 
         The names are of whichever kind of `Candidate` this destination's `first_name` and `search` give.
@@ -135,7 +142,7 @@ class Destination(ABC, Generic[AnyTask]):
     @staticmethod
     @abstractmethod
     def planner(
-        job: Job, attempt: Attempt, *, permit: Permit
+        setup: RunSetup, attempt: Attempt, *, permit: Permit
     ) -> AbstractContextManager[Callable[[AnyTask], Plan]]:
         """Give the function that migrates a task's package in memory, and returns the plan for it."""
 
@@ -143,7 +150,7 @@ class Destination(ABC, Generic[AnyTask]):
         """Whether a task needs a worker even if it is not to be migrated."""
         return True
 
-    def move_target(self, job: Job) -> bool:
+    def move_target(self, setup: RunSetup) -> bool:
         """Give the destination the run's target, now that all of it is upgraded. False if nothing moves."""
         return False
 
@@ -158,11 +165,13 @@ class Destination(ABC, Generic[AnyTask]):
         return ()
 
 
-def commit(planner: Planner[AnyTask], writer: Writer, job: Job, tasks: BatchFeed[AnyTask]) -> CommitResult:
+def commit(
+    planner: Planner[AnyTask], writer: Writer, setup: RunSetup, tasks: BatchFeed[AnyTask]
+) -> CommitResult:
     """Plan and write a batch's tasks in a worker, until they run out or there is cause to report back."""
     report_at = time.monotonic() + _SECONDS_PER_BATCH
     attempt = Attempt.at(tasks.batch)
-    with closing(writer.open(job, attempt)) as group, planner(job, attempt) as plan_of:
+    with closing(writer.open(setup, attempt)) as group, planner(setup, attempt) as plan_of:
 
         def prepare(task: AnyTask) -> Result:
             with closing(plan_of(task)) as plan:

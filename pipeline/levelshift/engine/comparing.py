@@ -31,7 +31,7 @@ from levelshift.encoding.wire import Child, Children, Integer, ListOf, Scalar, W
 from levelshift.engine.census import readable_shape
 from levelshift.engine.losses import cut_json
 from levelshift.engine.nesting import slots_of
-from levelshift.engine.printing import override_json, printable
+from levelshift.engine.printing import as_json_value, override_json
 from levelshift.engine.registry import Registry
 from levelshift.engine.target import Target
 from levelshift.problems import DamagedError, PackageError, Reason
@@ -251,7 +251,7 @@ class _DocumentComparer:
         if side.wire is None:
             text = json.dumps(side.value, separators=(",", ":"), ensure_ascii=False).encode(errors="replace")
         else:
-            text = json_writer.encode(printable(side.value, self._target))
+            text = json_writer.encode(as_json_value(side.value, self._target))
         return cut_json(text, self._longest)
 
 

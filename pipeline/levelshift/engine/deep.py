@@ -22,7 +22,7 @@ from levelshift.engine.ids.marks import SPACES, Id
 from levelshift.engine.ids.reading import model_and_members
 from levelshift.engine.target import Target
 from levelshift.problems import PackageError
-from levelshift.results import readable
+from levelshift.spelling import readable
 
 MAX_OWN_FILES = 4096
 """The most paths that are looked for, which is as many as an archive can have entries."""

@@ -12,7 +12,8 @@ from levelshift.encoding.values import ABSENT
 from levelshift.engine.changes import GenerationChanges
 from levelshift.engine.functions import Function
 from levelshift.engine.nesting import as_plain
-from levelshift.results import Loss, LossKind, readable
+from levelshift.results import Loss, LossKind
+from levelshift.spelling import readable
 
 MAX_VALUE_BYTES = 64 << 10
 """The most that a row shows of an old or a new value. The journal has the whole original."""

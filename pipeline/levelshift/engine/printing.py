@@ -28,7 +28,7 @@ def to_json(data: bytes, codec: Codec, domain: str, registry: Registry) -> bytes
     """
     if codec is JSON:
         return strict_text(data, is_document=True)
-    return JSON.encode(printable(BLOB.open(data, domain), Target(registry, None)))
+    return JSON.encode(as_json_value(BLOB.open(data, domain), Target(registry, None)))
 
 
 def with_controls_escaped(text: bytes) -> bytes:
@@ -71,18 +71,18 @@ def _fit(keys: set[str], snapshot: type[Snapshot]) -> int:
     return shared if 2 * shared > whole else 0
 
 
-def printable(value: object, target: Target) -> Any:
+def as_json_value(value: object, target: Target) -> Any:
     """A blob's value with every envelope decoded, and every override fit to stand inside JSON."""
     if isinstance(value, Envelope) and value.binary:
-        return printable(BLOB.decode(value, target.snapshot_for(value)), target)
+        return as_json_value(BLOB.decode(value, target.snapshot_for(value)), target)
     if isinstance(value, Item):
-        return printable(value.value, target)
+        return as_json_value(value.value, target)
     if isinstance(value, Opaque):
         return override_json(value)
     if type(value) is tuple:
-        return tuple([printable(item, target) for item in value])
-    if isinstance(value, Record) and (names := _unprintable_members(type(value))):
-        return replace(value, **{name: printable(getattr(value, name), target) for name in names})
+        return tuple([as_json_value(item, target) for item in value])
+    if isinstance(value, Record) and (names := _members_to_convert(type(value))):
+        return replace(value, **{name: as_json_value(getattr(value, name), target) for name in names})
     return value
 
 
@@ -95,8 +95,8 @@ def override_json(override: Opaque) -> Opaque:
 
 
 @per_record
-def _unprintable_members(record: type[Record]) -> list[str]:
-    """The members in which `printable` has work to do: those that can hold an envelope or an override."""
+def _members_to_convert(record: type[Record]) -> list[str]:
+    """The members in which `as_json_value` has work to do: those that can hold an envelope or an override."""
     names = []
     for name, member in members_of(record).items():
         held = [model for form in records_in(member.wire) for model in models_in(form).values()]

@@ -17,7 +17,8 @@ from xxhash import xxh3_64_digest, xxh3_64_hexdigest
 
 from levelshift.disk import operations
 from levelshift.log import log
-from levelshift.results import Basis, DomainRow, Outcome, Result, raw_path
+from levelshift.results import Basis, DomainRow, Outcome, Result
+from levelshift.spelling import raw_path
 
 _FOLDER = ".remembered"
 _KEPT_PER_CATALOGUE = 3

@@ -28,7 +28,12 @@ from levelshift.log import log
 from levelshift.remembered.cache import forget_all
 from levelshift.remembered.known import KnownProblems
 from levelshift.remembered.standing import is_hidden_problem
-from levelshift.report.catalogues import CatalogueEntry, read_entry, register, write_entry
+from levelshift.report.catalogues import (
+    CatalogueEntry,
+    read_catalogue_entry,
+    register_catalogue,
+    write_catalogue_entry,
+)
 from levelshift.report.current import generations_in, revise
 from levelshift.report.digests import DigestSet
 from levelshift.report.files import CURRENT_TABLES, note_converted, own_file, table_file, unconverted_run_ids
@@ -43,11 +48,11 @@ from levelshift.report.parquet import (
 )
 from levelshift.report.reading.past import RUN_FIELDS, PastRun, run_in
 from levelshift.report.retention import RETIRED_AFTER
-from levelshift.report.revision import Revision, Sight, Takes
+from levelshift.report.revision import Coverage, Revision, Takes
 from levelshift.report.schemas import SCHEMA_VERSION, SCHEMAS
 from levelshift.results import KNOWN, NEEDS_A_PERSON, Note, Outcome, Stamps
 from levelshift.stages.discover import discover_package, found_named
-from levelshift.stages.job import Job
+from levelshift.stages.run_setup import RunSetup
 from levelshift.state.folder import local
 from levelshift.summary import Mode, RunStatus
 
@@ -111,11 +116,11 @@ def _entry_for(reports: str, runs: Sequence[PastRun]) -> CatalogueEntry:
         return os.path.realpath(with_raw_bytes(path))
 
     last = runs[-1].summary
-    if entry := read_entry(reports, last.catalogue_id) if last.catalogue_id else None:
+    if entry := read_catalogue_entry(reports, last.catalogue_id) if last.catalogue_id else None:
         return entry
     upgrades = [run.summary for run in runs if run.summary.source or run.summary.mode is Mode.UPGRADE]
     source = upgrades[-1].source if upgrades else None
-    return register(reports, real(last.catalogue), source and real(source), is_tree=bool(source))
+    return register_catalogue(reports, real(last.catalogue), source and real(source), is_tree=bool(source))
 
 
 def _take_over(reports: str, entry: CatalogueEntry, runs: Sequence[PastRun], *, is_retired: bool) -> None:
@@ -140,9 +145,9 @@ def _take_over(reports: str, entry: CatalogueEntry, runs: Sequence[PastRun], *, 
         _fill_current(reports, entry, standing, dates)
         last = next(filter(_is_full_run, reversed(standing)))
         entry = replace(entry, full_run=last.summary.run_id, generation=last.target_generation)
-        write_entry(reports, replace(entry, has_checked_rows=standing[0].summary.deep))
-    if jobs and (counted := read_entry(reports, entry.id)):
-        write_entry(reports, replace(counted, counted_run=jobs[-1].summary.run_id))
+        write_catalogue_entry(reports, replace(entry, has_checked_rows=standing[0].summary.deep))
+    if jobs and (counted := read_catalogue_entry(reports, entry.id)):
+        write_catalogue_entry(reports, replace(counted, counted_run=jobs[-1].summary.run_id))
 
 
 def _runs_that_count(runs: Sequence[PastRun]) -> list[PastRun]:
@@ -171,29 +176,29 @@ def _is_one_off_preflight(run: PastRun, *, has_target: bool) -> bool:
 
 def _fill_current(reports: str, entry: CatalogueEntry, runs: Sequence[PastRun], dates: _Dates) -> None:
     """Revise `current/` by each of these runs in turn."""
-    source = read_entry(reports, entry.known_id) or entry
-    job = Job(root=local(source.path))
+    source = read_catalogue_entry(reports, entry.known_id) or entry
+    setup = RunSetup(root=local(source.path))
     hidden = DigestSet()
     for run in runs:
         takes = Takes.ALL if _is_full_run(run) else Takes.WRITTEN
-        revision = Revision(local(entry.path), Sight(is_deep=True, player_data=True), takes)
+        revision = Revision(local(entry.path), Coverage(is_deep=True, player_data=True), takes)
         if run is not runs[0]:
             revision.kept = hidden
         for problem in _problems_of(reports, run):
             values = revision.amendments[problem.path]
             values["problem_since"] = dates.get(problem.key, run.started_at)
             if run.summary.deep and is_hidden_problem(problem.outcome, problem.preflight):
-                values["stamp"] = _stamp_if_unchanged(job, with_raw_bytes(problem.path), problem.stamp)
+                values["stamp"] = _stamp_if_unchanged(setup, with_raw_bytes(problem.path), problem.stamp)
                 if values["stamp"]:
                     hidden.add(problem.path)
         files = {table: table_file(reports, table, run.summary.run_id) for table in CURRENT_TABLES}
         revise(reports, entry.id, files, revision, has_earlier=run is not runs[0])
 
 
-def _stamp_if_unchanged(job: Job, path: str, digest: str | None) -> str | None:
+def _stamp_if_unchanged(setup: RunSetup, path: str, digest: str | None) -> str | None:
     """Today's stamp of a package, if it is still the upload of which a report has this digest."""
-    package = discover_package(job, found_named(job, path))
-    is_same = digest is not None and digest == digest_of_upload(f"{job.root}/{path}", package.listing)
+    package = discover_package(setup, found_named(setup, path))
+    is_same = digest is not None and digest == digest_of_upload(f"{setup.root}/{path}", package.listing)
     return package.stamp.extent if is_same and package.stamp else None
 
 

@@ -13,13 +13,19 @@ from msgspec.structs import replace
 
 from levelshift.log import log
 from levelshift.reasons import took_effect
-from levelshift.report.catalogues import CatalogueEntry, holding_reports, read_entry, write_entry
+from levelshift.report.catalogues import (
+    CatalogueEntry,
+    holding_reports,
+    read_catalogue_entry,
+    write_catalogue_entry,
+)
 from levelshift.report.current import revise
 from levelshift.report.digests import DigestSet
 from levelshift.report.files import current_file, published_run_ids
 from levelshift.report.parquet import UnreadableReportError, read_groups, rows_of, where
 from levelshift.report.revision import Revision
-from levelshift.results import PACKAGE_AT_FAULT, WRITTEN, Note, Outcome, PackageRow, Partition, raw_path
+from levelshift.results import PACKAGE_AT_FAULT, WRITTEN, Note, Outcome, PackageRow, Partition
+from levelshift.spelling import raw_path
 from levelshift.summary import Mode, RunInfo
 
 _SAMPLE_OF_A_GROUP = 50
@@ -71,7 +77,7 @@ class CurrentRows:
         self._entry = entry
         self._info = info
         self._has_same_target = entry.generation == info.target_generation
-        self._may_know_more = entry.has_checked_rows and not revision.sight.is_deep
+        self._may_know_more = entry.has_checked_rows and not revision.coverage.is_deep
         self._without_authors = DigestSet()
         self._still_faulty = DigestSet()
         self._runs_before = set(published_run_ids(reports))
@@ -104,7 +110,7 @@ class CurrentRows:
     def renew(self, run_files: dict[str, str], *, is_full: bool, generation: int | None) -> None:
         """Revise the rows by the run's. `generation` is the one by which they are judged from now on."""
         with holding_reports(self._reports):
-            entry = read_entry(self._reports, self._entry.id) or self._entry
+            entry = read_catalogue_entry(self._reports, self._entry.id) or self._entry
             if self._info.mode is Mode.PREFLIGHT:
                 self._keep_rows_of_later_runs()
             # If the metadata cannot be read now, the row keeps the earlier authors, who can then be told.
@@ -120,9 +126,9 @@ class CurrentRows:
                 entry,
                 full_run=self._info.run_id if is_full else entry.full_run,
                 generation=generation,
-                has_checked_rows=entry.has_checked_rows or self.revision.sight.is_deep,
+                has_checked_rows=entry.has_checked_rows or self.revision.coverage.is_deep,
             )
-            write_entry(self._reports, entry)
+            write_catalogue_entry(self._reports, entry)
 
     def _revised(self, run_files: dict[str, str]) -> bool:
         """Revise the earlier rows. Returns False if there are none, or if they cannot be read."""
@@ -195,4 +201,4 @@ class CurrentRows:
     def _groups(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         with suppress(UnreadableReportError):  # `renew` meets the same error, and deals with it
             for rows in read_groups(current_file(self._reports, "packages", self._entry.id), columns):
-                yield where(rows, self.revision.sight.may_want)
+                yield where(rows, self.revision.coverage.may_want)

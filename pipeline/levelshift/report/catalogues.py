@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from levelshift.disk import operations
 from levelshift.errors import RunError
 from levelshift.report.files import CURRENT_TABLES, current_file, own_file
-from levelshift.results import raw_path
+from levelshift.spelling import raw_path
 from levelshift.state.folder import local, portable, read_state, replace_state
 from levelshift.state.identity import (
     CatalogueId,
@@ -72,33 +72,35 @@ def holding_reports(reports: str) -> Iterator[None]:
         os.close(fd)
 
 
-def entries_in(reports: str) -> list[CatalogueEntry]:
+def catalogue_entries(reports: str) -> list[CatalogueEntry]:
     try:
         names = sorted(os.listdir(own_file(reports, "")))
     except (FileNotFoundError, NotADirectoryError):
         return []
-    entries = (read_entry(reports, name.removesuffix(_ENTRY)) for name in names if name.endswith(_ENTRY))
+    entries = (
+        read_catalogue_entry(reports, name.removesuffix(_ENTRY)) for name in names if name.endswith(_ENTRY)
+    )
     return list(filter(None, entries))
 
 
-def read_entry(reports: str, catalogue_id: str) -> CatalogueEntry | None:
+def read_catalogue_entry(reports: str, catalogue_id: str) -> CatalogueEntry | None:
     return read_state(own_file(reports, catalogue_id + _ENTRY), CatalogueEntry)
 
 
-def write_entry(reports: str, entry: CatalogueEntry) -> None:
-    if entry != read_entry(reports, entry.id):
+def write_catalogue_entry(reports: str, entry: CatalogueEntry) -> None:
+    if entry != read_catalogue_entry(reports, entry.id):
         replace_state(own_file(reports, entry.id + _ENTRY), entry)
 
 
 def find_entry(reports: str, root: str, *, is_tree: bool) -> CatalogueEntry | None:
     """The entry of the catalogue that is now at this path. Writes nothing."""
-    entries = entries_in(reports)
+    entries = catalogue_entries(reports)
     for entry in entries:
         moved_with_reports = came_along(local(entry.path), local(entry.reports), reports) == root
         if moved_with_reports and id_in(root) in (None, entry.id):
             return entry
     if identity := identity_of(root):
-        entry = read_entry(reports, identity.id) or CatalogueEntry(
+        entry = read_catalogue_entry(reports, identity.id) or CatalogueEntry(
             identity.id, portable(root), portable(reports)
         )
         if not is_elsewhere(entry.id, local(entry.path), root):
@@ -116,26 +118,26 @@ def is_at(entry: CatalogueEntry, root: str) -> bool:
     return root in (local(entry.path), os.path.realpath(local(entry.path)))
 
 
-def register(reports: str, root: str, source: str | None, *, is_tree: bool) -> CatalogueEntry:
+def register_catalogue(reports: str, root: str, source: str | None, *, is_tree: bool) -> CatalogueEntry:
     """Find a catalogue's entry or make one, and note where it is now. The caller holds the reports."""
     entry = find_entry(reports, root, is_tree=is_tree) or CatalogueEntry(new_catalogue_id(), "", "")
     source_id = entry.source_id if is_tree else None
     if source:
-        source_id = register(reports, source, None, is_tree=False).id
+        source_id = register_catalogue(reports, source, None, is_tree=False).id
     entry = replace(entry, path=portable(root), reports=portable(reports), source_id=source_id)
     # Any other catalogue that was last seen at this path has gone from it. Its rows must leave `current/`,
     # or two catalogues would have the same value in the column `catalogue`.
-    for other in entries_in(reports):
+    for other in catalogue_entries(reports):
         if other.id != entry.id and other.path == entry.path:
             forget_standing(reports, other)
-    write_entry(reports, entry)
+    write_catalogue_entry(reports, entry)
     return entry
 
 
 def forget_standing(reports: str, entry: CatalogueEntry) -> CatalogueEntry:
     """Take a catalogue out of `current/`. The caller holds the reports."""
     entry = CatalogueEntry(entry.id, entry.path, entry.reports, entry.source_id)
-    write_entry(reports, entry)
+    write_catalogue_entry(reports, entry)
     for table in CURRENT_TABLES:
         operations.remove(current_file(reports, table, entry.id))
     return entry

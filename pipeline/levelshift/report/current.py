@@ -124,7 +124,7 @@ def _filters(run_file: str, earlier: str | None, revision: Revision) -> tuple[_F
     files = filter(None, (run_file, earlier))
     if (
         revision.takes is Takes.ALL
-        and not revision.sight.selection.has_only
+        and not revision.coverage.selection.has_only
         and all(
             revision.is_plain(rows)
             for file in files
@@ -140,11 +140,11 @@ def _filters(run_file: str, earlier: str | None, revision: Revision) -> tuple[_F
 
 def _staying(path: str, revision: Revision, taken: DigestSet) -> _Filter:
     """The filter for the earlier rows that stay, or None if none does."""
-    selection = revision.sight.selection
+    selection = revision.coverage.selection
     staying = DigestSet()
     leaving: set[str] = set()
     for rows in read_groups(path, ["path", "path_bytes", "kind", "notes"]):
-        rows = where(rows, revision.sight.may_want)
+        rows = where(rows, revision.coverage.may_want)
         staying.update(revision.staying(where(rows, lambda path: path not in taken)))
         if selection.has_only:  # nearly all rows stay then, so it is quicker to list those that leave
             leaving.update(path for path in rows["path"].to_pylist() if path not in staying)

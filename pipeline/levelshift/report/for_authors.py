@@ -13,7 +13,8 @@ from msgspec.structs import replace
 from levelshift.engine import Target
 from levelshift.problems import Problem, Reason
 from levelshift.report.writing.oldest import rejected_on_import
-from levelshift.results import PACKAGE_AT_FAULT, Container, Kind, Note, Outcome, Result, printable, readable
+from levelshift.results import PACKAGE_AT_FAULT, Container, Kind, Note, Outcome, Result
+from levelshift.spelling import printable, readable
 
 _EXPORT = "Export it again from the game's editor as a .zip, and send that."
 _UNDO_EDIT = (

@@ -18,7 +18,8 @@ from levelshift.report.digests import DigestSet
 from levelshift.report.for_authors import too_new
 from levelshift.report.parquet import repeated, rows_of, with_column
 from levelshift.report.schemas import SCHEMAS
-from levelshift.results import NEEDS_A_PERSON, WRITTEN, Basis, Kind, Note, Outcome, path_text, raw_path
+from levelshift.results import NEEDS_A_PERSON, WRITTEN, Basis, Kind, Note, Outcome
+from levelshift.spelling import path_text, raw_path
 
 _PLAYER_DATA = (Kind.PROFILE, Kind.DOCUMENT)
 
@@ -34,7 +35,7 @@ class Takes(Enum):
     """All its rows count. A package that it would have seen, and has no row for, has gone."""
 
 
-class Sight(Struct, frozen=True):
+class Coverage(Struct, frozen=True):
     """Which packages a run would have seen, had they been there. It takes paths as the report spells them."""
 
     selection: Selection = field(default_factory=Selection)
@@ -72,8 +73,8 @@ class Slip(Struct, frozen=True):
 class Revision:
     """One run's changes to `current/`. The run fills it in, and `revise` then gives it each row group."""
 
-    def __init__(self, root: str, sight: Sight, takes: Takes = Takes.WRITTEN) -> None:
-        self.sight = sight
+    def __init__(self, root: str, coverage: Coverage, takes: Takes = Takes.WRITTEN) -> None:
+        self.coverage = coverage
         self.takes = takes
         self.kept = DigestSet()
         """The packages whose earlier rows say more than the run's, or are more recent."""
@@ -91,11 +92,11 @@ class Revision:
 
         Most nights pass this test, which is quicker than either.
         """
-        if self.kept or self.has_held_back or self.sight.selection.has_excludes:
+        if self.kept or self.has_held_back or self.coverage.selection.has_excludes:
             return False
         kinds = pc.unique(rows["kind"]).to_pylist()
         notes = pc.unique(pc.list_flatten(rows["notes"])).to_pylist()
-        sees_all = all(self.sight.takes_in("", kind, notes) for kind in kinds)
+        sees_all = all(self.coverage.takes_in("", kind, notes) for kind in kinds)
         return sees_all and Reason.REMOVED not in pc.unique(rows["reason"]).to_pylist()
 
     def taken(self, rows: pa.Table) -> Iterator[str]:
@@ -113,7 +114,7 @@ class Revision:
                 if path not in self.taken_down:
                     yield path
             else:
-                is_overlooked = self.has_held_back or not self.sight.takes_in(path, kind, notes)
+                is_overlooked = self.has_held_back or not self.coverage.takes_in(path, kind, notes)
                 if is_overlooked and self._exists(path, path_bytes):
                     yield path
 

@@ -17,11 +17,12 @@ from levelshift.remembered.standing import CurrentRows
 from levelshift.report.catalogues import CatalogueEntry
 from levelshift.report.files import ReportInUseError, is_published, table_file
 from levelshift.report.parquet import read_rows
-from levelshift.report.revision import Revision, Sight
+from levelshift.report.revision import Coverage, Revision
 from levelshift.report.writing.oldest import GameVersions
 from levelshift.report.writing.tally import Tally
 from levelshift.report.writing.writer import ReportWriter
-from levelshift.results import NEEDS_A_PERSON, Outcome, path_text, raw_path
+from levelshift.results import NEEDS_A_PERSON, Outcome
+from levelshift.spelling import path_text, raw_path
 from levelshift.state.folder import local
 from levelshift.state.runs import RunFolder, finish_discarding, record_restored, run_folders, runs_to_undo
 from levelshift.summary import Mode, RunInfo, RunStatus
@@ -88,7 +89,9 @@ def _report(
                 restored.add(result.path)
         if writer:
             if tally.written:
-                current = CurrentRows(reports, entry, info, Revision(folder.root, Sight()), lambda path: None)
+                current = CurrentRows(
+                    reports, entry, info, Revision(folder.root, Coverage()), lambda path: None
+                )
                 current.renew(writer.finish_rows(), is_full=False, generation=entry.generation)
             writer.publish(tally.summary(RunStatus.INTERRUPTED, None, reports=reports), None, full_scan=False)
             log.warning("run %s was interrupted; what it did is now in the report", info.run_id)

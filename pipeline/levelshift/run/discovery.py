@@ -16,7 +16,7 @@ from levelshift.log import log
 from levelshift.reasons import left_alone, stopping_on_io_error
 from levelshift.results import MOST_RESULT_BYTES, Container, blank_result
 from levelshift.run.driver import Driver
-from levelshift.stages.discover import Candidate, FirstPass, PassedOverName, Search
+from levelshift.stages.discover import Candidate, PassedOverName, PreflightBatch, Search
 from levelshift.state.leftovers import clear_stray
 from levelshift.summary import Mode
 from levelshift.workers.batches import LostBatch
@@ -34,7 +34,7 @@ class Discovery:
     def __init__(self, driver: Driver) -> None:
         self._driver = driver
         # A stack, so that few folders are open at once.
-        self._searches: list[Iterator[Candidate]] = [iter([driver.destination.first_name(driver.job)])]
+        self._searches: list[Iterator[Candidate]] = [iter([driver.destination.first_name(driver.setup)])]
         self._unlisted: list[Search] = []
         self._listed: deque[Candidate] = deque()
         self._forgotten: list[Candidate] = []
@@ -45,7 +45,7 @@ class Discovery:
         self._estimated = 0
         memory = driver.report.memory
         if memory and driver.options.only and driver.options.min_packages > _FEW_TO_COUNT:
-            self._estimated = memory.current.packages_still_in(driver.job.root)
+            self._estimated = memory.current.packages_still_in(driver.setup.root)
 
     @property
     def has_enough(self) -> bool:
@@ -70,7 +70,7 @@ class Discovery:
             self._size = min(2 * self._size, _LARGEST_BATCH)
         return self._with_stamps(names)
 
-    def note(self, batch: FirstPass[Task]) -> None:
+    def note(self, batch: PreflightBatch[Task]) -> None:
         """Count a batch's packages, repeat those that are remembered, and queue its folders to search."""
         for discovered in batch.others:
             if discovered.search:
@@ -83,7 +83,7 @@ class Discovery:
         if batch.remembered:
             self._repeat(batch.remembered)
         self._has_selected |= batch.has_selected
-        results = (*batch.results, *(task.result for task in batch.second_pass))
+        results = (*batch.results, *(task.result for task in batch.tasks))
         self._selected += batch.other_packages + sum(1 for result in results if result.is_package)
         self._driver.tell("preflight", self._selected, None)
 
@@ -100,7 +100,7 @@ class Discovery:
         if driver.stop.requested:
             return
         options = driver.options
-        root = driver.job.root
+        root = driver.setup.root
         found = self._selected + self._unselected
         if not self.has_enough:
             if found:
@@ -144,7 +144,7 @@ class Discovery:
 
     def _names_in(self, folder: Search) -> Generator[Candidate | PassedOverName, None, None]:
         driver = self._driver
-        return driver.destination.search(driver.job, folder, lambda: self.has_enough)
+        return driver.destination.search(driver.setup, folder, lambda: self.has_enough)
 
     def _search(self, folder: Search, names: Iterable[Candidate | PassedOverName]) -> Iterator[Candidate]:
         driver = self._driver
@@ -153,7 +153,7 @@ class Discovery:
                 if isinstance(name, Candidate):
                     yield name
                 elif name.is_excluded:
-                    driver.report.tally.excluded.update(driver.job.selection.excluded_by(name.path))
+                    driver.report.tally.excluded.update(driver.setup.selection.excluded_by(name.path))
                 else:
                     driver.report.tally.pass_over(name.path)
         except OSError as error:
@@ -162,12 +162,12 @@ class Discovery:
 
     def _with_stamps(self, names: list[Candidate]) -> list[Candidate]:
         """The names with their remembered stamps. A worker opens only those whose stamp now differs."""
-        job = self._driver.job
+        setup = self._driver.setup
         remembered = self._driver.report.remembered
-        if not (job.deep_changed and remembered):
+        if not (setup.deep_changed and remembered):
             return names
         # Any other run would migrate a package that is pending, or at least record its losses.
-        with_pending = job.mode is Mode.PREFLIGHT
+        with_pending = setup.mode is Mode.PREFLIGHT
         stamps = remembered.stamps([found.path for found in names], with_pending=with_pending)
         return [replace(found, remembered=stamps.get(found.path)) for found in names]
 
@@ -192,7 +192,7 @@ class Discovery:
 
     def _clear(self, temporaries: tuple[str, ...]) -> None:
         """Clear stray temporary files. No entry names them: recovery is over, and nothing is staged yet."""
-        if temporaries and self._driver.holds_lock and not self._driver.job.into:
+        if temporaries and self._driver.holds_lock and not self._driver.setup.into:
             with stopping_on_io_error("cannot remove temporary files"):
                 for path in temporaries:
-                    clear_stray(self._driver.job.root, path, journal_is_whole=False)
+                    clear_stray(self._driver.setup.root, path, journal_is_whole=False)

@@ -18,15 +18,16 @@ from levelshift.errors import RunError
 from levelshift.log import collecting_warnings
 from levelshift.reasons import left_alone, stopping_on_io_error
 from levelshift.report.catalogues import CatalogueEntry
-from levelshift.results import Result, readable
+from levelshift.results import Result
 from levelshift.run.gates import verdict_of
 from levelshift.run.measuring import note_start
 from levelshift.run.options import Options
 from levelshift.run.queues import CommitQueue
 from levelshift.run.reports_folder import enter_run, remember_folder
-from levelshift.run.setup import describe_job, describe_new_run, prepare_destination, target_of
+from levelshift.run.setup import describe_new_run, describe_setup, prepare_destination, target_of
 from levelshift.run.targets import own_target
-from levelshift.stages.job import Job
+from levelshift.spelling import readable
+from levelshift.stages.run_setup import RunSetup
 from levelshift.state.displaced import compare_displaced
 from levelshift.state.kept import mark_as_told, tell_of_kept
 from levelshift.state.lock import CatalogueLock
@@ -66,7 +67,7 @@ def drive(
 
 
 class Driver:
-    """What the work is given: its job, its destination, its workers and its report."""
+    """What the work is given: its setup, its destination, its workers and its report."""
 
     def __init__(
         self,
@@ -111,7 +112,7 @@ class Driver:
         # The run gets its id under the lock, so that no run which held that before can have a later id.
         entry = enter_run(path, options, holds_lock=self.holds_lock)
         self.info = describe_new_run(path, mode, options, target, entry, holds_lock=self.holds_lock)
-        self.job = describe_job(path, self.info, options, target, entry, holds_lock=self.holds_lock)
+        self.setup = describe_setup(path, self.info, options, target, entry, holds_lock=self.holds_lock)
         self._folder = RunFolder(self._home, self.info.run_id)
         self._roots = self._watch_roots()
         self._open_fence()
@@ -129,7 +130,7 @@ class Driver:
 
     def _watch_roots(self) -> list[WatchedRoot]:
         """The folders that the run reads and writes, for `check_catalogue`."""
-        roots = {self.job.root, self._home} if self._lock else {self.job.root}
+        roots = {self.setup.root, self._home} if self._lock else {self.setup.root}
         return [self._resources.enter_context(closing(WatchedRoot(root))) for root in roots]
 
     def _open_fence(self) -> None:
@@ -140,7 +141,7 @@ class Driver:
                 self._lock.admit(self.info.run_id)
 
     def _start_workers(self) -> Workers:
-        pool = open_pool(self.job, self.options, self.stop)
+        pool = open_pool(self.setup, self.options, self.stop)
         self._resources.callback(pool.close)
         return Workers(pool, self.stop, before_stopping=self._close_fence)
 
@@ -156,7 +157,7 @@ class Driver:
         from levelshift.run.reporting import Report
 
         on_rows = self.tree.note_rows if self.tree else None
-        return Report(self.job, self.info, entry, self.options, self.stop, self._resources, on_rows)
+        return Report(self.setup, self.info, entry, self.options, self.stop, self._resources, on_rows)
 
     @property
     def holds_lock(self) -> bool:
@@ -185,13 +186,13 @@ class Driver:
             with stopping_on_io_error(self._cannot_use_state):
                 self._folder.begin(self.info)
                 remember_folder(
-                    self.job.home,
+                    self.setup.home,
                     self.info.catalogue_id,
                     self.options.reports,
                     is_whole_upgrade=self._is_whole_upgrade,
                 )
                 if not self.options.only:  # a run with --only must be quick
-                    compare_displaced(self.job.home)
+                    compare_displaced(self.setup.home)
 
     def commit(
         self,
@@ -258,18 +259,20 @@ class Driver:
         # next, and so does a gate, which must give the same answer twice.
         is_told = self._ending().exit_code in (0, NEEDS_ATTENTION) and not self.report.is_gate
         if self._lock:
-            self.report.kept = tell_of_kept(self.job.home, self.info.run_id if is_told else None)
+            self.report.kept = tell_of_kept(self.setup.home, self.info.run_id if is_told else None)
+        elif self.info.mode is Mode.DRY_RUN:  # the real run would exit 3 for what waits in kept/new/ too
+            self.report.kept += tell_of_kept(self.setup.home, None)
         summary = self.report.publish(self._summary(status), advice)
         with stopping_on_io_error(f"run {self.info.run_id} is reported, but its journal cannot be closed"):
             if is_tidy:
                 if self.tree:
-                    self.tree.finish_record(self.job)
+                    self.tree.finish_record(self.setup)
                 self._folder.close(status, self.report.tally.written, self._unwritten)
         if self.report.memory:
             with stopping_on_io_error(f"run {self.info.run_id} is reported, but its problems stay new"):
                 self.report.memory.remember_problems(summary, is_told=is_told)
         if self._lock and summary.kept and is_told:
-            mark_as_told(self.job.home, self.info.run_id)
+            mark_as_told(self.setup.home, self.info.run_id)
         return summary
 
     def _summary(self, status: RunStatus) -> Summary:
@@ -283,20 +286,20 @@ class Driver:
             warnings=self._warnings,
             dry_run=self.options.dry_run,
         )
-        raised = own_target(self.job.home)
-        is_in_place = self.info.mode is not Mode.ROLLBACK and not self.job.into
+        raised = own_target(self.setup.home)
+        is_in_place = self.info.mode is not Mode.ROLLBACK and not self.setup.into
         summary = replace(
             summary,
             catalogue_target=str(raised.release) if raised else None,
             moved_target=self.moved_target,
             doubts_a_layout=bool(self.report.layouts.doubted),
-            is_tree=is_tree(self.job.home),
+            is_tree=is_tree(self.setup.home),
             release_since=raised.since if raised and raised.run_id == self.info.run_id else None,
             gone=self.report.gone,
             held_back=self.report.has_held_back,
             kept=self.report.kept,
             excluded={readable(glob): self.report.tally.excluded[glob] for glob in self.options.exclude},
-            is_behind=is_in_place and raised is not None and self.job.target.release.mg < raised.mg,
+            is_behind=is_in_place and raised is not None and self.setup.target.release.mg < raised.mg,
         )
         if not self.report.is_gate:
             return summary
@@ -322,7 +325,7 @@ class Driver:
         unreached = {package.path: package.result for package in lost.batch.items}
         if lost.cause:
             unreached = {path: left_alone(result, lost.cause) for path, result in unreached.items()}
-        return self.destination.writer.salvage(self.job, Attempt.at(lost.batch), unreached)
+        return self.destination.writer.salvage(self.setup, Attempt.at(lost.batch), unreached)
 
     def _close_fence(self) -> None:
         """Keep the workers from beginning another commit."""
@@ -354,10 +357,10 @@ class Driver:
             return False
 
 
-def open_pool(job: Job, options: Options, stop: StopRequest) -> Pool:
+def open_pool(setup: RunSetup, options: Options, stop: StopRequest) -> Pool:
     """Start this machine's workers, or connect to a cluster's."""
     if options.scheduler:
         from levelshift.workers.cluster import ClusterPool
 
-        return ClusterPool(job, options.timeout, options.scheduler, stop)
-    return LocalPool(job, options.timeout, options.workers)
+        return ClusterPool(setup, options.timeout, options.scheduler, stop)
+    return LocalPool(setup, options.timeout, options.workers)

@@ -10,8 +10,8 @@ from levelshift.destinations.into.one_package import name_is_taken
 from levelshift.errors import RunError, UsageError
 from levelshift.run.options import Options
 from levelshift.stages.discover import discover, found_named
-from levelshift.stages.job import Job
 from levelshift.stages.preflight import finds_a_package
+from levelshift.stages.run_setup import RunSetup
 from levelshift.state.identity import has_moved
 from levelshift.state.record import source_of
 from levelshift.state.runs import upgrade_folders
@@ -53,9 +53,9 @@ def is_one_package(path: str) -> bool:
 def _holds_packages(folder: str) -> bool:
     """Whether a check in full would find a package beneath this one."""
     parent, name = os.path.split(os.path.realpath(folder))
-    job = Job(root=parent, deep=True)
-    search = discover(job, found_named(job, name)).search
-    return search is not None and finds_a_package(job, search)
+    setup = RunSetup(root=parent, deep=True)
+    search = discover(setup, found_named(setup, name)).search
+    return search is not None and finds_a_package(setup, search)
 
 
 def check_into_for_catalogue(root: str, into: str, options: Options) -> None:

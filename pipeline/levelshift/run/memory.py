@@ -10,18 +10,25 @@ from levelshift.engine import Target
 from levelshift.errors import UsageError
 from levelshift.problems import Reason
 from levelshift.remembered.cache import DeepCache
-from levelshift.remembered.gone import RollCall
+from levelshift.remembered.gone import GonePackages
 from levelshift.remembered.known import KnownProblems
 from levelshift.remembered.standing import CurrentRows
-from levelshift.report.catalogues import CatalogueEntry, entries_in, holding_reports, read_entry, write_entry
+from levelshift.report.catalogues import (
+    CatalogueEntry,
+    catalogue_entries,
+    holding_reports,
+    read_catalogue_entry,
+    write_catalogue_entry,
+)
 from levelshift.report.current import GenerationCount, generations_in, standing_in
 from levelshift.report.files import current_file, is_published
-from levelshift.report.revision import Revision, Sight, Slip, Takes
-from levelshift.results import KNOWN, PackageRow, path_text
+from levelshift.report.revision import Coverage, Revision, Slip, Takes
+from levelshift.results import KNOWN, PackageRow
 from levelshift.run.options import Options
 from levelshift.run.targets import own_target
+from levelshift.spelling import path_text
 from levelshift.stages.discover import discover_package, found_named
-from levelshift.stages.job import Job
+from levelshift.stages.run_setup import RunSetup
 from levelshift.state.target import TargetMove
 from levelshift.summary import Mode, RunInfo, RunStatus, Standing, Summary
 
@@ -29,37 +36,37 @@ from levelshift.summary import Mode, RunInfo, RunStatus, Standing, Summary
 class Memory:
     """The known problems, the rows of `current/`, the count of packages, and the cache of checks in full."""
 
-    def __init__(self, job: Job, info: RunInfo, entry: CatalogueEntry, options: Options) -> None:
-        self._job = job
+    def __init__(self, setup: RunSetup, info: RunInfo, entry: CatalogueEntry, options: Options) -> None:
+        self._setup = setup
         self._info = info
         self._entry = entry
         self._options = options
         self._is_rollback = info.mode is Mode.ROLLBACK
         reports = options.reports
-        sight = Sight(options.selection(), job.deep, options.player_data)
+        coverage = Coverage(options.selection(), setup.deep, options.player_data)
         self.known = KnownProblems(reports, entry.known_id)
-        self.current = CurrentRows(reports, entry, info, Revision(job.home, sight), self._stamp_of)
-        self._roll_call = None
+        self.current = CurrentRows(reports, entry, info, Revision(setup.home, coverage), self._stamp_of)
+        self._gone_packages = None
         if counted_run := self._run_to_count_from():
-            self._roll_call = RollCall(reports, counted_run, sight)
+            self._gone_packages = GonePackages(reports, counted_run, coverage)
         self.cache = None
-        if job.deep:
-            holds_for = f"{job.target.release}; {job.build}; {job.player_data}; {job.into is None}"
+        if setup.deep:
+            holds_for = f"{setup.target.release}; {setup.build}; {setup.player_data}; {setup.into is None}"
             self.cache = DeepCache(reports, entry.id, holds_for, info.run_id)
 
     def see(self, rows: Sequence[PackageRow]) -> None:
         self.current.see(rows)
-        if self._roll_call:
-            self._roll_call.see(rows)
+        if self._gone_packages:
+            self._gone_packages.see(rows)
 
-    def alarming_loss(self) -> int:
+    def count_if_alarming(self) -> int:
         """How many packages have gone, if they are so many that a person must look."""
-        return self._roll_call.alarming_loss() if self._roll_call else 0
+        return self._gone_packages.count_if_alarming() if self._gone_packages else 0
 
     def renew_current(self, summary: Summary, run_files: dict[str, str], written: int) -> Standing | None:
         """Bring `current/` up to date, and say how the catalogue stands. None if the run changes nothing."""
-        own = own_target(self._job.home)
-        registry = self._job.target.registry
+        own = own_target(self._setup.home)
+        registry = self._setup.target.registry
         revision = self.current.revision
         generation = own.mg if own else self._entry.generation
         if self._is_at_target(own):
@@ -88,9 +95,9 @@ class Memory:
         are_reported = is_told and KNOWN in self._options.tolerate
         with holding_reports(reports):
             self.known.save(are_reported=are_reported)
-            entry = read_entry(reports, self._entry.id)
+            entry = read_catalogue_entry(reports, self._entry.id)
             if entry and are_reported and not (self._options.only or summary.held_back):
-                write_entry(reports, replace(entry, counted_run=self._info.run_id))
+                write_catalogue_entry(reports, replace(entry, counted_run=self._info.run_id))
 
     def close(self) -> None:
         if self.cache:
@@ -107,12 +114,14 @@ class Memory:
             return None  # --max-removals guards a tree's nights
         # That cannot tell what a new tree lacks, and a source may have had only its tree's nights.
         # The last run that counted the source's packages can.
-        related = (each for each in entries_in(options.reports) if each.known_id == self._entry.known_id)
+        related = (
+            each for each in catalogue_entries(options.reports) if each.known_id == self._entry.known_id
+        )
         runs = filter(None, (each.counted_run for each in related))
         return max((run_id for run_id in runs if is_published(options.reports, run_id)), default=None)
 
     def _stamp_of(self, path: str) -> str | None:
-        stamp = discover_package(self._job, found_named(self._job, path)).stamp
+        stamp = discover_package(self._setup, found_named(self._setup, path)).stamp
         return stamp.extent if stamp else None
 
     def _refused_since(self, path: str) -> datetime | None:

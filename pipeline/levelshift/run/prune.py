@@ -8,10 +8,10 @@ from itertools import takewhile
 from msgspec import Struct
 
 from levelshift.catalogue.roots import has_state
-from levelshift.report.catalogues import entries_in, forget_standing, holding_reports, is_at
-from levelshift.results import path_text
+from levelshift.report.catalogues import catalogue_entries, forget_standing, holding_reports, is_at
 from levelshift.run.reports_folder import entry_of
 from levelshift.run_ids import run_time
+from levelshift.spelling import path_text
 from levelshift.state.folder import local
 from levelshift.state.lock import CatalogueLock
 from levelshift.state.runs import finish_discarding, runs_ahead, upgrade_folders
@@ -76,9 +76,9 @@ def _prune_reports(root: str, reports: str, before: datetime, dry_run: bool) -> 
 
     entry = entry_of(reports, root)
     # A folder that was built anew, or replaced by another, has had several ids.
-    own = [each for each in entries_in(reports) if each == entry or is_at(each, root)]
+    own = [each for each in catalogue_entries(reports) if each == entry or is_at(each, root)]
     ids = {each.id for each in own}
-    trees = [each for each in entries_in(reports) if each.source_id in ids]
+    trees = [each for each in catalogue_entries(reports) if each.source_id in ids]
     ids |= {tree.id for tree in trees}
 
     every_run = list(past_runs(reports))
@@ -92,7 +92,7 @@ def _prune_reports(root: str, reports: str, before: datetime, dry_run: bool) -> 
         a_month_ago = datetime.now(UTC) - retention.RETIRED_AFTER
         active = {run.summary.catalogue_id for run in every_run if run.started_at > a_month_ago}
         with holding_reports(reports):
-            for each in entries_in(reports):
+            for each in catalogue_entries(reports):
                 is_gone = not os.path.lexists(root if each in own else local(each.path))
                 # Its reports may have been pruned sooner than that.
                 is_idle = (

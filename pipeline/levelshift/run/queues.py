@@ -8,7 +8,7 @@ from levelshift.destinations.protocol import AnyTask, Task
 from levelshift.disk.spool import Spool
 from levelshift.reasons import took_effect
 from levelshift.results import Partition, Result
-from levelshift.stages.job import Job
+from levelshift.stages.run_setup import RunSetup
 from levelshift.workers.pool import Pool
 
 _LARGEST_BATCH = 256
@@ -18,8 +18,8 @@ _BATCHES_PER_WORKER = 3
 class WaitingTasks:
     """The packages that preflight has left for a worker to open. They wait on disk."""
 
-    def __init__(self, job: Job) -> None:
-        self._is_deep = job.deep
+    def __init__(self, setup: RunSetup) -> None:
+        self._is_deep = setup.deep
         self.to_check = Spool[Task]()
         """Those whose metadata is current, so that they are opened only to be checked in full."""
         self.to_migrate = Spool[Task]()

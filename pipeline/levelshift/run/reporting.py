@@ -21,7 +21,7 @@ from levelshift.run.layouts import LayoutEvidence
 from levelshift.run.memory import Memory
 from levelshift.run.options import Options
 from levelshift.run.tolerance import Tolerance
-from levelshift.stages.job import Job
+from levelshift.stages.run_setup import RunSetup
 from levelshift.summary import Mode, RunInfo, RunStatus, Summary, is_alarming_share
 from levelshift.workers.stop import StopRequest
 
@@ -33,7 +33,7 @@ class Report:
 
     def __init__(
         self,
-        job: Job,
+        setup: RunSetup,
         info: RunInfo,
         entry: CatalogueEntry | None,
         options: Options,
@@ -42,11 +42,11 @@ class Report:
         on_rows: Callable[[Sequence[PackageRow]], None] | None,
     ) -> None:
         self._on_rows = on_rows
-        self._job = job
+        self._setup = setup
         self._info = info
         self._options = options
         self._stop = stop
-        self._releases = GameVersions(job.target.registry)
+        self._releases = GameVersions(setup.target.registry)
         self._cannot_write = f"cannot write the report in {options.reports}"
         self._writer: ReportWriter | None = None
         self.is_broken = False
@@ -66,10 +66,10 @@ class Report:
                 self._writer = ReportWriter(options.reports, info)
                 resources.callback(self._writer.abandon)
             if entry:
-                self.memory = resources.enter_context(closing(Memory(job, info, entry, options)))
+                self.memory = resources.enter_context(closing(Memory(setup, info, entry, options)))
         self.remembered = self.memory.cache if self.memory else None
-        self._tolerance = Tolerance(job.home, info, options, self.memory)
-        self.tally = Tally(info, job.target.registry.releases, self._tolerance.alarming)
+        self._tolerance = Tolerance(setup.home, info, options, self.memory)
+        self.tally = Tally(info, setup.target.registry.releases, self._tolerance.alarming)
 
     @property
     def is_whole(self) -> bool:
@@ -135,7 +135,7 @@ class Report:
         if self.remembered and self.is_whole and self._options.deep:
             self.remembered.forget_the_rest()
         if self.memory and not self.gone:
-            self.gone = self.memory.alarming_loss()
+            self.gone = self.memory.count_if_alarming()
 
     def publish(self, summary: Summary, advice: str) -> Summary:
         """Bring `current/` up to date and make the report visible, durably. Returns the summary as stored."""
@@ -161,6 +161,6 @@ class Report:
     def _row_of(self, result: Result) -> PackageRow:
         row = self._releases.row_of(result)
         if row.oldest_gv is None or row.reason:
-            sentences = for_author(result, self._job.root, self._job.target, row.oldest_gv)
+            sentences = for_author(result, self._setup.root, self._setup.target, row.oldest_gv)
             row = replace(row, for_author=sentences)
         return self._tolerance.judged(row, result.stamps)

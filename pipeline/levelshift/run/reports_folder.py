@@ -9,7 +9,7 @@ from levelshift.report.catalogues import (
     find_entry,
     forget_standing,
     holding_reports,
-    register,
+    register_catalogue,
 )
 from levelshift.report.files import unconverted_run_ids
 from levelshift.run.options import Options
@@ -59,8 +59,8 @@ def enter_run(path: str, options: Options, *, holds_lock: bool) -> CatalogueEntr
             return None
         with holding_reports(options.reports):
             if not options.into:
-                return register(options.reports, path, None, is_tree=is_tree(path))
-            entry = register(options.reports, options.into, path, is_tree=True)
+                return register_catalogue(options.reports, path, None, is_tree=is_tree(path))
+            entry = register_catalogue(options.reports, options.into, path, is_tree=True)
             is_built_anew = entry.generation and holds_lock and not is_tree(options.into)
             return forget_standing(options.reports, entry) if is_built_anew else entry
 

@@ -21,15 +21,16 @@ from levelshift.engine import Release, load_registry
 from levelshift.errors import RunError, UsageError
 from levelshift.log import log
 from levelshift.problems import Problem, Reason
-from levelshift.results import Note, Outcome, Result, path_text
+from levelshift.results import Note, Outcome, Result
 from levelshift.run.driver import Driver
 from levelshift.run.options import Options
 from levelshift.run.queues import CommitQueue
 from levelshift.run.reports_folder import entry_of
 from levelshift.run.targets import own_target
-from levelshift.stages.job import Job
+from levelshift.spelling import path_text
 from levelshift.stages.plan import Plan
 from levelshift.stages.restore import RollbackTask, restore
+from levelshift.stages.run_setup import RunSetup
 from levelshift.state import journal
 from levelshift.state.journal import Damage, Entry, Position
 from levelshift.state.record import is_tree
@@ -46,12 +47,12 @@ _FEW_MISSING = 10
 def rollback(driver: Driver) -> None:
     """Give every package that the chosen runs wrote its row, and its originals if it is as they left it."""
     options = driver.options
-    runs = runs_to_undo(driver.job.root, options.run, options.since, options.back_to)
+    runs = runs_to_undo(driver.setup.root, options.run, options.since, options.back_to)
     if pruned := _without_undo_data(driver, runs):
         driver.note_incomplete(
             f"the undo data of run {min(pruned)} is gone, as after a prune, so what that run did stays"
         )
-    packages, missing = _split_off_missing(driver.job.root, _read_journal(driver, runs))
+    packages, missing = _split_off_missing(driver.setup.root, _read_journal(driver, runs))
     queue = CommitQueue(packages, len(packages), driver.workers.pool)
     restored: set[str] = set()
 
@@ -64,7 +65,7 @@ def rollback(driver: Driver) -> None:
     _report_missing(driver, missing, len(packages))
     driver.check_catalogue()
     if driver.holds_lock:
-        wants = driver.job.selection.wants
+        wants = driver.setup.selection.wants
         is_finished = not driver.stop.requested
         # After `--to`, what was excluded is given up too, or it would pass for the canary of a release.
         is_slip = options.back_to is not None and not options.only
@@ -76,7 +77,7 @@ def rollback(driver: Driver) -> None:
         if options.back_to is None:
             _lower_target(driver, runs, whole)
         elif is_finished and is_slip and not pruned & _raising(driver):
-            driver.moved_target = return_to(driver.job.root, driver.job.run_id, _release_of(options))
+            driver.moved_target = return_to(driver.setup.root, driver.setup.run_id, _release_of(options))
 
 
 def check_choice(root: str, options: Options) -> None:
@@ -121,8 +122,8 @@ def _release_of(options: Options) -> Release:
 
 
 @contextmanager
-def _planner(job: Job, attempt: Attempt) -> Iterator[Callable[[RollbackTask], Plan]]:
-    yield partial(restore, job)
+def _planner(setup: RunSetup, attempt: Attempt) -> Iterator[Callable[[RollbackTask], Plan]]:
+    yield partial(restore, setup)
 
 
 def _without_undo_data(driver: Driver, runs: Sequence[RunFolder]) -> set[str]:
@@ -132,9 +133,9 @@ def _without_undo_data(driver: Driver, runs: Sequence[RunFolder]) -> set[str]:
     since = options.since
     if options.back_to is not None:
         firsts = (
-            raised.since or raised.run_id for raised in raises_of(driver.job.root) if raised.mg > back_to
+            raised.since or raised.run_id for raised in raises_of(driver.setup.root) if raised.mg > back_to
         )
-        since = min([*firsts, *(run.run_id for run in runs), driver.job.run_id])
+        since = min([*firsts, *(run.run_id for run in runs), driver.setup.run_id])
 
     def is_chosen(run_id: str) -> bool:
         return run_id >= since if since else run_id == options.run
@@ -144,12 +145,12 @@ def _without_undo_data(driver: Driver, runs: Sequence[RunFolder]) -> set[str]:
         has_changed = run.summary.files or Outcome.MIGRATED in run.summary.counts
         if run.summary.mode is Mode.UPGRADE and has_changed and (run.target_generation or 0) > back_to:
             changed.add(run.summary.run_id)
-    return changed - {run.run_id for run in upgrade_folders(driver.job.root)}
+    return changed - {run.run_id for run in upgrade_folders(driver.setup.root)}
 
 
 def _raising(driver: Driver) -> set[str]:
     """The upgrades that raised the target, or with `--to`, raised it above that generation."""
-    raises = raises_of(driver.job.root)
+    raises = raises_of(driver.setup.root)
     return {
         each.run_id for each in raises if each.mg > (driver.options.back_to or 0) and not each.is_rollback
     }
@@ -167,7 +168,7 @@ def _reported_runs(
 
 def _lower_target(driver: Driver, runs: Sequence[RunFolder], whole: set[str]) -> None:
     """Take back the move of each run that was rolled back as a whole."""
-    root = driver.job.root
+    root = driver.setup.root
     undone = set(whole)
     if whole and driver.options.since:  # and any release to which a rollback has since returned
         undone |= {each.run_id for each in raises_of(root) if each.is_rollback and each.run_id > min(whole)}
@@ -197,7 +198,7 @@ def _read_journal(driver: Driver, runs: Sequence[RunFolder]) -> list[RollbackTas
         for item in run.read():
             if isinstance(item, Damage):
                 damage.append(item.message)
-            elif driver.job.selection.wants(item.entry.path):
+            elif driver.setup.selection.wants(item.entry.path):
                 positions[item.entry.path].append(item.position)
                 generations.setdefault(item.entry.path, generation_for(item.entry))
                 if not was_restored(item.entry.result.path):
@@ -210,7 +211,7 @@ def _read_journal(driver: Driver, runs: Sequence[RunFolder]) -> list[RollbackTas
             if driver.stop.requested:
                 return []
     for path in excluded:
-        driver.report.tally.excluded.update(driver.job.selection.excluded_by(path))
+        driver.report.tally.excluded.update(driver.setup.selection.excluded_by(path))
     if damage:
         for message in damage[1:]:
             log.warning("the journal is damaged: %s", message)
@@ -219,7 +220,7 @@ def _read_journal(driver: Driver, runs: Sequence[RunFolder]) -> list[RollbackTas
         driver.stop.fail(
             RunError("no package of that run matches --only; give a path relative to the catalogue")
         )
-    later = _later_hashes(driver.job.root, runs, positions)
+    later = _later_hashes(driver.setup.root, runs, positions)
     return [
         RollbackTask(
             path,
@@ -290,11 +291,8 @@ def _report_missing(driver: Driver, missing: Sequence[RollbackTask], others: int
     """
     written = {task.path: journal.read_entry(task.positions[0]).result.files for task in missing}
     sizes = {file.size for files in written.values() for file in files}
-    places = (
-        dict(_files_elsewhere(driver.job.root, Selection(exclude=driver.options.exclude), sizes))
-        if sizes
-        else {}
-    )
+    selection = Selection(exclude=driver.options.exclude)
+    places = dict(_files_elsewhere(driver.setup.root, selection, sizes)) if sizes else {}
     taken_down = 0
     for task in missing:
         files = written[task.path]

@@ -24,11 +24,12 @@ from levelshift.engine import Target
 from levelshift.log import log
 from levelshift.report.catalogues import CatalogueEntry
 from levelshift.report.files import run_ids
-from levelshift.results import KNOWN, Outcome, path_text
+from levelshift.results import KNOWN, Outcome
 from levelshift.run.options import Options
 from levelshift.run.targets import choose_target, own_target
 from levelshift.run_ids import new_run_id
-from levelshift.stages.job import Job, build_of, landmarks_of
+from levelshift.spelling import path_text
+from levelshift.stages.run_setup import RunSetup, build_of, landmarks_of
 from levelshift.state.runs import run_folders
 from levelshift.summary import Mode, RunInfo
 
@@ -95,7 +96,7 @@ def describe_new_run(
     )
 
 
-def describe_job(
+def describe_setup(
     path: str,
     info: RunInfo,
     options: Options,
@@ -103,7 +104,7 @@ def describe_job(
     entry: CatalogueEntry | None,
     *,
     holds_lock: bool,
-) -> Job:
+) -> RunSetup:
     """What the stages are told."""
     root = os.path.dirname(path) if options.is_one_package else path
     on_other_machines = options.scheduler is not None
@@ -112,7 +113,7 @@ def describe_job(
     selection = _selection(options)
     if options.into and not options.is_one_package:
         selection.protect_mounts(mounts_beneath(options.into))
-    return Job(
+    return RunSetup(
         root=root,
         to=target.release.gv,
         migrations=options.migrations,

@@ -10,14 +10,14 @@ from levelshift.catalogue.roots import STATE
 from levelshift.engine import load_registry
 from levelshift.errors import RunError
 from levelshift.log import collecting_warnings, log
-from levelshift.report.catalogues import CatalogueEntry, entries_in
+from levelshift.report.catalogues import CatalogueEntry, catalogue_entries
 from levelshift.report.current import standing_in
 from levelshift.report.files import UnpublishedRun, current_file, unpublished_runs
 from levelshift.report.reading.groups import open_examples, problems_in
 from levelshift.report.reading.past import PastRun, RunLine, past_runs
 from levelshift.report.writing.tally import SHOWN_PROBLEMS
-from levelshift.results import path_text
 from levelshift.run.reports_folder import entry_of, reports_folder
+from levelshift.spelling import path_text
 from levelshift.state.folder import local
 from levelshift.state.identity import reports_of
 from levelshift.state.record import source_of
@@ -84,7 +84,7 @@ def status_of_catalogue(root: str, given: str | None) -> CatalogueStatus:
         if not given and reports_of(root) not in (None, reports):
             log.warning("the reports in %s are gone; if they have moved, give --reports", reports_of(root))
         entry = entry_of(reports, root)
-        trees = [tree for tree in entries_in(reports) if entry and tree.source_id == entry.id]
+        trees = [tree for tree in catalogue_entries(reports) if entry and tree.source_id == entry.id]
         ids = {each.id for each in (entry, *trees) if each}
         runs = _recent_runs(reports, entry, ids) if entry else []
         own = [run for run in runs if entry and run.summary.catalogue_id == entry.id]

@@ -28,10 +28,10 @@ _PROGRESS_NAMES = {Mode.PREFLIGHT: "census", Mode.DRY_RUN: "dry run", Mode.UPGRA
 
 def upgrade(driver: Driver) -> None:
     """Give every package its row, and write those that need migrating."""
-    with closing(WaitingTasks(driver.job)) as waiting:
+    with closing(WaitingTasks(driver.setup)) as waiting:
         discover_and_preflight(driver, waiting)
         if driver.holds_lock and not driver.stop.requested:
-            detach_from_source(driver.job.root)
+            detach_from_source(driver.setup.root)
         migrate_and_commit(driver, waiting)
     report_on_the_whole(driver)
 
@@ -47,8 +47,8 @@ def discover_and_preflight(driver: Driver, waiting: WaitingTasks) -> None:
         if isinstance(batch, LostBatch):  # its worker died or hung, or the run is stopping
             discovery.note_lost(batch)
             continue
-        waiting.add(batch.second_pass)
-        driver.report.layouts.see(task.result for task in batch.second_pass)
+        waiting.add(batch.tasks)
+        driver.report.layouts.see(task.result for task in batch.tasks)
         driver.report.add(batch.results)
         if driver.tree:
             driver.tree.note_findings(batch)
@@ -61,7 +61,7 @@ def discover_and_preflight(driver: Driver, waiting: WaitingTasks) -> None:
 def migrate_and_commit(driver: Driver, waiting: WaitingTasks) -> None:
     """Have the workers open each package that waits, migrate it if it needs that, and write it."""
     if count := len(waiting.to_check) + len(waiting.to_migrate):
-        driver.begin_stage(_PROGRESS_NAMES[driver.job.mode], count)
+        driver.begin_stage(_PROGRESS_NAMES[driver.setup.mode], count)
     # The levels that the game saved at the target go first. If their blobs do not fit our layouts, the run
     # then knows it before it writes any blob in those layouts.
     commit_tasks(driver, waiting.to_check)
@@ -76,13 +76,13 @@ def report_on_the_whole(driver: Driver) -> None:
     driver.check_catalogue()
     if driver.report.has_lost_many():
         driver.stop.fail(
-            RunError(f"much of {driver.job.root} went away during the run; is all of it mounted?")
+            RunError(f"much of {driver.setup.root} went away during the run; is all of it mounted?")
         )
     if doubt := driver.report.layouts.verdict():
         driver.note_incomplete(doubt)
     elif driver.has_upgraded_all:
         # From now on a command without --to takes this release.
-        driver.moved_target = driver.destination.move_target(driver.job)
+        driver.moved_target = driver.destination.move_target(driver.setup)
 
 
 def commit_tasks(driver: Driver, tasks: Spool[Task] | Sequence[Task]) -> None:

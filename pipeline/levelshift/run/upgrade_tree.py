@@ -22,16 +22,16 @@ def upgrade_tree(driver: Driver) -> None:
     tree = driver.tree
     assert tree is not None
     if driver.holds_lock:
-        tree.prepare_record(driver.job)
-    with closing(WaitingTasks(driver.job)) as waiting:
+        tree.prepare_record(driver.setup)
+    with closing(WaitingTasks(driver.setup)) as waiting:
         # However many other packages fail, a package that was taken down must leave the tree.
         with driver.report.sparing_the_budget():
             discover_and_preflight(driver, waiting)
             # Removals also come first because something new may need the name of something that has gone.
-            _remove(driver, tree.begin_removals(driver.job, driver.stop))
+            _remove(driver, tree.begin_removals(driver.setup, driver.stop))
         migrate_and_commit(driver, waiting)
     if driver.holds_lock:
-        driver.report.add(tree.finish_folders(driver.job, driver.stop))
+        driver.report.add(tree.finish_folders(driver.setup, driver.stop))
     report_on_the_whole(driver)
 
 

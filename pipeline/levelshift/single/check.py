@@ -22,16 +22,17 @@ from levelshift.errors import RunError
 from levelshift.problems import DamagedError, FailedError, LockedError, Reason, RefusedError
 from levelshift.reasons import left_alone
 from levelshift.report.writing.oldest import GameVersions, rejected_on_import
-from levelshift.results import Container, Kind, Note, Outcome, Result, blank_result, readable
+from levelshift.results import Container, Kind, Note, Outcome, Result, blank_result
 from levelshift.run import driver
 from levelshift.run.options import Options
 from levelshift.single.confinement import map_in_workers
 from levelshift.single.for_authors import Examination, Verdict, sentences_for, verdict_on
 from levelshift.single.opening import existing_place, target_at
+from levelshift.spelling import readable
 from levelshift.stages.documents import STEP_REASONS, Findings
-from levelshift.stages.job import Job
 from levelshift.stages.migrate import migrate
 from levelshift.stages.preflight import preflight_named
+from levelshift.stages.run_setup import RunSetup
 
 _PERHAPS_FROM_MIGRATING = (*STEP_REASONS, Reason.OVER_LIMIT)
 """The reasons that may come of our migration alone, which can also push a package over a limit."""
@@ -125,27 +126,27 @@ def _exit_code(packages: Sequence[PackageCheck]) -> int:
     return 0
 
 
-def _examine_safely(job: Job, path: str) -> Examination:
+def _examine_safely(setup: RunSetup, path: str) -> Examination:
     """Examine the package at this absolute path. This runs in a worker."""
     folder, name = os.path.split(path)
-    beside = replace(job, root=folder)
-    vars(beside)["target"] = job.target  # shared, so that its codecs are not compiled again
+    beside = replace(setup, root=folder)
+    vars(beside)["target"] = setup.target  # shared, so that its codecs are not compiled again
     try:
         return _examine(beside, name, path)
     except Exception as error:
         return Examination(path, left_alone(blank_result(name), error))
 
 
-def _examine(job: Job, name: str, path: str) -> Examination:
+def _examine(setup: RunSetup, name: str, path: str) -> Examination:
     os.stat(path)  # raises if we may not see it, which would otherwise be taken for no package
-    package = preflight_named(job, name)
+    package = preflight_named(setup, name)
     result = package.result
     if not package.must_open:
         if result.reason == Reason.ENCRYPTED:
-            return _examine_encrypted(job, path, result)
+            return _examine_encrypted(setup, path, result)
         return Examination(path, result)
     findings = Findings()
-    with closing(migrate(job, package, findings)) as plan:
+    with closing(migrate(setup, package, findings)) as plan:
         result = replace(plan.result, losses=())
     if result.reason in _PERHAPS_FROM_MIGRATING:
         outcome, problem = findings.game_problem or (Outcome.PENDING, None)
@@ -157,7 +158,7 @@ def _examine(job: Job, name: str, path: str) -> Examination:
     return Examination(path, result, gaps=findings.gaps, names_with_capitals=names_with_capitals)
 
 
-def _examine_encrypted(job: Job, path: str, result: Result) -> Examination:
+def _examine_encrypted(setup: RunSetup, path: str, result: Result) -> Examination:
     """Judge a package that a run calls `locked`, and the game may yet open.
 
     The importer asks for the password of a whole archive, but not for that of a document inside one.
@@ -170,8 +171,8 @@ def _examine_encrypted(job: Job, path: str, result: Result) -> Examination:
         except DamagedError as problem:
             return Examination(path, left_alone(result, problem))
         result = replace(result, kind=layout.kind)
-        if layout.manifest and layout.manifest.domain not in job.target.ceilings:
-            message = f"{job.target.release} has no domain '{layout.manifest.domain}'"
+        if layout.manifest and layout.manifest.domain not in setup.target.ceilings:
+            message = f"{setup.target.release} has no domain '{layout.manifest.domain}'"
             return Examination(path, left_alone(result, RefusedError(Reason.NEWER_DOMAIN, message)))
         if not any(document.encrypted for document in layout.every_document):
             return Examination(path, _unverified(result, layout.notes), needs_password=True)

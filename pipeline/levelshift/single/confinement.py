@@ -14,7 +14,7 @@ from levelshift.reasons import stopping_on_io_error
 from levelshift.run import driver
 from levelshift.run.options import Options
 from levelshift.single.opening import stopping_on_problem
-from levelshift.stages.job import Job, build_of
+from levelshift.stages.run_setup import RunSetup, build_of
 from levelshift.workers.batches import BatchFeed, LostBatch
 from levelshift.workers.limits import usable_workers
 from levelshift.workers.pool import Workers
@@ -25,18 +25,18 @@ _Value = TypeVar("_Value")
 
 
 def map_in_workers(
-    function: Callable[[Job, _Item], _Value],
+    function: Callable[[RunSetup, _Item], _Value],
     items: Sequence[_Item],
     options: Options,
     when_lost: Callable[[_Item, FailedError], _Value],
 ) -> Iterator[_Value]:
     """Yield a value for each item, in any order. `when_lost` gives that of one whose worker died or hung."""
-    job = Job(root="/", to=options.to, migrations=options.migrations, deep=True)
-    job = replace(job, build=build_of(job.target.registry))
+    setup = RunSetup(root="/", to=options.to, migrations=options.migrations, deep=True)
+    setup = replace(setup, build=build_of(setup.target.registry))
     options = replace(options, workers=min(options.workers or usable_workers(), len(items)))
     stop = StopRequest()
     waiting = iter(items)
-    with closing(driver.open_pool(job, options, stop)) as pool:
+    with closing(driver.open_pool(setup, options, stop)) as pool:
         workers = Workers(pool, stop, before_stopping=lambda: None)
         # One item to a batch, so that one which hangs is not tried a second time.
         for arrived in workers.map(partial(_apply, function), lambda: list(islice(waiting, 1))):
@@ -61,10 +61,12 @@ def call_in_worker(work: Callable[[], _Value], options: Options, what: str) -> _
     return values[0]
 
 
-def _apply(function: Callable[[Job, _Item], _Value], job: Job, items: BatchFeed[_Item]) -> list[_Value]:
-    return items.map(partial(function, job))
+def _apply(
+    function: Callable[[RunSetup, _Item], _Value], setup: RunSetup, items: BatchFeed[_Item]
+) -> list[_Value]:
+    return items.map(partial(function, setup))
 
 
-def _call(what: str, _: Job, work: Callable[[], _Value]) -> _Value:
+def _call(what: str, _: RunSetup, work: Callable[[], _Value]) -> _Value:
     with stopping_on_io_error(what), stopping_on_problem(what):
         return work()

@@ -24,7 +24,7 @@ from levelshift.engine import (
 )
 from levelshift.errors import RunError, UsageError
 from levelshift.problems import DamagedError, PackageError, Problem, Reason, RefusedError
-from levelshift.results import Kind, Note, readable
+from levelshift.results import Kind, Note
 from levelshift.run.driver import NEEDS_ATTENTION
 from levelshift.run.options import Options
 from levelshift.single.confinement import call_in_worker
@@ -36,6 +36,7 @@ from levelshift.single.opening import (
     stem_of,
     stopping_on_problem,
 )
+from levelshift.spelling import readable
 from levelshift.stages.migrate import migrate
 from levelshift.stages.plan import Rewrite
 from levelshift.stages.preflight import preflight_named

@@ -10,7 +10,8 @@ from levelshift.catalogue.store import short_entry_name
 from levelshift.engine import Flaw, FlawKind, MediaResource, Target
 from levelshift.report.for_authors import faults_of, game_of
 from levelshift.report.writing.oldest import rejected_on_import
-from levelshift.results import Kind, Note, Outcome, Result, printable
+from levelshift.results import Kind, Note, Outcome, Result
+from levelshift.spelling import printable
 from levelshift.stages.content import ContentGaps, MisnamedEntry
 
 _BY_FLAW = {

@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from levelshift.catalogue.roots import STATE, catalogue_around
 from levelshift.errors import RunError
-from levelshift.results import Container, DomainRow, Loss, Outcome, readable
+from levelshift.results import Container, DomainRow, Loss, Outcome
+from levelshift.spelling import readable
 from levelshift.state.journal import Damage, Entry, Original, Position, digest, read_originals
 from levelshift.state.recovery import Effect, effect_on
 from levelshift.state.runs import RunFolder, UndoableRun, describe_run, upgrade_folders

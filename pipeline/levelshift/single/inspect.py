@@ -16,17 +16,18 @@ from levelshift.engine import StepInfo, Target, take_census
 from levelshift.errors import UsageError
 from levelshift.problems import PackageError, Problem, Reason
 from levelshift.report.writing.oldest import GameVersions
-from levelshift.results import Basis, Container, Outcome, PackageRow, Result, readable
+from levelshift.results import Basis, Container, Outcome, PackageRow, Result
 from levelshift.run.options import Options
 from levelshift.single.confinement import call_in_worker
 from levelshift.single.diff import DocumentDifferences, first_differences
 from levelshift.single.history import PastChange, history_of
 from levelshift.single.opening import existing_place, job_beside, target_at
+from levelshift.spelling import readable
 from levelshift.stages.documents import Findings
-from levelshift.stages.job import Job
 from levelshift.stages.migrate import migrate
 from levelshift.stages.plan import Rewrite
 from levelshift.stages.preflight import PreflightResult, preflight_named
+from levelshift.stages.run_setup import RunSetup
 from levelshift.state.runs import UndoableRun
 
 
@@ -78,13 +79,13 @@ def inspect_package(path: str, catalogue: str | None, options: Options) -> Inspe
         place = os.path.dirname(place)
     os.stat(place)  # raises if we may not see it, which would otherwise be taken for no package
     target = target_at(place, catalogue, options.to, options.migrations)
-    job = job_beside(place, target.release.gv, options.migrations)
-    return call_in_worker(partial(_inspect, job, path, place), options, f"cannot inspect {path}")
+    setup = job_beside(place, target.release.gv, options.migrations)
+    return call_in_worker(partial(_inspect, setup, path, place), options, f"cannot inspect {path}")
 
 
-def _inspect(job: Job, path: str, place: str) -> Inspection:
-    target = job.target
-    package = preflight_named(job, os.path.basename(place))
+def _inspect(setup: RunSetup, path: str, place: str) -> Inspection:
+    target = setup.target
+    package = preflight_named(setup, os.path.basename(place))
     if _is_no_package(package):
         raise UsageError(
             f"{path} is not a package; give one package, or run 'levelshift preflight' on a catalogue"
@@ -93,7 +94,7 @@ def _inspect(job: Job, path: str, place: str) -> Inspection:
     rewrite = None
     findings = Findings(keeps_contents=True)
     if package.must_open:
-        with closing(migrate(job, package, findings)) as plan:
+        with closing(migrate(setup, package, findings)) as plan:
             result = plan.result
             rewrite = plan if isinstance(plan, Rewrite) else None
     if findings.ran_out_of_memory:
@@ -102,7 +103,7 @@ def _inspect(job: Job, path: str, place: str) -> Inspection:
     current = {document.name: data for document, data in documents.items() if isinstance(data, bytes)}
     past = history_of(place, current)
     # What a run without --deep would say, which reads only the metadata.
-    shallow = preflight_named(replace(job, deep=False), package.path).result
+    shallow = preflight_named(replace(setup, deep=False), package.path).result
     return Inspection(
         target=str(target.release),
         package=GameVersions(target.registry).row_of(result),

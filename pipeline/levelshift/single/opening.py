@@ -23,7 +23,7 @@ from levelshift.reasons import problem_of
 from levelshift.results import Container, Kind
 from levelshift.run.targets import choose_target, own_target
 from levelshift.stages.discover import FileType, discover_package, found_named, open_package
-from levelshift.stages.job import Job
+from levelshift.stages.run_setup import RunSetup
 
 UNNAMED_DOMAIN = ""
 """The domain of a bare file whose name does not tell it."""
@@ -67,20 +67,20 @@ def target_at(place: str, catalogue: str | None, to: int | str | None, migration
     return choose_target(catalogue, to, migrations)
 
 
-def job_beside(place: str, to: int | str | None = None, migrations: str | None = None) -> Job:
-    """Make a job that is rooted in the folder above a place, and reads all of what is there."""
-    return Job(root=os.path.dirname(place), to=to, migrations=migrations, deep=True, player_data=True)
+def job_beside(place: str, to: int | str | None = None, migrations: str | None = None) -> RunSetup:
+    """Make a setup that is rooted in the folder above a place, and reads all of what is there."""
+    return RunSetup(root=os.path.dirname(place), to=to, migrations=migrations, deep=True, player_data=True)
 
 
 def open_named(place: str) -> OpenPackage:
     """Open a package, or a bare file as a package of the kind `document`. The caller closes its store."""
-    job = job_beside(place)
+    setup = job_beside(place)
     os.stat(place)  # raises if we may not see it, which would otherwise be taken for no package
-    found = found_named(job, os.path.basename(place))
-    package = discover_package(job, found)
+    found = found_named(setup, os.path.basename(place))
+    package = discover_package(setup, found)
     if found.file_type is FileType.IRREGULAR or (package.listing and not package.listing.documents):
         raise UsageError(f"{place} is not a package or a document; give a package's folder, or a file")
-    opened = open_package(job, package, EVERY_DOCUMENT)
+    opened = open_package(setup, package, EVERY_DOCUMENT)
     if isinstance(opened, OpenFailure):
         raise opened.problem
     return opened or _open_bare(place)

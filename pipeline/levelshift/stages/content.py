@@ -13,7 +13,8 @@ from msgspec import Struct
 from levelshift.catalogue.layout import LIBRARY, Document, is_library_entry
 from levelshift.catalogue.store import Store
 from levelshift.engine import DeepFindings, Flaw, FlawKind, MediaResource
-from levelshift.results import Container, Note, readable
+from levelshift.results import Container, Note
+from levelshift.spelling import readable
 
 _MOST_NAMED = 5
 _MOST_FLAWS = 30

@@ -23,7 +23,7 @@ from levelshift.catalogue.listing import DEEPEST, ROOT, Listing, is_beneath_game
 from levelshift.catalogue.opening import (
     OpenFailure,
     OpenPackage,
-    open_document,
+    open_bare_document,
     open_file,
     open_folder,
     open_irregular,
@@ -35,7 +35,7 @@ from levelshift.catalogue.tar import TarScan
 from levelshift.disk.swap import is_temporary
 from levelshift.problems import DamagedError, FailedError, Reason
 from levelshift.results import Container, Result
-from levelshift.stages.job import Job
+from levelshift.stages.run_setup import RunSetup
 
 # The game's own folders, in lower case. They hold no live package, whatever is in them.
 _OWN_OF_GAME_DATA = frozenset({"backups", "profile-backups", "recordings", "reports", "mcp"})
@@ -139,12 +139,12 @@ class Identification(Struct, frozen=True, gc=False):
 Waiting = TypeVar("Waiting")
 
 
-class FirstPass(Struct, Generic[Waiting]):
+class PreflightBatch(Struct, Generic[Waiting]):
     """What a worker makes of one batch of names."""
 
     results: list[Result] = []
     """Of the packages that preflight has decided."""
-    second_pass: list[Waiting] = []
+    tasks: list[Waiting] = []
     remembered: list[Candidate] = []
     """The packages that have not changed since they were checked in full."""
     others: list[Identification] = []
@@ -163,9 +163,9 @@ def found_root(root: str) -> Candidate:
     return Candidate(ROOT, FileType.FOLDER, Ancestry(game_data=is_beneath_game_data(root)))
 
 
-def found_named(job: Job, path: str) -> Candidate:
-    """What discovery would have found at a path relative to the job's folder. No name is passed over."""
-    full = f"{job.root}/{path}"
+def found_named(setup: RunSetup, path: str) -> Candidate:
+    """What discovery would have found at a path relative to the run's root. No name is passed over."""
+    full = f"{setup.root}/{path}"
     ancestry = Ancestry(game_data=is_beneath_game_data(full))
     if os.path.isdir(full):
         return Candidate(path, FileType.FOLDER, ancestry)
@@ -173,37 +173,37 @@ def found_named(job: Job, path: str) -> Candidate:
         return Candidate(path, FileType.IRREGULAR, ancestry)
     names = full.split("/")
     endings = ("/".join(names[-count:]) for count in range(1, _DEEPEST_PLAYER_FILE + 1))
-    domain = next(filter(None, map(player_domain, endings)), None) if job.player_data else None
+    domain = next(filter(None, map(player_domain, endings)), None) if setup.player_data else None
     return Candidate(path, FileType.FILE, ancestry, domain)
 
 
 def search_folder(
-    job: Job, search: Search, has_enough: Callable[[], bool] = lambda: False
+    setup: RunSetup, search: Search, has_enough: Callable[[], bool] = lambda: False
 ) -> Generator[Candidate | PassedOverName, None, None]:
     """Everything directly in a folder that could be or hold a package."""
     prefix = _prefix(search.path)
-    with os.scandir(f"{job.root}/{search.path}") as entries:
-        for _, entry in job.selection.due(((prefix + entry.name, entry) for entry in entries), has_enough):
-            if found := found_in(job, search, entry):
+    with os.scandir(f"{setup.root}/{search.path}") as entries:
+        for _, entry in setup.selection.due(((prefix + entry.name, entry) for entry in entries), has_enough):
+            if found := found_in(setup, search, entry):
                 yield found
 
 
-def found_in(job: Job, search: Search, entry: os.DirEntry[str]) -> Candidate | PassedOverName | None:
+def found_in(setup: RunSetup, search: Search, entry: os.DirEntry[str]) -> Candidate | PassedOverName | None:
     """One name of that folder. None for a document, and for what is not even worth a mention."""
     name = entry.name
     path = _prefix(search.path) + name
     ancestry = search.ancestry
     file_type = file_type_of(entry)
     is_folder = file_type is FileType.FOLDER
-    if path == job.reports:
+    if path == setup.reports:
         return None
-    if job.selection.has_excludes and job.selection.excludes(path):
+    if setup.selection.has_excludes and setup.selection.excludes(path):
         is_document = not is_folder and name.lower() in DOCUMENT_NAMES
         return None if is_document or name == STATE else PassedOverName(path, is_excluded=True)
     if is_passed_over(name, is_folder=is_folder) or (is_folder and name.lower() in search.own_folders):
         if name == STATE or is_temporary(name):
             return None
-        if not job.selection.names(path):
+        if not setup.selection.names(path):
             return None if ancestry.media else PassedOverName(path)
     if is_folder:
         return Candidate(path, file_type, ancestry)
@@ -220,39 +220,39 @@ def file_type_of(entry: os.DirEntry[str]) -> FileType:
     return FileType.FILE if entry.is_file(follow_symlinks=False) else FileType.IRREGULAR
 
 
-def discover(job: Job, found: Candidate) -> Identification:
+def discover(setup: RunSetup, found: Candidate) -> Identification:
     """Look at one name. This lists a folder, and opens nothing."""
     if found.is_searched:
-        return Identification(discover_package(job, found))
-    is_wanted = job.selection.wants(found.path)
+        return Identification(discover_package(setup, found))
+    is_wanted = setup.selection.wants(found.path)
     if found.file_type is FileType.FOLDER:
-        return _discover_folder(job, found, is_wanted)
+        return _discover_folder(setup, found, is_wanted)
     if is_wanted:
-        stamp = stamp_file(f"{job.root}/{found.path}") if job.takes_stamps else None
+        stamp = stamp_file(f"{setup.root}/{found.path}") if setup.takes_stamps else None
         return Identification(Package(found, stamp=stamp))
     # Left unopened, a file counts towards --min-packages by its name alone.
     is_package = found.domain is not None or named_like_archive(found.path)
     return Identification(is_unselected=is_package and not found.ancestry.media)
 
 
-def discover_unopened(job: Job, found: Candidate) -> Identification:
+def discover_unopened(setup: RunSetup, found: Candidate) -> Identification:
     """Look at a name that holds no live package, only to find every file beneath it."""
     if found.file_type is not FileType.FOLDER:
         return _NOTHING
     try:
         _check_depth(found.path)
-        if list_folder(f"{job.root}/{found.path}").is_repository:
+        if list_folder(f"{setup.root}/{found.path}").is_repository:
             return Identification(passed_over=PassedOverName(found.path))
     except (OSError, DamagedError) as problem:
         return (
-            Identification(Package(found, problem=problem)) if job.selection.wants(found.path) else _NOTHING
+            Identification(Package(found, problem=problem)) if setup.selection.wants(found.path) else _NOTHING
         )
     return Identification(search=Search(found.path, found.ancestry, frozenset(), has_row=False))
 
 
-def discover_package(job: Job, found: Candidate) -> Package:
+def discover_package(setup: RunSetup, found: Candidate) -> Package:
     """Look at what is known or said to be a package, and take its stamp."""
-    path = f"{job.root}/{found.path}"
+    path = f"{setup.root}/{found.path}"
     if found.file_type is not FileType.FOLDER:
         return Package(found, stamp=stamp_file(path))
     try:
@@ -262,28 +262,28 @@ def discover_package(job: Job, found: Candidate) -> Package:
         return Package(found, problem=problem, stamp=stamp_file(path))
 
 
-def open_package(job: Job, package: Package, scan: TarScan) -> OpenPackage | OpenFailure | None:
+def open_package(setup: RunSetup, package: Package, scan: TarScan) -> OpenPackage | OpenFailure | None:
     """Open what was discovered. None if it turns out to be no package."""
     found = package.found
-    path = f"{job.root}/{found.path}"
+    path = f"{setup.root}/{found.path}"
     if package.listing is not None:
-        return open_folder(path, package.listing, with_library=job.reads_library)
+        return open_folder(path, package.listing, with_library=setup.reads_library)
     if package.problem is not None:
         return OpenFailure(package.problem, Container.FOLDER)
     if found.domain is not None:
-        return open_document(path, found.domain)
+        return open_bare_document(path, found.domain)
     if found.file_type is FileType.FILE:
-        return open_file(path, scan, player_data=job.player_data)
+        return open_file(path, scan, player_data=setup.player_data)
     return open_irregular(path)
 
 
-def _discover_folder(job: Job, found: Candidate, is_wanted: bool) -> Identification:
+def _discover_folder(setup: RunSetup, found: Candidate, is_wanted: bool) -> Identification:
     is_root = found.path == ROOT
     stamp = None
     try:
-        listing = _list(job, found.path)
-        if listing.documents and job.takes_stamps:
-            stamp = stamp_folder(f"{job.root}/{found.path}", listing)
+        listing = _list(setup, found.path)
+        if listing.documents and setup.takes_stamps:
+            stamp = stamp_folder(f"{setup.root}/{found.path}", listing)
     except (OSError, DamagedError, FailedError) as problem:
         return Identification(Package(found, problem=problem)) if is_wanted or is_root else _NOTHING
     if listing.is_repository and not is_root:
@@ -291,19 +291,19 @@ def _discover_folder(job: Job, found: Candidate, is_wanted: bool) -> Identificat
     stems = document_stems(listing.documents)
     package = Package(found, listing, None, stamp) if stems and is_wanted else None
     search = None
-    if is_root or not stems or _searches_inside(job, stems, stamp):
-        search = _search_inside(job, found, listing, stems)
-    temporaries = listing.temporaries and tuple(f"{job.root}/{found.path}/{n}" for n in listing.temporaries)
+    if is_root or not stems or _searches_inside(setup, stems, stamp):
+        search = _search_inside(setup, found, listing, stems)
+    temporaries = listing.temporaries and tuple(f"{setup.root}/{found.path}/{n}" for n in listing.temporaries)
     return Identification(package, search, temporaries, bool(stems) and not is_wanted)
 
 
-def _searches_inside(job: Job, stems: frozenset[str], stamp: PackageStamp | None) -> bool:
+def _searches_inside(setup: RunSetup, stems: frozenset[str], stamp: PackageStamp | None) -> bool:
     """Whether a folder that has a document is searched for more packages."""
     may_nest = stamp is not None and stamp.may_nest
-    if job.deep_changed and is_whole(stems):
+    if setup.deep_changed and is_whole(stems):
         return may_nest  # or every night would open every package's media
     # A stray document must not hide the packages beneath it, so only a whole level ends the search.
-    return job.deep or len(stems) < 2
+    return setup.deep or len(stems) < 2
 
 
 def _check_depth(path: str) -> None:
@@ -311,16 +311,16 @@ def _check_depth(path: str) -> None:
         raise DamagedError(Reason.OVER_LIMIT, f"more than {DEEPEST} folders deep, so it is not searched")
 
 
-def _list(job: Job, path: str) -> Listing:
+def _list(setup: RunSetup, path: str) -> Listing:
     _check_depth(path)
-    listing = list_folder(f"{job.root}/{path}", keeps_entries=job.takes_stamps or job.into is not None)
+    listing = list_folder(f"{setup.root}/{path}", keeps_entries=setup.takes_stamps or setup.into is not None)
     if listing.is_catalogue and path != ROOT:
         message = f"a catalogue of its own, with its own {STATE}/; run on it separately"
         raise FailedError(Reason.NESTED_CATALOGUE, message)
     return listing
 
 
-def _search_inside(job: Job, folder: Candidate, listing: Listing, stems: frozenset[str]) -> Search:
+def _search_inside(setup: RunSetup, folder: Candidate, listing: Listing, stems: frozenset[str]) -> Search:
     ancestry = folder.ancestry
     own_folders: frozenset[str] = frozenset()
     is_root = folder.path == ROOT
@@ -328,10 +328,10 @@ def _search_inside(job: Job, folder: Candidate, listing: Listing, stems: frozens
         ancestry = replace(ancestry, nested=True, media=ancestry.media or is_whole(stems))
     if is_whole(stems) or (stems and not is_root):
         own_folders |= _OWN_OF_LEVEL
-    if "collection" in stems and not job.deep:
+    if "collection" in stems and not setup.deep:
         own_folders |= _OWN_OF_COLLECTION
     if listing.is_game_data:
-        player_prefix = _prefix(folder.path) if job.player_data else None
+        player_prefix = _prefix(folder.path) if setup.player_data else None
         ancestry = replace(ancestry, game_data=True, player_prefix=player_prefix)
         own_folders |= _OWN_OF_GAME_DATA
     return Search(folder.path, ancestry, own_folders, has_row=bool(stems))

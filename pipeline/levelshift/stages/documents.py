@@ -28,15 +28,8 @@ from levelshift.engine import (
 )
 from levelshift.problems import FailedError, NewerGenerationError, PackageError, Problem, Reason
 from levelshift.reasons import explain
-from levelshift.results import (
-    NO_GENERATION,
-    Card,
-    DomainRow,
-    Kind,
-    Loss,
-    Outcome,
-    readable,
-)
+from levelshift.results import NO_GENERATION, Card, DomainRow, Kind, Loss, Outcome
+from levelshift.spelling import readable
 from levelshift.stages.content import (
     ContentGaps,
     MisnamedEntry,
@@ -45,7 +38,6 @@ from levelshift.stages.content import (
     guid_in_name,
     misnamed,
 )
-from levelshift.stages.job import Job
 from levelshift.stages.plan import Edit
 from levelshift.stages.preflight import (
     judge,
@@ -53,6 +45,7 @@ from levelshift.stages.preflight import (
     unsound_metadata,
 )
 from levelshift.stages.rows import census_rows, declared_row, merged, noting_checksum, problem_row
+from levelshift.stages.run_setup import RunSetup
 
 STEP_REASONS = (Reason.STEP_FAILED, Reason.VERIFY_FAILED)
 """The reasons that blame one of our steps, and say nothing against the package."""
@@ -70,10 +63,10 @@ class DocumentsResult(Struct, frozen=True):
     card: Card | None = None
     claim: int | None = None
     """Once the edits are written."""
-    rows_afterwards: tuple[DomainRow, ...] = ()
+    rows_once_written: tuple[DomainRow, ...] = ()
     """Under `deep`: the rows that it will then have."""
     gaps: ContentGaps = ContentGaps()
-    gaps_afterwards: ContentGaps = ContentGaps()
+    gaps_once_written: ContentGaps = ContentGaps()
     """Under `deep`: what is missing from it now, and what will be then."""
 
 
@@ -102,9 +95,9 @@ class Findings(Struct):
 class DocumentMigrator:
     """Reads each document of an open package once, and migrates it in memory."""
 
-    def __init__(self, job: Job, opened: OpenPackage, findings: Findings) -> None:
-        self._job = job
-        self._target = job.target
+    def __init__(self, setup: RunSetup, opened: OpenPackage, findings: Findings) -> None:
+        self._setup = setup
+        self._target = setup.target
         self._store = opened.store
         self._layout = opened.layout
         self._findings = findings
@@ -155,7 +148,7 @@ class DocumentMigrator:
             part = self._level(level)
             # A profile's levels each have a card, and none of them is the profile's.
             yield part if layout.kind is Kind.LEVEL else replace(part, card=None, claim=None)
-        if layout.kind is not Kind.COLLECTION or self._job.reads_library:
+        if layout.kind is not Kind.COLLECTION or self._setup.reads_library:
             for document in layout.documents:
                 yield self._document(document)
 
@@ -176,11 +169,11 @@ class DocumentMigrator:
         claim = card.claim if level.protected else self._target.required
         of_metadata = DocumentsResult((metadata_row,), problem=verdict.problem, card=card, claim=claim)
         content = self._level_content(level, card.claim)
-        if self._job.deep and content.problem and self._findings.game_problem is None:
+        if self._setup.deep and content.problem and self._findings.game_problem is None:
             # The level's problem is ours, and must not hide one that only the metadata's steps meet.
             self._upgrade(level.metadata, data)
         if metadata_row.domain_outcome is Outcome.CURRENT or verdict.problem or content.problem:
-            return _joined(replace(of_metadata, rows_afterwards=of_metadata.rows), content)
+            return _joined(replace(of_metadata, rows_once_written=of_metadata.rows), content)
         upgraded = self._upgrade(level.metadata, data, claim)
         if upgraded.problem:
             return _joined(replace(upgraded, card=card), content)
@@ -198,7 +191,7 @@ class DocumentMigrator:
     def _level_content(self, level: LevelDocuments, claim: int) -> DocumentsResult:
         if level.protected:
             rows = (declared_row(level, claim, self._target),)
-            return DocumentsResult(rows, rows_afterwards=rows)
+            return DocumentsResult(rows, rows_once_written=rows)
         if level.level:
             return self._document(level.level)
         assert level.metadata is not None
@@ -235,7 +228,7 @@ class DocumentMigrator:
 
     def _upgrade(self, document: Document, data: bytes, claim: int | None = None) -> DocumentsResult:
         target = self._target
-        deep = self._job.deep
+        deep = self._setup.deep
         upgraded = upgrade_document(data, document.codec, document.domain, target, claim=claim, deep=deep)
         rows = noting_checksum(census_rows(document, upgraded.census, target), document, data)
         if problem := upgraded.census.problem:
@@ -243,7 +236,7 @@ class DocumentMigrator:
             return replace(self._with_problem(rows, problem.in_document(document.name)), gaps=gaps)
         gaps = self._gaps(document, data, upgraded)
         if upgraded.data is None:
-            return DocumentsResult(rows, rows_afterwards=rows, gaps=gaps, gaps_afterwards=gaps)
+            return DocumentsResult(rows, rows_once_written=rows, gaps=gaps, gaps_once_written=gaps)
         if len(upgraded.data) > document.limit:
             # This is no problem of the game's, which reads the document as it is.
             outgrown = too_large(document.limit, once_migrated=True)
@@ -256,9 +249,11 @@ class DocumentMigrator:
         blob_domains = frozenset(row.domain for row in rows if document.codec is BLOB)
         edit = Edit(document.name, data, upgraded.data, blob_domains=blob_domains)
         result = DocumentsResult(rows, (edit,), losses, gaps=gaps)
-        return self._with_afterwards(result, document, upgraded.data) if deep else result
+        return self._with_check_once_written(result, document, upgraded.data) if deep else result
 
-    def _with_afterwards(self, result: DocumentsResult, document: Document, new: bytes) -> DocumentsResult:
+    def _with_check_once_written(
+        self, result: DocumentsResult, document: Document, new: bytes
+    ) -> DocumentsResult:
         """Add what a check in full will say of a document once it is written."""
         target = self._target
         if result.gaps.notes or document.name in self._with_changed_ids:
@@ -268,11 +263,13 @@ class DocumentMigrator:
         else:
             census = take_census(new, document.codec, document.domain, target)
             gaps = result.gaps
-        return replace(result, rows_afterwards=census_rows(document, census, target), gaps_afterwards=gaps)
+        return replace(
+            result, rows_once_written=census_rows(document, census, target), gaps_once_written=gaps
+        )
 
     def _gaps(self, document: Document, data: bytes, upgraded: DocumentUpgrade) -> ContentGaps:
         """What is missing from a document that the game opens. Only a check in full looks."""
-        if not self._job.deep:
+        if not self._setup.deep:
             return ContentGaps()
         gaps = gaps_in_document(self._store, document, upgraded.findings)
         if self._layout.kind is not Kind.COLLECTION:
@@ -328,9 +325,9 @@ def _joined(first: DocumentsResult, second: DocumentsResult) -> DocumentsResult:
         problem,
         first.card or second.card,
         second.claim if first.claim is None else first.claim,
-        merged(first.rows_afterwards + second.rows_afterwards),
+        merged(first.rows_once_written + second.rows_once_written),
         first.gaps.joined(second.gaps),
-        first.gaps_afterwards.joined(second.gaps_afterwards),
+        first.gaps_once_written.joined(second.gaps_once_written),
     )
 
 

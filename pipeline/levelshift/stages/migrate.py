@@ -26,26 +26,26 @@ from levelshift.results import (
 )
 from levelshift.stages.discover import Package, discover_package, open_package
 from levelshift.stages.documents import DocumentMigrator, DocumentsResult, Findings
-from levelshift.stages.job import Job
 from levelshift.stages.plan import Edit, Leave, Plan, Rewrite
 from levelshift.stages.preflight import PreflightResult, notes_of, stamped
+from levelshift.stages.run_setup import RunSetup
 
 
-def migrate(job: Job, package: PreflightResult, findings: Findings | None = None) -> Plan:
+def migrate(setup: RunSetup, package: PreflightResult, findings: Findings | None = None) -> Plan:
     """Plan one package's upgrade. It is read afresh, since it may have changed since its preflight.
 
     A caller who wants to know more than the plan passes `findings` to be filled in.
     """
     findings = findings or Findings()
     started = perf_counter()
-    discovered = discover_package(job, package.found)
+    discovered = discover_package(setup, package.found)
     opened = None
     with ExitStack() as unless_rewritten:
         try:
-            opened = _open_whole(job, discovered)
+            opened = _open_whole(setup, discovered)
             unless_rewritten.callback(opened.store.close)
             findings.layout = opened.layout
-            plan = _plan(job, package, opened, findings)
+            plan = _plan(setup, package, opened, findings)
         except Exception as error:
             findings.note(error)
             findings.ran_out_of_memory = isinstance(error, MemoryError)
@@ -54,14 +54,14 @@ def migrate(job: Job, package: PreflightResult, findings: Findings | None = None
         if isinstance(plan, Rewrite):
             unless_rewritten.pop_all()
     seconds = package.result.seconds + perf_counter() - started
-    return replace(plan, result=stamped(job, discovered, replace(plan.result, seconds=seconds)))
+    return replace(plan, result=stamped(setup, discovered, replace(plan.result, seconds=seconds)))
 
 
-def _open_whole(job: Job, package: Package) -> OpenPackage:
+def _open_whole(setup: RunSetup, package: Package) -> OpenPackage:
     """Open a package for all of its documents, or raise why that cannot be done."""
     opened = None
     if package.listing is None or package.listing.documents:
-        opened = open_package(job, package, EVERY_DOCUMENT)
+        opened = open_package(setup, package, EVERY_DOCUMENT)
     if opened is None:
         raise ChangedError(Reason.REMOVED, "it is no longer a package")
     if isinstance(opened, OpenFailure):
@@ -69,9 +69,9 @@ def _open_whole(job: Job, package: Package) -> OpenPackage:
     return opened
 
 
-def _plan(job: Job, package: PreflightResult, opened: OpenPackage, findings: Findings) -> Plan:
+def _plan(setup: RunSetup, package: PreflightResult, opened: OpenPackage, findings: Findings) -> Plan:
     store = opened.store
-    whole = DocumentMigrator(job, opened, findings).migrate_all()
+    whole = DocumentMigrator(setup, opened, findings).migrate_all()
     result = _result(package, opened, whole)
     findings.gaps = whole.gaps
     problem = whole.problem
@@ -91,8 +91,8 @@ def _plan(job: Job, package: PreflightResult, opened: OpenPackage, findings: Fin
         edits = tuple(
             replace(edit, mtime_ns=store.seen[file_of(store, edit.name)].st_mtime_ns) for edit in edits
         )
-    afterwards = _afterwards(job, result, opened, whole) if job.deep else None
-    return Rewrite(package.path, result, store, _baseline(job, opened), edits, whole.claim, afterwards)
+    once_written = _result_once_written(setup, result, opened, whole) if setup.deep else None
+    return Rewrite(package.path, result, store, _baseline(setup, opened), edits, whole.claim, once_written)
 
 
 def _lack_of_room(store: Store, edits: tuple[Edit, ...]) -> PackageError | None:
@@ -133,7 +133,9 @@ def _with_card(result: Result, card: Card) -> Result:
     return replace(result, card=card, claim_after=card.claim)
 
 
-def _afterwards(job: Job, result: Result, opened: OpenPackage, whole: DocumentsResult) -> Result:
+def _result_once_written(
+    setup: RunSetup, result: Result, opened: OpenPackage, whole: DocumentsResult
+) -> Result:
     """The result that the package will have once it is written, so that its upload is checked only once."""
     partition = Partition.CURRENT
     if opened.layout.kind is Kind.LEVEL:
@@ -142,7 +144,7 @@ def _afterwards(job: Job, result: Result, opened: OpenPackage, whole: DocumentsR
         if metadata is None:
             partition = Partition.MIGRATE
         elif last.name == metadata.name and (
-            card := read_metadata(last.new, metadata.codec, job.target).card
+            card := read_metadata(last.new, metadata.codec, setup.target).card
         ):
             result = _with_card(result, card)
     # A rewritten gzip has one member, and the steps may have filled or left a gap.
@@ -153,19 +155,19 @@ def _afterwards(job: Job, result: Result, opened: OpenPackage, whole: DocumentsR
         result,
         outcome=Outcome.CURRENT,
         partition=partition,
-        notes=(*notes, *whole.gaps_afterwards.ordered_notes),
-        domains=whole.rows_afterwards,
+        notes=(*notes, *whole.gaps_once_written.ordered_notes),
+        domains=whole.rows_once_written,
         losses=(),
         stamps=Stamps(None, is_checked=True),  # its numbers are known only once it is in place
     )
 
 
-def _baseline(job: Job, opened: OpenPackage) -> PackageBaseline:
+def _baseline(setup: RunSetup, opened: OpenPackage) -> PackageBaseline:
     store = opened.store
     baseline = PackageBaseline.of(store)
     if store.container is not Container.FOLDER:
         return baseline
-    with_library = opened.layout.kind is Kind.COLLECTION and job.reads_library
+    with_library = opened.layout.kind is Kind.COLLECTION and setup.reads_library
     return replace(baseline, folder=store.path, documents=frozenset(store.names), with_library=with_library)
 
 

@@ -55,7 +55,7 @@ class Rewrite(Plan, frozen=True):
     """In the order of writing."""
     claim: int | None
     """The package's claim once they are written."""
-    afterwards: Result | None = None
+    once_written: Result | None = None
     """After a check in full: what another would say once they are written, so that it can be remembered."""
 
     def close(self) -> None:

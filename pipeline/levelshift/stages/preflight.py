@@ -30,8 +30,8 @@ from levelshift.results import (
     Result,
     Stamps,
     blank_result,
-    path_columns,
 )
+from levelshift.spelling import path_columns
 from levelshift.stages.discover import (
     Candidate,
     Identification,
@@ -43,8 +43,8 @@ from levelshift.stages.discover import (
     open_package,
     search_folder,
 )
-from levelshift.stages.job import Job
 from levelshift.stages.rows import census_rows, declared_row, noting_checksum, problem_row, root_row
+from levelshift.stages.run_setup import RunSetup
 
 
 class PreflightResult(Struct, frozen=True, gc=False):
@@ -69,49 +69,49 @@ class Judgement(Struct, frozen=True, gc=False):
     problem: PackageError | None = None
 
 
-def preflight(job: Job, package: Package) -> PreflightResult | None:
+def preflight(setup: RunSetup, package: Package) -> PreflightResult | None:
     """Partition one package. None if it turns out to be no package."""
-    preflighted = _preflight(job, package)
+    preflighted = _preflight(setup, package)
     if preflighted and preflighted.result.reason and package.stamp is None:
         # A stamp must be taken first and costs a second look, so only a problem or a check in full gets one.
-        again = discover_package(job, package.found)
+        again = discover_package(setup, package.found)
         package = replace(package, stamp=again.stamp) if package.problem else again
-        preflighted = _preflight(job, package)
+        preflighted = _preflight(setup, package)
     if preflighted is None or package.stamp is None:
         return preflighted
     if preflighted.must_open and not preflighted.result.reason:  # it gets its verdict later
         return preflighted
     if preflighted.must_open:  # but if the run is stopped first, its problem must not pass for a new one
         return replace(preflighted, result=with_stamps(preflighted.result, package.stamp, is_checked=False))
-    return replace(preflighted, result=stamped(job, package, preflighted.result))
+    return replace(preflighted, result=stamped(setup, package, preflighted.result))
 
 
-def finds_a_package(job: Job, search: Search) -> bool:
+def finds_a_package(setup: RunSetup, search: Search) -> bool:
     """Whether searching a folder finds one. What merely cannot be read is none."""
-    for found in search_folder(job, search):
-        discovered = discover(job, found) if isinstance(found, Candidate) else Identification()
-        package = _preflight(job, discovered.package) if discovered.package else None
+    for found in search_folder(setup, search):
+        discovered = discover(setup, found) if isinstance(found, Candidate) else Identification()
+        package = _preflight(setup, discovered.package) if discovered.package else None
         if package and package.result.outcome not in (Outcome.FAILED, Outcome.CHANGED):
             return True
-        if discovered.search and finds_a_package(job, discovered.search):
+        if discovered.search and finds_a_package(setup, discovered.search):
             return True
     return False
 
 
-def stamped(job: Job, package: Package, result: Result) -> Result:
+def stamped(setup: RunSetup, package: Package, result: Result) -> Result:
     """The result with its stamps. A package that is damaged only because it is half written is `changed`."""
-    path = f"{job.root}/{package.found.path}"
+    path = f"{setup.root}/{package.found.path}"
     stamp = package.stamp
-    result = with_stamps(result, stamp, is_checked=job.deep)
+    result = with_stamps(result, stamp, is_checked=setup.deep)
     stamps = result.stamps or Stamps(None)
     if result.outcome is Outcome.DAMAGED:
         if name := file_in_upload(path, package.listing):
             return left_alone(result, being_written(name))
-        again = discover_package(job, package.found).stamp
+        again = discover_package(setup, package.found).stamp
         if stamp and (again is None or again.extent != stamp.extent):
             return left_alone(result, modified(path))
     # Hashing the content reads whole archives, which a plain preflight must not do.
-    if result.outcome in PACKAGE_AT_FAULT and (job.deep or job.tolerates_known):
+    if result.outcome in PACKAGE_AT_FAULT and (setup.deep or setup.tolerates_known):
         return replace(result, stamps=replace(stamps, content=digest_of_upload(path, package.listing)))
     return result
 
@@ -171,16 +171,16 @@ def notes_of(layout: PackageLayout, found: Candidate) -> tuple[Note, ...]:
     return layout.notes
 
 
-def _preflight(job: Job, package: Package) -> PreflightResult | None:
+def _preflight(setup: RunSetup, package: Package) -> PreflightResult | None:
     started = perf_counter()
     found = package.found
     opened = None
     try:
-        opened = open_package(job, package, _metadata_scan(job.target))
+        opened = open_package(setup, package, _metadata_scan(setup.target))
         if opened is None:
             return None
         if isinstance(opened, OpenPackage):
-            return _preflight_opened(job, found, opened, started)
+            return _preflight_opened(setup, found, opened, started)
         unopened = opened
     except Exception as error:
         unopened = OpenFailure(error)
@@ -189,19 +189,21 @@ def _preflight(job: Job, package: Package) -> PreflightResult | None:
     finally:
         if isinstance(opened, OpenPackage):
             opened.store.close()
-    return _preflight_unopened(job, package, unopened)
+    return _preflight_unopened(setup, package, unopened)
 
 
-def _preflight_opened(job: Job, found: Candidate, opened: OpenPackage, started: float) -> PreflightResult:
+def _preflight_opened(
+    setup: RunSetup, found: Candidate, opened: OpenPackage, started: float
+) -> PreflightResult:
     store = opened.store
     layout = opened.layout
     card = None
     if layout.kind is Kind.LEVEL:
-        card, verdict = _judge_level(store, layout.levels[0], job.target)
+        card, verdict = _judge_level(store, layout.levels[0], setup.target)
     else:
-        verdict = _judge_root(store, layout.every_document[0], job.target)
+        verdict = _judge_root(store, layout.every_document[0], setup.target)
     # These have no claim that would speak for the documents inside.
-    is_undecided = layout.kind is Kind.PROFILE or (layout.kind is Kind.COLLECTION and job.reads_library)
+    is_undecided = layout.kind is Kind.PROFILE or (layout.kind is Kind.COLLECTION and setup.reads_library)
     is_pending = is_undecided or verdict.partition is Partition.MIGRATE
     result = Result(
         *path_columns(found.path),
@@ -217,8 +219,8 @@ def _preflight_opened(job: Job, found: Candidate, opened: OpenPackage, started: 
         package_size=store.seen[store.path].st_size if store.path in store.seen else None,
     )
     if verdict.problem:
-        return PreflightResult(found, left_alone(result, verdict.problem), job.deep)
-    return PreflightResult(found, result, job.deep or is_undecided)
+        return PreflightResult(found, left_alone(result, verdict.problem), setup.deep)
+    return PreflightResult(found, result, setup.deep or is_undecided)
 
 
 def _judge_level(store: Store, level: LevelDocuments, target: Target) -> tuple[Card | None, Judgement]:
@@ -259,7 +261,7 @@ def _partition_of(problem: PackageError) -> Partition:
     return Partition.REFUSE if isinstance(problem, RefusedError) else Partition.UNREADABLE
 
 
-def _preflight_unopened(job: Job, package: Package, unopened: OpenFailure) -> PreflightResult | None:
+def _preflight_unopened(setup: RunSetup, package: Package, unopened: OpenFailure) -> PreflightResult | None:
     found = package.found
     if not _deserves_row(package, unopened):
         return None
@@ -293,14 +295,14 @@ def _metadata_scan(target: Target) -> TarScan:
     return TarScan(metadata_limit, decides)
 
 
-def preflight_named(job: Job, path: str) -> PreflightResult:
+def preflight_named(setup: RunSetup, path: str) -> PreflightResult:
     """Preflight a package that a user names. What is no package gets a row too, which says so."""
-    found = found_named(job, path)
-    package = discover_package(job, found)
+    found = found_named(setup, path)
+    package = discover_package(setup, found)
     if package.listing and not package.listing.documents:
         result = blank_result(path, container=Container.FOLDER)
         problem = DamagedError(Reason.NO_PACKAGE, "the folder has no metadata, level or collection document")
-    elif preflighted := preflight(job, package):
+    elif preflighted := preflight(setup, package):
         return preflighted
     else:
         result = blank_result(path)

@@ -18,7 +18,7 @@ from levelshift.catalogue.opening import (
     EVERY_DOCUMENT,
     OpenFailure,
     OpenPackage,
-    open_document,
+    open_bare_document,
     open_file,
     open_folder,
     open_recorded,
@@ -29,8 +29,8 @@ from levelshift.engine import read_metadata, take_census
 from levelshift.problems import ChangedError, FailedError, PackageError, Reason
 from levelshift.reasons import left_alone
 from levelshift.results import Container, DomainRow, Note, Outcome, Result, blank_result
-from levelshift.stages.job import Job
 from levelshift.stages.plan import Edit, Leave, Plan, Rewrite
+from levelshift.stages.run_setup import RunSetup
 from levelshift.state import journal
 from levelshift.state.journal import Entry, Position
 from levelshift.state.recovery import Effect, effect_on
@@ -60,7 +60,7 @@ class RollbackTask(Struct, frozen=True, gc=False):
         return _undoing([journal.read_entry(position) for position in self.positions])
 
 
-def restore(job: Job, package: RollbackTask) -> Plan:
+def restore(setup: RunSetup, package: RollbackTask) -> Plan:
     """Plan one package's rollback."""
     result = replace(blank_result(package.path), partition=None)
     store = None
@@ -69,10 +69,10 @@ def restore(job: Job, package: RollbackTask) -> Plan:
             entries = [journal.read_entry(position) for position in package.positions]
             result = _undoing(entries)
             names = {document.name for entry in entries for document in entry.documents}
-            store = _open(job, entries[0], names)
+            store = _open(setup, entries[0], names)
             unless_rewritten.callback(store.close)
             found = {name: store.read(name, _ANY_DOCUMENT) for name in store.names if name in names}
-            plan = _plan(job, package, entries, store, found)
+            plan = _plan(setup, package, entries, store, found)
         except Exception as error:
             plan = Leave(package.path, left_alone(result, true_cause(error, store.seen if store else {})))
         if isinstance(plan, Rewrite):
@@ -80,15 +80,15 @@ def restore(job: Job, package: RollbackTask) -> Plan:
     return plan
 
 
-def _open(job: Job, entry: Entry, names: set[str]) -> Store:
+def _open(setup: RunSetup, entry: Entry, names: set[str]) -> Store:
     try:
-        return open_recorded(job.root, entry.path, entry.container, names, in_memory=True)
+        return open_recorded(setup.root, entry.path, entry.container, names, in_memory=True)
     except (FileNotFoundError, NotADirectoryError):
         raise ChangedError(Reason.REMOVED, f"it was moved or removed {_MOVE_IT_BACK}") from None
 
 
 def _plan(
-    job: Job, package: RollbackTask, entries: Sequence[Entry], store: Store, found: Mapping[str, bytes]
+    setup: RunSetup, package: RollbackTask, entries: Sequence[Entry], store: Store, found: Mapping[str, bytes]
 ) -> Plan:
     """Walk back through the entries, for as long as each left the package as the next one found it."""
     hashes = {name: journal.digest(content) for name, content in found.items()}
@@ -114,7 +114,7 @@ def _plan(
             edits[document.name] = Edit(document.name, found[document.name], original, document.mtime_ns)
         if originals:
             undone.append(entry)
-    _check_is_old_enough(job, package, entries[0], edits)
+    _check_is_old_enough(setup, package, entries[0], edits)
     if not edits:
         return Leave(package.path, _already_restored(entries[-1].result, notes))
     store.check()
@@ -157,14 +157,16 @@ def _check_upload_replaced_all(uploaded: str, entries: Sequence[Entry], hashes: 
                 )
 
 
-def _check_is_old_enough(job: Job, package: RollbackTask, entry: Entry, edits: Mapping[str, Edit]) -> None:
+def _check_is_old_enough(
+    setup: RunSetup, package: RollbackTask, entry: Entry, edits: Mapping[str, Edit]
+) -> None:
     """Raise if the package would still be too new for the release before.
 
     An upload's documents may be, and the journal does not have them all.
     """
     later = dict(package.later)
-    for document, content in _documents_afterwards(job, entry, edits):
-        generation = _generation_needed(job, document, content)
+    for document, content in _documents_afterwards(setup, entry, edits):
+        generation = _generation_needed(setup, document, content)
         if generation <= package.generation:
             continue
         sha256 = journal.digest(content)
@@ -178,13 +180,13 @@ def _check_is_old_enough(job: Job, package: RollbackTask, entry: Entry, edits: M
 
 
 def _documents_afterwards(
-    job: Job, entry: Entry, edits: Mapping[str, Edit]
+    setup: RunSetup, entry: Entry, edits: Mapping[str, Edit]
 ) -> Iterator[tuple[Document, bytes]]:
     """The package's documents as the edits would leave them.
 
     What is damaged or locked is so for every release, and is left out.
     """
-    opened = _open_whole(os.path.normpath(f"{job.root}/{entry.path}"), entry)
+    opened = _open_whole(os.path.normpath(f"{setup.root}/{entry.path}"), entry)
     if isinstance(opened, OpenFailure) and isinstance(opened.problem, OSError):
         raise opened.problem
     if not isinstance(opened, OpenPackage):
@@ -202,16 +204,16 @@ def _open_whole(path: str, entry: Entry) -> OpenPackage | OpenFailure | None:
     if entry.container is Container.FOLDER:
         return open_folder(path, list_folder(path), with_library=True)
     if entry.container is Container.FILE:
-        return open_document(path, entry.result.domains[0].domain)
+        return open_bare_document(path, entry.result.domains[0].domain)
     return open_file(path, EVERY_DOCUMENT, player_data=True)
 
 
-def _generation_needed(job: Job, document: Document, content: bytes) -> int:
+def _generation_needed(setup: RunSetup, document: Document, content: bytes) -> int:
     """The newest among a document's envelopes and its claim."""
     if document.domain == "LevelMeta":
-        metadata = read_metadata(content, document.codec, job.target)
+        metadata = read_metadata(content, document.codec, setup.target)
         return max(metadata.generation or 0, metadata.card.claim if metadata.card else 0)
-    census = take_census(content, document.codec, document.domain, job.target)
+    census = take_census(content, document.codec, document.domain, setup.target)
     return max((sighting.generation or 0 for sighting in census.counts), default=0)
 
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from msgspec import Struct
 
 from levelshift.errors import LevelshiftError, RunError, StoppedError
-from levelshift.results import readable
+from levelshift.spelling import readable
 
 _EXIT_BY_SIGNAL = 128
 

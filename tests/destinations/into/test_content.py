@@ -145,7 +145,7 @@ def test_a_step_that_was_fixed_is_applied_again_from_the_source(catalogue, new, 
     catalogue.upgrade(to=4, into=new.root, migrations=migrations, **depth)
     if fixed_in == "levelshift":
         monkeypatch.setenv("RATING", "7")
-        monkeypatch.setattr("levelshift.stages.job.__version__", "99")
+        monkeypatch.setattr("levelshift.stages.run_setup.__version__", "99")
     else:
         migrations = shutil.copytree(migrations, catalogue.base / "fixed")
         (migrations / "v4/__init__.py").write_text(step.read_text().replace("age_rating=3)", "age_rating=7)"))
@@ -156,7 +156,7 @@ def test_a_step_that_was_fixed_is_applied_again_from_the_source(catalogue, new, 
 def test_a_new_levelshift_that_migrates_alike_writes_nothing(catalogue, build, monkeypatch):
     fill(catalogue)
     build()
-    monkeypatch.setattr("levelshift.stages.job.__version__", "99")
+    monkeypatch.setattr("levelshift.stages.run_setup.__version__", "99")
     summary = build()
     assert (summary.counts, summary.files, summary.losses) == ({"current": 5, "damaged": 1}, {}, 0)
     rows = catalogue.rows("outcomes", summary)

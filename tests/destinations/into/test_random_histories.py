@@ -353,7 +353,7 @@ class History:
         self.to = self.random.choice(["1.0.0", "1.2.0", "1.3.0"])
 
     def take_another_build(self):
-        self.monkeypatch.setattr("levelshift.stages.job.__version__", f"9.{next(self.numbers)}")
+        self.monkeypatch.setattr("levelshift.stages.run_setup.__version__", f"9.{next(self.numbers)}")
 
 
 EVENTS = {

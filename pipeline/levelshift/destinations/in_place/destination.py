@@ -8,11 +8,11 @@ from functools import partial
 from levelshift.destinations.protocol import Attempt, Destination
 from levelshift.log import log
 from levelshift.results import Outcome, Result
-from levelshift.stages.discover import Candidate, FirstPass, discover
-from levelshift.stages.job import Job
+from levelshift.stages.discover import Candidate, PreflightBatch, discover
 from levelshift.stages.migrate import migrate
 from levelshift.stages.plan import Leave, Permit, Plan, Rewrite
 from levelshift.stages.preflight import PreflightResult, preflight
+from levelshift.stages.run_setup import RunSetup
 from levelshift.state import journal, recovery
 from levelshift.state.journal import Damage, Position
 from levelshift.state.record import source_of, unmark
@@ -26,17 +26,17 @@ class InPlace(Destination[PreflightResult]):
     """The catalogue itself. Only the packages that need migrating are written."""
 
     @staticmethod
-    def preflight_batch(job: Job, names: BatchFeed[Candidate]) -> FirstPass[PreflightResult]:
+    def preflight_batch(setup: RunSetup, names: BatchFeed[Candidate]) -> PreflightBatch[PreflightResult]:
         """Discover and preflight each name."""
-        batch = FirstPass[PreflightResult]()
+        batch = PreflightBatch[PreflightResult]()
 
         def look_at(name: Candidate) -> PreflightResult | None:
-            discovered = discover(job, name)
+            discovered = discover(setup, name)
             package = None
             if discovered.package and name.remembered and discovered.package.is_remembered:
                 batch.remembered.append(name)  # --deep-changed has checked it before
             elif discovered.package:
-                package = preflight(job, discovered.package)
+                package = preflight(setup, discovered.package)
             # This comes last, or it would be added twice when a preflight that needs too much memory
             # is broken off and begun again.
             if discovered.concerns_driver:  # such as a folder that is still to be searched
@@ -44,28 +44,32 @@ class InPlace(Destination[PreflightResult]):
             return package
 
         for package in filter(None, names.map(look_at, _size_of)):
-            is_to_migrate = package.result.outcome is Outcome.PENDING and job.mode is not Mode.PREFLIGHT
+            is_to_migrate = package.result.outcome is Outcome.PENDING and setup.mode is not Mode.PREFLIGHT
             # Under --deep, or where there is no claim to go by, only a package's content can decide.
             if is_to_migrate or package.must_open:
-                batch.second_pass.append(package)
+                batch.tasks.append(package)
             else:
                 batch.results.append(package.result)
         return batch
 
     @staticmethod
     @contextmanager
-    def planner(job: Job, attempt: Attempt, *, permit: Permit) -> Iterator[Callable[[PreflightResult], Plan]]:
-        yield partial(_plan, job, permit)
+    def planner(
+        setup: RunSetup, attempt: Attempt, *, permit: Permit
+    ) -> Iterator[Callable[[PreflightResult], Plan]]:
+        yield partial(_plan, setup, permit)
 
     def is_due_past_limit(self, task: PreflightResult) -> bool:
         """Whether preflight could not decide the package. Past `--limit` nothing else is opened."""
         return task.must_open
 
-    def move_target(self, job: Job) -> bool:
-        release = job.target.release
-        canaries = (run for run in runs_ahead(job.root) if (run.info().target_generation or 0) <= release.mg)
-        since = next((run.run_id for run in canaries), job.run_id)
-        return raise_target(job.root, job.run_id, release, since)
+    def move_target(self, setup: RunSetup) -> bool:
+        release = setup.target.release
+        canaries = (
+            run for run in runs_ahead(setup.root) if (run.info().target_generation or 0) <= release.mg
+        )
+        since = next((run.run_id for run in canaries), setup.run_id)
+        return raise_target(setup.root, setup.run_id, release, since)
 
     @staticmethod
     def tidy(runs: Sequence[RunFolder]) -> Sequence[RunFolder]:
@@ -95,8 +99,8 @@ def _size_of(package: PreflightResult | None) -> int:
     return package.result.size() if package else 0
 
 
-def _plan(job: Job, permit: Permit, package: PreflightResult) -> Plan:
-    plan = migrate(job, package)
+def _plan(setup: RunSetup, permit: Permit, package: PreflightResult) -> Plan:
+    plan = migrate(setup, package)
     if isinstance(plan, Rewrite) and not permit.allows(plan):
         plan.close()
         return Leave(plan.path, plan.result)

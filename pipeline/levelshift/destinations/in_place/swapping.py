@@ -17,8 +17,8 @@ from levelshift.problems import PackageError, Reason
 from levelshift.reasons import problem_of
 from levelshift.results import Container, Result
 from levelshift.stages.discover import Candidate, FileType, discover_package
-from levelshift.stages.job import Job
 from levelshift.stages.preflight import with_stamps
+from levelshift.stages.run_setup import RunSetup
 from levelshift.state.displaced import discard
 from levelshift.state.journal import Entry
 
@@ -32,7 +32,7 @@ class StagedPackage(Struct):
     frame: bytes
     staging: Staging
     baseline: PackageBaseline
-    afterwards: Result | None = None
+    once_written: Result | None = None
     applied: list[Swap] = []
     error: Exception | None = None
     unsynced: OSError | None = None
@@ -64,9 +64,9 @@ class DiskErrors(Struct):
 class Swapper:
     """Swaps one package's files. It ends wholly new or wholly old, unless the disk fails under it."""
 
-    def __init__(self, job: Job, staged: StagedPackage, errors: DiskErrors) -> None:
-        self._job = job
-        self._root = job.root
+    def __init__(self, setup: RunSetup, staged: StagedPackage, errors: DiskErrors) -> None:
+        self._setup = setup
+        self._root = setup.root
         self._staged = staged
         self._errors = errors
         self._folders: dict[str, int] = {}
@@ -134,14 +134,16 @@ class Swapper:
     def _take_last_look(self) -> None:
         """Check all of it once more, since the swaps cannot be taken back once the originals are cleared."""
         staged = self._staged
-        if staged.afterwards:
+        if staged.once_written:
             # Before the check, which then proves that this is the stamp of our files and not of an upload.
-            staged.afterwards = with_stamps(staged.afterwards, self._stamp_of(staged.entry), is_checked=True)
+            staged.once_written = with_stamps(
+                staged.once_written, self._stamp_of(staged.entry), is_checked=True
+            )
         self._check()
 
     def _stamp_of(self, entry: Entry) -> PackageStamp | None:
         file_type = FileType.FOLDER if entry.container is Container.FOLDER else FileType.FILE
-        return discover_package(self._job, Candidate(entry.path, file_type)).stamp
+        return discover_package(self._setup, Candidate(entry.path, file_type)).stamp
 
     def _check(self) -> None:
         """Raise if someone has changed, moved or removed any part of the package since we read it."""

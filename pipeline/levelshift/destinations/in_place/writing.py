@@ -38,8 +38,8 @@ from levelshift.reasons import (
     took_effect,
 )
 from levelshift.results import Action, Outcome, Result, file_row
-from levelshift.stages.job import Job
 from levelshift.stages.plan import Plan, Rewrite
+from levelshift.stages.run_setup import RunSetup
 from levelshift.state import journal
 from levelshift.state.journal import Entry, Original
 from levelshift.state.lock import FencedError, FenceWatch, check_admitted, past_the_fence
@@ -56,16 +56,16 @@ class InPlaceWriter(Struct, frozen=True):
     outcome: Outcome
     """The outcome of a package that is written: `migrated` or `restored`."""
 
-    def open(self, job: Job, attempt: Attempt) -> "_InPlaceGroup":
+    def open(self, setup: RunSetup, attempt: Attempt) -> "_InPlaceGroup":
         """Begin a batch, by finding out what any earlier attempt at its packages had done."""
-        check_admitted(job.root, job.run_id)
+        check_admitted(setup.root, setup.run_id)
         with stopping_on_io_error(CANNOT_WRITE):
-            return _InPlaceGroup(job, attempt, self.outcome)
+            return _InPlaceGroup(setup, attempt, self.outcome)
 
-    def salvage(self, job: Job, attempt: Attempt, unreached: Mapping[str, Result]) -> CommitResult:
+    def salvage(self, setup: RunSetup, attempt: Attempt, unreached: Mapping[str, Result]) -> CommitResult:
         """Find out from the journal what the batch had begun, and by the hash test how far it got."""
         recovered = recover_packages(
-            job.root, _entries(job, (*attempt.earlier, attempt.number), attempt.paths)
+            setup.root, _entries(setup, (*attempt.earlier, attempt.number), attempt.paths)
         )
         untouched = [path for path, result in recovered.items() if result.outcome is Outcome.PENDING]
         unwritten = tuple(recovered.pop(path).path for path in untouched)
@@ -73,15 +73,15 @@ class InPlaceWriter(Struct, frozen=True):
 
 
 class _InPlaceGroup:
-    def __init__(self, job: Job, attempt: Attempt, outcome: Outcome) -> None:
-        self._job = job
+    def __init__(self, setup: RunSetup, attempt: Attempt, outcome: Outcome) -> None:
+        self._setup = setup
         self._outcome = outcome
         self._results: dict[str, Result] = {}
         self._staged: list[StagedPackage] = []
         self._lots = Lots(self._write)
         self._frame_sizes: list[int] = []
-        self._fence = FenceWatch(job.root, job.run_id)
-        self._segment = journal.Segment(RunFolder(job.root, job.run_id).segment(attempt.number))
+        self._fence = FenceWatch(setup.root, setup.run_id)
+        self._segment = journal.Segment(RunFolder(setup.root, setup.run_id).segment(attempt.number))
         # An earlier worker may have died with files staged that no journal entry names.
         self._errors = DiskErrors(is_untidy=attempt.is_retry or self._segment.resumed)
         try:
@@ -125,24 +125,26 @@ class _InPlaceGroup:
 
         This comes before any package is read again, since it may put back an upload that was displaced.
         """
-        job = self._job
+        setup = self._setup
         numbers = attempt.earlier
         if self._segment.resumed:
             numbers += (attempt.number,)
         with ExitStack() as locks:
             for number in attempt.earlier:
-                locks.enter_context(journal.after_its_writer(RunFolder(job.root, job.run_id).segment(number)))
-            entries = _entries(job, numbers, attempt.paths)
+                locks.enter_context(
+                    journal.after_its_writer(RunFolder(setup.root, setup.run_id).segment(number))
+                )
+            entries = _entries(setup, numbers, attempt.paths)
             if not entries:
                 return [], {}
-            with past_the_fence(job.root, job.run_id):
-                return entries, recover_packages(job.root, entries)
+            with past_the_fence(setup.root, setup.run_id):
+                return entries, recover_packages(setup.root, entries)
 
     def _stage(self, plan: Rewrite) -> StagedPackage:
         started = perf_counter()
         staging = Staging()
         try:
-            hashed = stage_beside(staging, self._job.root, plan)
+            hashed = stage_beside(staging, self._setup.root, plan)
             package = plan.result.path
             files = (file_row(package, s.target, Action.WRITTEN, s.new.size, sha256) for s, sha256 in hashed)
             result = replace(
@@ -155,12 +157,12 @@ class _InPlaceGroup:
         except BaseException:
             staging.close()
             raise
-        return StagedPackage(entry, frame, staging, plan.baseline, plan.afterwards)
+        return StagedPackage(entry, frame, staging, plan.baseline, plan.once_written)
 
     def _write(self, lot: Sequence[StagedPackage]) -> None:
         with ExitStack() as open_folders:
             swappers = [
-                open_folders.enter_context(closing(Swapper(self._job, staged, self._errors)))
+                open_folders.enter_context(closing(Swapper(self._setup, staged, self._errors)))
                 for staged in lot
             ]
             try:
@@ -181,7 +183,7 @@ class _InPlaceGroup:
             return
         # Before the journal, so that recovery can trust every temporary file that an entry names.
         sync_staged([staged.staging for staged in lot])
-        with past_the_fence(self._job.root, self._job.run_id):
+        with past_the_fence(self._setup.root, self._setup.run_id):
             self._segment.append([staged.frame for staged in lot])
             swap_all(swappers)
 
@@ -192,9 +194,9 @@ class _InPlaceGroup:
         for path in results.keys() & self._earlier.keys():
             results[path] = self._with_earlier_attempts(path, results[path])
         to_remember = tuple(
-            staged.afterwards
+            staged.once_written
             for staged in self._staged
-            if staged.afterwards and results[staged.entry.path].outcome is self._outcome
+            if staged.once_written and results[staged.entry.path].outcome is self._outcome
         )
         return CommitResult(
             list(results.values()),
@@ -222,7 +224,7 @@ class _InPlaceGroup:
         if result.outcome is not self._outcome:
             return earlier
         entries = [entry for entry in self._earlier_entries if entry.path == path]
-        completed = recover_packages(self._job.root, entries)[path]
+        completed = recover_packages(self._setup.root, entries)[path]
         if completed.outcome is self._outcome:
             return completed
         # An upload came between the attempts, so neither entry tells all.
@@ -230,9 +232,9 @@ class _InPlaceGroup:
         return replace(result, losses=applied + result.losses, files=earlier.files + result.files)
 
 
-def _entries(job: Job, batches: Iterable[int], paths: Collection[str]) -> list[Entry]:
+def _entries(setup: RunSetup, batches: Iterable[int], paths: Collection[str]) -> list[Entry]:
     """What these batches journalled about these packages. A batch that was split had others too."""
-    folder = RunFolder(job.root, job.run_id)
+    folder = RunFolder(setup.root, setup.run_id)
     return [
         entry
         for batch in batches

@@ -37,10 +37,11 @@ from levelshift.disk.spool import Spool
 from levelshift.errors import RunError
 from levelshift.log import log
 from levelshift.problems import FailedError, Problem, Reason
-from levelshift.results import Container, Outcome, PackageRow, Result, blank_result, raw_path
-from levelshift.stages.discover import FirstPass, PassedOverName, Search, found_root
-from levelshift.stages.job import Job
+from levelshift.results import Container, Outcome, PackageRow, Result, blank_result
+from levelshift.spelling import raw_path
+from levelshift.stages.discover import PassedOverName, PreflightBatch, Search, found_root
 from levelshift.stages.plan import Permit, Plan
+from levelshift.stages.run_setup import RunSetup
 from levelshift.state import journal
 from levelshift.state.earlier_records import convert_record
 from levelshift.state.folder import prepare_state
@@ -74,32 +75,32 @@ class IntoTree(Destination[ItemTask]):
         self._still_open: list[str] = []
         self._is_holding_back = False
 
-    def prepare_record(self, job: Job) -> None:
+    def prepare_record(self, setup: RunSetup) -> None:
         """Bring the record to this release's version, and have it name the source. This needs the lock."""
         # A run with --only must be quick, so it does not test the record, and reads whatever it can of it.
         if not self._only:
-            drop_if_damaged(job.home)
-        convert_record(job.home)
-        if source_of(job.home) != job.root:
-            mark_as_tree(job.home, job.root)
+            drop_if_damaged(setup.home)
+        convert_record(setup.home)
+        if source_of(setup.home) != setup.root:
+            mark_as_tree(setup.home, setup.root)
 
-    def first_name(self, job: Job) -> TreeCandidate:
-        return TreeCandidate(**asdict(found_root(job.root)))
+    def first_name(self, setup: RunSetup) -> TreeCandidate:
+        return TreeCandidate(**asdict(found_root(setup.root)))
 
     def search(
-        self, job: Job, folder: Search, has_enough: Callable[[], bool]
+        self, setup: RunSetup, folder: Search, has_enough: Callable[[], bool]
     ) -> Generator[TreeCandidate | PassedOverName, None, None]:
         assert isinstance(folder, TreeSearch)  # since `preflight_batch` made it
-        with closing(Tree(job)) as tree:
+        with closing(Tree(setup)) as tree:
             yield from search_both(tree, has_enough, folder)
 
     @staticmethod
-    def preflight_batch(job: Job, names: BatchFeed[TreeCandidate]) -> TreeFindings:
-        with closing(Tree(job)) as tree:
+    def preflight_batch(setup: RunSetup, names: BatchFeed[TreeCandidate]) -> TreeFindings:
+        with closing(Tree(setup)) as tree:
             tree.read_rows_ahead([name.path for name in names.batch.items])
             return TreeFindings.joined(names.map(partial(preflight_name, tree), attrgetter("size")))
 
-    def note_findings(self, findings: FirstPass[ItemTask]) -> None:
+    def note_findings(self, findings: PreflightBatch[ItemTask]) -> None:
         """Keep what a batch's preflight found for the later steps: removals, folders and record updates."""
         assert isinstance(findings, TreeFindings)  # since `preflight_batch` made it
         self._findings.removals += findings.removals
@@ -118,7 +119,7 @@ class IntoTree(Destination[ItemTask]):
             if row.outcome in (Outcome.CHANGED, Outcome.FAILED):
                 self._not_followed.append(os.fsdecode(raw_path(row.path, row.path_bytes)))
 
-    def begin_removals(self, job: Job, stop: StopRequest) -> Removals:
+    def begin_removals(self, setup: RunSetup, stop: StopRequest) -> Removals:
         """Close the tree to the readers that it must lose, and say what must be taken out of it.
 
         That is what has gone from the source, what is someone else's, and what could not be closed.
@@ -127,37 +128,37 @@ class IntoTree(Destination[ItemTask]):
         if stop.requested:  # the source may not be there
             self._is_holding_back = True
             return Removals(held=tasks)
-        with closing(Tree(job)) as tree:
+        with closing(Tree(setup)) as tree:
             held, count = guard_removals(tree, tasks, self._only, self._max_removals)
             held_paths = {task.path for task in held}
             allowed = [task for task in tasks if task.path not in held_paths]
             allowed += _removed_and_unreported(tree)
         self._is_holding_back = bool(held)
         rounds = [[task for task in allowed if task.is_gone], [task for task in allowed if not task.is_gone]]
-        mounts = filter(job.selection.may_want, job.selection.mounts)
+        mounts = filter(setup.selection.may_want, setup.selection.mounts)
         removals = Removals(rounds, held, count, [_mounted(path) for path in mounts])
         if not self.writer.needs_lock:
             _tell_of_removals(allowed)
             return replace(removals, foreign=len({path for task in allowed for path in task.foreign}))
-        self._still_open = self._close_to_lost_readers(job)
+        self._still_open = self._close_to_lost_readers(setup)
         if ROOT in self._still_open:
-            cause = f"user {os.geteuid()} cannot close it to those who may not read {job.root}"
-            removals = replace(removals, error=RunError(f"cannot write to {job.home}: {cause}"))
+            cause = f"user {os.geteuid()} cannot close it to those who may not read {setup.root}"
+            removals = replace(removals, error=RunError(f"cannot write to {setup.home}: {cause}"))
         forced = (path for path in self._still_open if path != ROOT)
         rounds.insert(0, [ItemTask(TreeItem(path), is_gone=True, is_forced=True) for path in forced])
         return removals
 
     @staticmethod
     @contextmanager
-    def planner(job: Job, attempt: Attempt, *, permit: Permit) -> Iterator[Callable[[ItemTask], Plan]]:
+    def planner(setup: RunSetup, attempt: Attempt, *, permit: Permit) -> Iterator[Callable[[ItemTask], Plan]]:
         """A package that has no permit is copied as it is, and stays pending."""
-        segments = map(RunFolder(job.home, job.run_id).segment, (*attempt.earlier, attempt.number))
+        segments = map(RunFolder(setup.home, setup.run_id).segment, (*attempt.earlier, attempt.number))
         lots = (lot for segment in segments for lot in journal.kept_entries_in(segment, NotesOfLot))
         notes = [note for lot in lots for note in lot.notes if os.fsdecode(note.path) in attempt.paths]
-        with closing(Tree(job, notes)) as tree:
+        with closing(Tree(setup, notes)) as tree:
             yield partial(plan_item, tree, permit)
 
-    def finish_folders(self, job: Job, stop: StopRequest) -> list[Result]:
+    def finish_folders(self, setup: RunSetup, stop: StopRequest) -> list[Result]:
         """Remove and make the empty folders, and give a folder new readers once all in it has followed.
 
         Returns the results of the folders that need a person.
@@ -165,10 +166,10 @@ class IntoTree(Destination[ItemTask]):
         if not self._is_holding_back:
             for folder in sorted(self._findings.gone_folders, reverse=True):
                 with suppress(PermissionError):  # it is empty, so the next run may try again
-                    operations.remove_if_empty(f"{job.home}/{folder}")
+                    operations.remove_if_empty(f"{setup.home}/{folder}")
         if stop.requested:
             return []
-        behind = [path for path in self._not_followed if os.path.lexists(f"{job.home}/{path}")]
+        behind = [path for path in self._not_followed if os.path.lexists(f"{setup.home}/{path}")]
         held = {folder for path in behind for folder in (ROOT, *parents_of(path), path)}
         problems = []
 
@@ -178,34 +179,34 @@ class IntoTree(Destination[ItemTask]):
                 if folder in self._still_open:  # so it was removed, with items that had needed nothing
                     message = "it could not be closed, so it was removed; the next run builds it again"
                     raise FailedError(Reason.ATTRIBUTES_NOT_KEPT, message)
-                make_tree_folder(job, folder)
-                accesses = accesses_at(job, folder)
+                make_tree_folder(setup, folder)
+                accesses = accesses_at(setup, folder)
                 if accesses and folder not in held and not self._is_holding_back:
-                    _, access = set_access(job.home, folder, accesses[1])
+                    _, access = set_access(setup.home, folder, accesses[1])
                     if accesses[1].is_wider_than(access):
                         problems.append(result.unwritten(Outcome.FAILED, lacks_readers(folder)))
             except (FileExistsError, FileNotFoundError, NotADirectoryError):
                 pass  # it has gone from the source, or --max-removals holds back a file that is in its way
             except (FailedError, PermissionError) as error:
-                problems.append(not_followed(job, result, error))
+                problems.append(not_followed(setup, result, error))
 
-        overlap.for_each(follow, sorted(filter(job.selection.wants, self._findings.folders)))
+        overlap.for_each(follow, sorted(filter(setup.selection.wants, self._findings.folders)))
         if ROOT in self._findings.folders:
             # The root's access has changed, and `.levelshift/` is open to those who may write to the root.
-            prepare_state(job.home)
+            prepare_state(setup.home)
         return problems
 
-    def move_target(self, job: Job) -> bool:
-        own = catalogue_target(job.home)
-        if self._is_holding_back and (own is None or own.release < job.target.release):
+    def move_target(self, setup: RunSetup) -> bool:
+        own = catalogue_target(setup.home)
+        if self._is_holding_back and (own is None or own.release < setup.target.release):
             log.warning("the tree's target does not rise while it holds what its source does not")
             return False
-        return set_target(job.home, job.run_id, job.target.release)
+        return set_target(setup.home, setup.run_id, setup.target.release)
 
-    def finish_record(self, job: Job) -> None:
+    def finish_record(self, setup: RunSetup) -> None:
         """Record what the report now has, and try again to remove what readers have held so far."""
-        update_record(job.home, self._updates)
-        clear_staging(job.home, ())
+        update_record(setup.home, self._updates)
+        clear_staging(setup.home, ())
 
     def close(self) -> None:
         self._updates.close()
@@ -215,20 +216,19 @@ class IntoTree(Destination[ItemTask]):
         """Record what these runs were about to change, so that the next look at it reports what it finds."""
         if runs:
             root = runs[0].root
-            clear_staging(
-                root, journalled_notes(runs)
-            )  # first, since on a full disk the record needs the room
+            # This comes first, since on a full disk the record needs the room.
+            clear_staging(root, journalled_notes(runs))
             drop_if_damaged(root)
             convert_record(root)
             update_record(root, (RecordUpdate([], note) for note in journalled_notes(runs)))
         return runs
 
-    def _close_to_lost_readers(self, job: Job) -> list[str]:
+    def _close_to_lost_readers(self, setup: RunSetup) -> list[str]:
         """Close the tree to whoever may not read the source. Returns the paths that could not be closed."""
         still_open = []
 
         def close(path: str, *, with_contents: bool) -> None:
-            if not close_to_readers(job, path, with_contents=with_contents):
+            if not close_to_readers(setup, path, with_contents=with_contents):
                 still_open.append(path)
 
         folders = [*self._findings.folders, *self._findings.gone_folders]
@@ -253,8 +253,8 @@ def make_tree(source: str, tree: str) -> None:
 def _removed_and_unreported(tree: Tree) -> Iterator[ItemTask]:
     """What a killed run has removed, so that no listing has it, and no report either."""
     for path in (os.fsdecode(note.path) for note in tree.record.notes()):
-        is_in_either = tree.source_has(path) or os.path.lexists(f"{tree.job.home}/{path}")
-        if tree.job.selection.wants(path) and not is_in_either:
+        is_in_either = tree.source_has(path) or os.path.lexists(f"{tree.setup.home}/{path}")
+        if tree.setup.selection.wants(path) and not is_in_either:
             yield ItemTask(TreeItem(path), is_gone=True)
 
 

@@ -54,7 +54,7 @@ def search_both(
     tree: Tree, has_enough: Callable[[], bool], folder: TreeSearch
 ) -> Iterator[TreeCandidate | PassedOverName]:
     """The names in a folder of the source, and then those that only the tree has."""
-    job = tree.job
+    setup = tree.setup
     in_source = set()
     clashing = (
         _clashing_names(tree, folder.path) if tree.ignores_case and folder.role is not NameRole.GONE else ()
@@ -62,15 +62,15 @@ def search_both(
 
     def is_due(path: str, is_folder: bool) -> bool:
         is_document = not is_folder and folder.above is not None and folder.above.has(path, is_folder)
-        return not is_document and (job.selection.may_want(path) or not has_enough())
+        return not is_document and (setup.selection.may_want(path) or not has_enough())
 
     def children(root: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
         # A tree that ignores letter case may list a name that is due under one that is not.
         every = paths_in(root, folder.path)
-        return every if tree.ignores_case else job.selection.due(every, has_enough)
+        return every if tree.ignores_case else setup.selection.due(every, has_enough)
 
-    for path, entry in children(job.root) if folder.role is not NameRole.GONE else ():
-        found = found_in(job, folder, entry) if folder.role is NameRole.DISCOVERED else None
+    for path, entry in children(setup.root) if folder.role is not NameRole.GONE else ():
+        found = found_in(setup, folder, entry) if folder.role is NameRole.DISCOVERED else None
         if isinstance(found, PassedOverName):
             yield found
         if not tree.follows(path):
@@ -85,7 +85,7 @@ def search_both(
         if is_due(path, name.file_type is FileType.FOLDER):
             yield name
     with suppress(FileNotFoundError, NotADirectoryError):
-        for path, entry in children(job.home):
+        for path, entry in children(setup.home):
             is_gone = tree.key(path) not in in_source and not tree.leaves_alone(path)
             if is_gone and is_due(path, entry.is_dir(follow_symlinks=False)):
                 yield TreeCandidate(path, file_type_of(entry), role=NameRole.GONE)
@@ -97,7 +97,7 @@ def _clashing_names(tree: Tree, folder: str) -> set[str]:
     Of each such group, the one that the tree has already stays.
     """
     spellings = defaultdict(list)
-    for path, _ in paths_in(tree.job.root, folder):
+    for path, _ in paths_in(tree.setup.root, folder):
         spellings[tree.key(path)].append(path)
 
     def is_new(path: str) -> bool:

@@ -23,7 +23,7 @@ _FOLDER_MUST_STAY = (errno.EXDEV, errno.EACCES, errno.EBUSY)
 def move(tree: Tree, place: Place, staged: str) -> bool:
     """Move an item that is staged at this path. Returns whether one rename did it."""
     if place.source:
-        make_tree_folder(tree.job, os.path.dirname(place.path))
+        make_tree_folder(tree.setup, os.path.dirname(place.path))
         if place.tree:
             operations.rename(staged, staged + MOVING)
     if not place.has_others:
@@ -38,7 +38,7 @@ def move(tree: Tree, place: Place, staged: str) -> bool:
 
 
 def _move_file_by_file(tree: Tree, place: Place, staged: str) -> None:
-    home = tree.job.home
+    home = tree.setup.home
     arriving = place.source
     for file in place.tree.values():
         operations.unlock_folder(f"{home}/{file.path}", file.status.st_mode)
@@ -55,14 +55,14 @@ def _move_file_by_file(tree: Tree, place: Place, staged: str) -> None:
         if _is_metadata(file):
             operations.sync_folders([os.path.dirname(f"{home}/{file.path}")])
         if file.is_folder:
-            make_tree_folder(tree.job, file.path)
+            make_tree_folder(tree.setup, file.path)
         else:
             _replace(tree, place, staged, file.path)
 
 
 def _replace(tree: Tree, place: Place, staged: str, path: str, *, by_nothing: bool = False) -> None:
     key = tree.key(path)
-    target = f"{tree.job.home}/{path}"
+    target = f"{tree.setup.home}/{path}"
     new = moved(path, place.path, staged + MOVING if place.tree else staged)
     has_new = key in place.source and not by_nothing
     if key not in place.tree or not os.path.lexists(target):

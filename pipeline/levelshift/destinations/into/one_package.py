@@ -22,11 +22,11 @@ from levelshift.problems import PackageError
 from levelshift.reasons import left_alone, problem_of
 from levelshift.results import Outcome, Result, blank_result
 from levelshift.run_ids import run_time
-from levelshift.stages.discover import Candidate, FirstPass, found_named
-from levelshift.stages.job import Job
+from levelshift.stages.discover import Candidate, PreflightBatch, found_named
 from levelshift.stages.migrate import migrate
 from levelshift.stages.plan import Leave, Permit, Plan, Rewrite
 from levelshift.stages.preflight import preflight_named
+from levelshift.stages.run_setup import RunSetup
 from levelshift.workers.batches import BatchFeed
 
 _STAGED = ".part"
@@ -35,7 +35,7 @@ _ABANDONED_AFTER = timedelta(days=3)
 
 
 class NamedPackage(Struct, frozen=True):
-    """The package, by its name in the job's folder."""
+    """The package, by its name in the run's root folder."""
 
     path: str
 
@@ -63,18 +63,20 @@ class OnePackage(Destination[NamedPackage]):
         super().__init__(writer)
         self._name = name
 
-    def first_name(self, job: Job) -> Candidate:
-        return found_named(job, self._name)
+    def first_name(self, setup: RunSetup) -> Candidate:
+        return found_named(setup, self._name)
 
     @staticmethod
-    def preflight_batch(job: Job, names: BatchFeed[Candidate]) -> FirstPass[NamedPackage]:
+    def preflight_batch(setup: RunSetup, names: BatchFeed[Candidate]) -> PreflightBatch[NamedPackage]:
         """Pass the package on unread, since it is migrated whatever its metadata claims."""
-        return FirstPass(second_pass=names.map(lambda name: NamedPackage(name.path)))
+        return PreflightBatch(tasks=names.map(lambda name: NamedPackage(name.path)))
 
     @staticmethod
     @contextmanager
-    def planner(job: Job, attempt: Attempt, *, permit: Permit) -> Iterator[Callable[[NamedPackage], Plan]]:
-        yield lambda package: _plan(job, package.path)
+    def planner(
+        setup: RunSetup, attempt: Attempt, *, permit: Permit
+    ) -> Iterator[Callable[[NamedPackage], Plan]]:
+        yield lambda package: _plan(setup, package.path)
 
 
 class PackageWriter(Struct, frozen=True):
@@ -84,15 +86,15 @@ class PackageWriter(Struct, frozen=True):
     name: str
     link: bool
 
-    def open(self, job: Job, attempt: Attempt) -> "_PackageGroup":
+    def open(self, setup: RunSetup, attempt: Attempt) -> "_PackageGroup":
         """Begin, without what a lost attempt may have staged."""
-        remove_or_leave(_staged(job))
-        _clear_abandoned(job.home)
-        return _PackageGroup(job, self.name, self.link)
+        remove_or_leave(_staged(setup))
+        _clear_abandoned(setup.home)
+        return _PackageGroup(setup, self.name, self.link)
 
-    def salvage(self, job: Job, attempt: Attempt, unreached: Mapping[str, Result]) -> CommitResult:
+    def salvage(self, setup: RunSetup, attempt: Attempt, unreached: Mapping[str, Result]) -> CommitResult:
         """Count the package as unwritten, since with no journal nothing shows that the rename was made."""
-        remove_or_leave(_staged(job))
+        remove_or_leave(_staged(setup))
         return CommitResult(list(unreached.values()))
 
 
@@ -101,34 +103,34 @@ def name_is_taken(folder: str, name: str) -> UsageError:
     return UsageError(f"{folder}/{name} exists already; remove it, or give --into another folder")
 
 
-def _plan(job: Job, path: str) -> Plan:
-    package = preflight_named(job, path)
+def _plan(setup: RunSetup, path: str) -> Plan:
+    package = preflight_named(setup, path)
     if package.result.problem:
         return Leave(path, package.result)
     try:
-        files = _files_of(job, path)
+        files = _files_of(setup, path)
     except (OSError, PackageError) as error:
         return Leave(path, left_alone(package.result, error))
-    plan = migrate(job, package)
+    plan = migrate(setup, package)
     if plan.result.problem:
         return plan
     return PackageCopy(path, plan.result, files, plan if isinstance(plan, Rewrite) else None)
 
 
-def _files_of(job: Job, path: str) -> list[ListedFile]:
+def _files_of(setup: RunSetup, path: str) -> list[ListedFile]:
     """All that is copied of the package."""
 
     def takes(child: str, entry: os.DirEntry[str]) -> bool:
         return not is_temporary(entry.name) and not belongs_to_storage(entry.name)
 
-    return [file for file in list_files(job.root, path, takes, is_limited=True) if file.can_be_copied]
+    return [file for file in list_files(setup.root, path, takes, is_limited=True) if file.can_be_copied]
 
 
 class _PackageGroup:
     is_full = False
 
-    def __init__(self, job: Job, name: str, link: bool) -> None:
-        self._job = job
+    def __init__(self, setup: RunSetup, name: str, link: bool) -> None:
+        self._setup = setup
         self._name = name
         self._link = link
         self._results: list[Result] = []
@@ -143,7 +145,7 @@ class _PackageGroup:
                 raise
             except Exception as error:
                 if is_fatal(error):
-                    self._fatal = f"cannot write to {self._job.home}: {problem_of(error).message}"
+                    self._fatal = f"cannot write to {self._setup.home}: {problem_of(error).message}"
                 result = left_alone(
                     result, true_cause(error, plan.rewrite.store.seen if plan.rewrite else {})
                 )
@@ -154,21 +156,21 @@ class _PackageGroup:
         return CommitResult(self._results, fatal=self._fatal)
 
     def close(self) -> None:
-        remove_or_leave(_staged(self._job))
+        remove_or_leave(_staged(self._setup))
 
     def _write(self, plan: PackageCopy) -> Result:
-        job = self._job
-        os.makedirs(job.home, exist_ok=True)
+        setup = self._setup
+        os.makedirs(setup.home, exist_ok=True)
         with closing(Staging()) as staging:
-            copier = Copier(staging, plan.path, _staged(job))
-            files = copier.stage(job.root, plan.files, plan.rewrite, link=self._link)
-            check_unchanged(job.root, plan.files, _files_of(job, plan.path), files, plan.rewrite)
+            copier = Copier(staging, plan.path, _staged(setup))
+            files = copier.stage(setup.root, plan.files, plan.rewrite, link=self._link)
+            check_unchanged(setup.root, plan.files, _files_of(setup, plan.path), files, plan.rewrite)
             sync_staged([staging])
         try:
-            move_without_replacing(_staged(job), f"{job.home}/{self._name}")
+            move_without_replacing(_staged(setup), f"{setup.home}/{self._name}")
         except FileExistsError:
-            raise name_is_taken(job.home, self._name) from None
-        operations.sync_folders([job.home, os.path.dirname(job.home)])
+            raise name_is_taken(setup.home, self._name) from None
+        operations.sync_folders([setup.home, os.path.dirname(setup.home)])
         # It may have been given by a link, whose name it takes.
         rows = (
             placed_row(
@@ -190,6 +192,6 @@ def _clear_abandoned(folder: str) -> None:
                     remove_or_leave(f"{folder}/{name}")
 
 
-def _staged(job: Job) -> str:
+def _staged(setup: RunSetup) -> str:
     """Where the package is built. A temporary file's name would be cleared by a night in that folder."""
-    return f"{job.home}/{PREFIX}{job.run_id}{_STAGED}"
+    return f"{setup.home}/{PREFIX}{setup.run_id}{_STAGED}"

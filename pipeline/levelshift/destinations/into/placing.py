@@ -27,8 +27,8 @@ from levelshift.disk.paths import at_path, open_folder_fd, parents_of
 from levelshift.problems import PackageError
 from levelshift.reasons import problem_of, stopping_on_io_error
 from levelshift.results import Outcome, Result
-from levelshift.stages.job import Job
 from levelshift.stages.plan import Plan
+from levelshift.stages.run_setup import RunSetup
 from levelshift.state import journal
 from levelshift.state.lock import FencedError, FenceWatch, check_admitted, past_the_fence
 from levelshift.state.notes import NotesOfLot
@@ -46,13 +46,13 @@ class TreeWriter(Struct, frozen=True):
     needs_lock: ClassVar[bool] = True
     link: bool
 
-    def open(self, job: Job, attempt: Attempt) -> "_TreeGroup":
+    def open(self, setup: RunSetup, attempt: Attempt) -> "_TreeGroup":
         """Begin a batch."""
-        check_admitted(job.home, job.run_id)
-        with stopping_on_io_error(f"cannot write to {job.home}"):
-            return _TreeGroup(job, attempt, self.link)
+        check_admitted(setup.home, setup.run_id)
+        with stopping_on_io_error(f"cannot write to {setup.home}"):
+            return _TreeGroup(setup, attempt, self.link)
 
-    def salvage(self, job: Job, attempt: Attempt, unreached: Mapping[str, Result]) -> CommitResult:
+    def salvage(self, setup: RunSetup, attempt: Attempt, unreached: Mapping[str, Result]) -> CommitResult:
         """Count a lost batch as unwritten. The next run finds what it did write, and reports that."""
         return CommitResult(list(unreached.values()), untidy=True)
 
@@ -71,24 +71,24 @@ class _StagedItem(Struct):
 
 
 class _TreeGroup:
-    def __init__(self, job: Job, attempt: Attempt, link: bool) -> None:
-        self._job = job
+    def __init__(self, setup: RunSetup, attempt: Attempt, link: bool) -> None:
+        self._setup = setup
         self._link = link
         self._results: dict[str, Result] = {}
         self._to_remember: list[Result] = []
         self._updates: list[RecordUpdate] = []
         self._stagings: list[Staging] = []
         self._listed: list[int] = []
-        self._fence = FenceWatch(job.home, job.run_id)
+        self._fence = FenceWatch(setup.home, setup.run_id)
         self._fatal: str | None = None
         self._is_untidy = attempt.is_retry
-        self._folder = staging_folder(job.home)
+        self._folder = staging_folder(setup.home)
         operations.ensure_folder(self._folder, private=True)
-        run = RunFolder(job.home, job.run_id)
+        run = RunFolder(setup.home, setup.run_id)
         with ExitStack() as resources:
             self._open_folder = open_folder_fd(self._folder)
             resources.callback(os.close, self._open_folder)
-            self._tree = resources.enter_context(closing(Tree(job)))
+            self._tree = resources.enter_context(closing(Tree(setup)))
             self._segment = resources.enter_context(closing(journal.Segment(run.segment(attempt.number))))
             resources.callback(self._close_staged_files)
             self._lots = resources.enter_context(closing(Lots(self._write)))
@@ -140,7 +140,7 @@ class _TreeGroup:
     def _stage(self, place: Place) -> _StagedItem:
         """Build the item in the staging folder, unless the tree has it right."""
         tree = self._tree
-        root = self._job.root
+        root = self._setup.root
         name = os.urandom(8).hex()
         staging = Staging()
         try:
@@ -159,17 +159,17 @@ class _TreeGroup:
             raise
 
     def _write(self, lot: Sequence[_StagedItem]) -> None:
-        job = self._job
+        setup = self._setup
         is_noted = False
         try:
             if not self._fatal:
                 sync_staged([staged.staging for staged in lot], self._open_folder)
-                with past_the_fence(job.home, job.run_id):
+                with past_the_fence(setup.home, setup.run_id):
                     self._segment.append([journal.encode_frame(NotesOfLot([staged.note for staged in lot]))])
                     is_noted = True
                     overlap.for_each(self._move, lot)
                     # The moves must be durable before what they displaced goes, or any is reported.
-                    operations.sync_folders(list(_changed_folders(job.home, lot)))
+                    operations.sync_folders(list(_changed_folders(setup.home, lot)))
                     overlap.for_each(self._conclude, [staged for staged in lot if staged.is_placed])
         except FencedError:
             pass  # the run is stopping, and these items stay pending
@@ -194,7 +194,7 @@ class _TreeGroup:
         place = staged.place
         try:
             if not place.right and (place.tree or not staged.moved_as_one):
-                clear_displaced(self._job.home, staged.note)
+                clear_displaced(self._setup.home, staged.note)
             files = [self._settled(staged, file) for file in staged.files]
         except (OSError, PackageError) as error:
             self._fail(place, error)
@@ -205,28 +205,28 @@ class _TreeGroup:
         if closed := next((file for file in files if file.lacks_readers), None):
             failed = result.unwritten(Outcome.FAILED, lacks_readers(closed.source.path))
             result = replace(failed, files=result.files, losses=result.losses)
-        elif result.outcome is Outcome.MIGRATED and place.rewrite and place.rewrite.afterwards:
-            afterwards = place.rewrite.afterwards
+        elif result.outcome is Outcome.MIGRATED and place.rewrite and place.rewrite.once_written:
+            once_written = place.rewrite.once_written
             self._to_remember.append(
-                replace(afterwards, stamps=result.stamps, package_size=result.package_size)
+                replace(once_written, stamps=result.stamps, package_size=result.package_size)
             )
         self._results[place.path] = result
 
     def _settled(self, staged: _StagedItem, file: StagedFile) -> StagedFile:
         """A file with its access, and with the numbers that moving it has left."""
-        job = self._job
+        setup = self._setup
         place = staged.place
         path = file.source.path
         is_folder = file.source.is_folder
         has_stayed = is_folder and not (place.right or staged.moved_as_one or place.item.only_documents)
         if has_stayed or self._tree.key(path) in place.to_follow:
-            original = access_of(job.root, file.source)
-            now, access = set_access(job.home, path, original)
+            original = access_of(setup.root, file.source)
+            now, access = set_access(setup.home, path, original)
             file = replace(file, lacks_readers=original.is_wider_than(access))
         elif place.right or (staged.moved_as_one and not (is_folder or file.is_linked or path == place.path)):
             return file  # nothing has touched it
         else:
-            now = at_path(job.home, path, os.lstat)
+            now = at_path(setup.home, path, os.lstat)
             if ownership_of(now) != ownership_of(file.status):
                 return file
         # If someone has changed it since, the old numbers make the next run look.
@@ -236,8 +236,8 @@ class _TreeGroup:
     def _fail(self, place: Place, error: Exception) -> None:
         self._is_untidy = True
         if is_fatal(error):
-            self._fatal = self._fatal or f"cannot write to {self._job.home}: {problem_of(error).message}"
-        self._results[place.path] = not_followed(self._job, place.result, error)
+            self._fatal = self._fatal or f"cannot write to {self._setup.home}: {problem_of(error).message}"
+        self._results[place.path] = not_followed(self._setup, place.result, error)
 
     def _close_staged_files(self) -> None:
         for staging in self._stagings:

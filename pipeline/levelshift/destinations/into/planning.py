@@ -118,7 +118,9 @@ def plan_item(tree: Tree, permit: Permit, task: ItemTask) -> Plan:
             return Leave(task.path, plan.result)
         place = _listed(tree, task.item, plan.result, source)
         if isinstance(plan, Rewrite):
-            made_for = tree.made_for + (DEEP_ONLY if tree.job.deep and partition is Partition.CURRENT else "")
+            made_for = tree.made_for + (
+                DEEP_ONLY if tree.setup.deep and partition is Partition.CURRENT else ""
+            )
             migrated = compared(tree, replace(place, rewrite=plan, made_for=made_for))
             if migrated.right or permit.allows(plan):
                 return _as_foreseen(tree, migrated)
@@ -128,31 +130,31 @@ def plan_item(tree: Tree, permit: Permit, task: ItemTask) -> Plan:
         plan.close()
         if isinstance(error, RunError) or not isinstance(error, Exception):
             raise
-        return Leave(task.path, not_followed(tree.job, plan.result, error))
+        return Leave(task.path, not_followed(tree.setup, plan.result, error))
 
 
 def compared(tree: Tree, place: Place) -> Place:
     """Read enough of the source and the tree to know if the item is right, and which files are ours."""
     if not place.tree:
         return place
-    job = tree.job
+    setup = tree.setup
     row = tree.row_of(place.item)
     last = dict(tree.contents_of(place.item, row)) if row and not row.staged else {}
     # Where the source or the tree still has the stamp that the record has, the record's digests still hold
     # for it. `--deep` trusts no stamp, and reads the files anyway.
-    stamps = (row.source_stamp, row.tree_stamp) if row and job.goes_by_numbers else ()
+    stamps = (row.source_stamp, row.tree_stamp) if row and setup.goes_by_numbers else ()
     of_source = last if place.item.stamp(place.source.values()) in stamps[:1] else {}
     of_tree = last if tree.tree_stamp(place.item, place.tree) in stamps[1:] else {}
     for key, file in place.tree.items():
-        place.digests[key] = of_tree[key].digest if key in of_tree else _digest_in_tree(job.home, file)
+        place.digests[key] = of_tree[key].digest if key in of_tree else _digest_in_tree(setup.home, file)
 
     may_be_right = place.source.keys() == place.tree.keys() and not is_respelt(tree, place)
     is_same_build = row is not None and (row.made_for or "").removesuffix(DEEP_ONLY) == tree.made_for
-    edits = edits_by_path(job.root, place.rewrite)
+    edits = edits_by_path(setup.root, place.rewrite)
     files = []
     for key, source in place.source.items():
         if key in place.tree and (may_be_right or not place.is_ours(key)):
-            original = (key in of_source and of_source[key].original) or source.digest(job.root)
+            original = (key in of_source and of_source[key].original) or source.digest(setup.root)
             wanted = StagedFile(source, place.tree[key].status, original, original)
             if place.rewrite and source.path in edits:
                 made = last.get(key) if place.is_ours(key) else None
@@ -186,7 +188,7 @@ def _listed(tree: Tree, item: TreeItem, result: Result, source: Files) -> Place:
     try:
         in_tree, has_others = tree.tree_files(item)
     except PermissionError:  # someone has closed a folder in it to us, which must not keep it served
-        top = file_at(tree.job.home, item.path)
+        top = file_at(tree.setup.home, item.path)
         in_tree = {tree.key(item.path): top} if top else {}
         has_others = item.only_documents
     rows = list(tree.rows_within(item))
@@ -197,13 +199,13 @@ def _listed(tree: Tree, item: TreeItem, result: Result, source: Files) -> Place:
 
 def _as_foreseen(tree: Tree, place: Place) -> Place:
     """In a dry run, the plan with the result that a real run would have, as far as that can be known."""
-    job = tree.job
-    if job.mode is Mode.UPGRADE:
+    setup = tree.setup
+    if setup.mode is Mode.UPGRADE:
         return place
     if place.right:
         return replace(place, result=unchanged_result(place))
     for file in place.source.values():
-        path = f"{job.root}/{file.path}"
+        path = f"{setup.root}/{file.path}"
         if file.is_regular and not os.access(path, os.R_OK, effective_ids=True):
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
     return place
@@ -214,8 +216,8 @@ def unchanged_result(place: Place) -> Result:
     rewrite = place.rewrite
     if rewrite is None:
         return place.result
-    if rewrite.afterwards:
-        return replace(rewrite.afterwards, stamps=place.result.stamps)
+    if rewrite.once_written:
+        return replace(rewrite.once_written, stamps=place.result.stamps)
     rows = (
         replace(row, from_generation=row.to_generation) if row.domain_outcome is Outcome.PENDING else row
         for row in place.result.domains
@@ -236,14 +238,14 @@ def _let_the_clock_tick(files: Iterable[ListedFile]) -> None:
 def _plan_package(tree: Tree, task: ItemTask) -> tuple[Plan, Partition | None]:
     """Judge the package again, or an upload since its preflight would be recorded with the old verdict."""
     first = task.preflighted
-    if task.found and first and first.outcome is Outcome.PENDING and not tree.job.deep:
+    if task.found and first and first.outcome is Outcome.PENDING and not tree.setup.deep:
         # It needs no second preflight, since `migrate` reads all of the package again, metadata included.
-        return migrate(tree.job, PreflightResult(task.found, first, must_open=False)), None
-    package = preflight(tree.job, discover_package(tree.job, task.found)) if task.found else None
+        return migrate(tree.setup, PreflightResult(task.found, first, must_open=False)), None
+    package = preflight(tree.setup, discover_package(tree.setup, task.found)) if task.found else None
     if package is None:
         return Leave(task.path, replace(blank_result(task.path), is_package=False)), None
     if package.must_open or package.result.outcome is Outcome.PENDING:
-        return migrate(tree.job, package), package.result.partition
+        return migrate(tree.setup, package), package.result.partition
     return Leave(task.path, package.result), package.result.partition
 
 
@@ -274,5 +276,5 @@ def _has_other_access(tree: Tree, place: Place, key: str) -> bool:
     file = place.tree[key]
     # The folder of a package with others inside gets its access as those between the items do.
     if file.is_regular or (file.is_folder and not place.item.only_documents):
-        return not follows(access_of(tree.job.home, file), access_of(tree.job.root, place.source[key]))
+        return not follows(access_of(tree.setup.home, file), access_of(tree.setup.root, place.source[key]))
     return False

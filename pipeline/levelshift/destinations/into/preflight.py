@@ -34,20 +34,20 @@ from levelshift.problems import PackageError
 from levelshift.results import Action, Container, Outcome, Result, blank_result, file_row
 from levelshift.stages.discover import (
     FileType,
-    FirstPass,
     Identification,
     Package,
+    PreflightBatch,
     Search,
     discover,
     discover_unopened,
 )
-from levelshift.stages.job import Job
 from levelshift.stages.plan import Permit
 from levelshift.stages.preflight import finds_a_package, preflight, with_stamps
+from levelshift.stages.run_setup import RunSetup
 from levelshift.state.record import ItemRecord, RecordUpdate, content_stamp
 
 
-class TreeFindings(FirstPass[ItemTask]):
+class TreeFindings(PreflightBatch[ItemTask]):
     """What preflight finds in one name, or in a batch of them."""
 
     removals: list[ItemTask] = field(default_factory=list)
@@ -68,7 +68,7 @@ class TreeFindings(FirstPass[ItemTask]):
         whole = cls()
         for part in parts:
             whole.results += part.results
-            whole.second_pass += part.second_pass
+            whole.tasks += part.tasks
             whole.remembered += part.remembered
             whole.others += part.others
             whole.has_selected |= part.has_selected
@@ -89,19 +89,19 @@ class TreeFindings(FirstPass[ItemTask]):
             self.removals.append(task)
             self.other_packages += task.result.is_package
         else:
-            self.second_pass.append(task)
+            self.tasks.append(task)
         self.size += task.result.size() + BYTES_PER_FILE * len(task.foreign)
 
 
 def preflight_name(tree: Tree, name: TreeCandidate) -> TreeFindings:
     """Look at one name, for what it needs."""
-    job = tree.job
-    is_wanted = job.selection.wants(name.path)
+    setup = tree.setup
+    is_wanted = setup.selection.wants(name.path)
     findings = TreeFindings(has_selected=is_wanted and name.path != ROOT)
     try:
         if name.role is NameRole.CLASH and is_wanted:
             raise name_clash(name.path)
-        discovered = _discover(job, name)
+        discovered = _discover(setup, name)
         is_repository = discovered.passed_over is not None  # a tree leaves out a repository, such as Git's
         if name.role is NameRole.GONE or is_repository:
             discovered = replace(discovered, search=_preflight_gone(tree, name, findings))
@@ -115,20 +115,20 @@ def preflight_name(tree: Tree, name: TreeCandidate) -> TreeFindings:
             findings.others.append(discovered.without_package())
     except (OSError, PackageError) as error:
         container = Container.FOLDER if name.file_type is FileType.FOLDER else Container.OTHER
-        findings.add_result(not_followed(job, blank_result(name.path, container=container), error))
+        findings.add_result(not_followed(setup, blank_result(name.path, container=container), error))
     return findings
 
 
-def _discover(job: Job, name: TreeCandidate) -> Identification:
+def _discover(setup: RunSetup, name: TreeCandidate) -> Identification:
     if name.role in (NameRole.GONE, NameRole.CLASH):
         return Identification()
     if name.role is NameRole.DISCOVERED:
-        discovered = discover(job, replace(name, is_searched=False))
+        discovered = discover(setup, replace(name, is_searched=False))
         # A library folder belongs to its collection, so it cannot be a package too.
         is_library = name.file_type is FileType.FOLDER and name.above and name.above.has(name.path, True)
         if not (is_library and discovered.package):
             return discovered
-    return discover_unopened(job, name)
+    return discover_unopened(setup, name)
 
 
 def _preflight_folder(
@@ -140,11 +140,11 @@ def _preflight_folder(
     if discovered.is_unselected and _has_several_items(tree, name.path):
         # `--only` may name a package inside it that has just been taken down.
         search = search or Search(name.path, name.ancestry, frozenset(), has_row=True)
-    elif search is None or (search.has_row and name.path != ROOT and not finds_a_package(tree.job, search)):
+    elif search is None or (search.has_row and name.path != ROOT and not finds_a_package(tree.setup, search)):
         if package:
             _preflight_item(tree, TreeItem(name.path), name, package, findings)
         # A takedown inside it must not wait until the package around it can be built.
-        for path in _taken_down_inside(tree, name.path) if findings.second_pass or findings.removals else ():
+        for path in _taken_down_inside(tree, name.path) if findings.tasks or findings.removals else ():
             findings.add_task(_removal(tree, path))
         return None
     above = name.above
@@ -154,12 +154,12 @@ def _preflight_folder(
         above = TreeItem(name.path, only_documents=True, with_library=is_collection)
         if package:
             _preflight_item(tree, above, name, package, findings)
-    if tree.job.selection.wants(name.path):
+    if tree.setup.selection.wants(name.path):
         _report_noted_removals(tree, name.path, above if search.has_row else None, findings)
-    in_the_way = file_at(tree.job.home, name.path)
+    in_the_way = file_at(tree.setup.home, name.path)
     if in_the_way and not in_the_way.is_folder:  # which must go before the packages inside need the folder
         findings.add_task(_removal(tree, name.path))
-    accesses = accesses_at(tree.job, name.path)
+    accesses = accesses_at(tree.setup, name.path)
     if accesses is None or not follows(*accesses):
         findings.folders.append(name.path)
     return TreeSearch(**asdict(search), role=name.role, above=above)
@@ -171,7 +171,7 @@ def _report_noted_removals(
     """Report what a killed run removed from a folder that was one item then. No listing has those files."""
 
     def is_gone(path: str) -> bool:
-        files = (file_at(root, path) for root in (tree.job.root, tree.job.home))
+        files = (file_at(root, path) for root in (tree.setup.root, tree.setup.home))
         is_listed = any(file and file.can_be_copied and not file.is_folder for file in files)
         return not is_listed and not (documents and documents.has(path, False))
 
@@ -190,8 +190,8 @@ def _taken_down_inside(tree: Tree, folder: str) -> list[str]:
         if row.is_package and tree.key(os.fsdecode(row.path)) != tree.key(folder):
             files = (os.fsdecode(content.path) for content in row.contents)
             paths |= {os.fsdecode(row.path), *filter(is_named_like_a_document, files)}
-    wanted = filter(tree.job.selection.wants, paths)
-    gone = {path for path in wanted if not tree.source_has(path) and file_at(tree.job.home, path)}
+    wanted = filter(tree.setup.selection.wants, paths)
+    gone = {path for path in wanted if not tree.source_has(path) and file_at(tree.setup.home, path)}
     return [path for path in gone if gone.isdisjoint(parents_of(path))]
 
 
@@ -208,7 +208,7 @@ def _preflight_gone(tree: Tree, name: TreeCandidate, findings: TreeFindings) -> 
     if name.file_type is FileType.FOLDER and _has_several_items(tree, name.path):
         findings.gone_folders.append(name.path)
         return TreeSearch(name.path, name.ancestry, frozenset(), has_row=False, role=NameRole.GONE)
-    if tree.job.selection.wants(name.path) and file_at(tree.job.home, name.path):
+    if tree.setup.selection.wants(name.path) and file_at(tree.setup.home, name.path):
         findings.add_task(_removal(tree, name.path))
     return None
 
@@ -228,8 +228,8 @@ def _preflight_item(
     tree: Tree, item: TreeItem, name: TreeCandidate, package: Package | None, findings: TreeFindings
 ) -> None:
     """Give an item its row, or a task if it may differ. `package` is None for what is never opened."""
-    job = tree.job
-    record = tree.row_of(item) if job.goes_by_numbers else None
+    setup = tree.setup
+    record = tree.row_of(item) if setup.goes_by_numbers else None
     task = ItemTask(item, package.found if package else None)
     is_as_we_left_it = False
     try:
@@ -244,14 +244,14 @@ def _preflight_item(
             is_same = record and is_as_we_left_it and record.source_stamp == item.stamp(source.values())
             if record and is_same and _preflight_copy(tree, name, package, record, in_tree, findings):
                 return
-            if not is_same and _has_more_readers(job, in_tree, source):
+            if not is_same and _has_more_readers(setup, in_tree, source):
                 # What cannot be closed is removed, which must not take the items inside this one along.
                 documents = (file.path for file in in_tree.values() if not file.is_folder)
                 findings.to_close += documents if item.only_documents else [item.path]
             task = replace(task, gone_packages=_gone_packages(tree, item, in_tree, source) - {item.path})
     except (OSError, PackageError):  # planning meets the same error, and gives the item its row
         findings.to_close.append(item.path)
-    if preflighted := preflight(job, package) if package else None:
+    if preflighted := preflight(setup, package) if package else None:
         task = replace(task, preflighted=preflighted.result)
     if is_as_we_left_it:
         findings.add_task(task)
@@ -282,8 +282,8 @@ def _preflight_copy(
     findings: TreeFindings,
 ) -> bool:
     """Give an item that has not changed its row. False if this run would make something else of it."""
-    job = tree.job
-    if record.made_for not in (None, tree.made_for, tree.made_for + DEEP_ONLY if job.deep else None):
+    setup = tree.setup
+    if record.made_for not in (None, tree.made_for, tree.made_for + DEEP_ONLY if setup.deep else None):
         return False
     if package and name.remembered and name.remembered == content_stamp(record.contents):
         findings.remembered.append(name)
@@ -291,9 +291,9 @@ def _preflight_copy(
     if package and record.made_for:
         # Its row is that of the copy, as a second night's row is that of the upgraded package.
         # The two have the same names, so the copy needs no listing of its own.
-        preflighted = preflight(job.in_copy, Package(package.found, package.listing))
+        preflighted = preflight(setup.in_copy, Package(package.found, package.listing))
     else:
-        preflighted = preflight(job, package) if package else None
+        preflighted = preflight(setup, package) if package else None
     if preflighted is None:
         return not record.is_package
     size = sum(file.status.st_size for file in in_tree.values() if not file.is_folder)
@@ -303,14 +303,14 @@ def _preflight_copy(
     result = replace(result, package_size=size)
     if preflighted.must_open or result.outcome is Outcome.PENDING or not record.is_package:
         return False
-    findings.add_result(result.with_stamp(content_stamp(record.contents)) if job.deep else result)
+    findings.add_result(result.with_stamp(content_stamp(record.contents)) if setup.deep else result)
     return True
 
 
-def _has_more_readers(job: Job, in_tree: Files, source: Files) -> bool:
+def _has_more_readers(setup: RunSetup, in_tree: Files, source: Files) -> bool:
     pairs = ((file, source[key]) for key, file in in_tree.items() if key in source)
     return any(
-        access_of(job.home, copy).is_wider_than(access_of(job.root, original))
+        access_of(setup.home, copy).is_wider_than(access_of(setup.root, original))
         for copy, original in pairs
         if copy.is_regular or copy.is_folder
     )

@@ -39,8 +39,8 @@ def guard_removals(
 
     What `--only` names may go. What is someone else's counts too, but never holds back a takedown.
     """
-    job = tree.job
-    named = tuple(f"{path}/" for path in only if not os.path.lexists(f"{job.root}/{path}"))
+    setup = tree.setup
+    named = tuple(f"{path}/" for path in only if not os.path.lexists(f"{setup.root}/{path}"))
     counted = [task for task in tasks if not f"{task.path}/".startswith(named)]
     gone = len({path for task in counted for path in task.gone_packages if not f"{path}/".startswith(named)})
     strays = [task for task in counted if task.foreign and not task.gone_packages]
@@ -53,7 +53,7 @@ def guard_removals(
         "if that is intended, run again with --max-removals %d",
         f"{gone:,}",
         f"{count - gone:,}",
-        job.home,
+        setup.home,
         "nothing is removed" if held is counted else "those stay",
         count,
     )
@@ -70,5 +70,5 @@ def _is_too_many(tree: Tree, count: int, most: int | None) -> bool:
     if most is not None:
         return count > most
     # Counted only as far as it matters. The record also has those that someone removed from both.
-    served = (path for path in tree.record.packages() if os.path.lexists(f"{tree.job.home}/{path}"))
+    served = (path for path in tree.record.packages() if os.path.lexists(f"{tree.setup.home}/{path}"))
     return is_alarming_share(count, len(list(islice(served, 10 * count))))

@@ -9,7 +9,8 @@ from levelshift.catalogue.files import FOLDER, ListedFile
 from levelshift.destinations.into.copying import StagedFile, placed_row, written_result
 from levelshift.destinations.into.planning import Place, unchanged_result
 from levelshift.destinations.into.tree import Tree
-from levelshift.results import Action, FileRow, Result, file_row, path_text
+from levelshift.results import Action, FileRow, Result, file_row
+from levelshift.spelling import path_text
 from levelshift.state.record import Content, ItemRecord, RecordUpdate, content_stamp
 
 
@@ -19,7 +20,7 @@ def result_of(tree: Tree, place: Place, files: list[StagedFile]) -> Result:
     result = unchanged_result(place) if is_unchanged else written_result(place.result, place.rewrite, rows)
     size = sum(file.status.st_size for file in files if not file.source.is_folder)
     result = replace(result, package_size=size)
-    return result.with_stamp(content_stamp(contents_of(files))) if tree.job.deep else result
+    return result.with_stamp(content_stamp(contents_of(files))) if tree.setup.deep else result
 
 
 def note_of(tree: Tree, place: Place, files: list[StagedFile], staged: str) -> ItemRecord:
@@ -64,7 +65,7 @@ def _beside(tree: Tree, place: Place) -> list[Content]:
     return [
         Content(content.path, content.digest)
         for path, content in contents
-        if not tree.covers(place.item, path) and os.path.lexists(f"{tree.job.home}/{path}")
+        if not tree.covers(place.item, path) and os.path.lexists(f"{tree.setup.home}/{path}")
     ]
 
 

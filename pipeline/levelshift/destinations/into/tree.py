@@ -20,7 +20,7 @@ from levelshift.disk.paths import parents_of
 from levelshift.problems import FailedError, Reason
 from levelshift.reasons import explain, problem_of
 from levelshift.results import Outcome, Result
-from levelshift.stages.job import Job
+from levelshift.stages.run_setup import RunSetup
 from levelshift.state.notes import foreseen_record
 from levelshift.state.record import Content, ItemRecord, open_record
 from levelshift.summary import Mode
@@ -63,20 +63,20 @@ class Tree:
     `notes` are those of a worker that died in this run, which the record does not have yet.
     """
 
-    def __init__(self, job: Job, notes: Sequence[ItemRecord] = ()) -> None:
-        self.job = job
-        self.ignores_case = os.path.lexists(f"{job.home}/{STATE}/COPIES.JSON")
+    def __init__(self, setup: RunSetup, notes: Sequence[ItemRecord] = ()) -> None:
+        self.setup = setup
+        self.ignores_case = os.path.lexists(f"{setup.home}/{STATE}/COPIES.JSON")
         self.key: Callable[[str], str] = str.casefold if self.ignores_case else str
         """The name by which the tree knows a path. It is the same for two paths that name one file there."""
         self._notes = notes
         self._read_ahead: dict[bytes, ItemRecord] = {}
-        self._foreseen = None if job.mode is Mode.UPGRADE else foreseen_record(job.home, job.run_id)
-        self.record = self._foreseen or open_record(job.home)
+        self._foreseen = None if setup.mode is Mode.UPGRADE else foreseen_record(setup.home, setup.run_id)
+        self.record = self._foreseen or open_record(setup.home)
 
     @cached_property
     def made_for(self) -> str:
         """What a copy that this run migrates is made for."""
-        return xxh3_64_hexdigest(f"{self.job.target.release.mg} {self.job.build}".encode())
+        return xxh3_64_hexdigest(f"{self.setup.target.release.mg} {self.setup.build}".encode())
 
     def close(self) -> None:
         if not self._foreseen:  # a foreseen record stays open, since the next batch needs it too
@@ -93,7 +93,7 @@ class Tree:
     def source_has(self, path: str) -> bool:
         """Whether the source has something there that a tree could have too. In doubt, yes."""
         try:
-            file = file_at(self.job.root, path)
+            file = file_at(self.setup.root, path)
         except OSError:
             return True
         return file is not None and file.can_be_copied
@@ -106,7 +106,7 @@ class Tree:
             return not is_left_out(entry.name) and (is_whole or self._has(item, path, entry))
 
         files: Files = {}
-        for file in list_files(self.job.root, item.path, is_due, is_limited=True, listed=listed):
+        for file in list_files(self.setup.root, item.path, is_due, is_limited=True, listed=listed):
             if file.can_be_copied and files.setdefault(self.key(file.path), file) is not file:
                 raise name_clash(file.path)
         return files
@@ -122,7 +122,7 @@ class Tree:
             others.append(path)
             return False
 
-        files = {self.key(file.path): file for file in list_files(self.job.home, item.path, takes)}
+        files = {self.key(file.path): file for file in list_files(self.setup.home, item.path, takes)}
         return files, item.only_documents or bool(others)
 
     def tree_stamp(self, item: TreeItem, files: Files) -> str:
@@ -169,7 +169,7 @@ class Tree:
 
     def _is_whole(self, item: TreeItem) -> bool:
         """Whether all that is beneath it belongs to it, as in nearly every item."""
-        return not (item.only_documents or self.job.selection.has_excludes)
+        return not (item.only_documents or self.setup.selection.has_excludes)
 
     def _has(self, item: TreeItem, path: str, entry: os.DirEntry[str]) -> bool:
         return item.has(path, entry.is_dir(follow_symlinks=False)) and not self._is_excluded(path)
@@ -179,10 +179,10 @@ class Tree:
 
         A glob that was meant for packages must not take a document out of one.
         """
-        if not self.job.selection.has_excludes:
+        if not self.setup.selection.has_excludes:
             return False
-        is_document = is_named_like_a_document(path) and path not in self.job.selection.mounts
-        return self.job.selection.excludes(os.path.dirname(path) if is_document else path)
+        is_document = is_named_like_a_document(path) and path not in self.setup.selection.mounts
+        return self.setup.selection.excludes(os.path.dirname(path) if is_document else path)
 
 
 def name_clash(path: str) -> FailedError:
@@ -191,10 +191,14 @@ def name_clash(path: str) -> FailedError:
     return FailedError(Reason.NAME_CLASH, message)
 
 
-def not_followed(job: Job, result: Result, error: Exception) -> Result:
+def not_followed(setup: RunSetup, result: Result, error: Exception) -> Result:
     """The result of an item that the tree could not follow. Unless the source changed, it needs a person."""
     is_about_a_name = isinstance(error, FileExistsError) or problem_of(error).reason is Reason.REMOVED
-    if is_about_a_name and isinstance(error, OSError) and not str(error.filename).startswith(f"{job.root}/"):
+    if (
+        is_about_a_name
+        and isinstance(error, OSError)
+        and not str(error.filename).startswith(f"{setup.root}/")
+    ):
         error = FailedError(
             Reason.IN_THE_WAY, "something else has its place in the tree, or has just moved it"
         )

@@ -13,7 +13,7 @@ from levelshift.encoding.members import MemberRole
 from levelshift.encoding.values import ZERO_GUID
 from levelshift.engine.ids.inventory import FatalValue, Inventory, Placement, Scope, as_name
 from levelshift.engine.ids.marks import OBJECT, SPACES, Id, IdSpace, is_built_in
-from levelshift.results import readable
+from levelshift.spelling import readable
 
 _LONGEST_NAME = 80
 _TEMPLATE_ROOT = -3

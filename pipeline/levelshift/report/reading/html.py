@@ -11,7 +11,8 @@ from msgspec.structs import replace
 
 from levelshift.report.reading.overview import Overview, TrendPoint
 from levelshift.report.reading.past import other_run_sentence, unpublished_sentence
-from levelshift.results import Basis, Outcome, printable
+from levelshift.results import Basis, Outcome
+from levelshift.spelling import printable
 from levelshift.summary import DomainCount
 
 _GENERATION_COLUMNS = 10

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from levelshift.errors import UsageError
-from levelshift.report.catalogues import CatalogueEntry, entries_in
+from levelshift.report.catalogues import CatalogueEntry, catalogue_entries
 from levelshift.report.current import standing_in, sum_outcomes
 from levelshift.report.files import (
     UnpublishedRun,
@@ -82,7 +82,7 @@ def overview_of(reports: str, run_id: str | None, entry: CatalogueEntry | None) 
     if run_id in published:
         overview = _of_run(reports, read_run(reports, run_id))
     elif run_id is None and published:
-        standing = (each for each in entries_in(reports) if each.full_run)
+        standing = (each for each in catalogue_entries(reports) if each.full_run)
         entry = entry or max(standing, key=lambda each: each.full_run or "", default=None)
         overview = _of_catalogue(reports, entry, published[0])
     else:

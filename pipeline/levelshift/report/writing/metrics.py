@@ -17,7 +17,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from levelshift.disk import operations
 from levelshift.errors import BusyError
-from levelshift.results import Outcome, printable
+from levelshift.results import Outcome
+from levelshift.spelling import printable
 from levelshift.state.lock import lock_within
 from levelshift.summary import Mode
 

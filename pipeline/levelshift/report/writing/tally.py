@@ -19,8 +19,8 @@ from levelshift.results import (
     Outcome,
     PackageRow,
     Partition,
-    readable,
 )
+from levelshift.spelling import readable
 from levelshift.summary import DomainCount, Mode, ProblemPackage, RunInfo, RunStatus, Summary
 
 SHOWN_PROBLEMS = 10

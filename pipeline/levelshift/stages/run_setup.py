@@ -1,4 +1,4 @@
-"""The job: what every stage is told about its run, and how a worker checks that it can take part."""
+"""A run's setup: what every stage is told about the run, and how a worker checks that it can take part."""
 
 import os
 import stat
@@ -20,7 +20,7 @@ from levelshift.summary import Mode
 _LANDMARKS = 16
 
 
-class Job(Struct, frozen=True, kw_only=True, dict=True):
+class RunSetup(Struct, frozen=True, kw_only=True, dict=True):
     """What a run looks at, and as which build of the game.
 
     Only its fields are sent to a worker, which loads the generations itself.
@@ -49,8 +49,8 @@ class Job(Struct, frozen=True, kw_only=True, dict=True):
     """For other machines: whether they can know the catalogue by the run's id in its fence."""
     landmarks: tuple[tuple[str, int], ...] = ()
     """And a few names in the catalogue that is read, with their ctimes, unless that has the fence."""
-    in_source: "Job | None" = None
-    """Set by `in_copy`: the job that it was made from."""
+    in_source: "RunSetup | None" = None
+    """Set by `in_copy`: the setup that it was made from."""
 
     @cached_property
     def target(self) -> Target:
@@ -83,8 +83,8 @@ class Job(Struct, frozen=True, kw_only=True, dict=True):
         return self.into or self.root
 
     @cached_property
-    def in_copy(self) -> "Job":
-        """The same job, looking at what `--into` has built."""
+    def in_copy(self) -> "RunSetup":
+        """The same setup, looking at what `--into` has built."""
         return replace(self, root=self.home, in_source=self)
 
     def check(self) -> None:
