@@ -84,6 +84,17 @@ def test_someone_elses_file_in_a_tree_fails_every_gate_until_a_night_has_reporte
     assert [catalogue.upgrade(check=check, **options).exit_code for check in checks] == [3, 3, 3, 0]
 
 
+def test_a_dry_run_fails_as_the_real_run_would_while_a_kept_file_waits_to_be_reported(catalogue):
+    catalogue.add("a")
+    options = {"into": catalogue.base / "tree", "max_removals": 1}
+    catalogue.upgrade(**options)
+    (catalogue.base / "tree/a/stray").write_text("x")
+    assert catalogue.upgrade(check=True, **options).exit_code == 3
+    assert not (catalogue.base / "tree/a/stray").exists()
+    dry_runs = (True, True, False, True)
+    assert [catalogue.upgrade(dry_run=each, **options).exit_code for each in dry_runs] == [3, 3, 3, 0]
+
+
 @gates
 @pytest.mark.parametrize("job", ["a tree's night", "the weekly check"])
 def test_a_catalogue_that_has_lost_most_of_its_packages_fails(catalogue, gate, job):

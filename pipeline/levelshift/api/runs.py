@@ -46,7 +46,7 @@ def preflight(
     metrics: Path | None = None,
     progress: OnProgress = None,
 ) -> Summary:
-    """Partition every package from its metadata alone. Changes nothing in the catalogue."""
+    """Partition every package from its metadata, and with `deep` check it in full. Changes no package."""
     options = Options(
         to=to,
         deep=deep,

@@ -14,7 +14,8 @@ from levelshift.errors import UsageError
 
 T = TypeVar("T")
 
-# All in lower case.
+# What file systems and NAS boxes make for themselves, in lower case. Discovery passes over these, and a tree
+# neither copies nor removes them.
 _SYSTEM_FOLDERS = frozenset(
     {
         "lost+found",

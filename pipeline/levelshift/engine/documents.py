@@ -193,7 +193,12 @@ class _GenerationPass:
         return Walk(self._ledger, origin, surroundings, shortcuts)
 
     def _pass_on(self, node: DomainNode, accounted: set[str]) -> None:
-        """Tell the domains inside a node which of their values its functions have accounted for."""
+        """Tell the domains inside a node which of their values its functions have accounted for.
+
+        A function of `Level` may move the value at `/game/objs/0/1/name`. That value lies in the envelope
+        at `/game`, which is migrated later by a walk of its own. So the location is split at each envelope,
+        and that walk is told of `/objs/0/1/name`, which it would otherwise report as lost.
+        """
         for location in accounted if node.children else ():
             holder = node
             place = ""

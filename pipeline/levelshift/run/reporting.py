@@ -46,7 +46,7 @@ class Report:
         self._info = info
         self._options = options
         self._stop = stop
-        self._releases = GameVersions(setup.target.registry)
+        self._game_versions = GameVersions(setup.target.registry)
         self._cannot_write = f"cannot write the report in {options.reports}"
         self._writer: ReportWriter | None = None
         self.is_broken = False
@@ -159,7 +159,8 @@ class Report:
             self._stop.fail(RunError(message))
 
     def _row_of(self, result: Result) -> PackageRow:
-        row = self._releases.row_of(result)
+        """A result as a row, with the columns that only the driver can fill in."""
+        row = self._game_versions.row_of(result)
         if row.oldest_gv is None or row.reason:
             sentences = for_author(result, self._setup.root, self._setup.target, row.oldest_gv)
             row = replace(row, for_author=sentences)

@@ -59,11 +59,14 @@ def discover_and_preflight(driver: Driver, waiting: WaitingTasks) -> None:
 
 
 def migrate_and_commit(driver: Driver, waiting: WaitingTasks) -> None:
-    """Have the workers open each package that waits, migrate it if it needs that, and write it."""
+    """Have the workers open each package that waits, migrate it if it needs that, and write it.
+
+    A preflight or a dry run comes here too, with a writer that writes nothing.
+    """
     if count := len(waiting.to_check) + len(waiting.to_migrate):
         driver.begin_stage(_PROGRESS_NAMES[driver.setup.mode], count)
-    # The levels that the game saved at the target go first. If their blobs do not fit our layouts, the run
-    # then knows it before it writes any blob in those layouts.
+    # Under --deep the current packages are opened too, and they go first. The game saved their blobs at the
+    # target, so if those do not fit our layouts, the run knows it before it writes a blob in such a layout.
     commit_tasks(driver, waiting.to_check)
     commit_tasks(driver, waiting.to_migrate)
 

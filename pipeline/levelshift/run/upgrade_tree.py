@@ -37,8 +37,8 @@ def upgrade_tree(driver: Driver) -> None:
 
 def _remove(driver: Driver, removals: Removals) -> None:
     """Report the removals that are held back, and make the others."""
-    driver.report.gone = removals.count
-    driver.report.has_held_back = removals.count > 0
+    driver.report.gone = removals.held_count
+    driver.report.has_held_back = removals.held_count > 0
     driver.report.kept = removals.foreign
     driver.report.add([*removals.problems, *(task.result for task in removals.held)])
     if count := sum(map(len, removals.rounds)):

@@ -67,7 +67,7 @@ class ContentGaps(Struct, frozen=True):
     @property
     def ordered_notes(self) -> tuple[Note, ...]:
         """The notes in one order, whichever document gave them."""
-        return tuple(note for note in Note if note in self.notes)
+        return tuple(note for note in Note if note in self.notes) if self.notes else ()
 
 
 def gaps_in_document(store: Store, document: Document, findings: DeepFindings) -> ContentGaps:

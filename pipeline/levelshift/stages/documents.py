@@ -170,7 +170,8 @@ class DocumentMigrator:
         of_metadata = DocumentsResult((metadata_row,), problem=verdict.problem, card=card, claim=claim)
         content = self._level_content(level, card.claim)
         if self._setup.deep and content.problem and self._findings.game_problem is None:
-            # The level's problem is ours, and must not hide one that only the metadata's steps meet.
+            # One of our steps has failed on the level, so nothing will be written. But `check` must still
+            # say whether the game can migrate the metadata, and this puts any such problem into `findings`.
             self._upgrade(level.metadata, data)
         if metadata_row.domain_outcome is Outcome.CURRENT or verdict.problem or content.problem:
             return _joined(replace(of_metadata, rows_once_written=of_metadata.rows), content)

@@ -27,7 +27,7 @@ from levelshift.results import (
 from levelshift.stages.discover import Package, discover_package, open_package
 from levelshift.stages.documents import DocumentMigrator, DocumentsResult, Findings
 from levelshift.stages.plan import Edit, Leave, Plan, Rewrite
-from levelshift.stages.preflight import PreflightResult, notes_of, stamped
+from levelshift.stages.preflight import PreflightResult, concluded, notes_of
 from levelshift.stages.run_setup import RunSetup
 
 
@@ -54,7 +54,7 @@ def migrate(setup: RunSetup, package: PreflightResult, findings: Findings | None
         if isinstance(plan, Rewrite):
             unless_rewritten.pop_all()
     seconds = package.result.seconds + perf_counter() - started
-    return replace(plan, result=stamped(setup, discovered, replace(plan.result, seconds=seconds)))
+    return replace(plan, result=concluded(setup, discovered, replace(plan.result, seconds=seconds)))
 
 
 def _open_whole(setup: RunSetup, package: Package) -> OpenPackage:

@@ -73,17 +73,20 @@ def preflight(setup: RunSetup, package: Package) -> PreflightResult | None:
     """Partition one package. None if it turns out to be no package."""
     preflighted = _preflight(setup, package)
     if preflighted and preflighted.result.reason and package.stamp is None:
-        # A stamp must be taken first and costs a second look, so only a problem or a check in full gets one.
+        # A problem is stored with a stamp of the upload that had it. The stamp must be older than the
+        # reading, or it could be that of a later upload. So the package is stamped, and then read again.
         again = discover_package(setup, package.found)
         package = replace(package, stamp=again.stamp) if package.problem else again
         preflighted = _preflight(setup, package)
     if preflighted is None or package.stamp is None:
         return preflighted
-    if preflighted.must_open and not preflighted.result.reason:  # it gets its verdict later
-        return preflighted
-    if preflighted.must_open:  # but if the run is stopped first, its problem must not pass for a new one
+    if not preflighted.must_open:
+        return replace(preflighted, result=concluded(setup, package, preflighted.result))
+    # `migrate` will open it and conclude its result. This result stands only if the run stops before that,
+    # and a problem then needs its stamp, or it would pass for a new one.
+    if preflighted.result.reason:
         return replace(preflighted, result=with_stamps(preflighted.result, package.stamp, is_checked=False))
-    return replace(preflighted, result=stamped(setup, package, preflighted.result))
+    return preflighted
 
 
 def finds_a_package(setup: RunSetup, search: Search) -> bool:
@@ -98,8 +101,11 @@ def finds_a_package(setup: RunSetup, search: Search) -> bool:
     return False
 
 
-def stamped(setup: RunSetup, package: Package, result: Result) -> Result:
-    """The result with its stamps. A package that is damaged only because it is half written is `changed`."""
+def concluded(setup: RunSetup, package: Package, result: Result) -> Result:
+    """A package's result once all is read, with the stamps by which a later run knows the same upload.
+
+    A package that is damaged only because it is half written becomes `changed`.
+    """
     path = f"{setup.root}/{package.found.path}"
     stamp = package.stamp
     result = with_stamps(result, stamp, is_checked=setup.deep)
@@ -117,7 +123,7 @@ def stamped(setup: RunSetup, package: Package, result: Result) -> Result:
 
 
 def with_stamps(result: Result, stamp: PackageStamp | None, *, is_checked: bool) -> Result:
-    """The result with what a stamp says of its package."""
+    """The result with this stamp stored in it. Unlike `concluded`, this looks at no file."""
     if stamp is None:
         return replace(result, stamps=Stamps(None, is_checked=is_checked))
     stamps = Stamps(stamp.text, None, is_checked, stamp.extent)

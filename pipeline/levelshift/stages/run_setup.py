@@ -46,9 +46,12 @@ class RunSetup(Struct, frozen=True, kw_only=True, dict=True):
     build: str = ""
     """The driver's code, which every worker must have too."""
     is_fenced: bool = False
-    """For other machines: whether they can know the catalogue by the run's id in its fence."""
+    """Whether the run has written its id into `home`. A worker on another machine then looks for it there."""
     landmarks: tuple[tuple[str, int], ...] = ()
-    """And a few names in the catalogue that is read, with their ctimes, unless that has the fence."""
+    """A few names in `root`, with their ctimes on the driver's machine. Set only if `root` has no such id.
+
+    A worker on another machine compares them, to tell the catalogue from a stale copy at the same path.
+    """
     in_source: "RunSetup | None" = None
     """Set by `in_copy`: the setup that it was made from."""
 
@@ -69,8 +72,11 @@ class RunSetup(Struct, frozen=True, kw_only=True, dict=True):
 
     @property
     def takes_stamps(self) -> bool:
-        """Whether every package gets a stamp. Otherwise only one with a problem does."""
-        return self.deep or self.compares_uploads
+        """Whether discovery stamps every package, to compare it with what an earlier run stored.
+
+        Otherwise a package is stamped only if it has a problem, or once it is opened.
+        """
+        return self.deep_changed if self.deep else self.compares_uploads
 
     @property
     def goes_by_numbers(self) -> bool:
@@ -118,7 +124,7 @@ def build_of(registry: Registry) -> str:
 
 
 def landmarks_of(root: str) -> tuple[tuple[str, int], ...]:
-    """A run that writes nothing can leave no mark by which other machines would know its catalogue."""
+    """The catalogue's own folder and the first few names in it, each with its ctime."""
     landmarks = [(".", os.stat(root).st_ctime_ns)]
     with os.scandir(root) as entries:
         for entry in islice(entries, _LANDMARKS):

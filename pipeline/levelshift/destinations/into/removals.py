@@ -22,8 +22,8 @@ class Removals(Struct, frozen=True):
     """Each ends before the next begins, since a task may be inside the folder of another round's."""
     held: list[ItemTask] = []
     """Those that `--max-removals` holds back."""
-    count: int = 0
-    """If any are held back, the `--max-removals` that would let them through."""
+    held_count: int = 0
+    """The `--max-removals` that would let those through. 0 if none are held back."""
     problems: list[Result] = []
     """What needs a person, and has no task."""
     error: RunError | None = None

@@ -48,7 +48,8 @@ class DocumentReader:
             return None
         decoded = next(_payloads_decoded) - before - 1
         payloads = list(self._payloads(root, domain, ""))
-        # Another thread's documents can only make the count too high, which is safe.
+        # If more values were decoded than are left, a key stood twice, and only the general reader sees
+        # both. A value that another thread decodes meanwhile has the same effect, which costs only time.
         return payloads if decoded == len(payloads) else None
 
     def _payloads(self, envelope: Any, domain: str, location: str) -> Iterator[Payload]:

@@ -161,28 +161,34 @@ class FlawFinder:
     def _own_placements(self, scope: Scope) -> dict[Id, Placement]:
         """The placements that the game expands: not those that have no prefab yet, or are saved copies.
 
-        Only a placement that is surely no copy makes another one a copy. So none escapes the checks by
-        naming itself, or one that names it in turn.
+        Early editors saved a placement's copies among the objects. Say that object 1 places a prefab whose
+        object 5 places another prefab, and that 1 gives its copy of 5 the id 9. Such a file also has an
+        object 9, which looks like a placement. The game writes the copy over it, so it must not be expanded.
         """
         placements = {
             own: placement
             for own, placement in scope.placements.items()
             if placement.prefab not in (0, ZERO_GUID)
         }
-        claims = {own: list(self._claimed_by(own, placements)) for own in placements}
-        # A saved copy keeps the ids of an inner prefab, which can name anything here. So a placement is in
-        # doubt only if it also hangs below the one that names it.
-        claimed = {
+        possible = {own: list(self._possible_copies(own, placements)) for own in placements}
+        # Object 9 still lists the ids that its copies had inside the prefab, and by chance one of those may
+        # be 1. Each then looks like the other's copy. The real copy is the one whose parent is the other,
+        # or is one of the other's copies.
+        below_their_placer = {
             copy
-            for own, copies in claims.items()
+            for own, copies in possible.items()
             for copy in copies
             if scope.parents.get(copy) == own or scope.parents.get(copy) in placements[own].copies.values()
         }
-        saved = {copy for own, copies in claims.items() if own not in claimed for copy in copies}
+        # So what such a copy lists is not believed.
+        saved = {copy for own, copies in possible.items() if own not in below_their_placer for copy in copies}
         return {own: placement for own, placement in placements.items() if own not in saved}
 
-    def _claimed_by(self, own: Id, placements: dict[Id, Placement]) -> Iterator[Id]:
-        """The other placements that have the id of one of this one's copies, and can be that copy."""
+    def _possible_copies(self, own: Id, placements: dict[Id, Placement]) -> Iterator[Id]:
+        """The other placements that may be saved copies of what the placement `own` places.
+
+        Each has an id that `own` gives to a copy. If the template has the original, both place one prefab.
+        """
         template = self._templates.get(placements[own].prefab)
         for original, copy in placements[own].copies.items():
             if copy == own or copy not in placements:

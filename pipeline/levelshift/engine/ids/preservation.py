@@ -37,6 +37,7 @@ _CONSEQUENCES = {
     FlawKind.MISSING_ORIGINAL: "the placement {object} names object {id}, which its prefab lacks",
     FlawKind.OVERWRITTEN_OBJECT: "an object and a copy of the placement {object} both have the id {id}",
 }
+"""The kinds of flaw that a migration must not add, each with its sentence. Any other kind may grow."""
 
 
 class DocumentVersions(Struct, frozen=True):
@@ -137,7 +138,8 @@ def check_ids(documents: Sequence[DocumentVersions], target: Target, *, is_whole
     old = _defects(old_inventory, is_whole)
     new = _defects(_inventory([(each, each.new) for each in documents], target), is_whole)
     if not old_inventory.counters:
-        # The scaffold has none, and the game's own migration starts them at 1 whatever ids are in use.
+        # A level of generation 0 has no counters of ids. The game's own migration starts them at 1, whatever
+        # ids are in use, and ours must do the same.
         new.pop((FlawKind.STALE_COUNTER, OBJECT), None)
     for kind, found in new.items():
         if found.total() > old[kind].total():
