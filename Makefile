@@ -22,7 +22,7 @@ demo: $(INSTALLED)
 # The tests start hundreds of processes, which must not each compile the source.
 test: $(INSTALLED)
 	$(BIN)/python -m compileall -q pipeline
-	$(BIN)/pytest --quiet --numprocesses auto --dist worksteal -m "not slow"
+	$(BIN)/pytest --quiet --numprocesses auto --dist worksteal -m "not slow" --ignore tests/faults
 
 slow: $(INSTALLED)
 	$(BIN)/pytest --quiet --numprocesses auto --dist loadfile -m slow
@@ -33,8 +33,9 @@ lint: $(INSTALLED)
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
 
+STRIDE ?= 1
 faults: $(INSTALLED)
-	FAULT_STRIDE=1 $(BIN)/pytest --quiet --numprocesses auto -rP --show-capture=stdout tests/faults
+	FAULT_STRIDE=$(STRIDE) $(BIN)/pytest --quiet --numprocesses auto --dist worksteal -rP --show-capture=stdout tests/faults
 
 ROUNDS ?= 50000
 SEED ?= $(shell date +%Y%m%d)

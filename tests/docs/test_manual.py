@@ -89,6 +89,7 @@ def test_the_python_example(catalogue, monkeypatch, capsys):
     assert levelshift.history("catalogue")[0].status == "rolled back"
 
 
+@pytest.mark.slow
 def test_adding_a_generation_word_for_word_from_an_installed_wheel(real, tmp_path):
     """Its environment borrows our dependencies."""
     source, environment = tmp_path / "source", tmp_path / "environment"

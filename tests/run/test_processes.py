@@ -131,6 +131,7 @@ def test_killing_the_parent_at_random_moments(large):
     assert (large.contents(), large.temporaries()) == (original, [])
 
 
+@pytest.mark.slow
 def test_killing_workers_at_random_moments(large):
     original, random, kills = large.contents(), Random(2), 0
     process = large.start("upgrade", "--to", 3, "--workers", 2, "--json")

@@ -95,6 +95,7 @@ def every_recipe(tmp_path_factory):
     return root
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("deep", [False, True])
 @pytest.mark.parametrize("to", ["1.2.0", "1.3.0", "1.4.0b1"])
 def test_no_sample_package_is_our_fault(catalogue, every_recipe, generation4, to, deep):

@@ -1,4 +1,4 @@
-"""How many of the possible faults are tried. `make faults` tries each, and `make test` one in 37."""
+"""How many of the possible faults are tried. `make faults` tries each, and pytest by itself one in 37."""
 
 import os
 

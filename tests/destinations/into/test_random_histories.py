@@ -424,6 +424,7 @@ def test_on_a_local_disk(tmp_path, monkeypatch):
     play(tmp_path, range(SEED, SEED + HISTORIES), monkeypatch)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("catalogue")
 def test_on_a_share_that_makes_its_inode_numbers_up(share, monkeypatch):
     share.hides = True
