@@ -106,11 +106,13 @@ def test_an_older_or_damaged_file_is_taken_over(tmp_path, text, finished):
     assert {sample.labels["textfile"] for sample in samples_of(path)} == {str(path)}
 
 
-def test_a_part_of_the_night_run_by_hand_leaves_its_series(real):
+@pytest.mark.parametrize("flag", ["--only", "--into", "--trees"])
+def test_another_run_by_hand_with_the_nights_config_leaves_its_series(real, flag):
     real.add("a")
     config = real.base / "night.toml"
     config.write_text('catalogue = "catalogue"\nreports = "reports"\nmetrics = "night.prom"\nto = 3')
-    assert command_line("upgrade", "--config", config, "--only", "a").returncode == 0
+    value = "a" if flag == "--only" else real.base / "trees"
+    assert command_line("upgrade", "--config", config, flag, value).returncode == 0
     assert not (real.base / "night.prom").exists()
     assert command_line("upgrade", "--config", config).returncode == 0
-    assert metrics_of(real.base / "night.prom")["current"] == 1
+    assert metrics_of(real.base / "night.prom")["current" if flag == "--only" else "migrated"] == 1

@@ -39,7 +39,7 @@ class _RunCommand(shared.GroupedCommand):
 def preflight(**options: Any) -> int | None:
     """Sort packages into refuse, migrate and current.
 
-    Reads only their metadata, and changes nothing in the catalogue.
+    Reads only their metadata, unless --deep is given. Changes nothing in the catalogue.
     """
     return _run("preflight", **options)
 
@@ -268,7 +268,7 @@ def _run_and_print(command: Callable[..., "levelshift.Summary"], as_json: bool, 
 def _is_part_of_a_job() -> bool:
     """Whether `--metrics` comes from a config file, while flags make this run differ from that file's job."""
     source = click.get_current_context().get_parameter_source
-    flags = (source(name) for name in ("only", "exclude", "limit", "into"))
+    flags = (source(name) for name in ("only", "exclude", "limit", "into", "trees"))
     return source("metrics") is ParameterSource.DEFAULT_MAP and ParameterSource.COMMANDLINE in flags
 
 

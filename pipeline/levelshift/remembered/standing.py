@@ -139,29 +139,47 @@ class CurrentRows:
         return False
 
     def _keep_what_was_found(self, row: PackageRow) -> None:
-        """If a check in full has seen this upload, a run that did not open it must not replace that."""
+        """Keep what a check in full has found in an upload, when this run has only read its metadata.
+
+        Otherwise a plain night would call a package sound that the weekly check has found damaged.
+        """
         earlier = self._problems.get(row.path)
         if earlier is None:
-            is_left_as_it_is = row.reason is None and not took_effect(row)
-            if is_left_as_it_is and self._has_same_target and (row.path, row.stamp) in self._checked:
-                self.revision.kept.add(row.path)
-            return
+            self._keep_notes(row)
+        elif self._holds_still(earlier, row):
+            self._keep_problem(earlier, row)
+
+    def _keep_notes(self, row: PackageRow) -> None:
+        """Keep the earlier row of a sound package that has not changed, since it has the check's notes."""
+        is_left_as_it_is = row.reason is None and not took_effect(row)
+        if is_left_as_it_is and self._has_same_target and (row.path, row.stamp) in self._checked:
+            self.revision.kept.add(row.path)
+
+    def _holds_still(self, earlier: OpenProblem, row: PackageRow) -> bool:
+        """Whether a check in full found that problem, and would find it again."""
         # A rollback takes no stamps, and restores only what is as an upgrade left it.
-        is_same_upload = row.outcome is Outcome.RESTORED or (row.stamp and row.stamp == earlier.stamp)
+        is_same_upload = row.outcome is Outcome.RESTORED or bool(row.stamp and row.stamp == earlier.stamp)
+        # What was too new for one target may suit another.
         holds_for_target = self._has_same_target or earlier.outcome != Outcome.REFUSED
-        if not (earlier.checked_in_full and is_same_upload and holds_for_target):
-            return
+        return earlier.checked_in_full and is_same_upload and holds_for_target
+
+    def _keep_problem(self, earlier: OpenProblem, row: PackageRow) -> None:
+        """Keep a problem that holds still. If this run has found another one, its own row stands."""
+        is_taken_for_sound = row.problem_since is None
         if row.reason == earlier.reason:
+            # The earlier row says more of the same problem, but only this run knows whether it is still new.
             self.revision.kept.add(row.path)
             self.revision.amendments[row.path] = {"is_new": row.is_new, "needs_a_person": row.needs_a_person}
-        elif row.problem_since is None and earlier.is_hidden:
+        elif is_taken_for_sound and earlier.is_hidden:
             self.unseen_damage += earlier.outcome == Outcome.DAMAGED
-            if took_effect(row):  # its other documents were rewritten, which gave it another stamp
-                self._still_faulty.add(row.path)
-                stamp = self._stamp_of(os.fsdecode(raw_path(row.path, row.path_bytes)))
-                self.revision.amendments[row.path] = {"stamp": stamp}
-            else:
+            if not took_effect(row):
                 self.revision.kept.add(row.path)
+                return
+            # This run has rewritten its other documents. So it needs the new row and a new stamp, and
+            # `renew` copies the problem's columns into that row.
+            self._still_faulty.add(row.path)
+            stamp = self._stamp_of(os.fsdecode(raw_path(row.path, row.path_bytes)))
+            self.revision.amendments[row.path] = {"stamp": stamp}
 
     def _keep_rows_of_later_runs(self) -> None:
         """Keep the rows of any upgrade or rollback that ended during this preflight, which takes no lock."""

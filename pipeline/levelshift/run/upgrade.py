@@ -72,8 +72,9 @@ def migrate_and_commit(driver: Driver, waiting: WaitingTasks) -> None:
 
 
 def report_on_the_whole(driver: Driver) -> None:
-    """Judge what no single package's row shows, and move the target if all is well.
+    """Judge what no single package's row shows, and move the target if the upgrade ran to its end.
 
+    A package that was left alone does not hold the target back, since every catalogue has a few.
     The driver then publishes the report, as it does however a run ends.
     """
     driver.check_catalogue()

@@ -217,17 +217,24 @@ class _InPlaceGroup:
         return tuple(result.path for result in certain if not took_effect(result))
 
     def _with_earlier_attempts(self, path: str, result: Result) -> Result:
-        """The result with the losses of any earlier attempt that wrote the package, in whole or in part."""
+        """Join this attempt's result with that of earlier ones, whose workers died on the same package.
+
+        Only an attempt that read a document's original knows that document's losses.
+        """
         earlier = self._earlier[path]
-        if not took_effect(earlier):
+        if not took_effect(earlier):  # they died before their first swap
             return result
         if result.outcome is not self._outcome:
+            # They wrote all of it, so this attempt found it current. Or they wrote a part, and it got no
+            # further.
             return earlier
+        # They swapped some documents, and this attempt has swapped the rest. If every document now has the
+        # hash that their entry foresaw, that entry describes the whole change.
         entries = [entry for entry in self._earlier_entries if entry.path == path]
         completed = recover_packages(self._setup.root, entries)[path]
         if completed.outcome is self._outcome:
             return completed
-        # An upload came between the attempts, so neither entry tells all.
+        # An upload came between the attempts, so each has changed something that the other does not know.
         applied = tuple(loss for loss in earlier.losses if loss.applied)
         return replace(result, losses=applied + result.losses, files=earlier.files + result.files)
 

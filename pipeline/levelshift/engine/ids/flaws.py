@@ -13,6 +13,7 @@ from levelshift.encoding.members import MemberRole
 from levelshift.encoding.values import ZERO_GUID
 from levelshift.engine.ids.inventory import FatalValue, Inventory, Placement, Scope, as_name
 from levelshift.engine.ids.marks import OBJECT, SPACES, Id, IdSpace, is_built_in
+from levelshift.engine.ids.saved_copies import real_placements
 from levelshift.spelling import readable
 
 _LONGEST_NAME = 80
@@ -112,7 +113,7 @@ class FlawFinder:
         """Check a scope after the templates that it places, whose own copies are copied with them."""
         if start in self._expanded:
             return
-        unfinished = {start: iter(self._own_placements(start).items())}
+        unfinished = {start: iter(real_placements(start, self._templates).items())}
         while unfinished:
             scope = next(reversed(unfinished))
             for own, placement in unfinished[scope]:
@@ -120,7 +121,7 @@ class FlawFinder:
                 if template in unfinished:
                     yield _flaw(FlawKind.PREFAB_CYCLE, "prefab", placement.prefab, scope, own)
                 elif template and template not in self._expanded:
-                    unfinished[template] = iter(self._own_placements(template).items())
+                    unfinished[template] = iter(real_placements(template, self._templates).items())
                     break
             else:
                 unfinished.popitem()
@@ -131,7 +132,7 @@ class FlawFinder:
             yield _flaw(FlawKind.DUPLICATE_ID, OBJECT, own, scope, own)
         parents: dict[Id, Id] = {**dict.fromkeys(scope.objects, 0), **scope.parents}
         placers: dict[Id, Id] = {}
-        placements = self._own_placements(scope)
+        placements = real_placements(scope, self._templates)
         for own, placement in placements.items():
             yield from self._in_placement(scope, own, placement)
             for copy, parent in self._copies(scope, own, placement):
@@ -157,48 +158,6 @@ class FlawFinder:
         if (highest := _reached_by(counter, parents)) is not None:
             yield _flaw(FlawKind.STALE_COUNTER, OBJECT, highest, scope, None)
         self._expanded[scope] = parents
-
-    def _own_placements(self, scope: Scope) -> dict[Id, Placement]:
-        """The placements that the game expands: not those that have no prefab yet, or are saved copies.
-
-        Early editors saved a placement's copies among the objects. Say that object 1 places a prefab whose
-        object 5 places another prefab, and that 1 gives its copy of 5 the id 9. Such a file also has an
-        object 9, which looks like a placement. The game writes the copy over it, so it must not be expanded.
-        """
-        placements = {
-            own: placement
-            for own, placement in scope.placements.items()
-            if placement.prefab not in (0, ZERO_GUID)
-        }
-        possible = {own: list(self._possible_copies(own, placements)) for own in placements}
-        # Object 9 still lists the ids that its copies had inside the prefab, and by chance one of those may
-        # be 1. Each then looks like the other's copy. The real copy is the one whose parent is the other,
-        # or is one of the other's copies.
-        below_their_placer = {
-            copy
-            for own, copies in possible.items()
-            for copy in copies
-            if scope.parents.get(copy) == own or scope.parents.get(copy) in placements[own].copies.values()
-        }
-        # So what such a copy lists is not believed.
-        saved = {copy for own, copies in possible.items() if own not in below_their_placer for copy in copies}
-        return {own: placement for own, placement in placements.items() if own not in saved}
-
-    def _possible_copies(self, own: Id, placements: dict[Id, Placement]) -> Iterator[Id]:
-        """The other placements that may be saved copies of what the placement `own` places.
-
-        Each has an id that `own` gives to a copy. If the template has the original, both place one prefab.
-        """
-        template = self._templates.get(placements[own].prefab)
-        for original, copy in placements[own].copies.items():
-            if copy == own or copy not in placements:
-                continue
-            if (
-                template is None
-                or original not in template.objects
-                or ((inner := template.placements.get(original)) and inner.prefab == placements[copy].prefab)
-            ):
-                yield copy
 
     def _originals(self, placement: Placement) -> dict[Id, Id] | None:
         """The parent of each object that a placement copies. None for a missing template, or a cycle."""
