@@ -191,8 +191,10 @@ def small_in_full(bench):
 def shipped_first_night(bench):
     for encoding, most in (("JSON", 7), ("blob", None)):
         source = bench.catalogue(f"old-{encoding.lower()}")
+        into = [*SHIPPED, "--into", bench.folder / "copies/tree"]
         commands = {
             "cp": (["sh", "-c", 'cp -a "$0" "$1" && sync', bench.work, bench.folder / "copies/copy"], None),
+            "tree": bench.levelshift("upgrade", bench.work, two_thirds_migrated(10_000), into),
             "upgrade": bench.levelshift("upgrade", bench.work, two_thirds_migrated(10_000), SHIPPED),
             "rollback": bench.levelshift("rollback", bench.work, two_thirds_restored, ["--to", "1"]),
         }
@@ -201,9 +203,10 @@ def shipped_first_night(bench):
             if name != "rollback":  # which undoes the upgrade before it
                 bench.fresh_copy(source)
 
-        (floor, _), (upgrade, _), (rollback, _) = bench.compare(commands, prepare, rounds=3)
+        (floor, _), (tree, _), (upgrade, _), (rollback, _) = bench.compare(commands, prepare, rounds=3)
         against_floor(f"`upgrade` as shipped, 10,000 folders, {encoding}", upgrade, floor, most)
         against_floor("`rollback` of that", rollback, floor)
+        against_floor("A first tree of those, as shipped", tree, floor)
 
 
 def one_package(bench):

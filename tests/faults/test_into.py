@@ -206,7 +206,7 @@ def test_failing_any_disk_operation_leaves_whole_packages(scenes, name, exchange
             scene.check_rerun(tree)
         except Exception as error:
             raise AssertionError(f"operation {number} ({disk.failed}) failed: {error!r}") from error
-    print(f"\n--into, {name}, {exchanges=}, {seed=}: failed each of {number - 1} disk operations")
+    print(f"\n--into, {name}, {exchanges=}, {seed=}: failed {(number - 1) // STRIDE} disk operations")
     assert number > 50
 
 

@@ -38,7 +38,7 @@ def test_failing_any_disk_operation_loses_nothing(scenes, phase, exchanges, seed
             scenes.check_recovery(catalogue, phase)
         except Exception as error:
             raise AssertionError(f"operation {number} ({faulty.failed}) failed: {error!r}") from error
-    print(f"\n{phase}, {exchanges=}, {seed=}: failed each of {number - 1} disk operations")
+    print(f"\n{phase}, {exchanges=}, {seed=}: failed {(number - 1) // STRIDE} disk operations")
     assert number > 50
 
 

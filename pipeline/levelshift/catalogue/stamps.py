@@ -43,7 +43,7 @@ class PackageStamp(Struct, frozen=True, gc=False):
     text: str
     """Two hashes: of inode numbers, sizes and mtimes, and of ctimes. `+` joins them if a file has links."""
     extent: str
-    """A hash of only the names, sizes and mtimes. Nothing but an upload changes it."""
+    """A hash of only the names, sizes and mtimes. It changes only when a file is written."""
     may_nest: bool = False
     """Whether a name in the folder suggests another package."""
     size: int | None = None

@@ -113,7 +113,7 @@ class Writer(Protocol):
 
 
 class Destination(ABC, Generic[AnyTask]):
-    """Where a run's packages go. The methods are in the order in which a run calls them.
+    """Where a run's packages go. The methods are in the order of a run, and those of recovery come last.
 
     The static ones run in a worker, or after a run has died. What only a tree needs is in `IntoTree`.
     """

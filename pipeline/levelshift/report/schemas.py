@@ -1,4 +1,4 @@
-"""The report's tables. Columns are only ever added, and `conversion` gives them to stored reports."""
+"""The report's tables. Columns are only ever added, and `converting.py` gives them to stored reports."""
 
 import orjson
 import pyarrow as pa

@@ -104,21 +104,26 @@ class Memory:
             self.cache.close()
 
     def _run_to_count_from(self) -> str | None:
+        """The earlier run with whose packages this one compares its own, to notice that many have gone."""
         options = self._options
         if KNOWN not in options.tolerate or options.only or self._is_rollback:
             return None
         own_run = self._entry.counted_run
-        if not options.into and (own_run or not options.is_gate):
-            return own_run
-        if own_run and not options.is_gate:
-            return None  # --max-removals guards a tree's nights
-        # That cannot tell what a new tree lacks, and a source may have had only its tree's nights.
-        # The last run that counted the source's packages can.
-        related = (
-            each for each in catalogue_entries(options.reports) if each.known_id == self._entry.known_id
-        )
+        if options.into:
+            # A tree that exists is its own list of what was there, and --max-removals guards its nights.
+            # A first build has no such list. A gate goes by the newest count, whichever job made it.
+            return None if own_run and not options.is_gate else self._last_count_of_the_source()
+        if own_run is None and options.is_gate:
+            # A site that serves trees may have run no job on the catalogue itself.
+            return self._last_count_of_the_source()
+        return own_run
+
+    def _last_count_of_the_source(self) -> str | None:
+        """The last run that counted the catalogue's packages, whether it ran on it or on one of its trees."""
+        reports = self._options.reports
+        related = (each for each in catalogue_entries(reports) if each.known_id == self._entry.known_id)
         runs = filter(None, (each.counted_run for each in related))
-        return max((run_id for run_id in runs if is_published(options.reports, run_id)), default=None)
+        return max((run_id for run_id in runs if is_published(reports, run_id)), default=None)
 
     def _stamp_of(self, path: str) -> str | None:
         stamp = discover_package(self._setup, found_named(self._setup, path)).stamp

@@ -49,7 +49,7 @@ class DocumentReader:
         decoded = next(_payloads_decoded) - before - 1
         payloads = list(self._payloads(root, domain, ""))
         # If more values were decoded than are left, a key stood twice, and only the general reader sees
-        # both. A value that another thread decodes meanwhile has the same effect, which costs only time.
+        # both. Threads take turns in the engine, so no other document adds to the count meanwhile.
         return payloads if decoded == len(payloads) else None
 
     def _payloads(self, envelope: Any, domain: str, location: str) -> Iterator[Payload]:

@@ -192,6 +192,8 @@ class FlawFinder:
             if originals is None:
                 yield copy, 0  # so that one missing prefab does not also leave objects without a parent
             elif original in placement.parents and original in originals:
+                # The game applies an override last and as it is. So its id is one of this scope already,
+                # while the template's own parent, below, is an id in the template.
                 parent = placement.parents[original]
                 yield copy, own if parent == _TEMPLATE_ROOT else parent
             elif original in originals:
