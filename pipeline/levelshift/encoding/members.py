@@ -127,6 +127,11 @@ class Member(Struct, frozen=True):
     """Whether it is new, and takes nothing from the old member that had its key."""
 
     @property
+    def is_section(self) -> bool:
+        """Whether a level gets the note `missing_section` if this member is null or missing."""
+        return self.role in (MemberRole.ESSENTIAL, MemberRole.OBJECTS)
+
+    @property
     def omitted_if_null(self) -> bool:
         """Whether a null is left out of JSON.
 

@@ -17,7 +17,8 @@ from levelshift.encoding.values import Envelope
 from levelshift.encoding.wire import ListOf, records_in
 from levelshift.engine.census import Census, current_census
 from levelshift.engine.ids.flaws import Flaw, FlawFinder, FlawKind
-from levelshift.engine.ids.inventory import Inventory, as_id, envelopes_in, object_lists
+from levelshift.engine.ids.gathering import as_id, envelopes_in, gather, object_lists
+from levelshift.engine.ids.inventory import Inventory
 from levelshift.engine.ids.marks import SPACES, Id
 from levelshift.engine.ids.reading import model_and_members
 from levelshift.engine.target import Target
@@ -112,7 +113,7 @@ class _WholeDocument:
     def add(
         self, payload: Payload, envelope: Envelope | None = None, checker: JsonChecker | None = None
     ) -> None:
-        self._inventory.add(payload, envelope, checker)
+        gather(self._inventory, payload, envelope, checker)
         if self._inventory.damage:
             raise self._inventory.damage[0].error()
         _, snapshot, value = payload

@@ -115,6 +115,17 @@ def whole_objects_question(function: str) -> str:
     )
 
 
+def not_item_by_item(computation: Computation, change: ModelChange) -> str:
+    """What to tell a generation whose computation of a list cannot be applied to an override of one item."""
+    (source,) = change.arguments_of(computation)
+    field = members_of(change.old)[source].field
+    return (
+        f"{computation.name} adds, removes or reorders items of {source}, and an override can be of one "
+        f"item; say what becomes of those with @migrates_overrides({field}), overrides_stay({field}) or "
+        f"overrides_dropped({field})"
+    )
+
+
 @cache
 def override_plan(changes: GenerationChanges) -> OverridePlan:
     """Plan every field. Raises a `RegistryError` that shows what to write, if the generation has not said."""

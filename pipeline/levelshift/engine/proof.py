@@ -13,13 +13,13 @@ from levelshift.encoding.wire import ListOf
 from levelshift.engine.changes import GenerationChanges, domains_in, kinds_of_file
 from levelshift.engine.comparing import differences
 from levelshift.engine.documents import rewrite
-from levelshift.engine.fields import FieldPlan, override_plan
+from levelshift.engine.fields import FieldPlan, not_item_by_item, override_plan
 from levelshift.engine.ids.preservation import DocumentVersions, check_ids, touches_ids
 from levelshift.engine.registry import Registry
 from levelshift.engine.samples import Samples
 from levelshift.engine.target import Target
 from levelshift.engine.turns import in_turn
-from levelshift.engine.walk import not_item_by_item, walk_outside_a_document
+from levelshift.engine.walk import walk_outside_a_document
 from levelshift.errors import RegistryError
 from levelshift.problems import DamagedError, PackageError
 from levelshift.results import Loss

@@ -100,9 +100,8 @@ def _check_counter(generation: Generation, registry: Registry) -> None:
         if not snapshot.__generation__ == generation.number == expected:
             raise RegistryError(
                 f"{snapshot.__name__} at generation {snapshot.__generation__} in v{generation.number}/ does "
-                "not "
-                f"follow the global counter: mg is {mg} and {rule}, so use generation={expected} in a folder "
-                f"v{expected}/{_suggestion(snapshot.__name__, registry)}"
+                f"not follow the global counter: mg is {mg} and {rule}, so use generation={expected} in a "
+                f"folder v{expected}/{_suggestion(snapshot.__name__, registry)}"
             )
     if generation.number == expected:
         return

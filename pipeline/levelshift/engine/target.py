@@ -8,7 +8,7 @@ from msgspec import Struct
 from levelshift.encoding.json.at_once import DocumentReader
 from levelshift.encoding.records import Snapshot, children_of, models_in
 from levelshift.encoding.values import Envelope
-from levelshift.engine.changes import GenerationChanges, Hop
+from levelshift.engine.changes import GenerationChanges, Hop, domains_in
 from levelshift.engine.registry import Registry
 from levelshift.problems import DamagedError, NewerGenerationError, Reason, RefusedError
 
@@ -54,7 +54,7 @@ class Target:
         self.ceilings = {domain: shape.__generation__ for domain, shape in self.shapes.items()}
         self.metadata_shapes = {g: s for g, s in self._chain("LevelMeta").items() if not children_of(s)}
         """By generation, the snapshots of the metadata that one strict decoder can read."""
-        self.level_domains = self._inside("Level")
+        self.level_domains = frozenset(domains_in("Level", self.shapes))
         self.current_reader = DocumentReader(self.shapes)
         self._histories: dict[str, list[GenerationChanges]] = {}
         self.required = max(self.ceilings[domain] for domain in self.level_domains)
@@ -131,11 +131,6 @@ class Target:
         """A domain's snapshots up to this release, by generation."""
         snapshots = self.registry.snapshots[domain].items()
         return {generation: snapshot for generation, snapshot in snapshots if generation <= self.release.mg}
-
-    def _inside(self, domain: str) -> frozenset[str]:
-        """A domain, and every domain that it can hold at this release."""
-        children = (self._inside(wire.domain) for _, wire in children_of(self.shapes[domain]))
-        return frozenset({domain}).union(*children)
 
     def _describe(self, hop: Hop) -> StepInfo:
         before = models_in(hop.source)

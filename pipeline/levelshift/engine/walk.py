@@ -26,7 +26,12 @@ from levelshift.engine.accounting import (
 from levelshift.engine.calling import blaming, call
 from levelshift.engine.changes import GenerationChanges, ModelChange, gains_a_key, in_shape
 from levelshift.engine.conforming import conformed, conformed_record, null_in_dictionary
-from levelshift.engine.fields import list_of_overrides, vouches_for_whole_objects, whole_objects_question
+from levelshift.engine.fields import (
+    list_of_overrides,
+    not_item_by_item,
+    vouches_for_whole_objects,
+    whole_objects_question,
+)
 from levelshift.engine.functions import Computation, Step
 from levelshift.engine.losses import Losses, LossLedger, LossOrigin, member_name, record_loss
 from levelshift.engine.nesting import Surroundings, as_seen, read_member
@@ -436,17 +441,6 @@ class Walk:
         if new is None and wire.key:
             raise null_in_dictionary()
         return new if type(new) is Raw else read_back_value(self._changes.wire_after(wire.item), new)
-
-
-def not_item_by_item(computation: Computation, change: ModelChange) -> str:
-    """What to tell a generation whose computation of a list cannot be applied to an override of one item."""
-    (source,) = change.arguments_of(computation)
-    field = members_of(change.old)[source].field
-    return (
-        f"{computation.name} adds, removes or reorders items of {source}, and an override can be of one "
-        f"item; say what becomes of those with @migrates_overrides({field}), overrides_stay({field}) or "
-        f"overrides_dropped({field})"
-    )
 
 
 @cache

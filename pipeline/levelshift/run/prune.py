@@ -75,10 +75,11 @@ def _prune_reports(root: str, reports: str, before: datetime, dry_run: bool) -> 
     from levelshift.report.reading.past import past_runs
 
     entry = entry_of(reports, root)
+    entries = catalogue_entries(reports)
     # A folder that was built anew, or replaced by another, has had several ids.
-    own = [each for each in catalogue_entries(reports) if each == entry or is_at(each, root)]
+    own = [each for each in entries if each == entry or is_at(each, root)]
     ids = {each.id for each in own}
-    trees = [each for each in catalogue_entries(reports) if each.source_id in ids]
+    trees = [each for each in entries if each.source_id in ids]
     ids |= {tree.id for tree in trees}
 
     every_run = list(past_runs(reports))

@@ -129,10 +129,8 @@ def _exit_code(packages: Sequence[PackageCheck]) -> int:
 def _examine_safely(setup: RunSetup, path: str) -> Examination:
     """Examine the package at this absolute path. This runs in a worker."""
     folder, name = os.path.split(path)
-    beside = replace(setup, root=folder)
-    vars(beside)["target"] = setup.target  # shared, so that its codecs are not compiled again
     try:
-        return _examine(beside, name, path)
+        return _examine(setup.rooted_at(folder), name, path)
     except Exception as error:
         return Examination(path, left_alone(blank_result(name), error))
 

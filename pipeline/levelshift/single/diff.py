@@ -31,8 +31,8 @@ from levelshift.single.confinement import call_in_worker
 from levelshift.single.opening import (
     UNNAMED_DOMAIN,
     existing_place,
-    job_beside,
     open_named,
+    setup_beside,
     stem_of,
     stopping_on_problem,
 )
@@ -208,8 +208,8 @@ def _migrated(side: _ComparedPackage, target: Target, migrations: str | None) ->
     if side.is_bare:
         with stopping_on_problem(cannot):
             return _migrated_document(_only(side), side.read(_only(side)), target)
-    job = job_beside(side.place, target.release.gv, migrations)
-    with closing(migrate(job, preflight_named(job, os.path.basename(side.place)))) as plan:
+    setup = setup_beside(side.place, target.release.gv, migrations)
+    with closing(migrate(setup, preflight_named(setup, os.path.basename(side.place)))) as plan:
         if plan.result.problem and not _is_a_misfit(plan.result.problem):
             raise RunError(f"{cannot}: {plan.result.problem.message}")
         edits = plan.edits if isinstance(plan, Rewrite) else ()

@@ -21,7 +21,7 @@ from levelshift.run.options import Options
 from levelshift.single.confinement import call_in_worker
 from levelshift.single.diff import DocumentDifferences, first_differences
 from levelshift.single.history import PastChange, history_of
-from levelshift.single.opening import existing_place, job_beside, target_at
+from levelshift.single.opening import existing_place, setup_beside, target_at
 from levelshift.spelling import readable
 from levelshift.stages.documents import Findings
 from levelshift.stages.migrate import migrate
@@ -79,7 +79,7 @@ def inspect_package(path: str, catalogue: str | None, options: Options) -> Inspe
         place = os.path.dirname(place)
     os.stat(place)  # raises if we may not see it, which would otherwise be taken for no package
     target = target_at(place, catalogue, options.to, options.migrations)
-    setup = job_beside(place, target.release.gv, options.migrations)
+    setup = setup_beside(place, target.release.gv, options.migrations)
     return call_in_worker(partial(_inspect, setup, path, place), options, f"cannot inspect {path}")
 
 

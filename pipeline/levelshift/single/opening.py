@@ -67,14 +67,14 @@ def target_at(place: str, catalogue: str | None, to: int | str | None, migration
     return choose_target(catalogue, to, migrations)
 
 
-def job_beside(place: str, to: int | str | None = None, migrations: str | None = None) -> RunSetup:
+def setup_beside(place: str, to: int | str | None = None, migrations: str | None = None) -> RunSetup:
     """Make a setup that is rooted in the folder above a place, and reads all of what is there."""
     return RunSetup(root=os.path.dirname(place), to=to, migrations=migrations, deep=True, player_data=True)
 
 
 def open_named(place: str) -> OpenPackage:
     """Open a package, or a bare file as a package of the kind `document`. The caller closes its store."""
-    setup = job_beside(place)
+    setup = setup_beside(place)
     os.stat(place)  # raises if we may not see it, which would otherwise be taken for no package
     found = found_named(setup, os.path.basename(place))
     package = discover_package(setup, found)

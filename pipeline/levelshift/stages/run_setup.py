@@ -52,14 +52,14 @@ class RunSetup(Struct, frozen=True, kw_only=True, dict=True):
 
     A worker on another machine compares them, to tell the catalogue from a stale copy at the same path.
     """
-    in_source: "RunSetup | None" = None
-    """Set by `in_copy`: the setup that it was made from."""
+    made_from: "RunSetup | None" = None
+    """Set by `rooted_at`."""
 
     @cached_property
     def target(self) -> Target:
         """The model as `to` sees it."""
-        if self.in_source:  # its target has compiled the codecs already
-            return self.in_source.target
+        if self.made_from:  # its target has compiled the codecs already
+            return self.made_from.target
         return Target(load_registry(self.migrations), self.to)
 
     @cached_property
@@ -91,7 +91,11 @@ class RunSetup(Struct, frozen=True, kw_only=True, dict=True):
     @cached_property
     def in_copy(self) -> "RunSetup":
         """The same setup, looking at what `--into` has built."""
-        return replace(self, root=self.home, in_source=self)
+        return self.rooted_at(self.home)
+
+    def rooted_at(self, root: str) -> "RunSetup":
+        """The same setup, looking at another folder."""
+        return replace(self, root=root, made_from=self)
 
     def check(self) -> None:
         """Raise unless this process has the driver's code and the driver's catalogue."""

@@ -13,7 +13,7 @@ from msgspec import Meta
 from levelshift.encoding.json.strict import may_hold_a_date, strict_types
 from levelshift.encoding.json.structs import StructFields
 from levelshift.encoding.json.text import SYNTAX_ERRORS, without_bom
-from levelshift.encoding.members import Member, MemberRole
+from levelshift.encoding.members import Member
 from levelshift.encoding.records import Snapshot, children_of, members_of
 from levelshift.encoding.wire import MAX_ITEMS, Child, Children
 
@@ -89,9 +89,8 @@ class DocumentReader:
                 held = Annotated[tuple[items, ...], Meta(max_length=MAX_ITEMS)] | None
             case wire:
                 held = strict_types(dates).of_value(wire)
-        # A level that lacks one of these gets a note, and a default would hide that.
-        is_needed = member.role in (MemberRole.ESSENTIAL, MemberRole.OBJECTS)
-        return (member.name, held) if is_needed else (member.name, held, member.default)
+        # A default would hide that a section is missing.
+        return (member.name, held) if member.is_section else (member.name, held, member.default)
 
 
 def _count_payload(payload: object) -> None:

@@ -113,26 +113,31 @@ class FlawFinder:
         """Check a scope after the templates that it places, whose own copies are copied with them."""
         if start in self._expanded:
             return
-        unfinished = {start: iter(real_placements(start, self._templates).items())}
+        unfinished = {start: self._begun(start)}
         while unfinished:
             scope = next(reversed(unfinished))
-            for own, placement in unfinished[scope]:
+            placements, unvisited = unfinished[scope]
+            for own, placement in unvisited:
                 template = self._templates.get(placement.prefab)
                 if template in unfinished:
                     yield _flaw(FlawKind.PREFAB_CYCLE, "prefab", placement.prefab, scope, own)
                 elif template and template not in self._expanded:
-                    unfinished[template] = iter(real_placements(template, self._templates).items())
+                    unfinished[template] = self._begun(template)
                     break
             else:
                 unfinished.popitem()
-                yield from self._in_scope(scope)
+                yield from self._in_scope(scope, placements)
 
-    def _in_scope(self, scope: Scope) -> Iterator[Flaw]:
+    def _begun(self, scope: Scope) -> tuple[dict[Id, Placement], Iterator[tuple[Id, Placement]]]:
+        """A scope's placements, and those of them whose templates are still to be visited."""
+        placements = real_placements(scope, self._templates)
+        return placements, iter(placements.items())
+
+    def _in_scope(self, scope: Scope, placements: dict[Id, Placement]) -> Iterator[Flaw]:
         for own in scope.repeated:
             yield _flaw(FlawKind.DUPLICATE_ID, OBJECT, own, scope, own)
         parents: dict[Id, Id] = {**dict.fromkeys(scope.objects, 0), **scope.parents}
         placers: dict[Id, Id] = {}
-        placements = real_placements(scope, self._templates)
         for own, placement in placements.items():
             yield from self._in_placement(scope, own, placement)
             for copy, parent in self._copies(scope, own, placement):

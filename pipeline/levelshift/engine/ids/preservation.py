@@ -17,7 +17,8 @@ from levelshift.encoding.wire import ListOf, Wire, records_in
 from levelshift.engine.census import Census
 from levelshift.engine.changes import GenerationChanges, Hop, ModelChange
 from levelshift.engine.ids.flaws import Flaw, FlawFinder, FlawKind
-from levelshift.engine.ids.inventory import FatalValue, Inventory, as_id, envelopes_in, never_null
+from levelshift.engine.ids.gathering import as_id, envelopes_in, gather, never_null
+from levelshift.engine.ids.inventory import FatalValue, Inventory
 from levelshift.engine.ids.marks import OBJECT, SPACE_OF_ID, Id, key_of, marked_members
 from levelshift.engine.ids.reading import marked_value
 from levelshift.engine.target import Target
@@ -179,7 +180,7 @@ def _inventory(documents: Iterable[tuple[DocumentVersions, bytes]], target: Targ
             snapshot = target.snapshot_for(envelope)
             try:
                 if marked_members(snapshot) or never_null(snapshot):
-                    inventory.add((location, snapshot, _members(envelope, snapshot, codec)), envelope)
+                    gather(inventory, (location, snapshot, _members(envelope, snapshot, codec)), envelope)
             except PackageError as problem:
                 raise problem.in_envelope(location) from None
     return inventory
